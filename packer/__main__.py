@@ -1,0 +1,3 @@
+from packer.cli import main
+
+main(prog_name="packer")

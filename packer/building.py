@@ -1,0 +1,181 @@
+"""`packer.build`: from a recipe to a published pack."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+
+from packer import layout, recipe_file, text
+from packer.assembly import Assembly
+from packer.errors import RecipeError
+from packer.output import PRIVATE, Output, explained
+from packer.pool import InProcess, Pool, Runner
+from packer.probing import Prober
+from packer.progress import Work
+from packer.recipe import Coco, Recipe, parse_size
+from packer.recipe_file import RecipeFile
+from packer.sources import coco
+from packer.sources.base import Context, Source
+from reader.errors import PackError
+from reader.files import Folder
+from reader.machine import usable_cores
+from reader.manifest import Manifest
+
+_SOURCES: dict[type, Any] = {Coco: coco.read}
+# Keys that say where things lie or how to run, and so stay out of the manifest.
+_UNRECORDED = {"output", "limits", "annotations", "images", "panoptic", "root", "table", "files"}
+_TABLE_BYTES = 200  # per sample, roughly, before its annotations
+
+
+def build(
+    recipe: str | os.PathLike[str] | Mapping[str, Any],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    dry_run: bool = False,
+    strict: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Build the pack that a recipe describes, doing only what has changed since the last build.
+
+    `recipe` is a YAML file, or a dict whose paths are relative to the working folder. `workers`
+    defaults to all cores; 0 works in this process. With `strict`, a warning stops the build before
+    it publishes. Returns what `packer build --json` prints. Raises `reader.PackError`.
+    """
+    parsed, origin = recipe_file.load(recipe)
+    path = output or (origin.path(parsed.output) if parsed.output else origin.default_output)
+    if path is None:
+        raise RecipeError("a recipe given as a dict needs an output")
+    if workers is not None and workers < 0:
+        raise RecipeError(f"workers cannot be {workers}")
+    target = Output(path)
+    with origin.blamed(), explained(target.path), ExitStack() as stack:
+        target.check()
+        if not dry_run:
+            stack.enter_context(target.claimed())
+        work = Work(stack.enter_context(closing(_runner(workers, parsed))), progress)
+        prober = Prober(work, target.path / PRIVATE, parsed.limits.pixels)
+        context = Context(parsed, origin, _like(parsed, origin), prober)
+        try:
+            source = _SOURCES[type(parsed.source)](parsed.source, context)
+        finally:
+            if not dry_run:
+                prober.save()
+        context.settle()
+        return _build(source, context, target, work, dry_run, strict)
+
+
+def _runner(workers: int | None, recipe: Recipe) -> Runner:
+    if workers == 0:
+        return InProcess()
+    return Pool(workers or usable_cores(), recipe.limits.seconds_per_file)
+
+
+def _like(recipe: Recipe, origin: RecipeFile) -> Manifest | None:
+    try:
+        return Folder(origin.path(recipe.like)).manifest() if recipe.like else None
+    except PackError as error:
+        raise RecipeError(str(error), ["like"]) from None
+
+
+def _build(
+    source: Source, context: Context, target: Output, work: Work, dry_run: bool, strict: bool
+) -> dict[str, Any]:
+    recipe, findings = context.recipe, context.findings
+    if not source.records:
+        skipped = f": {next(iter(context.rejected))}" if context.rejected else "; check its filters"
+        raise PackError(f"the source gives no samples{skipped}")
+    plans = layout.plan_fields(source, recipe, recipe.fields, context.like, findings)
+    sizes = {
+        name: layout.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
+        for name, plan in plans.items()
+    }
+    costs = layout.stored_bytes(plans, sizes)
+    pictures = next(iter(source.pictures.values()))
+    shard_size = parse_size(recipe.shard_size) or layout.default_shard_size(int(costs.sum()))
+    cuts = layout.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
+    assembly = Assembly(
+        source, plans, sizes, cuts, target, work, findings, recipe.on_error == "skip"
+    )
+
+    tables = _TABLE_BYTES * len(source.records) + source.annotation_bytes
+    estimate = int(costs.sum()) + tables
+    missing = [
+        cut for cut, task in zip(cuts, assembly.pixel_tasks(), strict=True) if not task.earlier
+    ]
+    needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
+    result: dict[str, Any] = {"output": str(target.path), "dry_run": dry_run}
+    result |= {
+        "estimated_bytes": estimate,
+        "needed_bytes": needed,
+        "free_bytes": target.free_bytes(),
+    }
+    if dry_run:
+        found = findings.listed(lambda row: pictures[row].name)
+        return result | {
+            "samples": len(source.records),
+            "shards": len(cuts),
+            "images_decoded": 0,
+            "findings": msgspec.to_builtins(found),
+        }
+    target.require(needed)
+    work.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
+    previous, manifest = target.previous(), assembly.manifest(_settings(context))
+    warnings = [f for f in manifest.findings if f.level == "warning"]
+    if strict and warnings:
+        listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]
+        raise Refused(
+            "\n  ".join(["--strict: nothing was published, because of", *listed]), manifest
+        )
+    manifest = target.publish(manifest)
+    return result | {
+        "pack_id": manifest.pack_id,
+        "samples": manifest.samples,
+        "shards": len(manifest.shards),
+        "bytes": manifest.bytes,
+        "images_decoded": assembly.decoded,
+        "pixel_shards_built": assembly.made["pixels"] + assembly.made["pixels mended"],
+        "tables_built": assembly.made["tables"] + assembly.made["tables mended"],
+        "reasons": _reasons(previous, manifest, assembly),
+        "findings": msgspec.to_builtins(manifest.findings),
+    }
+
+
+class Refused(PackError):
+    """A strict build had warnings."""
+
+    def __init__(self, message: str, manifest: Manifest) -> None:
+        super().__init__(message)
+        self.details = {
+            "samples": manifest.samples,
+            "findings": msgspec.to_builtins(manifest.findings),
+        }
+
+
+def _settings(context: Context) -> dict[str, Any]:
+    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(context.recipe))
+    for group in (settings, settings["source"]):
+        for key in _UNRECORDED & group.keys():
+            del group[key]
+    return settings | ({"like": context.like.pack_id} if context.like else {})
+
+
+def _reasons(previous: Manifest | None, manifest: Manifest, assembly: Assembly) -> list[str]:
+    """Why this build did what it did."""
+    made = assembly.made
+    if previous is None:
+        return ["went on from an unfinished build" if assembly.existing else "first build"]
+    if previous.pack_id == manifest.pack_id:
+        return [f"{made.total()} damaged or missing parts mended" if made else "nothing changed"]
+    before, now = previous.settings, manifest.settings
+    keys = [key for key in before | now if before.get(key) != now.get(key)]
+    reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
+    if mended := made["pixels mended"] + made["tables mended"]:
+        reasons.append(f"{mended} damaged parts mended")
+    if made["pixels"]:
+        reasons.append(f"new pictures or pixel settings in {made['pixels']} shard(s)")
+    if made["tables"]:
+        reasons.append(f"new annotations, labels or sizes in {made['tables']} shard(s)")
+    return reasons or ["all shards were there already; only the manifest changed"]

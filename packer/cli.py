@@ -1,0 +1,122 @@
+"""The `packer` command. It only parses and prints; the work is imported when a command runs."""
+
+import functools
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+import msgspec
+
+from packer import display
+from packer.errors import RecipeError
+from packer.text import printable
+from reader.errors import PackError
+
+Data = dict[str, Any]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dataset-packer")
+def main() -> None:
+    """Turn image data sets into memory-mapped packs for PyTorch.
+
+    Exit status: 0 when all is well, 1 for a problem in the data or the pack, 2 for a wrong call
+    or recipe.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def command(show: Callable[[Data], Any]) -> Callable[[Callable[..., Data]], click.Command]:
+    """A command whose function returns data: printed by `show`, or as JSON."""
+
+    def register(function: Callable[..., Data]) -> click.Command:
+        @functools.wraps(function)
+        def run(as_json: bool, **arguments: Any) -> None:
+            try:
+                result = function(**arguments)
+                status = 0 if result.get("ok", True) else 1
+            except (KeyboardInterrupt, Exception) as error:
+                status, message = _failure(error)
+                click.echo(printable(f"error: {message}"), err=True)
+                result = {"error": message} | getattr(error, "details", {})
+            if as_json:
+                click.echo(_json(result))
+            elif "error" not in result:
+                click.echo(printable("\n".join(show(result))))
+            sys.exit(status)
+
+        made = main.command()(run)
+        flag = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object.")
+        made.params.append(flag)
+        return made
+
+    return register
+
+
+def _failure(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "interrupted; run the command again to go on"
+    if isinstance(error, PackError | OSError):
+        return 2 if isinstance(error, RecipeError) else 1, str(error)
+    if isinstance(error, MemoryError):
+        return 1, "out of memory"
+    if os.environ.get("PACKER_DEBUG"):
+        raise error
+    return 1, f"unexpected {error!r}; PACKER_DEBUG=1 shows the traceback for a bug report"
+
+
+def _json(result: Data) -> str:
+    import json
+
+    # msgspec writes NaN as null but refuses odd file names; json escapes all that is not ASCII.
+    finite = json.loads(json.dumps(msgspec.to_builtins(result)), parse_constant=lambda _: None)
+    return json.dumps(finite)
+
+
+def _open(path: str) -> Any:
+    from reader.pack import Pack
+
+    return Pack(path)
+
+
+@command(display.built)
+@click.argument("recipe", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), help="The pack, in place of the recipe's.")
+@click.option("--workers", type=click.IntRange(0), help="Processes to use.  [default: all cores]")
+@click.option("--dry-run", is_flag=True, help="Check the input and estimate the size only.")
+@click.option("--strict", is_flag=True, help="Publish nothing if there is a warning.")
+def build(recipe: str, output: str | None, **options: Any) -> Data:
+    """Build a pack from a recipe, or bring it up to date."""
+    from packer import building
+
+    return building.build(recipe, output, progress=True, **options)
+
+
+@command(display.inspected)
+@click.argument("pack", type=click.Path())
+@click.option("--sample", type=int, metavar="I", help="Show one sample's values.")
+@click.option("--shard", type=int, metavar="K", help="Show one shard's files.")
+def inspect(pack: str, sample: int | None, shard: int | None) -> Data:
+    """Show a pack's fields, classes, statistics, shards and findings."""
+    from packer import inspection
+
+    opened = _open(pack)
+    result = inspection.overview(opened)
+    if shard is not None:
+        result["shard"] = inspection.shard(opened, shard)
+    if sample is not None:
+        result["sample"] = inspection.sample(opened, sample)
+    return result
+
+
+@command(display.verified)
+@click.argument("pack", type=click.Path())
+def verify(pack: str) -> Data:
+    """Compare every file of a pack with its checksum."""
+    from packer import inspection
+
+    return inspection.verify(_open(pack), progress=True)

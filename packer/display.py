@@ -1,0 +1,113 @@
+"""The commands' results as text for people."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from packer import text
+
+Data = dict[str, Any]
+_SHOWN = 12
+_USES = {
+    "standard": ("divisor", "mean", "std"),
+    "minmax": ("range_from", "to"),
+    "window": ("window",),
+    "log1p": (),
+}
+
+
+def table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    cells = [[_one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  " + "  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip()
+
+
+def _one_line(value: object) -> str:
+    return text.printable(str(value)).replace("\n", "\\n")
+
+
+def numbers(values: Any) -> str:
+    if isinstance(values, list | tuple):
+        return f"[{', '.join(map(numbers, values))}]"
+    return f"{values:.6g}" if isinstance(values, float) else str(values)
+
+
+def shape(sides: Sequence[int | None]) -> str:
+    return "x".join("*" if side is None else str(side) for side in sides)
+
+
+def findings(found: Sequence[Data]) -> Iterator[str]:
+    yield "Findings:" if found else "No findings."
+    for finding in found:
+        counted = f"{finding['message']}: {finding['count']:,}"
+        yield f"  {finding['level']} {finding['code']}: {counted} ({finding['action']})"
+        yield from (f"      {_one_line(example)}" for example in finding["examples"][:3])
+
+
+def built(result: Data) -> Iterator[str]:
+    counts = f"{result['samples']:,} samples in {result['shards']:,} shard(s)"
+    if result["dry_run"]:
+        estimate = text.size(result["estimated_bytes"])
+        yield f"Would write {result['output']}: {counts}, about {estimate}"
+        needed, free = result["needed_bytes"], result["free_bytes"]
+        short = ": not enough" if needed > free else ""
+        yield f"{text.size(needed)} still to write, {text.size(free)} free{short}"
+        yield "Pixels and masks were not decoded, so the build may find more."
+    else:
+        yield f"Built {result['output']}: {counts}, {text.size(result['bytes'])}"
+        yield f"{result['images_decoded']:,} images decoded: {'; '.join(result['reasons'])}"
+    yield from findings(result["findings"])
+
+
+def overview(pack: Data) -> Iterator[str]:
+    yield f"{pack['path']}: {pack['samples']:,} samples, {text.size(pack['bytes'])}"
+    yield f"Pack id {pack['pack_id']}, format version {pack['format_version']}"
+    yield "Fields (* varies by sample):"
+    yield from table([
+        (name, f["kind"], f["dtype"], shape(f["shape"]), f["storage"].replace("column", ""))
+        for name, f in pack["fields"].items()
+    ])  # fmt: skip
+    for name, field in pack["fields"].items():
+        if field["statistics"]:
+            yield f"{_one_line(name)} values: {_described(field['statistics'])}"
+        if how := field["normalize"]:
+            used = {key: how[key] for key in ("method", *_USES[how["method"]]) if how[key]}
+            yield f"{_one_line(name)} normalization: {_described(used)}"
+    if pack["classes"]:
+        counts = pack["class_counts"]
+        common = sorted(pack["classes"], key=lambda label: -counts.get(label, 0))[:_SHOWN]
+        yield f"Classes ({len(pack['classes']):,}; label, name and count of the most common):"
+        yield from table([(n, pack["classes"][n], f"{counts.get(n, 0):,}") for n in common])
+    for title, shards in (("Shards", pack["shards"]), ("Shared pictures", pack["pool"])):
+        if shards:
+            first = f", the first {_SHOWN}" if len(shards) > _SHOWN else ""
+            yield f"{title} ({len(shards):,}{first}):"
+            yield from table([
+                (number, f"{shard['rows']:,} rows", text.size(shard["bytes"]))
+                for number, shard in enumerate(shards[:_SHOWN])
+            ])  # fmt: skip
+    yield from findings(pack["findings"])
+
+
+def inspected(result: Data) -> Iterator[str]:
+    if "shard" in result:
+        shard = result["shard"]
+        yield f"Shard {shard['index']}: {shard['rows']:,} samples from {shard['first_sample']:,} on"
+        yield from table([(file["name"], text.size(file["bytes"])) for file in shard["files"]])
+    if "sample" in result:
+        yield from table([(name, _described(value)) for name, value in result["sample"].items()])
+    if not result.keys() & {"shard", "sample"}:
+        yield from overview(result)
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {numbers(item)}" for key, item in value.items())
+    shown = numbers(value)
+    return shown if len(shown) <= 300 else f"{shown[:300]} ... (--json has it all)"
+
+
+def verified(result: Data) -> Iterator[str]:
+    yield from (problem["problem"] for problem in result["problems"])
+    verdict = "all whole" if result["ok"] else f"{len(result['problems'])} damaged"
+    yield f"{result['files']:,} files, {text.size(result['bytes'])}: {verdict}"

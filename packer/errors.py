@@ -1,0 +1,17 @@
+"""Kinds of `PackError` that the build treats differently."""
+
+from collections.abc import Sequence
+
+from reader.errors import PackError
+
+
+class RecipeError(PackError):
+    """The recipe or the call is wrong. `key` is the path to the recipe key at fault."""
+
+    def __init__(self, message: str, key: Sequence[str | int] = ()) -> None:
+        super().__init__(message)
+        self.key = tuple(key)
+
+
+class Unreadable(PackError):
+    """One file cannot be used, which `on_error: skip` forgives. The caller adds its name."""

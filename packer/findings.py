@@ -1,0 +1,86 @@
+"""Findings: what a build noticed in the data, and what it did about it."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from packer import text
+from reader.manifest import Finding
+
+W: Literal["warning"] = "warning"
+N: Literal["note"] = "note"
+
+# code: (level, what was found, what was done). A warning fails `packer build --strict`.
+CODES: dict[str, tuple[Literal["warning", "note"], str, str]] = {
+    "file_skipped": (W, "files that cannot be read or matched", "their samples were left out"),
+    "file_ignored": (N, "files that are not pictures", "left out"),
+    "found_by_name": (N, "images that are not at their file_name", "found by their base name"),
+    "jpeg_irregular": (W, "JPEG files with irregular headers", "decoded as usual"),
+    "exif_applied": (N, "pictures with an EXIF orientation", "turned upright"),
+    "exif_matched": (W, "images annotated in their EXIF orientation", "turned upright"),
+    "exif_ignored": (W, "images annotated without their EXIF orientation", "kept as stored"),
+    "frames_ignored": (W, "animated pictures", "only the first frame was kept"),
+    "channels_decided": (W, "a few colour files among gray ones", "all are stored as RGB"),
+    "dtype_widened": (W, "8-bit files among 16-bit ones", "multiplied by 257"),
+    "dtype_mixed": (W, "integer files among float ones", "converted with no scaling"),
+    "nonfinite_replaced": (N, "pictures with NaN or Inf", "replaced as the recipe says"),
+    "nonfinite_kept": (N, "pictures with NaN or Inf", "kept as the recipe says"),
+    "like_differs": (W, "fields normalized otherwise than in the like pack", "kept"),
+    "annotation_orphan": (W, "annotations of no listed image", "left out"),
+    "annotation_id_repeated": (W, "annotation ids used more than once", "each was kept"),
+    "annotation_invalid": (W, "annotations with an unusable value", "that value was left out"),
+    "category_undeclared": (W, "categories that are used but not listed", "named by their id"),
+    "box_derived": (W, "annotations with no usable box", "boxed by their mask or keypoints"),
+    "box_clipped": (W, "boxes that reach outside their image", "clipped"),
+    "instance_dropped": (W, "instances with no area", "left out of every instance field"),
+    "instance_cropped": (N, "instances outside the resize's crop", "left out"),
+    "ring_dropped": (W, "polygon rings of under three points", "left out; the rest stays"),
+    "mask_invalid": (W, "unusable polygons or RLE", "left out of the mask; the box stays"),
+    "mask_missing": (W, "instances with no mask among others that have one", "the mask is empty"),
+    "mask_empty": (W, "masks with no pixel at the stored size", "kept"),
+}
+_KEPT = 100
+_KEPT_SKIPS = 10_000
+
+
+class Note(Protocol):
+    def __call__(self, code: str, detail: str = "") -> None: ...
+
+
+class Findings(Struct):
+    """Counts by code, with the first examples. A row of -1 belongs to no sample."""
+
+    counts: dict[str, int] = {}
+    examples: dict[str, list[tuple[int, str]]] = {}
+
+    def add(self, code: str, detail: str = "", row: int = -1, count: int = 1) -> None:
+        self.counts[code] = self.counts.get(code, 0) + count
+        examples = self.examples.setdefault(code, [])
+        if len(examples) < (_KEPT_SKIPS if code == "file_skipped" else _KEPT):
+            examples.append((row, text.storable(detail)[:500]))
+
+    def about(self, row: int) -> Note:
+        return lambda code, detail="": self.add(code, detail, row)
+
+    def merge(self, other: "Findings", rows: Sequence[int] | Callable[[int], int]) -> None:
+        """Take over findings whose row r is row `rows[r]` here."""
+        moved = rows if callable(rows) else rows.__getitem__
+        for code, examples in other.examples.items():
+            for row, detail in examples:
+                self.add(code, detail, moved(row) if row >= 0 else -1)
+            self.counts[code] += other.counts[code] - len(examples)
+
+    def listed(self, name_of: Callable[[int], str]) -> list[Finding]:
+        found = []
+        for code in (code for code in CODES if code in self.counts):
+            level, message, action = CODES[code]
+            pairs = self.examples[code]
+            examples = [
+                ": ".join(filter(None, [name_of(row) if row >= 0 else "", d])) for row, d in pairs
+            ]
+            samples = sorted({row for row, _ in pairs if row >= 0})
+            found.append(
+                Finding(code, level, self.counts[code], message, action, examples, samples)
+            )
+        return found

@@ -1,0 +1,56 @@
+"""Running statistics of pixel values, in a form that shards can add up."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from reader.manifest import Statistics
+
+
+class Moments(Struct):
+    """Per channel: how many finite values, their mean, and their summed squared deviations."""
+
+    count: list[float] = []
+    mean: list[float] = []
+    squares: list[float] = []
+    low: float = 0.0
+    high: float = 0.0
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Moments":
+        """Of one (H, W, C) picture."""
+        import cv2
+
+        count = pixels.shape[0] * pixels.shape[1]
+        if pixels.dtype.name in ("uint8", "uint16", "int16") and pixels.shape[2] <= 4:
+            mean, std = (part.ravel().tolist() for part in cv2.meanStdDev(pixels))
+            squares = [s * s * count for s in std]
+            return cls([count] * len(mean), mean, squares, float(pixels.min()), float(pixels.max()))
+        planes = [plane.astype(np.float64).ravel() for plane in np.moveaxis(pixels, 2, 0)]
+        planes = [plane[np.isfinite(plane)] for plane in planes]
+        filled = [plane for plane in planes if plane.size]
+        if not filled:
+            return cls()
+        return cls(
+            [plane.size for plane in planes],
+            [float(plane.mean()) if plane.size else 0.0 for plane in planes],
+            [float(plane.var() * plane.size) if plane.size else 0.0 for plane in planes],
+            float(min(plane.min() for plane in filled)),
+            float(max(plane.max() for plane in filled)),
+        )
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.count and other.count):
+            return self if self.count else other
+        total = Moments([], [], [], min(self.low, other.low), max(self.high, other.high))
+        for c, (ours, theirs) in enumerate(zip(self.count, other.count, strict=True)):
+            step, share = other.mean[c] - self.mean[c], theirs / max(ours + theirs, 1)
+            total.count.append(ours + theirs)
+            total.mean.append(self.mean[c] + step * share)
+            total.squares.append(self.squares[c] + other.squares[c] + step * step * ours * share)
+        return total
+
+    def statistics(self) -> Statistics | None:
+        std = [math.sqrt(s / max(n, 1)) for s, n in zip(self.squares, self.count, strict=True)]
+        return Statistics(self.low, self.high, tuple(self.mean), tuple(std)) if std else None

@@ -1,0 +1,165 @@
+"""The recipe's keys. The JSON Schema and the hints in error messages come from here."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+Side = Annotated[int, Meta(ge=1, le=2**20)]
+Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+Finite = Annotated[float, Meta(ge=-3e38, le=3e38)]
+Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
+Path = Annotated[str, Meta(min_length=1)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
+_SIZE = r"^\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([kKmMgGtT]?)(i?)[bB]?\s*$"
+
+
+def hint(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Keys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Resize(Keys, frozen=True):
+    size: Annotated[tuple[Side, Side] | None, hint("[height, width], such as [640, 800]")] = None
+    fit: Annotated[Literal["stretch", "pad", "crop"], hint("stretch, pad or crop")] = "stretch"
+    short_side: Annotated[Side | None, hint("the shorter side in pixels")] = None
+    max_side: Annotated[Side | None, hint("with short_side: a cap on the longer side")] = None
+    long_side: Annotated[Side | None, hint("the longer side in pixels")] = None
+    filter: Annotated[
+        Literal["bilinear", "bicubic", "lanczos", "area", "nearest"],
+        hint("bilinear, bicubic, lanczos, area or nearest"),
+    ] = "bilinear"
+
+    def __post_init__(self) -> None:
+        if [self.size, self.short_side, self.long_side].count(None) != 2:
+            raise ValueError("give exactly one of size, short_side and long_side")
+        if self.fit != "stretch" and not self.size:
+            raise ValueError("fit goes with size")
+        if self.max_side and self.max_side < (self.short_side or self.max_side + 1):
+            raise ValueError("max_side goes with short_side, and cannot be smaller")
+
+
+class MinMax(Keys, frozen=True):
+    source: Annotated[str | None, hint("the member whose range scales all")] = field(
+        default=None, name="from"
+    )
+    to: Annotated[tuple[Finite, Finite], hint("[low, high], such as [0, 1]")] = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        if self.to[0] == self.to[1]:
+            raise ValueError("to needs two different numbers")
+
+
+class Normalize(Keys, frozen=True):
+    mean: Annotated[Finite | tuple[Finite, ...] | None, hint("a number, or one per channel")] = None
+    std: Annotated[
+        Spread | tuple[Spread, ...] | None, hint("a number above 0, or one per channel")
+    ] = None
+    minmax: Annotated[MinMax | None, hint("{from: MEMBER, to: [0, 1]}")] = None
+    window: Annotated[tuple[Finite, Finite] | None, hint("[low, high], such as [-160, 240]")] = None
+
+    def __post_init__(self) -> None:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("mean and std go together")
+        if [self.mean, self.minmax, self.window].count(None) != 2:
+            raise ValueError("give exactly one of mean with std, minmax and window")
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("window is [low, high], with low below high")
+
+
+class Jpeg(Keys, frozen=True):
+    jpeg: Annotated[int, Meta(ge=1, le=100), hint("a quality from 1 to 100")]
+
+
+class Pixels(Keys, frozen=True):
+    """Keys that a recipe sets for all pixel fields, and `fields` for one."""
+
+    resize: Annotated[
+        tuple[Side, Side] | Resize | UnsetType | None,
+        hint("[height, width], {size: [h, w], fit: pad}, {short_side: n} or {long_side: n}"),
+    ] = UNSET
+    normalize: Annotated[
+        Literal["unit", "imagenet", "dataset", "minmax", "log1p"] | Normalize | UnsetType | None,
+        hint("unit, imagenet, dataset, minmax, log1p, {mean: m, std: s} or {window: [lo, hi]}"),
+    ] = UNSET
+    storage: Annotated[
+        Literal["raw", "float16", "float32", "zstd", "jpeg"] | Jpeg | UnsetType,
+        hint("raw, float16, float32, zstd, jpeg or {jpeg: quality}"),
+    ] = UNSET
+    channels: Annotated[
+        Literal["auto", "rgb", "rgba", "gray"]
+        | Annotated[tuple[str, ...], Meta(min_length=1)]
+        | UnsetType,
+        hint("auto, rgb, rgba, gray or a list of EXR channel names"),
+    ] = UNSET
+    dtype: Annotated[
+        PixelType | UnsetType, hint("uint8, uint16, int16, int32, float16, float32 or float64")
+    ] = UNSET
+    nonfinite: Annotated[
+        Literal["error", "keep"] | Finite | UnsetType,
+        hint("error, keep, or the number to put in place of NaN and Inf"),
+    ] = UNSET
+    padding: Annotated[
+        Literal["keep"] | Finite | UnsetType, hint("keep, or the value for DICOM padding pixels")
+    ] = UNSET
+
+
+class FieldSettings(Pixels, frozen=True):
+    kind: Annotated[Literal["image", "mask"], hint("image or mask")] = "image"
+    map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
+
+
+class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
+    annotations: Annotated[Path, hint("the path of a COCO JSON file")]
+    images: Annotated[
+        Path | Annotated[tuple[Path, ...], Meta(min_length=1)], hint("a folder, or a list of them")
+    ]
+    panoptic: Annotated[Path | None, hint("the folder of a panoptic file's PNGs")] = None
+    categories: Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")] = None
+    crowd: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
+    empty: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
+    labels: Annotated[
+        Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
+    ] = "id"
+    first_label: Annotated[Label, hint("with labels: index, the first label")] = 0
+
+    def __post_init__(self) -> None:
+        if self.first_label and self.labels != "index":
+            raise ValueError("first_label goes with labels: index")
+
+
+class Limits(Keys, frozen=True):
+    pixels: Annotated[Positive, hint("the most pixels in a picture")] = 500_000_000
+    polygon_points: Annotated[Positive, hint("the most points in an annotation")] = 1_000_000
+    polygon_length: Annotated[Positive, hint("the longest outline, in pixels")] = 5_000_000
+    nesting: Annotated[int, Meta(ge=8, le=200), hint("the deepest nesting, from 8 to 200")] = 32
+    aliases: Annotated[Positive, hint("the most values that YAML aliases may add")] = 10_000
+    seconds_per_file: Annotated[Spread, hint("the longest that one file may take")] = 600.0
+
+
+class Recipe(Pixels, frozen=True, kw_only=True):
+    """What `packer build` makes a pack from. Paths are relative to the recipe."""
+
+    source: Annotated[Coco, hint("a mapping whose type is coco, folder, pairs or triplets")]
+    output: Annotated[Path | None, hint("the pack's folder")] = None
+    fields: Annotated[dict[str, FieldSettings], hint("{NAME: {keys for that field}}")] = {}
+    like: Annotated[Path | None, hint("the path of a pack")] = None
+    on_error: Annotated[Literal["stop", "skip"], hint("stop or skip")] = "stop"
+    limit: Annotated[Positive | None, hint("a number of samples")] = None
+    shard_size: Annotated[
+        Positive | Annotated[str, Meta(pattern=_SIZE)] | None, hint("a size such as 512MB")
+    ] = None
+    limits: Annotated[Limits, hint("a mapping such as {pixels: 1000000000}")] = Limits()
+
+
+def parse_size(size: int | str | None) -> int | None:
+    """Bytes, from a number or from text such as 512MB or 2GiB."""
+    match = re.match(_SIZE, size) if isinstance(size, str) else None
+    if not match:
+        return None if size is None else int(size)
+    power = " kmgt".index(match[2].lower() or " ")
+    return max(1, int(float(match[1]) * (1024 if match[3] else 1000) ** power))

@@ -1,0 +1,102 @@
+"""A COCO file's categories: which are kept, their labels, and their keypoints."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from packer import text
+from packer.errors import RecipeError
+from packer.recipe import Coco
+from packer.sources.base import Context
+from packer.sources.coco_json import Category, key_of
+from reader.manifest import Field
+
+Key = int | str
+
+
+def names_of(categories: Sequence[Category]) -> dict[Key, str]:
+    keyed = [(key_of(category.id), category.name) for category in categories]
+    return {key: str(key if name is None else name) for key, name in keyed if key is not None}
+
+
+def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
+    """The categories that a recipe means by an id or a name."""
+    found = [key for key, name in names.items() if name == wanted]
+    found = found or [key for key in names if key == key_of(wanted)]
+    if not found:
+        advice = (
+            text.suggestion(wanted, names.values()) or f"; it has {text.some([*names.values()])}"
+        )
+        raise RecipeError(f"the file has no category {wanted!r}{advice}", ["source", setting])
+    return found
+
+
+def labels_of(
+    source: Coco, names: dict[Key, str], used: set[Key], context: Context
+) -> tuple[dict[Key, int], dict[int, str]]:
+    """Each kept category's label, and each label's name."""
+    ranked = sorted(names, key=lambda key: (isinstance(key, str), key))
+    if isinstance(source.labels, dict):
+        labels = {
+            key: label
+            for wanted, label in source.labels.items()
+            for key in chosen(wanted, names, "labels")
+        }
+        if missing := [names[key] for key in ranked if key in used and key not in labels]:
+            raise RecipeError(
+                f"no label for {text.some(missing)}; add them, or list those to keep as categories",
+                ["source", "labels"],
+            )
+    elif source.labels == "id" and all(isinstance(key, int) for key in names):
+        labels = {key: int(key) for key in ranked}
+    else:
+        labels = {key: rank for rank, key in enumerate(ranked, source.first_label)}
+    if context.like and context.like.classes and not isinstance(source.labels, dict):
+        own = {key: (label, names[key]) for key, label in labels.items()}
+        return context.labels_like(own, used), context.like.classes
+    merged: dict[int, dict[str, None]] = {}
+    for key in (key for key in ranked if key in labels):
+        merged.setdefault(labels[key], {})[names[key]] = None
+    return labels, {label: "+".join(merged[label]) for label in sorted(merged)}
+
+
+def keypoint_field(categories: Sequence[Category], count: int) -> Field:
+    """Names, and with them flips, are known only if all categories with keypoints agree on them."""
+    named = [c for c in categories if isinstance(c.keypoints, list) and c.keypoints]
+    lists = {tuple(map(str, category.keypoints)) for category in named}
+    names = lists.pop() if len(lists) == 1 and len(named[0].keypoints) == count else ()
+    return Field(
+        "keypoints",
+        "float32",
+        (None, count, 3),
+        per_instance=True,
+        keypoint_names=names,
+        skeleton=_skeleton(named[0].skeleton, count) if names else (),
+        flip_order=flip_order(names),
+    )
+
+
+def _skeleton(links: Any, count: int) -> tuple[tuple[int, int], ...]:
+    try:
+        pairs = msgspec.convert(links, list[tuple[int, int]], strict=False)
+    except msgspec.ValidationError:
+        return ()
+    first = 0 if any(0 in pair for pair in pairs) else 1
+    shifted = [(a - first, b - first) for a, b in pairs]
+    return tuple(pair for pair in shifted if min(pair) >= 0 and max(pair) < count)
+
+
+def flip_order(names: Sequence[str]) -> tuple[int, ...]:
+    """For each keypoint, the one that takes its place in a mirror: left_eye's is right_eye."""
+    other = {"left": "right", "right": "left", "l": "r", "r": "l"}
+    lowered = [name.lower() for name in names]
+    sides = r"left|right|(?<![a-z])[lr](?![a-z])"
+    twins = [re.sub(sides, lambda side: other[side[0]], name) for name in lowered]
+    twins = [
+        twin if twin != name else other.get(name[:1], name[:1]) + name[1:]  # LEye, REye
+        for name, twin in zip(lowered, twins, strict=True)
+    ]
+    order = [lowered.index(twin) if twin in lowered else i for i, twin in enumerate(twins)]
+    return tuple(order) if sorted(order) == list(range(len(order))) else ()

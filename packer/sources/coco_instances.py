@@ -1,0 +1,175 @@
+"""One COCO image's annotations as arrays. All is checked first, as pycocotools can crash."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from packer import formats, masks
+from packer.findings import Note
+from packer.formats.base import Header, Request
+from packer.masks import Polygons, Shape
+from packer.placement import Size
+from packer.recipe import Limits
+from packer.sources.base import Picture
+from packer.sources.coco_json import Annotation, Numbers, Rle
+from reader.errors import PackError
+
+_FARTHEST = 1e6  # pixels outside the image; nothing that was drawn lies so far out
+
+
+class Record(msgspec.Struct, array_like=True, gc=False):
+    image_id: int | str
+    path: str
+    size: Size
+    annotations: list[bytes]  # each in msgpack, which takes a tenth of the memory of objects
+    captions: list[str]
+    png: tuple[str, Header] | None = None  # panoptic: its name in the folder
+
+
+@dataclass
+class CocoAnnotator:
+    labels: dict[int | str, int]
+    has_masks: bool
+    keypoints: int
+    limits: Limits
+    png_folder: str = ""
+
+    def identity(self) -> Any:
+        limits = self.limits.polygon_points, self.limits.polygon_length
+        return list(self.labels.items()), self.has_masks, self.keypoints, limits
+
+    def __call__(self, record: Record, note: Note) -> dict[str, Any]:
+        names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]
+        columns: dict[str, list[Any]] = {name: [] for name in names}
+        segments = self._segments(*record.png) if record.png else None
+        for packed in record.annotations:
+            item = msgspec.msgpack.decode(packed, type=Annotation)
+
+            def about(code: str, detail: str = "", item: Annotation = item) -> None:
+                note(code, ": ".join(filter(None, [f"annotation {item.id}", detail])))
+
+            for key in item.unusable:
+                about("mask_invalid" if key == "segmentation" else "annotation_invalid", key)
+            shape = (
+                self._shape(item, record.size, about) if segments is None else segments == item.id
+            )
+            points = self._points(item.keypoints, about)
+            box = _box(item.bbox) or _derived_box(shape, points, record.size, about)
+            area = item.area if item.area is not None and 0 <= item.area < 1e30 else None
+            if area is None:
+                boxed = max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+                area = boxed if shape is None else int(masks.dense(shape, record.size).sum())
+            label, number = self.labels[item.category_id], item.id  # type: ignore[index]
+            number = number if isinstance(number, int) else -1
+            values = box, label, bool(item.iscrowd), area, number, shape, points
+            for name, value in zip(names, values, strict=True):
+                columns[name].append(value)
+        return {
+            "image_id": record.image_id,
+            "path": record.path,
+            "captions": record.captions,
+        } | columns
+
+    def _segments(self, name: str, header: Header) -> np.ndarray:
+        """A panoptic PNG as segment ids."""
+        picture = Picture(f"{self.png_folder}/{name}", name, header)
+        try:
+            (pixels,) = formats.decode(picture.read(), Request(), lambda code, detail="": None)
+        except PackError as error:
+            raise PackError(f"{picture.path}: {error}") from None
+        if pixels.ndim == 2:
+            return pixels
+        ids: np.ndarray = pixels[..., :3].astype(np.int32) @ np.array([1, 256, 65536], np.int32)
+        return ids
+
+    def _shape(self, item: Annotation, size: Size, note: Note) -> Shape:
+        written = item.segmentation
+        if not has_mask(item):
+            if self.has_masks and "segmentation" not in item.unusable:
+                note("mask_missing")
+            return None
+        try:
+            if isinstance(written, Rle):
+                return _rle(written, size)
+            return self._polygons(written or [], size, note)
+        except (ValueError, OverflowError) as error:
+            note("mask_invalid", str(error))
+            return None
+
+    def _polygons(self, written: list[Numbers], size: Size, note: Note) -> Polygons | None:
+        if sum(map(len, written)) > 2 * self.limits.polygon_points:
+            raise ValueError(f"over {self.limits.polygon_points:,} points (limits.polygon_points)")
+        rings, length = [], 0.0
+        for numbers in written:
+            if len(numbers) < 6:
+                note("ring_dropped")
+                continue
+            if len(numbers) % 2:
+                note("annotation_invalid", "a ring's last number has no partner")
+            ring = np.array(numbers[: len(numbers) // 2 * 2], np.float64).reshape(-1, 2)
+            farthest = np.abs(ring).max()
+            if not farthest < _FARTHEST + max(size):
+                note("mask_invalid", "a coordinate is NaN or far outside the image")
+                continue
+            rings.append(ring)
+            length += np.abs(ring[1:] - ring[:-1]).sum()
+        if length > self.limits.polygon_length:
+            raise ValueError(f"an outline of {length:,.0f} pixels (limits.polygon_length)")
+        return Polygons(rings) if rings else None
+
+    def _points(self, written: Numbers | None, note: Note) -> np.ndarray | None:
+        if not self.keypoints:
+            return None
+        points = np.zeros((self.keypoints, 3))
+        if written and len(written) % 3:
+            note("annotation_invalid", "keypoints do not come in threes")
+        elif written:
+            points[: len(written) // 3] = np.array(written, np.float64).reshape(-1, 3)
+        broken = ~(np.abs(points) < 1e9).all(axis=1)
+        if (broken & (points[:, 2] != 0)).any():
+            note("annotation_invalid", "a keypoint is not a number")
+        points[broken] = 0
+        return points
+
+
+def has_mask(item: Annotation) -> bool:
+    return isinstance(item.segmentation, Rle) or any(item.segmentation or [])
+
+
+def _rle(written: Rle, size: Size) -> masks.Rle:
+    if written.size != size:
+        raise ValueError(f"its RLE has size {list(written.size)}, its image {list(size)}")
+    text = written.counts
+    counts = masks.counts_of(text.encode()) if isinstance(text, str) else np.array(text, np.int64)
+    pixels = size[0] * size[1]
+    if not counts.size or counts.min() < 0 or counts.max() > pixels or counts.sum() != pixels:
+        raise ValueError(f"its RLE counts do not sum to {size[0]} x {size[1]}")
+    return masks.Rle(counts)
+
+
+def _box(bbox: Any) -> list[float] | None:
+    if not bbox or len(bbox) != 4 or not all(v is not None and abs(v) < 1e15 for v in bbox):
+        return None
+    return [bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]]
+
+
+def lacks_area(item: Annotation, size: Size) -> bool:
+    """Whether the instance is sure to be dropped."""
+    box = _box(item.bbox)
+    if box is None:
+        return not (has_mask(item) or item.keypoints)
+    return min(box[2], size[1]) <= max(box[0], 0) or min(box[3], size[0]) <= max(box[1], 0)
+
+
+def _derived_box(shape: Shape, points: np.ndarray | None, size: Size, note: Note) -> list[float]:
+    """Around the mask, else around the keypoints, else of no area."""
+    y, x = np.nonzero(masks.dense(shape, size) if shape is not None else np.zeros((0, 0)))
+    extra = 1
+    if not len(x) and points is not None:
+        (x, y), extra = points[points[:, 2] > 0, :2].T, 0
+    if not len(x):
+        return [0.0] * 4
+    note("box_derived")
+    return [np.min(x), np.min(y), np.max(x) + extra, np.max(y) + extra]

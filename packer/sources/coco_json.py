@@ -1,0 +1,142 @@
+"""Parses COCO JSON one annotation at a time, so that one bad record spoils only itself."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from msgspec import Raw, Struct
+
+from packer import text
+from reader.errors import PackError
+
+Id = int | float | str | None
+Numbers = list[float | None]  # NaN and Infinity arrive as None
+
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
+
+
+class Image(Struct, gc=False):
+    id: Id = None
+    file_name: str | None = None
+    coco_url: str | None = None
+    width: float | None = None
+    height: float | None = None
+
+
+class Category(Struct):
+    id: Id = None
+    name: str | int | float | None = None
+    keypoints: Any = None
+    skeleton: Any = None
+
+
+class Rle(Struct, gc=False):
+    counts: str | list[int]
+    size: tuple[int, int]
+
+
+class Annotation(Struct, gc=False, omit_defaults=True):
+    id: Id = None
+    image_id: Id = None
+    category_id: Id = None
+    bbox: Numbers | None = None
+    area: float | None = None
+    iscrowd: bool | None = None
+    segmentation: list[Numbers] | Rle | None = None
+    keypoints: Numbers | None = None
+    caption: str | None = None
+    segments_info: "list[Annotation] | None" = None  # panoptic, with the PNG's file_name
+    file_name: str | None = None
+    unusable: tuple[str, ...] = ()  # keys whose values had an impossible type
+
+
+class CocoFile(Struct):
+    images: list[Image] | None = None
+    annotations: list[Raw] | None = None
+    categories: list[Category] | None = None
+
+
+_ANNOTATION = msgspec.json.Decoder(Annotation, strict=False)
+_KEY_TYPES = {field.name: field.type for field in msgspec.structs.fields(Annotation)}
+
+
+def load(path: Path) -> CocoFile:
+    """The annotations stay unparsed, as slices of the mapped file."""
+    with pa.memory_map(str(path)) as file:
+        data: Any = memoryview(file.read_buffer()).cast("B")
+    if json.detect_encoding(bytes(data[:4])) not in ("utf-8", "utf-8-sig"):
+        data = text.decode(bytes(data), str(path)).encode()
+    data = data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
+    if re.match(rb"\s*\[", data):
+        raise PackError(
+            f"{path} is a list, as a COCO results file of a model's detections is; "
+            'give the data set\'s own file, the one with "images" and "annotations"'
+        )
+    try:
+        coco = _decoded(data)
+    except RecursionError:
+        raise PackError(f"{path} is nested too deeply to be a COCO file") from None
+    except msgspec.ValidationError as error:
+        raise PackError(f"{path} is not a COCO file: {error}") from None
+    except UnicodeDecodeError:
+        raise PackError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise PackError(f"{path} is not valid JSON: {error}; export it again") from None
+    if not coco.images:
+        raise PackError(f'{path} lists no "images"; is it a COCO annotation file?')
+    return coco
+
+
+def _decoded(data: Any) -> CocoFile:
+    try:
+        return msgspec.json.decode(data, type=CocoFile, strict=False)
+    except msgspec.DecodeError:
+        if not re.search(rb"NaN|Infinity", data):
+            raise
+    # Python's json module writes these, though JSON has no such numbers.
+    mended, at = bytearray(), 0
+    for match in _STRING_OR_NAN.finditer(data):
+        if not match[1]:
+            mended += bytes(data[at : match.start()]) + b"null"
+            at = match.end()
+    mended += data[at:]
+    return msgspec.json.decode(mended, type=CocoFile, strict=False)
+
+
+def annotation(raw: Raw, path: Path, number: int) -> Annotation:
+    try:
+        try:
+            return _ANNOTATION.decode(raw)
+        except msgspec.ValidationError:
+            values = msgspec.json.decode(raw, type=dict)
+    except UnicodeDecodeError:
+        raise PackError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise PackError(f"{path}: annotations[{number}] cannot be read: {error}") from None
+    rings = values.get("segmentation")
+    if isinstance(rings, list) and rings and not isinstance(rings[0], list):
+        values["segmentation"] = [rings]  # one ring, without its outer list
+    usable: dict[str, Any] = {}
+    unusable = []
+    for key in (key for key in _KEY_TYPES if values.get(key) not in (None, "")):
+        try:
+            usable[key] = msgspec.convert(values[key], _KEY_TYPES[key], strict=False)
+        except msgspec.ValidationError:
+            unusable.append(key)
+    usable["unusable"] = tuple(unusable)
+    return Annotation(**usable)
+
+
+def key_of(value: Id) -> int | str | None:
+    """An id in one spelling: 7, 7.0 and "7" are the same. What int64 cannot hold becomes text."""
+    if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,19}(\.0*)?\s*", value):
+        value = int(value.partition(".")[0])
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is None or (isinstance(value, int) and -(2**63) <= value < 2**63):
+        return value
+    return str(value)

@@ -1,0 +1,99 @@
+"""`Dataset`: a pack's samples as tensors that belong to the caller."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from reader.augment import Augment, declared_size, draw_warp
+from reader.base import BatchReader, Transform
+from reader.batch import Batch
+from reader.errors import PackError
+from reader.manifest import Field
+from reader.pack import Pack
+from reader.reading import Reading
+from reader.target import Target
+from reader.units import denormalize
+
+
+class Dataset(BatchReader):
+    """A map-style dataset of dicts. Images are (C, H, W) tensors, float32 if normalized.
+
+    `fields` names the keys to read. `augment` lists crops and flips, which move all fields alike.
+    `transform` is called on each finished sample. With `normalize=False`, images keep the units and
+    dtype of their source. Every value is a copy: editing it changes no later read.
+    """
+
+    def __init__(
+        self,
+        pack: str | os.PathLike[str] | Pack,
+        fields: Iterable[str] | None = None,
+        augment: Sequence[Augment] | Augment | None = None,
+        transform: Transform | None = None,
+        normalize: bool = True,
+        *,
+        verify: bool = False,
+    ) -> None:
+        self.pack = pack if isinstance(pack, Pack) else Pack(pack, verify=verify)
+        names = self.pack.fields if fields is None else fields
+        self.fields: dict[str, Field] = {
+            name: self.pack._field(name) for name in ([names] if isinstance(names, str) else names)
+        }
+        if not self.fields:
+            raise ValueError("fields is empty; name at least one, or pass None for all")
+        self.augment = [augment] if isinstance(augment, Augment) else list(augment or [])
+        for step in self.augment:
+            if not isinstance(step, Augment):
+                raise TypeError(
+                    f"augment takes reader's crops and flips, not {step!r}; pass that as transform="
+                )
+        if self.augment and self.pack._manifest.grid is None:
+            raise PackError(f"{self.pack.path} has no image or mask field to augment")
+        self.transform, self.normalize = transform, normalize
+        self._images = [name for name, field in self.fields.items() if field.kind == "image"]
+        self._random = any(step.random for step in self.augment)
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """{label: name}."""
+        return self.pack.classes
+
+    def __len__(self) -> int:
+        return len(self.pack)
+
+    def column(self, name: str) -> Any:
+        """One small field for all samples, as `Pack.column` gives it."""
+        return self.pack.column(name)
+
+    def denormalize(
+        self, x: torch.Tensor, field: str = "image", sample: Mapping[str, Any] | None = None
+    ) -> torch.Tensor:
+        """Normalized (C, H, W) or (B, C, H, W) values in source units, as float32.
+
+        `minmax` needs the `sample` or batch, for its range. What `window` clipped stays clipped.
+        """
+        return denormalize(x, field, self.pack._field(field), sample)
+
+    def _stacks(self, name: str) -> bool:
+        """Whether a pixel field has one size in all samples, after `augment`."""
+        field = self.pack._manifest.fields[name]
+        if declared_size(self.augment):
+            return field.ratio is not None
+        return None not in field.shape
+
+    def _reading(self, indices: np.ndarray, keys: np.ndarray) -> Reading:
+        reading = Reading(self.pack, indices, self.normalize)
+        if self.augment:
+            reading.warp = draw_warp(self.augment, reading.grid_sizes, keys)
+        return reading
+
+    def _read(self, indices: np.ndarray, keys: np.ndarray, target: Target) -> Batch:
+        reading = self._reading(indices, keys)
+        return {
+            name: reading.pixels(name, self._stacks(name), target)
+            if field.has_pixels
+            else reading.annotation(name, target)
+            for name, field in self.fields.items()
+        }

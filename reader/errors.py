@@ -1,0 +1,15 @@
+"""The one error that users catch."""
+
+
+class PackError(Exception):
+    """Something is wrong with a pack, a recipe or the data. The message says what to do."""
+
+
+class MissingExtra(PackError):
+    """An optional dependency is not installed."""
+
+
+def missing_extra(purpose: str, extra: str) -> MissingExtra:
+    return MissingExtra(
+        f'{purpose} needs the "{extra}" extra: in the packer clone, run pip install ".[{extra}]"'
+    )

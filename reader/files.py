@@ -1,0 +1,78 @@
+"""Getting at a pack's files: its manifest, and checked read-only maps of its shards."""
+
+import os
+import stat
+from pathlib import Path
+
+import pyarrow as pa
+import xxhash
+
+from reader import manifest as manifests
+from reader.errors import PackError
+from reader.manifest import MANIFEST, File, Manifest
+
+MEND = "copy it again, or run packer build to mend it"
+
+
+class Folder:
+    """A pack on a local or mounted disk."""
+
+    # A reader drops its maps and starts afresh past these. Linux allows 65,530 maps a process.
+    max_maps = 30_000
+    max_mapped_bytes = 2**46
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.location = str(Path(path).expanduser().resolve())
+
+    def where(self, name: str) -> str:
+        return os.path.join(self.location, name)
+
+    def read(self, name: str) -> bytes:
+        return Path(self.where(name)).read_bytes()
+
+    def map(self, file: File, verify: bool) -> pa.Buffer:
+        return map_file(self.where(file.name), file, verify)
+
+    def check(self, file: File) -> None:
+        """Raise unless every byte of the file is right."""
+        self.map(file, verify=True)
+
+    def manifest(self, pack_id: str | None = None, verify: bool = False) -> Manifest:
+        """The current version, or the version `pack_id` if a build has replaced it since."""
+        current = self._load(MANIFEST, "is not a pack; make one with packer build", verify)
+        if pack_id in (None, current.pack_id):
+            return current
+        gone = f"was rebuilt and cleaned while version {pack_id} was in use; open it again"
+        return self._load(manifests.version_name(str(pack_id)), gone, verify)
+
+    def _load(self, name: str, absent: str, verify: bool) -> Manifest:
+        try:
+            data = self.read(name)
+        except (FileNotFoundError, NotADirectoryError):
+            raise PackError(f"{self.location} has no {name}: it {absent}") from None
+        except OSError as error:
+            raise PackError(f"cannot read {self.where(name)}: {error.strerror or error}") from None
+        manifest = manifests.parse(data, self.where(name))
+        if verify and manifests.id_of(data, manifest.pack_id) != manifest.pack_id:
+            raise PackError(f"{self.where(name)} does not match its own pack id; {MEND}")
+        return manifest
+
+
+def map_file(path: str, file: File, verify: bool) -> pa.Buffer:
+    """The whole file as read-only pages. The map holds no descriptor."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise PackError(f"{path} is not a regular file; {MEND}")
+        with pa.memory_map(path) as mapped:
+            buffer = mapped.read_buffer()
+    except FileNotFoundError:
+        raise PackError(f"{path} is missing; {MEND}") from None
+    except OSError as error:
+        raise PackError(f"cannot map {path}: {error.strerror or error}") from None
+    if buffer.size != file.bytes:
+        raise PackError(
+            f"{path} has {buffer.size:,} bytes, the manifest says {file.bytes:,}; {MEND}"
+        )
+    if verify and xxhash.xxh3_64_hexdigest(buffer) != file.checksum:
+        raise PackError(f"{path} does not match its checksum; {MEND}")
+    return buffer

@@ -1,0 +1,83 @@
+"""One pixel field of one batch: what to read, and how to write it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reader import codecs
+from reader.geometry import Warp
+from reader.jit import bytes_at, tag
+from reader.manifest import Field
+from reader.pixel_kernels import write_pixels
+from reader.rows import Rows
+from reader.scaling import Scaling, scaling_of
+
+# torch has almost no operations on these.
+WIDER = {"uint16": "int32", "uint32": "int64"}
+
+
+@dataclass
+class Pictures:
+    field: Field
+    source: tuple[Rows, str] | list[np.ndarray]  # stored pictures, or contiguous (H, W, C) arrays
+    warp: Warp | None
+    scaling: Scaling | None
+    stacked: bool
+
+    @property
+    def stored_sizes(self) -> np.ndarray:
+        if isinstance(self.source, list):
+            return np.array([array.shape[:2] for array in self.source], np.int64)
+        rows, store = self.source
+        return rows.extents(store)[:, 2:]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.warp.size if self.warp else self.stored_sizes
+
+    @property
+    def shapes(self) -> np.ndarray:
+        """Each sample's shape as returned: (C, H, W), or (H, W) for a mask."""
+        shapes = np.empty((len(self.sizes), 3), np.int64)
+        shapes[:, 0], shapes[:, 1:] = self.field.channels, self.sizes
+        return shapes if self.field.kind == "image" else shapes[:, 1:]
+
+    def output_dtype(self, wanted: str | None) -> str:
+        if self.field.kind == "mask":
+            return "int64"
+        if wanted or self.scaling or self.field.prenormalized:
+            return wanted or "float32"
+        return WIDER.get(self.field.dtype, self.field.dtype)
+
+
+def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None:
+    """Fill `out` with the pictures, one after another."""
+    field, warp, scaling = pictures.field, pictures.warp, pictures.scaling
+    if scaling is None and dtype != field.stored_dtype and "float" in dtype:
+        scaling = scaling_of(Field(field.kind, field.dtype, field.shape))
+    tags = tag(field.stored_dtype), tag(dtype)
+
+    def run(table: np.ndarray, warp: Warp | None, constants: np.ndarray | None, at: int) -> None:
+        write_pixels(
+            *tags, table, field.channels, warp and tuple(warp), field.kind == "mask",
+            constants, bool(scaling and scaling.log), planar, at,
+        )  # fmt: skip
+
+    constants, at = scaling.constants if scaling else None, out.ctypes.data
+    if isinstance(pictures.source, list):
+        return run(_table(pictures.source), warp, constants, at)
+    rows, store = pictures.source
+    table = rows.pictures(store)
+    if not field.encoded:
+        return run(table, warp, constants, at)
+    steps = (pictures.shapes.prod(axis=1) * out.itemsize).tolist()
+    for i, (address, size, height, width) in enumerate(table.tolist()):
+        one = slice(i, i + 1)
+        pixels = codecs.decode(bytes_at(address, size), field, height, width)
+        own = constants[one] if constants is not None and len(constants) > 1 else constants
+        run(_table([pixels]), warp and warp.take(one), own, at)
+        at += steps[i]
+
+
+def _table(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.array([(a.ctypes.data, a.nbytes, *a.shape[:2]) for a in arrays], np.int64)

@@ -1,0 +1,86 @@
+"""`Ragged`: the values of a batch whose shapes differ between samples."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, SupportsIndex, cast
+
+import numpy as np
+import torch
+
+INSTANCE_AXES = slice(1)
+PIXEL_AXES = slice(-2, None)
+
+
+class Ragged:
+    """Tensors of different shapes in one storage. `ragged[i]` is sample i's, as a view.
+
+    `values` is the flat tensor of all elements, and `shapes` an array with a row per sample.
+    """
+
+    def __init__(self, values: Any, shapes: np.ndarray, axes: slice = INSTANCE_AXES) -> None:
+        self.values, self.shapes = values, shapes
+        self._axes = axes  # those that the mask of `padded` covers
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *np.cumsum(self.shapes.prod(axis=1)).tolist()]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return cast(torch.dtype, self.values.dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return cast(torch.device, self.values.device)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        i = range(len(self))[operator.index(index)]
+        return self.values[self._starts[i] : self._starts[i + 1]].reshape(self.shapes[i].tolist())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        sides = ", ".join(
+            str(low) if low == high else f"{low}..{high}"
+            for low, high in zip(self.shapes.min(axis=0), self.shapes.max(axis=0), strict=True)
+        )
+        return f"Ragged({len(self)} x ({sides}), {self.dtype}, {self.device})"
+
+    def to(self, *args: Any, **kwargs: Any) -> "Ragged":
+        """As `Tensor.to`, in one transfer."""
+        return self._with(self.values.to(*args, **kwargs))
+
+    def pin_memory(self) -> "Ragged":
+        return self._with(self.values.pin_memory())
+
+    def _with(self, values: Any) -> "Ragged":
+        return Ragged(values, self.shapes, self._axes)
+
+    def padded(self, fill: float = 0) -> tuple[torch.Tensor, torch.Tensor]:
+        """One (B, ...) tensor padded at the end of each axis, and a mask that is True on data.
+
+        The mask is (B, N) for instance fields and (B, H, W) for pictures.
+        """
+        largest = self.shapes.max(axis=0).tolist()
+        tensor = self.values.new_full((len(self), *largest), fill)
+        axes = self._axes
+        valid = torch.zeros((len(self), *largest[axes]), dtype=torch.bool, device=self.device)
+        for i, item in enumerate(self):
+            inside = tuple(slice(side) for side in item.shape)
+            tensor[i][inside] = item
+            valid[i][inside[axes]] = True
+        return tensor, valid
+
+
+def on_values(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to the array or tensor in a batch's value. Text is left alone."""
+    if isinstance(value, Ragged):
+        return value._with(function(value.values))
+    return function(value) if isinstance(value, np.ndarray | torch.Tensor) else value

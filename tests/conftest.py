@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import CORPUS, build_coco, shapes_coco
+
+os.environ["PACKER_DEBUG"] = "1"  # a bug shows as a traceback, which the tests look for
+os.environ["OPENCV_FOR_THREADS_NUM"] = "8"  # a pool this large shows OpenCV's trouble with fork
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("no corpus of real data; set PACKER_CORPUS to its folder")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """A pack of 20 drawn images at 48x64 in several shards. Tests must not change it."""
+    root = tmp_path_factory.mktemp("shapes")
+    return build_coco(
+        root, shapes_coco(root), resize=[48, 64], normalize="imagenet", shard_size=60000
+    )

@@ -1,0 +1,122 @@
+"""Makers of small data sets, and ways to run the product."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import packer
+import reader
+
+ROOT = Path(__file__).parent.parent
+CORPUS = Path(os.environ.get("PACKER_CORPUS", ROOT.parent / "shared" / "corpus"))
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+
+def noise(*shape, seed=0, dtype=np.uint8):
+    return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def one_image(root, annotations, size=(40, 60), **extra):
+    """A COCO dict of one image. Annotations get an id, a category and a box by default."""
+    save(root / "images/a.png", noise(*size, 3))
+    plain = {"image_id": 1, "category_id": 1, "bbox": [5, 5, 20, 20]}
+    return {
+        "images": [{"id": 1, "file_name": "a.png", "height": size[0], "width": size[1]}],
+        "annotations": [plain | {"id": i} | a for i, a in enumerate(annotations, 1)],
+        "categories": [{"id": 1, "name": "thing"}],
+    } | extra
+
+
+def shapes_coco(root, count=20):
+    """Image i has id 100 + i and i % 4 rectangles, each with a keypoint in two corners."""
+    rng, images, annotations = np.random.default_rng(1), [], []
+    for i in range(count):
+        height, width = rng.integers(40, 90, 2).tolist()
+        save(root / f"images/{i}.png", noise(height, width, 3, seed=i))
+        images.append({"id": 100 + i, "file_name": f"{i}.png", "height": height, "width": width})
+        for k in range(i % 4):
+            x, y, w, h = [*rng.integers(1, 20, 2).tolist(), *rng.integers(6, 20, 2).tolist()]
+            annotations.append({
+                "id": len(annotations) + 1,
+                "image_id": 100 + i,
+                "category_id": [3, 7, 9][k],
+                "bbox": [x, y, w, h],
+                "area": w * h,
+                "iscrowd": int(k == 2),
+                "segmentation": [[x, y, x + w, y, x + w, y + h, x, y + h]],
+                "keypoints": [x, y, 2, x + w, y + h, 1, 0, 0, 0],
+            })  # fmt: skip
+    names = ["left_eye", "right_eye", "nose"]
+    categories = [
+        {"id": i, "name": n, "keypoints": names} for i, n in [(7, "dog"), (3, "cat"), (9, "ox")]
+    ]
+    return {"images": images, "annotations": annotations, "categories": categories}
+
+
+def coco_recipe(root, coco, source=None, **keys):
+    (root / "coco.json").write_text(json.dumps(coco))
+    given = {"type": "coco", "annotations": str(root / "coco.json"), "images": str(root / "images")}
+    return {"source": given | (source or {}), "output": str(root / "out.pack")} | keys
+
+
+def build(recipe, output=None):
+    return reader.Pack(packer.build(recipe, output, workers=0)["output"])
+
+
+def build_coco(root, coco, source=None, **keys):
+    return build(coco_recipe(root, coco, source, **keys))
+
+
+def recipe_file(root, recipe):
+    (root / "recipe.yaml").write_text(json.dumps(recipe, indent=1, default=str))
+    return root / "recipe.yaml"
+
+
+def found(pack):
+    """The warnings' counts by code."""
+    return {f.code: f.count for f in pack.findings if f.level == "warning"}
+
+
+def finding(pack, code):
+    return next(f for f in pack.findings if f.code == code)
+
+
+def cli(*arguments, status=0, **options):
+    command = [sys.executable, "-m", "packer", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def python(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def same_samples(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_array_equal(np.asarray(first[name]), np.asarray(second[name]), name)
+
+
+def levels_apart(first, second):
+    assert np.shape(first) == np.shape(second)
+    return np.abs(np.asarray(first, np.float64) - np.asarray(second, np.float64)).max()

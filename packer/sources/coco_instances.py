@@ -172,4 +172,4 @@ def _derived_box(shape: Shape, points: np.ndarray | None, size: Size, note: Note
     if not len(x):
         return [0.0] * 4
     note("box_derived")
-    return [np.min(x), np.min(y), np.max(x) + extra, np.max(y) + extra]
+    return [float(x.min()), float(y.min()), float(x.max() + extra), float(y.max() + extra)]

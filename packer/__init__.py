@@ -1,17 +1,18 @@
 """Turns image data sets into packs: memory-mapped shards that `reader` serves."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from packer.building import build
+    from packer.writing import write
 
-__all__ = ["build"]
+__all__ = ["build", "write"]
+_MODULES = {"build": "building", "write": "writing"}
 
 
 def __getattr__(name: str) -> object:
     """Import on first use, so that the command starts quickly."""
-    if name == "build":
-        from packer.building import build
-
-        return build
-    raise AttributeError(f"module 'packer' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'packer' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"packer.{_MODULES[name]}"), name)

@@ -14,18 +14,33 @@ from packer.output import PRIVATE, Output, explained
 from packer.pool import InProcess, Pool, Runner
 from packer.probing import Prober
 from packer.progress import Work
-from packer.recipe import Coco, Recipe, parse_size
+from packer.recipe import Coco, Folder, Pairs, Recipe, Triplets, parse_size
 from packer.recipe_file import RecipeFile
-from packer.sources import coco
+from packer.sources import coco, folder, pairs, triplets
 from packer.sources.base import Context, Source
+from reader import files
 from reader.errors import PackError
-from reader.files import Folder
 from reader.machine import usable_cores
 from reader.manifest import Manifest
 
-_SOURCES: dict[type, Any] = {Coco: coco.read}
+_SOURCES: dict[type, Any] = {
+    Coco: coco.read,
+    Folder: folder.read,
+    Pairs: pairs.read,
+    Triplets: triplets.read,
+}
 # Keys that say where things lie or how to run, and so stay out of the manifest.
-_UNRECORDED = {"output", "limits", "annotations", "images", "panoptic", "root", "table", "files"}
+_UNRECORDED = {
+    "output",
+    "limits",
+    "annotations",
+    "images",
+    "panoptic",
+    "root",
+    "table",
+    "files",
+    "pattern",
+}
 _TABLE_BYTES = 200  # per sample, roughly, before its annotations
 
 
@@ -75,7 +90,7 @@ def _runner(workers: int | None, recipe: Recipe) -> Runner:
 
 def _like(recipe: Recipe, origin: RecipeFile) -> Manifest | None:
     try:
-        return Folder(origin.path(recipe.like)).manifest() if recipe.like else None
+        return files.Folder(origin.path(recipe.like)).manifest() if recipe.like else None
     except PackError as error:
         raise RecipeError(str(error), ["like"]) from None
 
@@ -159,6 +174,11 @@ def _settings(context: Context) -> dict[str, Any]:
     for group in (settings, settings["source"]):
         for key in _UNRECORDED & group.keys():
             del group[key]
+    source = settings["source"]
+    if isinstance(context.recipe.source, Folder) and source["labels"] not in (None, *folder.MODES):
+        source["labels"] = "table"
+    if "members" in source:
+        source["members"] = list(source["members"])
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 

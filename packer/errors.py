@@ -15,3 +15,11 @@ class RecipeError(PackError):
 
 class Unreadable(PackError):
     """One file cannot be used, which `on_error: skip` forgives. The caller adds its name."""
+
+
+class NotAPicture(Unreadable):
+    """The file's content is something else. `known` marks what scanners put beside their slices."""
+
+    def __init__(self, message: str, known: bool = False) -> None:
+        super().__init__(message)
+        self.known = known

@@ -15,12 +15,22 @@ N: Literal["note"] = "note"
 CODES: dict[str, tuple[Literal["warning", "note"], str, str]] = {
     "file_skipped": (W, "files that cannot be read or matched", "their samples were left out"),
     "file_ignored": (N, "files that are not pictures", "left out"),
+    "file_unlisted": (W, "pictures that the label table does not list", "left out"),
+    "outside_classes": (W, "pictures in no class folder", 'given the class "."'),
+    "dicom_left_out": (N, "DICOM directories, reports and localizers", "left out"),
+    "slice_gap": (W, "gaps between slices", "kept in order"),
+    "slice_repeated": (W, "slices at the position of the one before", "each was kept"),
+    "slice_unplaced": (W, "series with no slice positions", "ordered by InstanceNumber"),
+    "monochrome1": (N, "MONOCHROME1 pictures, in which low is bright", "values are unchanged"),
+    "volume_assumed": (W, "npy files of shape (3 or 4, H, W)", "read as slices, not channels"),
+    "exr_window": (N, "EXR files whose windows differ", "placed on the display window"),
+    "pair_misaligned": (W, "pairs whose slice positions or affines differ", "kept"),
     "found_by_name": (N, "images that are not at their file_name", "found by their base name"),
     "jpeg_irregular": (W, "JPEG files with irregular headers", "decoded as usual"),
     "exif_applied": (N, "pictures with an EXIF orientation", "turned upright"),
     "exif_matched": (W, "images annotated in their EXIF orientation", "turned upright"),
     "exif_ignored": (W, "images annotated without their EXIF orientation", "kept as stored"),
-    "frames_ignored": (W, "animated pictures", "only the first frame was kept"),
+    "frames_ignored": (W, "files with further frames or pages", "only the first were kept"),
     "channels_decided": (W, "a few colour files among gray ones", "all are stored as RGB"),
     "dtype_widened": (W, "8-bit files among 16-bit ones", "multiplied by 257"),
     "dtype_mixed": (W, "integer files among float ones", "converted with no scaling"),
@@ -46,6 +56,10 @@ _KEPT_SKIPS = 10_000
 
 class Note(Protocol):
     def __call__(self, code: str, detail: str = "") -> None: ...
+
+
+def ignore(code: str, detail: str = "") -> None:
+    """A `Note` for where findings are of no interest."""
 
 
 class Findings(Struct):

@@ -36,19 +36,23 @@ def plan_fields(
             names = list(source.pictures)
             advice = text.suggestion(name, names) or f"; there is {', '.join(names)}"
             raise RecipeError(f"there is no such pixel field{advice}", ["fields", name])
-    theirs = {like.store(n): f for n, f in like.fields.items() if f.has_pixels} if like else {}
+    theirs = like.pixel_stores if like else {}
     if like and not theirs.keys() & source.pictures.keys():
         raise RecipeError(f"that pack has other pixel fields: {', '.join(theirs)}", ["like"])
     plans = {}
     for name, pictures in source.pictures.items():
         settings = own.get(name, FieldSettings())
         plans[name] = plan_field(name, shared, settings, pictures, theirs.get(name), findings)
+    check_ranges(plans)
+    return plans
+
+
+def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
     images = [name for name, plan in plans.items() if plan.kind == "image"]
     for plan in plans.values():
         if plan.normalize and plan.normalize.range_from not in (None, *images):
             problem = f"from names {plan.normalize.range_from!r}, which is no image field"
             raise RecipeError(f"{problem}; use one of {', '.join(images)}", ["normalize"])
-    return plans
 
 
 def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
@@ -119,11 +123,13 @@ def grid_of(pixels: Mapping[str, PixelFacts]) -> str | None:
     return min(pixels, key=lambda name: pixels[name].sizes.prod(axis=1).sum(), default=None)
 
 
-def pack_fields(pixels: Mapping[str, PixelFacts], others: Mapping[str, Field]) -> dict[str, Field]:
+def pack_fields(
+    pixels: Mapping[str, PixelFacts], others: Mapping[str, Field], grid: str = ""
+) -> dict[str, Field]:
     """All fields, in the order of a sample's keys."""
-    fields, grid = {}, grid_of(pixels)
+    fields, grid = {}, grid or str(grid_of(pixels))
     for name, facts in pixels.items():
-        ratios = facts.sizes / pixels[str(grid)].sizes
+        ratios = facts.sizes / pixels[grid].sizes
         height, width = (
             int(side[0]) if (side == side[0]).all() else None for side in facts.sizes.T
         )
@@ -141,7 +147,7 @@ def pack_fields(pixels: Mapping[str, PixelFacts], others: Mapping[str, Field]) -
         raise RecipeError(f"two fields would be named {text.some(twice)}; rename one")
     for name, field in others.items():
         masks = field.kind == "instance_masks"
-        shape = (None, *fields[str(grid)].shape[:2]) if masks else field.shape
+        shape = (None, *fields[grid].shape[:2]) if masks else field.shape
         fields[name] = msgspec.structs.replace(field, shape=shape)
     return fields | added
 

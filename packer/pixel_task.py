@@ -1,6 +1,5 @@
 """One shard's pixels: decode, resize, measure and write every picture, then their index."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import xxhash
 from packer import formats, pixels
 from packer.errors import Unreadable
 from packer.findings import Findings, Note
+from packer.formats.base import Frames
 from packer.moments import Moments
 from packer.plan import FieldPlan
 from packer.shard_files import Finished, PixelWriter, Receipt, draft, reuse, stamp_of, write_arrow
@@ -36,19 +36,18 @@ class _Decoder:
     def __init__(self, plan: FieldPlan) -> None:
         self._plan, self._hash = plan, ""
         self._data = b""
-        self._frames: Sequence[np.ndarray] = []
+        self._frames: Frames
 
     def __call__(self, picture: Picture, note: Note) -> _Ready:
         plan = self._plan
         if picture.array is not None:
             decoded = picture.array
         else:
-            if picture.header.hash != self._hash or not picture.header.frames:
+            if picture.header.hash != self._hash or picture.header.frames < 2:
                 self._hash, self._data = "", picture.read()
                 self._frames = formats.decode(self._data, plan.request, note)
                 self._hash = picture.header.hash
-            with formats.blaming_the_file():
-                decoded = self._frames[picture.frame]
+            decoded = self._frames(picture.frame)
         valid, placement = pixels.prepare(decoded, picture, plan, note)
         moments = Moments.of(valid)
         whole = pixels.padded(valid, placement.size, plan)

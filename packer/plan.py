@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, Struct
 
-from packer import text
-from packer.errors import RecipeError
+from packer.field_keys import FieldKeys
 from packer.findings import Findings
 from packer.formats.base import Request
 from packer.recipe import FieldSettings, Jpeg, Normalize, Pixels, Resize
@@ -72,26 +71,11 @@ class FieldPlan(Struct, frozen=True):
         return msgspec.structs.replace(self, normalize=how)
 
 
-class _Settings:
-    """One field's keys: its own, else the recipe's."""
-
-    def __init__(self, name: str, shared: Pixels, own: FieldSettings) -> None:
-        self.name, self.shared, self.own = name, shared, own
-
-    def get(self, key: str, default: Any = None, shared: bool = True) -> Any:
-        given = [getattr(self.own, key), getattr(self.shared, key) if shared else UNSET]
-        return next((value for value in given if value is not UNSET), default)
-
-    def error(self, key: str, message: str) -> RecipeError:
-        own = getattr(self.own, key) is not UNSET
-        return RecipeError(message, ["fields", self.name, key] if own else [key])
-
-
 def plan_field(
     name: str, shared: Pixels, own: FieldSettings, pictures: Sequence[Picture],
     like: Field | None, findings: Findings,
 ) -> FieldPlan:  # fmt: skip
-    settings, image = _Settings(name, shared, own), own.kind == "image"
+    settings, image = FieldKeys(name, shared, own), own.kind == "image"
     if own.map and image:
         raise settings.error("map", "map goes with kind: mask")
     channels, names = _channels(settings, pictures, like, findings)
@@ -128,29 +112,15 @@ def plan_field(
 
 
 def _channels(
-    settings: _Settings, pictures: Sequence[Picture], like: Field | None, findings: Findings
+    settings: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
 ) -> tuple[int, tuple[str, ...]]:
     image = settings.own.kind == "image"
-    wanted = settings.get("channels", "auto", shared=image)
-    if wanted == "auto" and like:
-        wanted = like.channel_names or {1: "gray", 3: "rgb", 4: "rgba"}.get(like.channels, "auto")
+    wanted = settings.channels(like)
     imagenet = image and settings.get("normalize") == "imagenet"
     if isinstance(wanted, tuple):
         if not image and len(wanted) != 1:
             raise settings.error("channels", "a mask has one channel")
-        for picture in pictures:
-            if missing := [name for name in wanted if name not in picture.header.named]:
-                have = text.some(list(picture.header.named), 40) or "no named channels"
-                raise PackError(
-                    f"{picture.path} has no channel {text.some(missing)}; it has {have}"
-                )
         return len(wanted), wanted
-    for picture in pictures:
-        if not picture.header.channels:
-            raise PackError(
-                f"{picture.path} has no plain R, G, B or Y channel; set channels to a list of "
-                f"some of these: {text.some(list(picture.header.named), 40)}"
-            )
     if not image or wanted != "auto" or imagenet:
         return _CHANNELS.get(wanted, 3) if image else 1, ()
     counts = {picture.header.channels for picture in pictures}
@@ -164,13 +134,13 @@ def _channels(
 
 
 def _dtype(
-    settings: _Settings, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
+    settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
     findings: Findings,
 ) -> tuple[str, str | None]:  # fmt: skip
     image = settings.own.kind == "image"
     example: dict[str, Picture] = {}
     for picture in pictures:
-        for own in [picture.header.named[name] for name in names] or [picture.header.dtype]:
+        for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
             example.setdefault(own, picture)
     given = settings.get("dtype", like and like.dtype, shared=image)
     if not image:
@@ -182,7 +152,7 @@ def _dtype(
         return given or ("int64" if common in ("float64", "uint64") else common), None
     measured = any(picture.header.measured for picture in pictures)
     floats = [own for own in example if "float" in own]
-    if floats and len(floats) < len(example) and not all(p.header.measured for p in pictures):
+    if floats and len(floats) < len(example) and not all(map(_is_scan, pictures)):
         whole = next(own for own in example if own not in floats)
         if not given:
             raise PackError(
@@ -200,8 +170,13 @@ def _dtype(
     return dtype, depth
 
 
+def _is_scan(picture: Picture) -> bool:
+    """Its dtype was chosen by its values, so float32 beside int16 is no mix of two meanings."""
+    return picture.header.measured and picture.header.format != "exr"
+
+
 def _normalization(
-    settings: _Settings, channels: int, depth: str | None, like: Field | None
+    settings: FieldKeys, channels: int, depth: str | None, like: Field | None
 ) -> Normalization | None:
     theirs = like and like.normalize
     wanted = settings.get("normalize", "dataset" if theirs and theirs.measured else None)
@@ -236,7 +211,7 @@ def _normalization(
 
 
 def _standard(
-    settings: _Settings, wanted: Normalize, channels: int, divisor: float
+    settings: FieldKeys, wanted: Normalize, channels: int, divisor: float
 ) -> Normalization:
     mean, std = (tuple(np.ravel(np.array(v, float)).tolist()) for v in (wanted.mean, wanted.std))
     if not {len(mean), len(std)} <= {1, channels}:

@@ -11,11 +11,12 @@ import msgspec
 import xxhash
 
 from packer import formats
-from packer.errors import Unreadable
+from packer.errors import NotAPicture, Unreadable
 from packer.formats.base import Header
 from packer.progress import Work
 from packer.shard_files import PIPELINE
 from packer.watch import Watch
+from reader.errors import MissingExtra, PackError
 
 Signature = tuple[int, int, int, int]
 _Cache = dict[bytes, tuple[Signature, Header]]
@@ -27,6 +28,7 @@ _SNIFF_BYTES = 1 << 16
 class Failure(msgspec.Struct, frozen=True):
     reason: str
     picture: bool = True  # False if the content is in no known format
+    known_stray: bool = False
 
 
 class Prober:
@@ -58,7 +60,8 @@ class Prober:
                 weight = 0
             chunks[-1].append(path)
             weight += signature[0]
-        results = self._work.map("scanning", probe_files, chunks, [len(c) for c in chunks])
+        tasks = [(chunk, self._max_pixels) for chunk in chunks]
+        results = self._work.map("scanning", probe_files, tasks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip(chunk, headers, strict=True))
         for path, signature in signatures.items():
@@ -68,11 +71,12 @@ class Prober:
         return [self._within_limit(found[path]) for path in paths]
 
     def _within_limit(self, header: Header | Failure) -> Header | Failure:
-        if isinstance(header, Header) and header.size[0] * header.size[1] > self._max_pixels:
-            return Failure(
-                f"it has {header.size[0]:,} x {header.size[1]:,} pixels; "
-                f"raise limits.pixels (now {self._max_pixels:,}) if that is right"
-            )
+        """The limit may have been lowered since a header was remembered."""
+        try:
+            if isinstance(header, Header):
+                formats.check_size(header, self._max_pixels)
+        except Unreadable as error:
+            return Failure(str(error))
         return header
 
     def save(self) -> None:
@@ -86,13 +90,14 @@ def _signature(path: str) -> Signature | Failure:
         status = os.stat(path)
     except (OSError, ValueError) as error:
         broken = "it is a broken link" if os.path.islink(path) else None
-        return Failure(broken or str(getattr(error, "strerror", error)).lower())
+        return Failure(broken or str(getattr(error, "strerror", error)).lower(), picture=not broken)
     if not stat.S_ISREG(status.st_mode):
-        return Failure("it is not a regular file")
+        return Failure("it is not a regular file", picture=False)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**63
 
 
-def probe_files(paths: list[str], watch: Watch) -> list[Header | Failure]:
+def probe_files(task: tuple[list[str], int], watch: Watch) -> list[Header | Failure]:
+    paths, max_pixels = task
     found: list[Header | Failure] = []
     for done, path in enumerate(paths):
         try:
@@ -101,12 +106,14 @@ def probe_files(paths: list[str], watch: Watch) -> list[Header | Failure]:
                 start = file.read(_SNIFF_BYTES)
                 formats.identify(start)  # before reading what may be a huge archive
                 data = start + file.read()
-            header = formats.probe(data)
-            if min(header.size) < 1:
-                raise Unreadable("it has no pixels")
+            header = formats.probe(data, max_pixels)
             found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
+        except NotAPicture as error:
+            found.append(Failure(str(error), False, error.known))
         except Unreadable as error:
-            found.append(Failure(str(error), not isinstance(error, formats.NotAPicture)))
+            found.append(Failure(str(error)))
+        except MissingExtra as error:
+            raise PackError(f"{path}: {error}") from None
         except OSError as error:
             found.append(Failure(str(error.strerror).lower()))
     return found

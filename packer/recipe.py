@@ -132,6 +132,36 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
             raise ValueError("first_label goes with labels: index")
 
 
+class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
+    root: Annotated[Path, hint("the path of a folder")] = "."
+    pattern: Annotated[Path | None, hint('a path pattern such as "{label}/*.png"')] = None
+    files: Annotated[
+        Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
+    ] = None
+    labels: Annotated[Path | None, hint("folders, number, none or the path of a CSV file")] = None
+
+    def __post_init__(self) -> None:
+        if self.pattern and self.files is not None:
+            raise ValueError("give pattern or files, not both")
+
+
+class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
+    members: Annotated[
+        dict[Annotated[str, Meta(pattern=r"^\w[\w -]*$")], Path],
+        Meta(min_length=2),
+        hint("{NAME: folder or pattern} for two or more names"),
+    ]
+    root: Annotated[Path, hint("the path of a folder")] = "."
+    match: Annotated[
+        Literal["name", "slice_position", "sorted"], hint("name, slice_position or sorted")
+    ] = "name"
+
+
+class Triplets(Keys, frozen=True, tag_field="type", tag="triplets"):
+    table: Annotated[Path, hint("the path of a CSV file of anchor,positive,negative")]
+    root: Annotated[Path, hint("the path of a folder")] = "."
+
+
 class Limits(Keys, frozen=True):
     pixels: Annotated[Positive, hint("the most pixels in a picture")] = 500_000_000
     polygon_points: Annotated[Positive, hint("the most points in an annotation")] = 1_000_000
@@ -144,7 +174,10 @@ class Limits(Keys, frozen=True):
 class Recipe(Pixels, frozen=True, kw_only=True):
     """What `packer build` makes a pack from. Paths are relative to the recipe."""
 
-    source: Annotated[Coco, hint("a mapping whose type is coco, folder, pairs or triplets")]
+    source: Annotated[
+        Coco | Folder | Pairs | Triplets,
+        hint("a mapping whose type is coco, folder, pairs or triplets"),
+    ]
     output: Annotated[Path | None, hint("the pack's folder")] = None
     fields: Annotated[dict[str, FieldSettings], hint("{NAME: {keys for that field}}")] = {}
     like: Annotated[Path | None, hint("the path of a pack")] = None

@@ -14,10 +14,14 @@ if TYPE_CHECKING:
     from reader.loader import Loader
     from reader.pack import Pack
     from reader.ragged import Ragged
+    from reader.subsets import split
+    from reader.superresolution import SuperResolutionDataset
+    from reader.triplets import ClassBalancedSampler, TripletDataset
     from reader.units import Normalize, to_original
 
 _MODULES = {
     "CenterCrop": "augment",
+    "ClassBalancedSampler": "triplets",
     "Dataset": "dataset",
     "Loader": "loader",
     "Normalize": "units",
@@ -27,13 +31,17 @@ _MODULES = {
     "RandomCrop": "augment",
     "RandomFlip": "augment",
     "RandomResizedCrop": "augment",
+    "SuperResolutionDataset": "superresolution",
+    "TripletDataset": "triplets",
     "collate": "batch",
+    "split": "subsets",
     "to_original": "units",
     "unbatch": "batch",
 }
 
 __all__ = [
     "CenterCrop",
+    "ClassBalancedSampler",
     "Dataset",
     "Loader",
     "Normalize",
@@ -43,7 +51,10 @@ __all__ = [
     "RandomCrop",
     "RandomFlip",
     "RandomResizedCrop",
+    "SuperResolutionDataset",
+    "TripletDataset",
     "collate",
+    "split",
     "to_original",
     "unbatch",
 ]

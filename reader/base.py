@@ -29,20 +29,27 @@ class BatchReader(torch.utils.data.Dataset[dict[str, Any]]):
         """Samples as one unfinished batch. Each one's random draws follow from its key."""
         raise NotImplementedError
 
-    def _batch(self, indices: np.ndarray, keys: np.ndarray | None, target: Target) -> Batch:
-        if self._fixed_seed is not None:
-            keys = keys_at(key_of(self._fixed_seed), indices)
-        elif keys is None:
-            keys = fresh_keys(len(indices)) if self._random else np.zeros(len(indices), np.uint64)
-        return target.finish(self._read(indices, keys, target))
+    def _stored(self) -> Sequence[str]:
+        """The fields that a resident loader holds on its device."""
+        raise NotImplementedError
 
-    def _sample(self, index: int, key: np.ndarray | None = None) -> dict[str, Any]:
-        (sample,) = unbatch(self._batch(np.array([index], np.int64), key, Target()))
+    def _keys(self, indices: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+        if self._fixed_seed is not None:
+            return keys_at(key_of(self._fixed_seed), indices)
+        if given is not None:
+            return given
+        return fresh_keys(len(indices)) if self._random else np.zeros(len(indices), np.uint64)
+
+    def _batch(self, indices: np.ndarray, keys: np.ndarray | None, target: Target) -> Batch:
+        return target.finish(self._read(indices, self._keys(indices, keys), target))
+
+    def _sample(self, index: int, key: Any = None, target: Target | None = None) -> dict[str, Any]:
+        (sample,) = unbatch(self._batch(np.array([index], np.int64), key, target or Target()))
         if self.transform is None:
             return sample
         try:
             result = self.transform(sample)
-        except RuntimeError as error:
+        except (RuntimeError, AssertionError) as error:  # a CPU build of torch asserts
             if "CUDA" in str(error) and torch.utils.data.get_worker_info():
                 raise PackError(CUDA_IN_WORKER) from error
             raise

@@ -14,6 +14,7 @@ from reader.errors import PackError
 from reader.manifest import Field
 from reader.pack import Pack
 from reader.reading import Reading
+from reader.subsets import Through
 from reader.target import Target
 from reader.units import denormalize
 
@@ -76,6 +77,9 @@ class Dataset(BatchReader):
         """
         return denormalize(x, field, self.pack._field(field), sample)
 
+    def _stored(self) -> Sequence[str]:
+        return list(self.fields)
+
     def _stacks(self, name: str) -> bool:
         """Whether a pixel field has one size in all samples, after `augment`."""
         field = self.pack._manifest.fields[name]
@@ -97,3 +101,14 @@ class Dataset(BatchReader):
             else reading.annotation(name, target)
             for name, field in self.fields.items()
         }
+
+
+def under(dataset: Any, user: str) -> tuple[Dataset, Through, str]:
+    """The `Dataset` under any subsets, the way to its indices, and its one image field."""
+    through = Through(dataset)
+    base = through.dataset
+    if not isinstance(base, Dataset):
+        raise TypeError(f"{user} takes a reader.Dataset or a split of one, not {dataset!r}")
+    if len(base._images) != 1:
+        raise PackError(f"{user} needs one image field, not {base._images}; choose with fields=")
+    return base, through, base._images[0]

@@ -10,14 +10,16 @@ from typing import Any, Literal, cast
 import numpy as np
 import torch
 
-from reader.base import checked_indices
+from reader.base import BatchReader, checked_indices
 from reader.batch import CUDA_IN_WORKER, Batch
 from reader.device import DeviceTarget
 from reader.draws import key_of, keys_at, permute
 from reader.errors import PackError
-from reader.machine import usable_cores
+from reader.machine import placement, usable_cores
 from reader.maker import Maker
 from reader.order import Steps
+from reader.resident import ResidentTarget
+from reader.subsets import Through
 from reader.target import ReusedTarget, Target
 
 Step = tuple[np.ndarray, np.ndarray, int]  # indices, their positions, the position afterwards
@@ -47,6 +49,7 @@ class Loader:
         device: str | torch.device | int | None = None,
         dtype: torch.dtype | None = None,
         channels_last: bool = False,
+        resident: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
         even: bool = True,
@@ -59,21 +62,26 @@ class Loader:
             raise ValueError("batch_sampler makes the batches; leave out batch_size and drop_last")
         if dtype is not None and dtype not in _DTYPES:
             raise ValueError(f"dtype must be a float type; for {dtype}, read with normalize=False")
-        self.threads = min(usable_cores(), 8) if threads is None else threads
+        self.threads = 0 if resident else min(usable_cores(), 8) if threads is None else threads
         self.prefetch = self.threads + 1 if prefetch is None else prefetch
         if batch_size < 1 or self.threads < 0 or self.prefetch < 1:
             raise ValueError("batch_size and prefetch must be at least 1, and threads at least 0")
         self.dataset, self.batch_size, self.shuffle, self.seed = dataset, batch_size, shuffle, seed
         self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
-        self.rank, self.world_size = _placement(rank, world_size)
+        self.rank, self.world_size = placement(rank, world_size)
         self.device = _device(device)
         self._steps = Steps(len(dataset), batch_size, self.rank, self.world_size, drop_last, even)
-        self._maker = Maker(dataset, self._target(dtype, channels_last))
+        self._maker = Maker(dataset, self._target(dtype, channels_last, resident))
         self._next = self._consumed = (0, 0)  # epoch, position
         self._told = 0  # the epoch last passed to the samplers
 
-    def _target(self, dtype: torch.dtype | None, channels_last: bool) -> Target:
+    def _target(self, dtype: torch.dtype | None, channels_last: bool, resident: bool) -> Target:
         name = str(dtype).removeprefix("torch.") if dtype else None
+        if resident:
+            inner = Through(self.dataset).dataset
+            if not isinstance(inner, BatchReader):
+                raise PackError("resident=True needs one of reader's datasets, or a Subset of one")
+            return ResidentTarget(name, channels_last, self.device, inner.pack, inner._stored())
         if self.device.type != "cpu":
             return DeviceTarget(name, channels_last, self.device)
         return ReusedTarget(name, channels_last, spares=self.prefetch + 3)
@@ -140,11 +148,11 @@ class Loader:
             yield indices, positions, after
 
     def _sampled(self, epoch: int, start: int) -> Iterator[Step]:
+        told, self._told = self._told, epoch
         for sampler in self._samplers:
             # An epoch that the caller has set on the sampler itself is left alone.
-            if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", 0) == self._told:
+            if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", told) == told:
                 sampler.set_epoch(epoch)
-        self._told = epoch
         batches = self.batch_sampler
         if batches is None:
             sampler = cast(Iterable[int], self.sampler)
@@ -183,19 +191,6 @@ class Loader:
                 del batch
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def _placement(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    started = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if world_size is None:
-        world_size = torch.distributed.get_world_size() if started else 1
-    if rank is None:
-        if world_size > 1 and not started:
-            raise ValueError("pass rank together with world_size")
-        rank = torch.distributed.get_rank() if world_size > 1 else 0
-    if not 0 <= rank < world_size:
-        raise ValueError(f"rank must lie in 0..{world_size - 1}, got {rank}")
-    return rank, world_size
 
 
 def _device(wanted: str | torch.device | int | None) -> torch.device:

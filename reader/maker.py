@@ -4,34 +4,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Subset
 
 from reader.base import BatchReader
 from reader.batch import Batch, stack
 from reader.errors import PackError
+from reader.resident import ResidentTarget
+from reader.subsets import Through
 from reader.target import Target
 
 
 class Maker:
     def __init__(self, dataset: Any, target: Target) -> None:
         self.target = target
-        self.subsets: list[np.ndarray | range] = []
-        while type(dataset) is Subset:
-            indices = dataset.indices
-            self.subsets.append(indices if isinstance(indices, range) else np.asarray(indices))
-            dataset = dataset.dataset
-        self.dataset = dataset
+        self.inner = Through(dataset)
+        self.dataset = dataset = self.inner.dataset
         # A subclass with its own __getitem__ must be read through it.
         self.ours = getattr(type(dataset), "__getitem__", None) is BatchReader.__getitem__
-
-    def inner(self, indices: np.ndarray) -> np.ndarray:
-        """Indices into the dataset that lies under any `Subset`s."""
-        for subset in self.subsets:
-            if isinstance(subset, range):
-                indices = subset.start + indices * subset.step
-            else:
-                indices = subset[indices]
-        return indices.astype(np.int64) % len(self.dataset) if self.subsets else indices
 
     def make(self, indices: np.ndarray, keys: np.ndarray) -> Batch:
         rows = self.inner(indices)
@@ -47,10 +35,13 @@ class Maker:
 
     def _samples(self, indices: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> list[Any]:
         samples = []
+        resident = self.target if isinstance(self.target, ResidentTarget) else None
         for i, row in enumerate(rows.tolist()):
             try:
                 dataset = self.dataset
-                samples.append(dataset._sample(row, keys[i : i + 1]) if self.ours else dataset[row])
+                samples.append(
+                    dataset._sample(row, keys[i : i + 1], resident) if self.ours else dataset[row]
+                )
             except Exception as error:
                 raise _with_index(error, int(indices[i])) from error
         return samples

@@ -152,6 +152,10 @@ class Manifest(Struct, frozen=True):
     def bytes(self) -> int:
         return sum(file.bytes for file in self.files)
 
+    @property
+    def pixel_stores(self) -> dict[str, Field]:
+        return {self.store(name): field for name, field in self.fields.items() if field.has_pixels}
+
     def store(self, name: str) -> str:
         """The name under which a pixel field's pictures are stored."""
         return "image" if self.pool else name
@@ -203,7 +207,7 @@ def _check(manifest: Manifest) -> None:
         manifest.grid in pictured if pictured else manifest.grid is None,
         "the grid is not a pixel field",
     )
-    stores = {manifest.store(name) for name in pictured}
+    stores = manifest.pixel_stores.keys()
     for shard in manifest.pool or manifest.shards:
         _require(shard.pixels.keys() == stores, "a shard's pixel files do not match the fields")
         _require(shard.index or not stores, "a shard has no index")

@@ -96,7 +96,7 @@ class Pack:
         manifest = self._manifest
         table = table_columns(manifest.fields, bool(manifest.pool))
         per_instance = [name for name, field in manifest.fields.items() if field.per_instance]
-        stores = {} if manifest.pool else self._stores
+        stores = {} if manifest.pool else self._manifest.pixel_stores
         return Shards(self._folder, manifest.shards, table, stores, per_instance, self._verify)
 
     @cached_property
@@ -104,12 +104,9 @@ class Pack:
         """The shards with the pixels: the samples' own, unless samples share a pool of them."""
         if not self._manifest.pool:
             return self._samples
-        return Shards(self._folder, self._manifest.pool, {}, self._stores, [], self._verify)
-
-    @property
-    def _stores(self) -> dict[str, Field]:
-        manifest = self._manifest
-        return {manifest.store(n): f for n, f in manifest.fields.items() if f.has_pixels}
+        return Shards(
+            self._folder, self._manifest.pool, {}, self._manifest.pixel_stores, [], self._verify
+        )
 
     def _picture(self, name: str, row: int) -> tuple["_Row", str]:
         if self._manifest.pool:

@@ -57,25 +57,24 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
         scaling = scaling_of(Field(field.kind, field.dtype, field.shape))
     tags = tag(field.stored_dtype), tag(dtype)
 
-    def run(table: np.ndarray, warp: Warp | None, constants: np.ndarray | None, at: int) -> None:
+    def run(table: np.ndarray, warp: Warp | None, scaling: Scaling | None, at: int) -> None:
         write_pixels(
             *tags, table, field.channels, warp and tuple(warp), field.kind == "mask",
-            constants, bool(scaling and scaling.log), planar, at,
+            scaling and scaling.constants, bool(scaling and scaling.log), planar, at,
         )  # fmt: skip
 
-    constants, at = scaling.constants if scaling else None, out.ctypes.data
+    at = out.ctypes.data
     if isinstance(pictures.source, list):
-        return run(_table(pictures.source), warp, constants, at)
+        return run(_table(pictures.source), warp, scaling, at)
     rows, store = pictures.source
     table = rows.pictures(store)
     if not field.encoded:
-        return run(table, warp, constants, at)
+        return run(table, warp, scaling, at)
     steps = (pictures.shapes.prod(axis=1) * out.itemsize).tolist()
     for i, (address, size, height, width) in enumerate(table.tolist()):
         one = slice(i, i + 1)
         pixels = codecs.decode(bytes_at(address, size), field, height, width)
-        own = constants[one] if constants is not None and len(constants) > 1 else constants
-        run(_table([pixels]), warp and warp.take(one), own, at)
+        run(_table([pixels]), warp and warp.take(one), scaling and scaling.take(one), at)
         at += steps[i]
 
 

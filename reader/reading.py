@@ -23,7 +23,8 @@ class Reading:
     def __init__(self, pack: Pack, indices: np.ndarray, normalize: bool) -> None:
         self.pack, self.manifest, self.normalize = pack, pack._manifest, normalize
         self.rows = Rows(pack._samples, indices)
-        self.warp: Warp | None = None  # in the pixels of the manifest's grid field
+        self.grid = str(self.manifest.grid)
+        self.warp: Warp | None = None  # in the pixels of the grid field
 
     def source(self, name: str) -> tuple[Rows, str]:
         if not self.manifest.pool:
@@ -35,7 +36,7 @@ class Reading:
 
     @cached_property
     def grid_sizes(self) -> np.ndarray:
-        rows, store = self.source(str(self.manifest.grid))
+        rows, store = self.source(self.grid)
         return np.ascontiguousarray(rows.extents(store)[:, 2:])
 
     def scaling(self, name: str) -> Scaling | None:
@@ -48,7 +49,7 @@ class Reading:
         field = self.manifest.fields[name]
         scaling = self.scaling(name) if self.normalize and not field.prenormalized else None
         pictures = Pictures(field, self.source(name), self.warp, scaling, stacked)
-        if self.warp and name != self.manifest.grid:
+        if self.warp and name != self.grid:
             pictures.warp = self.warp.scaled(pictures.stored_sizes / self.grid_sizes)
         if stacked and pictures.warp and (pictures.sizes != pictures.sizes[0]).any():
             raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")

@@ -15,6 +15,9 @@ class Scaling(NamedTuple):
     constants: np.ndarray  # float32 (samples or 1, 5, channels)
     log: bool
 
+    def take(self, samples: slice) -> "Scaling":
+        return self._replace(constants=self.constants[samples]) if len(self.constants) > 1 else self
+
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """One (H, W, C) picture, normalized to float32."""
         shift, scale, base, low, high = self.constants[0]

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import OpenEXR
+import pydicom
 from PIL import Image, ImageDraw
 
 SHAPES = {"triangle": 3, "square": 4, "hexagon": 6}
@@ -56,7 +58,68 @@ def coco(root: Path, rng: np.random.Generator) -> None:
     (root / "instances.json").write_text(json.dumps(content))
 
 
-SETS = [coco]
+def shape_picture(rng: np.random.Generator, corners: int, height: int, width: int) -> Image.Image:
+    picture = backdrop(rng, height, width)
+    draw_shape(rng, picture, corners)
+    return picture
+
+
+def classes(root: Path, rng: np.random.Generator) -> None:
+    for name, corners in SHAPES.items():
+        for number in range(12):
+            picture = shape_picture(rng, corners, *rng.integers(240, 400, 2).tolist())
+            picture.save(made(root / name / f"{number}.png"))
+
+
+def write_exr(path: Path, pixels: np.ndarray) -> None:
+    header = {"compression": OpenEXR.ZIP_COMPRESSION}
+    OpenEXR.File(header, {"RGB": np.ascontiguousarray(pixels, np.float16)}).write(str(made(path)))
+
+
+def triplets(root: Path, rng: np.random.Generator) -> None:
+    for name, corners in SHAPES.items():
+        for number in range(8):
+            light = (np.asarray(shape_picture(rng, corners, 128, 128)) / 128) ** 2.2
+            write_exr(root / name / f"{number}.exr", light)
+    rows = [f"square/{i}.exr,square/{i + 1}.exr,hexagon/{i}.exr" for i in range(7)]
+    (root.parent / "triplets.csv").write_text("\n".join(["anchor,positive,negative", *rows]))
+
+
+def superresolution(root: Path, rng: np.random.Generator) -> None:
+    for number in range(4):
+        picture = backdrop(rng, 600 + 40 * number, 1000)
+        for corners in list(SHAPES.values()) * 8:
+            draw_shape(rng, picture, corners)
+        picture.save(made(root / f"{number:04}.png"))
+
+
+def write_slice(path: Path, hounsfield: np.ndarray, series: str, z: float, **tags: Any) -> None:
+    file = pydicom.Dataset()
+    file.SOPClassUID, file.Modality = pydicom.uid.CTImageStorage, "CT"
+    file.SeriesInstanceUID = pydicom.uid.generate_uid(entropy_srcs=[series])
+    file.SOPInstanceUID = pydicom.uid.generate_uid(entropy_srcs=[series, path.name])
+    file.ImagePositionPatient, file.ImageOrientationPatient = [0, 0, z], [1, 0, 0, 0, 1, 0]
+    file.RescaleSlope, file.RescaleIntercept = 1, -1024
+    stored = (hounsfield + 1024).astype(np.int16)
+    file.set_pixel_data(stored, "MONOCHROME2", 16, generate_instance_uid=False)
+    file.update(tags)
+    file.save_as(made(path), enforce_file_format=True)
+
+
+def ct(root: Path, rng: np.random.Generator) -> None:
+    y, x = np.mgrid[-1:1:512j, -1:1:512j]
+    for patient in ("A", "B", "C", "D"):
+        for z in range(4):
+            body = np.where((x / 0.8) ** 2 + (y / 0.6) ** 2 < 1, 40, -1000)
+            for value in (-90, 120, 700):
+                cx, cy, radius = *rng.uniform(-0.3, 0.3, 2), rng.uniform(0.05, 0.2)
+                body[np.hypot(x - cx, y - cy) < radius] = value
+            for dose, noise in (("full", 8), ("quarter", 30)):
+                noisy = np.maximum(body + rng.normal(0, noise, body.shape), -1024)
+                write_slice(root / patient / dose / f"{z}.dcm", noisy, patient + dose, 3.0 * z)
+
+
+SETS = [coco, classes, triplets, superresolution, ct]
 
 if __name__ == "__main__":
     for make in SETS:

@@ -78,6 +78,21 @@ def build_coco(root, coco, source=None, **keys):
     return build(coco_recipe(root, coco, source, **keys))
 
 
+def build_folder(root, output, source=None, **keys):
+    return build(
+        {"source": {"type": "folder", "root": root} | (source or {}), **keys}, output / "out.pack"
+    )
+
+
+def build_pairs(root, output, members, match="name", **keys):
+    source = {"type": "pairs", "root": root, "members": members, "match": match}
+    return build({"source": source, **keys}, output / "out.pack")
+
+
+def by_path(pack, field="image"):
+    return {sample["path"]: sample[field] for sample in pack}
+
+
 def recipe_file(root, recipe):
     (root / "recipe.yaml").write_text(json.dumps(recipe, indent=1, default=str))
     return root / "recipe.yaml"

@@ -1,6 +1,6 @@
 """What every file format gives: a `Header` without decoding, and pixels on request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -8,17 +8,28 @@ from msgspec import Struct
 
 from packer.findings import Note
 
+# A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
+BY_VALUES = ""
 
-class Header(Struct, frozen=True, gc=False):
+Frames = Callable[[int], np.ndarray]  # a frame as (H, W) or (H, W, C), in native byte order
+
+
+class Header(Struct, frozen=True, gc=False, array_like=True):
     format: str
     size: tuple[int, int]  # height and width, before any EXIF orientation
-    channels: int  # 1 gray, 2 gray and alpha, 3 RGB, 4 RGBA
+    channels: int  # 1 gray, 2 gray and alpha, 3 RGB, 4 RGBA; 0 if they must be chosen by name
     dtype: str
     orientation: int = 1
-    frames: int = 0  # the slices of a volume; 0 for a single picture
+    frames: int = 0  # the slices of a scan or a stack; 0 for a plain picture
     measured: bool = False  # values are in physical units, not shares of the dtype's range
-    named: dict[str, str] = {}  # EXR: each channel's dtype
+    named: dict[str, str] | None = None  # EXR: each channel's dtype
     display: str = "plain"  # how to show it: see `reader.manifest.Field`
+    decoded_pixels: int = 0  # EXR: those of the data window, which may be the larger
+    positions: tuple[float, ...] = ()  # each frame's, in mm along the normal
+    affine: tuple[float, ...] = ()  # NIfTI
+    series: str = ""  # DICOM: a hash of the series' UID
+    instance: int = 0
+    localizer: bool = False
     hash: str = ""  # of the file's bytes
 
 
@@ -34,5 +45,8 @@ class Format(Protocol):
 
     def probe(self, data: bytes) -> Header: ...
 
-    def decode(self, data: bytes, request: Request, note: Note) -> Sequence[np.ndarray]:
-        """The frames, each (H, W) or (H, W, C), in native byte order."""
+    def decode(self, data: bytes, request: Request, note: Note) -> Frames: ...
+
+
+def stored_dtype(dtype: np.dtype) -> str:
+    return {"bool": "uint8", "uint64": "int64", "float128": "float64"}.get(dtype.name, dtype.name)

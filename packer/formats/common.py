@@ -6,7 +6,7 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
 
 from packer.findings import Note
-from packer.formats.base import Header, Request
+from packer.formats.base import Frames, Header, Request
 
 # Opened directly, since `Image.open` has a pixel limit of its own in place of the recipe's.
 _OPENERS: dict[bytes, type[Image.Image]] = {
@@ -50,18 +50,27 @@ def probe(data: bytes) -> Header:
     return Header(str(image.format).lower(), image.size[::-1], channels, dtype, orientation(image))
 
 
-def decode(data: bytes, request: Request, note: Note) -> list[np.ndarray]:
+def decode(data: bytes, request: Request, note: Note) -> Frames:
+    pixels = _pixels(data, request, note)
+    return lambda frame: pixels
+
+
+def _pixels(data: bytes, request: Request, note: Note) -> np.ndarray:
     _open(data).verify()  # a PNG's checksums, which decoding does not compare
     image = _open(data)
     if getattr(image, "is_animated", False):
         note("frames_ignored")
     gray = _is_gray(image, data)
     if _is_deep(image, data):
-        return [_deep(data, gray, image.info.get("transparency"))]
+        return _deep(data, gray, image.info.get("transparency"))
     if request.indices and image.mode == "P":
-        return [np.asarray(image)]
+        return np.asarray(image)
+    if gray and "transparency" in image.info and image.format == "PNG" and image.mode == "L":
+        image.info["transparency"] *= 255 // (
+            2 ** data[_PNG_DEPTH] - 1
+        )  # Pillow scales only pixels
     mode = ("L" if gray else "RGB") + "A" * request.alpha
-    return [np.asarray(image if image.mode == mode else image.convert(mode))]
+    return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _deep(data: bytes, gray: bool, transparent: object) -> np.ndarray:

@@ -8,7 +8,7 @@ import simplejpeg
 from PIL import Image, JpegImagePlugin
 
 from packer.findings import Note
-from packer.formats.base import Header, Request
+from packer.formats.base import Frames, Header, Request
 from packer.formats.common import orientation
 
 # Complaints about the header alone, which some cameras and editors cause in every file.
@@ -26,16 +26,21 @@ def probe(data: bytes) -> Header:
     )
 
 
-def decode(data: bytes, request: Request, note: Note) -> list[np.ndarray]:
+def decode(data: bytes, request: Request, note: Note) -> Frames:
+    pixels = _pixels(data, note)
+    return lambda frame: pixels
+
+
+def _pixels(data: bytes, note: Note) -> np.ndarray:
     try:
         space = simplejpeg.decode_jpeg_header(data)[2]
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB")
         if space not in ("CMYK", "YCCK"):
-            return [pixels]
+            return pixels
     except (ValueError, KeyError) as error:
         if _HARMLESS.search(str(error)):
             note("jpeg_irregular", str(error))
         elif isinstance(error, ValueError) and "subsampling" not in str(error):
             raise
     image: Image.Image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
-    return [np.asarray(image if image.mode == "L" else image.convert("RGB"))]
+    return np.asarray(image if image.mode == "L" else image.convert("RGB"))

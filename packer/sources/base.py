@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from packer import text
 from packer.errors import RecipeError
+from packer.field_keys import FieldKeys
 from packer.findings import Findings, Note
 from packer.formats.base import Header
 from packer.probing import Failure
-from packer.recipe import Recipe
+from packer.recipe import FieldSettings, Recipe
 from packer.recipe_file import RecipeFile
 from reader.errors import PackError
 from reader.manifest import Field, Manifest
@@ -82,6 +83,14 @@ class Context:
     findings: Findings = field(default_factory=Findings)  # rows are the source's samples
     rejected: dict[str, None] = field(default_factory=dict)
 
+    def headers(self, paths: Sequence[str], field: str) -> list[Header | Failure]:
+        """Each file's header, or why it cannot serve the pixel field `field`."""
+        own = self.recipe.fields.get(field, FieldSettings())
+        like = self.like.pixel_stores.get(field) if self.like else None
+        wanted = FieldKeys(field, self.recipe, own).channels(like)
+        names = wanted if isinstance(wanted, tuple) else ()
+        return [_with_channels(header, names) for header in self.probe(paths)]
+
     def reject(self, name: str, reason: str) -> None:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""
         self.rejected[f"{name}: {reason}"] = None
@@ -111,3 +120,16 @@ class Context:
                 f"that pack has no class {text.some(unknown)}; leave those samples out", ["like"]
             )
         return labels
+
+
+def _with_channels(header: Header | Failure, names: Sequence[str]) -> Header | Failure:
+    if isinstance(header, Failure):
+        return header
+    missing = [name for name in names if name not in (header.named or ())]
+    if not missing and (names or header.channels):
+        return header
+    lacks = f"channel {text.some(missing)}" if names else "plain R, G, B or Y channel"
+    choice = f"; set channels to a list of some of these: {text.some([*(header.named or ())], 60)}"
+    return Failure(
+        f"it has no {lacks}{choice if header.named else '; only EXR has named channels'}"
+    )

@@ -160,7 +160,7 @@ def _locate(names: list[str | None], finder: Finder, context: Context) -> dict[i
                 found[row] = finder.find(name)
         except Unreadable as error:
             context.reject(str(name), str(error))
-    headers = context.probe([path for path, _, _ in found.values()])
+    headers = context.headers([path for path, _, _ in found.values()], "image")
     pictures = {}
     for (row, (path, name, exact)), header in zip(found.items(), headers, strict=True):
         if not exact:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from packer import formats, masks
-from packer.findings import Note
+from packer.findings import Note, ignore
 from packer.formats.base import Header, Request
 from packer.masks import Polygons, Shape
 from packer.placement import Size
@@ -76,7 +76,7 @@ class CocoAnnotator:
         """A panoptic PNG as segment ids."""
         picture = Picture(f"{self.png_folder}/{name}", name, header)
         try:
-            (pixels,) = formats.decode(picture.read(), Request(), lambda code, detail="": None)
+            pixels = formats.decode(picture.read(), Request(), ignore)(0)
         except PackError as error:
             raise PackError(f"{picture.path}: {error}") from None
         if pixels.ndim == 2:

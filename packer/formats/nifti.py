@@ -1,0 +1,48 @@
+"""NIfTI volumes, through nibabel. Slice k is `data[:, :, k].T`; nothing is reoriented."""
+
+import gzip
+import io
+from typing import Any
+
+import numpy as np
+
+from packer.errors import Unreadable
+from packer.findings import Note
+from packer.formats.base import BY_VALUES, Frames, Header, Request
+from reader.errors import missing_extra
+
+try:
+    import nibabel
+except ImportError:
+    raise missing_extra("reading NIfTI", "ct") from None
+
+
+def _open(data: bytes) -> Any:
+    file: Any = io.BytesIO(data)
+    file = gzip.GzipFile(fileobj=file) if data.startswith(b"\x1f\x8b") else file
+    second = file.read(8)[4:7] == b"n+2"
+    file.seek(0)
+    image = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(file)
+    if image.get_data_dtype().kind not in "iuf" or any(side != 1 for side in image.shape[3:]):
+        raise Unreadable(f"it is not one gray volume (its shape is {image.shape}); split it first")
+    return image, file
+
+
+def probe(data: bytes) -> Header:
+    image, _ = _open(data)
+    width, height, slices = (*image.shape, 1)[:3]
+    step, origin = image.affine[:3, 2], image.affine[:3, 3]
+    spacing = float(np.linalg.norm(step)) or 1.0
+    positions = tuple((origin @ step / spacing + spacing * np.arange(slices)).tolist())
+    return Header(
+        "nifti", (height, width), 1, BY_VALUES, frames=slices, measured=True, display="ct",
+        positions=positions, affine=tuple(image.affine[:3].ravel().round(2).tolist()),
+    )  # fmt: skip
+
+
+def decode(data: bytes, request: Request, note: Note) -> Frames:
+    image, file = _open(data)
+    stored = image.dataobj.get_unscaled().reshape((*image.shape, 1)[:3], order="F")
+    file.read(1)  # at its end, gzip compares the checksum
+    slope, intercept = image.dataobj.slope, image.dataobj.inter
+    return lambda frame: stored[:, :, frame].T.astype(np.float64) * slope + intercept

@@ -1,0 +1,131 @@
+"""From file names to pictures in order: one for each plain file, one for each slice of a scan."""
+
+import os
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from packer.formats.base import Header
+from packer.probing import Failure
+from packer.sources.base import Context, Picture
+from packer.sources.listing import recorded
+
+# A file that is named like a picture and is none is an error. Other strays are only noted.
+PICTURE_EXTENSIONS = (
+    ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".npy",
+    ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
+    ".ppm", ".pgm", ".pbm", ".tga", ".hdr",
+)  # fmt: skip
+SAME_PLACE_MM = 0.05
+
+
+class Item(NamedTuple):
+    file: int  # its place in the list of names
+    picture: Picture
+    series: str | None = None
+    slice: int = 0
+
+    @property
+    def position(self) -> float | None:
+        positions = self.picture.header.positions
+        return positions[self.picture.frame] if positions else None
+
+
+def looks_like_picture(name: str) -> bool:
+    return name.lower().endswith(PICTURE_EXTENSIONS)
+
+
+def items_of(
+    root: Path, names: Sequence[str], field: str, context: Context, *, listed: bool = False,
+    limit: int | None = None,
+) -> list[Item]:  # fmt: skip
+    """`listed` says that the user named each file, so that none is a stray."""
+    headers = _probed(root, names, field, context, limit)
+    usable = [h for h in headers if isinstance(h, Header)]
+    only_localizers = all(header.localizer for header in usable)
+    groups: dict[tuple[str, str] | int, list[Item]] = defaultdict(list)
+    for number, (name, header) in enumerate(zip(names, headers, strict=False)):
+        shown = recorded(name)
+        if isinstance(header, Failure):
+            if header.known_stray:
+                context.findings.add("dicom_left_out", shown)
+            elif header.picture or listed or looks_like_picture(name):
+                context.reject(shown, header.reason)
+            elif not name.endswith((".yaml", ".yml")):
+                context.findings.add("file_ignored", shown)
+        elif header.localizer and not only_localizers:
+            context.findings.add("dicom_left_out", shown)
+        else:
+            if header.orientation != 1:
+                context.findings.add("exif_applied", shown)
+            if header.format == "npy" and header.frames in (3, 4):
+                context.findings.add("volume_assumed", shown)
+            in_series = header.series and header.frames == 1
+            key = (posixpath.dirname(shown), header.series) if in_series else number
+            path = os.path.join(root, name)
+            for frame in range(header.frames or 1):
+                groups[key].append(
+                    Item(number, Picture(path, shown, header, header.orientation, frame))
+                )
+    items, seen = [], Counter[str]()
+    for key, group in groups.items():
+        if not group[0].picture.header.frames:
+            items += group
+            continue
+        # A series is named by its place, since its UID can hold a date.
+        series = (key[0] or ".") if isinstance(key, tuple) else group[0].picture.name
+        seen[series] += 1
+        series += f"#{seen[series]}" * (seen[series] > 1)
+        ordered = _ordered(group, series, context)
+        items += [item._replace(series=series, slice=i) for i, item in enumerate(ordered)]
+    return items[:limit]
+
+
+def _probed(
+    root: Path, names: Sequence[str], field: str, context: Context, limit: int | None
+) -> list[Header | Failure]:
+    """Headers of all the files, or under a limit of just enough, with each series complete."""
+    headers: list[Header | Failure] = []
+    found = 0
+    while len(headers) < len(names) and (limit is None or found < limit):
+        stop = len(names) if limit is None else len(headers) + limit - found
+        headers += context.headers(
+            [os.path.join(root, n) for n in names[len(headers) : stop]], field
+        )
+        folders = {
+            posixpath.dirname(name)
+            for name, header in zip(names, headers, strict=False)
+            if isinstance(header, Header) and header.series
+        }
+        stop = max(
+            (i + 1 for i, n in enumerate(names) if posixpath.dirname(n) in folders), default=0
+        )
+        headers += context.headers(
+            [os.path.join(root, n) for n in names[len(headers) : stop]], field
+        )
+        found = sum(h.frames or 1 for h in headers if isinstance(h, Header) and not h.localizer)
+    return headers
+
+
+def _ordered(slices: list[Item], series: str, context: Context) -> list[Item]:
+    if not slices[0].picture.header.series or len(slices) == 1:
+        return slices
+    if any(item.position is None for item in slices):
+        context.findings.add("slice_unplaced", series)
+        return sorted(slices, key=lambda item: item.picture.header.instance)
+    slices = sorted(slices, key=lambda item: item.position or 0.0)
+    steps = np.diff([item.position or 0.0 for item in slices])
+    apart = np.sort(steps[steps > SAME_PLACE_MM])
+    usual = apart[(len(apart) - 1) // 2] if len(apart) else 0
+    for item, step in zip(slices[1:], steps, strict=True):
+        if step <= SAME_PLACE_MM:
+            context.findings.add("slice_repeated", item.picture.name)
+        elif step > 1.5 * usual:
+            context.findings.add(
+                "slice_gap", f"{item.picture.name}: {step:.3g} mm, not {usual:.3g}"
+            )
+    return slices

@@ -78,7 +78,7 @@ def build(
         finally:
             if not dry_run:
                 prober.save()
-        context.settle()
+        context.settle(usable=bool(source.records))
         return _build(source, context, target, work, dry_run, strict)
 
 
@@ -100,8 +100,7 @@ def _build(
 ) -> dict[str, Any]:
     recipe, findings = context.recipe, context.findings
     if not source.records:
-        skipped = f": {next(iter(context.rejected))}" if context.rejected else "; check its filters"
-        raise PackError(f"the source gives no samples{skipped}")
+        raise PackError("the source gives no samples; check its paths and filters")
     plans = layout.plan_fields(source, recipe, recipe.fields, context.like, findings)
     sizes = {
         name: layout.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)

@@ -220,4 +220,10 @@ def _standard(
             f"there are {len(mean)} means and {len(std)} stds, but {settings.name} has "
             f"{channels} channel(s); give one for each, or set channels",
         )
+    if divisor > 1 and max(mean) > 1:
+        raise settings.error(
+            "normalize",
+            f"pictures are scaled to 0..1 first, so the mean cannot be {max(mean):g}; "
+            f"divide mean and std by {divisor:g}",
+        )
     return Normalization("standard", divisor, mean, std)

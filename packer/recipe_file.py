@@ -39,6 +39,8 @@ class RecipeFile:
             beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
             advice = text.suggestion(path.name, set(beside) - {path.name})
             kind = "folder" if folder else "file"
+            if os.path.exists(path):
+                raise RecipeError(f"{path} is not a {kind}", key)
             raise RecipeError(
                 f"there is no {kind} {path}{advice or '; paths are relative to the recipe'}", key
             )
@@ -71,6 +73,8 @@ def load(recipe: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Recipe, Re
             raise RecipeError(f"cannot read the recipe {name}: {error.strerror}") from None
         except PackError as error:
             raise RecipeError(str(error)) from None
+        if re.match(r'\s*\{\s*"(info|images|licenses|categories|annotations)"', source):
+            raise RecipeError(f"{name} is a COCO file, not a recipe; a recipe names it as a source")
         values, lines = recipe_yaml.parse(source, name)
         origin = RecipeFile(name, path.parent, lines, path.with_suffix(".pack"))
     if not isinstance(values, dict):
@@ -107,7 +111,8 @@ def _worded(problem: str, key: KeyPath, value: Any) -> RecipeError:
     if found := re.match("Object contains unknown field `(.*)`", problem, re.DOTALL):
         # The keys that may stand here: those of the model that knows most of the others.
         beside = max(groups, key=lambda keys: len(keys & value.keys())) if key else groups[0]
-        elsewhere = "; it belongs at another level" if found[1] in hints else ""
+        level = "at the top level" if found[1] in groups[0] else "under another key or source type"
+        elsewhere = f"; it belongs {level}" if found[1] in hints else ""
         advice = elsewhere or text.suggestion(found[1], beside) or text.suggestion(found[1], hints)
         advice = advice or f"; the keys here are {', '.join(sorted(beside))}"
         return RecipeError(f"unknown key{advice}", (*key, found[1]))

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from packer import text
@@ -26,8 +27,10 @@ def parse(source: str, where: str) -> tuple[Any, dict[KeyPath, int]]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = "".join(source.splitlines()[mark.line : mark.line + 1])
-        problem = error.problem or error.context
-        raise RecipeError(f"{where}:{mark.line + 1}: {problem}{_advice(line)}") from None
+        problem = str(error.problem or error.context)
+        if isinstance(error, DuplicateKeyError):
+            problem, line = f"{problem.partition(' with value')[0]}; keep one", ""
+        raise RecipeError(f"{where}:{mark.line + 1}: {problem}{line and _advice(line)}") from None
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
         raise RecipeError(f"{where} is not valid YAML: {error}") from None
 

@@ -16,7 +16,7 @@ from reader.pack import Pack
 from reader.reading import Reading
 from reader.subsets import Through
 from reader.target import Target
-from reader.units import denormalize
+from reader.units import Normalize, denormalize
 
 
 class Dataset(BatchReader):
@@ -48,10 +48,17 @@ class Dataset(BatchReader):
         for step in self.augment:
             if not isinstance(step, Augment):
                 raise TypeError(
-                    f"augment takes reader's crops and flips, not {step!r}; pass that as transform="
+                    f"augment takes steps such as reader.RandomFlip(), not {step!r}; "
+                    "other callables go in transform="
                 )
         if self.augment and self.pack._manifest.grid is None:
             raise PackError(f"{self.pack.path} has no image or mask field to augment")
+        if not isinstance(normalize, bool):
+            raise TypeError("normalize is True or False; the recipe chooses the normalization")
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be callable; {transform!r} may belong in augment=")
+        if normalize and isinstance(transform, Normalize):
+            raise ValueError("this would normalize twice; pass normalize=False with Normalize")
         self.transform, self.normalize = transform, normalize
         self._images = [name for name, field in self.fields.items() if field.kind == "image"]
         self._random = any(step.random for step in self.augment)

@@ -39,7 +39,10 @@ class Folder:
 
     def manifest(self, pack_id: str | None = None, verify: bool = False) -> Manifest:
         """The current version, or the version `pack_id` if a build has replaced it since."""
-        current = self._load(MANIFEST, "is not a pack; make one with packer build", verify)
+        beside = os.path.splitext(self.location)[0] + ".pack"
+        near = beside != self.location and os.path.isdir(beside)
+        advice = f"did you mean {beside}?" if near else "packer build makes one"
+        current = self._load(MANIFEST, f"is not a pack; {advice}", verify)
         if pack_id in (None, current.pack_id):
             return current
         gone = f"was rebuilt and cleaned while version {pack_id} was in use; open it again"

@@ -1,6 +1,7 @@
 """`Loader`: batches made by threads, ahead of the training loop."""
 
 import itertools
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,6 +55,8 @@ class Loader:
         world_size: int | None = None,
         even: bool = True,
     ) -> None:
+        if isinstance(dataset, str | os.PathLike):
+            raise TypeError(f"Loader takes a dataset: pass reader.Dataset({dataset!r})")
         if shuffle not in (False, True, "block"):
             raise ValueError(f'shuffle is False, True or "block", got {shuffle!r}')
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) > 1:
@@ -61,7 +64,9 @@ class Loader:
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("batch_sampler makes the batches; leave out batch_size and drop_last")
         if dtype is not None and dtype not in _DTYPES:
-            raise ValueError(f"dtype must be a float type; for {dtype}, read with normalize=False")
+            raise ValueError(
+                f"dtype is one of {_DTYPES}, not {dtype!r}; for integers, read with normalize=False"
+            )
         self.threads = 0 if resident else min(usable_cores(), 8) if threads is None else threads
         self.prefetch = self.threads + 1 if prefetch is None else prefetch
         if batch_size < 1 or self.threads < 0 or self.prefetch < 1:

@@ -57,6 +57,12 @@ class Ragged:
         """As `Tensor.to`, in one transfer."""
         return self._with(self.values.to(*args, **kwargs))
 
+    def cpu(self) -> "Ragged":
+        return self.to("cpu")
+
+    def cuda(self, *args: Any, **kwargs: Any) -> "Ragged":
+        return self._with(self.values.cuda(*args, **kwargs))
+
     def pin_memory(self) -> "Ragged":
         return self._with(self.values.pin_memory())
 

@@ -120,3 +120,12 @@ def test_ragged(shapes):
     assert torch.equal(padded[valid], torch.cat(list(boxes)))
     assert not padded[~valid].any()
     assert reader.collate([dataset[0], dataset[4]])["masks"].padded()[0].shape == (2, 0, 48, 64)
+
+
+def test_mistakes_that_would_change_the_pixels(shapes):
+    with pytest.raises(ValueError, match="normalize twice"):
+        reader.Dataset(shapes, transform=reader.Normalize(shapes))
+    with pytest.raises(TypeError, match="the recipe chooses"):
+        reader.Dataset(shapes, normalize="unit")
+    with pytest.raises(TypeError, match="augment="):
+        reader.Dataset(shapes, transform=reader.RandomFlip())

@@ -95,14 +95,17 @@ class Context:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""
         self.rejected[f"{name}: {reason}"] = None
 
-    def settle(self) -> None:
+    def settle(self, usable: bool) -> None:
         problems = list(self.rejected)
-        if problems and self.recipe.on_error == "stop":
+        if problems and (self.recipe.on_error == "stop" or not usable):
             files = "1 file" if len(problems) == 1 else f"{len(problems):,} files"
             listed = text.some(problems, 20, "\n  ")
-            raise PackError(
-                f"{files} cannot be used:\n  {listed}\nMend that, or set on_error: skip."
+            advice = (
+                "Mend that, or set on_error: skip"
+                if usable
+                else "No sample is left: check the source"
             )
+            raise PackError(f"{files} cannot be used:\n  {listed}\n{advice}.")
         for problem in problems:
             self.findings.add("file_skipped", problem)
 

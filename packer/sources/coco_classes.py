@@ -1,6 +1,7 @@
 """A COCO file's categories: which are kept, their labels, and their keypoints."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,9 @@ def labels_of(
     if context.like and context.like.classes and not isinstance(source.labels, dict):
         own = {key: (label, names[key]) for key, label in labels.items()}
         return context.labels_like(own, used), context.like.classes
+    for name, count in Counter(names.values()).items():
+        if count > 1:
+            context.findings.add("class_name_repeated", name)
     merged: dict[int, dict[str, None]] = {}
     for key in (key for key in ranked if key in labels):
         merged.setdefault(labels[key], {})[names[key]] = None

@@ -120,3 +120,15 @@ def verify(pack: str) -> Data:
     from packer import inspection
 
     return inspection.verify(_open(pack), progress=True)
+
+
+@command(display.benched)
+@click.argument("pack", type=click.Path())
+@click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
+@click.option("--threads", type=click.IntRange(0), help="[default: all cores, up to 8]")
+@click.option("--seconds", type=click.FloatRange(0.01), default=3, help="For each of two runs.")
+def bench(pack: str, **options: Any) -> Data:
+    """Measure samples per second, cold and warm, and memory."""
+    from packer import benchmark
+
+    return benchmark.bench(pack, **options)

@@ -111,3 +111,17 @@ def verified(result: Data) -> Iterator[str]:
     yield from (problem["problem"] for problem in result["problems"])
     verdict = "all whole" if result["ok"] else f"{len(result['problems'])} damaged"
     yield f"{result['files']:,} files, {text.size(result['bytes'])}: {verdict}"
+
+
+def benched(result: Data) -> Iterator[str]:
+    cold, warm = result["cold_samples_per_second"], result["warm_samples_per_second"]
+    yield f"Shuffled batches of {result['batch_size']} on {result['threads']} thread(s):"
+    yield f"  cold  {f'{cold:,.0f} samples/s' if cold else 'not measured: no way to evict it here'}"
+    cpu = result["cpu_seconds_per_sample"] * 1e6
+    yield f"  warm  {warm:,.0f} samples/s, {cpu:,.1f} microseconds of CPU each"
+    yield f"Resident memory (RSS): {text.size(result['rss_bytes'])}"
+    if result["private_bytes"] is not None:
+        yield f"  private  {text.size(result['private_bytes'])}: Python, torch and the batches"
+        yield f"  shared   {text.size(result['shared_bytes'])}: the pack's pages in the page cache"
+    yield "RSS grows as the pack is read. That is no leak: all processes share those pages,"
+    yield "and the system takes them back when it needs the memory."

@@ -4,7 +4,8 @@ pycocotools counts down the columns; the reader fills rows. A mask changes along
 where it differs from its copy shifted by one column, and that difference is cheap to take on runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,77 +26,102 @@ class Rle(NamedTuple):
 Shape = Polygons | Rle | np.ndarray | None  # an array is a dense (H, W) mask; None is empty
 
 
-def counts_of(compressed: bytes) -> np.ndarray:
-    """Run lengths from COCO's compressed text. Raises ValueError if it is not such text.
+def counts_of(texts: Sequence[bytes]) -> list[np.ndarray]:
+    """Run lengths from COCO's compressed texts. Raises ValueError if one is not such a text.
 
     Each number is five bits a character, low bits first; bit 6 says that more follow, and the last
     character's bit 5 is the sign. From the fourth on, it is a difference to the one before last.
     """
-    codes = np.frombuffer(compressed, np.uint8).astype(np.int64) - 48
-    if not codes.size or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+    codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(48)
+    if not all(text and 48 <= text[-1] < 80 for text in texts) or codes.max() > 63:
         raise ValueError("its counts are not COCO's compressed text")
-    last = np.flatnonzero(codes < 32)
-    lengths = np.diff(last, prepend=-1)
-    if lengths.max() > 8:
+    last = (codes < 32).nonzero()[0]
+    numbers = (codes[last].astype(np.int64) ^ 16) - 16
+    longer = np.arange(len(last))
+    for back in range(1, 9):
+        longer = longer[codes[last[longer] - back] >= 32]
+        if not longer.size:
+            break
+        numbers[longer] = numbers[longer] << 5 | codes[last[longer] - back] & 31
+    else:
         raise ValueError("a run is too long")
-    counts = (codes[last] ^ 16) - 16
-    for back in range(1, lengths.max()):
-        longer = lengths > back
-        counts[longer] = counts[longer] << 5 | codes[last[longer] - back] & 31
-    counts[1::2], counts[2::2] = counts[1::2].cumsum(), counts[2::2].cumsum()
-    return counts
+    ends = last.searchsorted(list(accumulate(map(len, texts), initial=0))).tolist()
+    found = [numbers[start:stop] for start, stop in pairwise(ends)]
+    for counts in found:
+        counts[1::2], counts[2::2] = counts[1::2].cumsum(), counts[2::2].cumsum()
+    return found
 
 
-def rasterized(rings: Sequence[np.ndarray], size: Size) -> np.ndarray:
-    """Column-major run lengths of the rings' union, as pycocotools draws them."""
+def _drawn(rings: Sequence[np.ndarray], size: Size) -> bytes:
+    """The rings' union as compressed text, exactly as pycocotools draws it."""
     parts = coco_mask.frPyObjects([ring.ravel() for ring in rings], *size)
-    return counts_of((parts[0] if len(parts) == 1 else coco_mask.merge(parts))["counts"])
+    return (parts[0] if len(parts) == 1 else coco_mask.merge(parts))["counts"]
 
 
 def dense(shape: Shape, size: Size) -> np.ndarray:
     if shape is None or isinstance(shape, np.ndarray):
         return np.zeros(size, bool) if shape is None else shape != 0
-    counts = shape.counts if isinstance(shape, Rle) else rasterized(shape.rings, size)
+    counts = shape.counts if isinstance(shape, Rle) else counts_of([_drawn(shape.rings, size)])[0]
     return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size[::-1]).T
 
 
 def runs_of(shapes: Sequence[Shape], placement: Placement) -> list[np.ndarray]:
-    """Each shape, given in the source's pixels, as runs over the stored picture."""
-    return [_runs(_edges(shape, placement), placement) for shape in shapes]
+    """Each shape, given in the source's pixels, as runs over the stored picture.
 
-
-def _edges(shape: Shape, placement: Placement) -> tuple[np.ndarray, np.ndarray]:
-    """Every y, x of the scaled picture at which a row changes, x running up to its width."""
+    A sample's masks are handled side by side as one wide picture, an empty column after each.
+    """
+    if not len(shapes):
+        return []
     height, width = placement.scaled
-    if shape is None:
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    if isinstance(shape, Polygons):
-        scale = placement.scale
-        counts = rasterized([ring * scale for ring in shape.rings], placement.scaled)
-    elif isinstance(shape, Rle) and placement.scaled == placement.original:
-        counts = shape.counts
-    else:
-        mask = dense(shape, placement.original)
-        mask = resample.resize(mask[..., None], placement.scaled, "nearest")[..., 0]
-        y, x = np.divmod(
-            np.flatnonzero(np.diff(mask, axis=1, prepend=False, append=False)), width + 1
-        )
-        return y, x
-    changes = counts.cumsum()[: len(counts) // 2 * 2]
+    changes = np.concatenate([
+        counts[: len(counts) // 2 * 2].cumsum() + number * height * (width + 1)
+        for number, counts in enumerate(_scaled_counts(shapes, placement))
+    ])  # fmt: skip
     differs = np.sort(np.concatenate([changes, changes + height]), kind="stable")
     starts, lengths = differs[::2], differs[1::2] - differs[::2]
-    ends = lengths.cumsum()
-    positions = np.repeat(starts - ends + lengths, lengths) + np.arange(lengths.sum())
-    x, y = np.divmod(positions, height)
-    return y, x
+    edges = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    edges += np.arange(len(edges))
+    column = edges // height
+    mask = column // (width + 1)
+    return _runs(mask, edges - column * height, column - mask * (width + 1), len(shapes), placement)
 
 
-def _runs(edges: tuple[np.ndarray, np.ndarray], placement: Placement) -> np.ndarray:
-    (y, x), (height, width) = edges, placement.size
+def _scaled_counts(shapes: Sequence[Shape], placement: Placement) -> Iterator[np.ndarray]:
+    size, scale = placement.scaled, placement.scale
+    texts = [_drawn([r * scale for r in s.rings], size) for s in shapes if isinstance(s, Polygons)]
+    drawn = iter(counts_of(texts) if texts else [])
+    for shape in shapes:
+        if isinstance(shape, Polygons):
+            yield next(drawn)
+        elif shape is None:
+            yield np.zeros(1, np.int64)
+        elif isinstance(shape, Rle) and size == placement.original:
+            yield shape.counts
+        else:
+            columns = dense(shape, placement.original).T[..., None]
+            flat = resample.resize(columns, size[::-1], "nearest").ravel()
+            changes = np.flatnonzero(np.diff(flat, prepend=False))
+            yield np.diff(changes, prepend=0, append=flat.size)
+
+
+def _runs(
+    mask: np.ndarray, y: np.ndarray, x: np.ndarray, count: int, placement: Placement
+) -> list[np.ndarray]:
+    """From each place where a row of a mask changes, x running up to the width."""
+    height, width = placement.size
     if placement.crops:
         y, x = y - placement.corner[0], (x - placement.corner[1]).clip(0, width)
         inside = (y >= 0) & (y < height)
-        y, x = y[inside], x[inside]
-    changes, times = np.unique(y * width + x, return_counts=True)
-    changes = changes[(times % 2 == 1) & (changes < height * width)]
-    return np.diff(changes, prepend=0, append=height * width).astype(np.uint32)
+        mask, y, x = mask[inside], y[inside], x[inside]
+    span = height * width + 1
+    changes = np.sort(mask * span + y * width + x)
+    if (changes[1:] == changes[:-1]).any():  # a run that goes on into the next row
+        changes, times = np.unique(changes, return_counts=True)
+        changes = changes[times % 2 == 1]
+    firsts = np.arange(count) * span
+    limits = zip(*changes.searchsorted([firsts, firsts + span - 1]).tolist(), strict=True)
+    found = []
+    for first, (start, stop) in zip(firsts.tolist(), limits, strict=True):
+        ends = np.concatenate([[first], changes[start:stop], [first + span - 1]])
+        found.append((ends[1:] - ends[:-1]).astype(np.uint32))
+    return found

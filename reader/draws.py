@@ -4,9 +4,8 @@ import numpy as np
 import torch
 import xxhash
 
-from reader.jit import kernel
+from reader.jit import Array, kernel
 
-Array = np.ndarray
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

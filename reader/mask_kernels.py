@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from reader.jit import fill_bytes, kernel, pointer
-from reader.pixel_kernels import taps
-
-Array = np.ndarray
+from reader.jit import Array, fence, fill_bytes, kernel, pointer, stream_bytes
+from reader.warp_kernels import taps
 
 
 @kernel(nogil=True)
@@ -18,7 +16,7 @@ def write_masks(
     Returns the first sample whose runs do not cover its picture exactly, or -1.
     """
     corner, extent, size, flip = warp
-    mask = 0
+    mask, zeros = 0, np.zeros(8192, np.uint8)
     for i in range(len(counts)):
         height, width = stored[i, 0], stored[i, 1]
         rows, columns = size[i, 0], size[i, 1]
@@ -26,7 +24,9 @@ def write_masks(
         xs = taps(corner[i, 1], extent[i, 1], columns, width, False, True)[0]
         row_of, column_of = _outputs_before(ys, height), _outputs_before(xs, width)
         for _ in range(counts[i]):
-            fill_bytes(out, 0, rows * columns)
+            for start in range(0, rows * columns, len(zeros)):
+                count = min(len(zeros), rows * columns - start)
+                stream_bytes(out + start, np.int64(zeros.ctypes.data), count)
             runs = pointer(addresses[mask], np.uint32)
             at = 0
             for run in range(sizes[mask] // 4):
@@ -47,6 +47,7 @@ def write_masks(
                 return i
             mask += 1
             out += rows * columns
+    fence()
     return -1
 
 

@@ -12,6 +12,7 @@ from reader.pixel_kernels import write_pixels
 from reader.rows import Rows
 from reader.scaling import Scaling, scaling_of
 
+_STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
 # torch has almost no operations on these.
 WIDER = {"uint16": "int32", "uint32": "int64"}
 
@@ -55,12 +56,14 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
     field, warp, scaling = pictures.field, pictures.warp, pictures.scaling
     if scaling is None and dtype != field.stored_dtype and "float" in dtype:
         scaling = scaling_of(Field(field.kind, field.dtype, field.shape))
-    tags = tag(field.stored_dtype), tag(dtype)
+    tags, channels = (tag(field.stored_dtype), tag(dtype)), field.channels
+    form = channels, channels == 3 or None, (planar and channels > 1) or None
+    stream = out.nbytes > _STREAM_BYTES
 
     def run(table: np.ndarray, warp: Warp | None, scaling: Scaling | None, at: int) -> None:
         write_pixels(
-            *tags, table, field.channels, warp and tuple(warp), field.kind == "mask",
-            scaling and scaling.constants, bool(scaling and scaling.log), planar, at,
+            *tags, table, *form, warp and tuple(warp), field.kind == "mask",
+            scaling and scaling.constants, (scaling and scaling.log) or None, stream, at,
         )  # fmt: skip
 
     at = out.ctypes.data
@@ -72,9 +75,13 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
         return run(table, warp, scaling, at)
     steps = (pictures.shapes.prod(axis=1) * out.itemsize).tolist()
     for i, (address, size, height, width) in enumerate(table.tolist()):
-        one = slice(i, i + 1)
-        pixels = codecs.decode(bytes_at(address, size), field, height, width)
-        run(_table([pixels]), warp and warp.take(one), scaling and scaling.take(one), at)
+        one, data = slice(i, i + 1), bytes_at(address, size)
+        own = warp and warp.take(one)
+        if own and field.storage == "jpeg":
+            pixels, own = codecs.decode_window(data, field, height, width, own)
+        else:
+            pixels = codecs.decode(data, field, height, width)
+        run(_table([pixels]), own, scaling and scaling.take(one), at)
         at += steps[i]
 
 

@@ -12,8 +12,8 @@ from reader.machine import available_memory
 from reader.manifest import Field
 from reader.pack import Pack, whole_column
 from reader.pictures import Pictures, write
-from reader.pixel_kernels import taps
 from reader.rows import Rows
+from reader.warp_kernels import taps
 
 _CHUNK_BYTES = 64 << 20
 _USABLE = 0.9  # of the free memory

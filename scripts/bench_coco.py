@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from bench_common import coco_recipe, epoch_of, parser, rates, repeated_coco
+from bench_common import coco_recipe, distinct_coco, epoch_of, parser, rates
 from pycocotools.coco import COCO
 from torch.utils.data import DataLoader, Dataset
 
@@ -58,8 +58,7 @@ def as_lists(samples: list[dict[str, Any]]) -> dict[str, Any]:
 def main() -> None:
     arguments = parser(__doc__).parse_args()
     cv2.setNumThreads(0)
-    images = arguments.coco / "train2017"
-    annotations = repeated_coco(arguments.coco, 1000, arguments.work / "coco-1000.json")
+    annotations, images = distinct_coco(arguments.coco, 1008, arguments.work / "coco")
     built = packer.build(
         coco_recipe(annotations, images, resize=[HEIGHT, WIDTH], normalize="imagenet")
     )

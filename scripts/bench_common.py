@@ -45,6 +45,21 @@ def repeated_coco(root: Path, count: int, path: Path, instances: int | None = No
     return path
 
 
+def distinct_coco(root: Path, count: int, folder: Path) -> tuple[Path, Path]:
+    """As `repeated_coco`, with a file of its own for each image: equal shards would share pages."""
+    path = repeated_coco(root, count, folder / "coco.json")
+    coco = json.loads(path.read_text())
+    (folder / "images").mkdir(exist_ok=True)
+    for image in coco["images"]:
+        copy = folder / "images" / f"{image['id']}.jpg"
+        if not copy.exists():
+            data = (root / "train2017" / image["file_name"]).read_bytes()
+            copy.write_bytes(data + str(image["id"]).encode())
+        image["file_name"] = copy.name
+    path.write_text(json.dumps(coco))
+    return path, folder / "images"
+
+
 def coco_recipe(annotations: Path, images: Path, **keys: Any) -> dict[str, Any]:
     source = {
         "type": "coco",

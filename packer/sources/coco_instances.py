@@ -101,7 +101,7 @@ class CocoAnnotator:
     def _polygons(self, written: list[Numbers], size: Size, note: Note) -> Polygons | None:
         if sum(map(len, written)) > 2 * self.limits.polygon_points:
             raise ValueError(f"over {self.limits.polygon_points:,} points (limits.polygon_points)")
-        rings, length = [], 0.0
+        rings, bound = [], 0.0
         for numbers in written:
             if len(numbers) < 6:
                 note("ring_dropped")
@@ -114,8 +114,12 @@ class CocoAnnotator:
                 note("mask_invalid", "a coordinate is NaN or far outside the image")
                 continue
             rings.append(ring)
-            length += np.abs(ring[1:] - ring[:-1]).sum()
-        if length > self.limits.polygon_length:
+            bound += 2 * farthest * ring.size
+        limit = self.limits.polygon_length
+        if (
+            bound > limit
+            and (length := sum(np.abs(np.diff(r, axis=0)).sum() for r in rings)) > limit
+        ):
             raise ValueError(f"an outline of {length:,.0f} pixels (limits.polygon_length)")
         return Polygons(rings) if rings else None
 
@@ -142,7 +146,9 @@ def _rle(written: Rle, size: Size) -> masks.Rle:
     if written.size != size:
         raise ValueError(f"its RLE has size {list(written.size)}, its image {list(size)}")
     text = written.counts
-    counts = masks.counts_of(text.encode()) if isinstance(text, str) else np.array(text, np.int64)
+    counts = (
+        masks.counts_of([text.encode()])[0] if isinstance(text, str) else np.array(text, np.int64)
+    )
     pixels = size[0] * size[1]
     if not counts.size or counts.min() < 0 or counts.max() > pixels or counts.sum() != pixels:
         raise ValueError(f"its RLE counts do not sum to {size[0]} x {size[1]}")

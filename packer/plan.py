@@ -78,6 +78,9 @@ def plan_field(
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
     if own.map and image:
         raise settings.error("map", "map goes with kind: mask")
+    palettes = all(picture.header.format == "palette png" for picture in pictures)
+    if image and palettes and name != "image" and settings.get("channels", shared=False) is None:
+        findings.add("palette_as_image", name)
     channels, names = _channels(settings, pictures, like, findings)
     dtype, depth = _dtype(settings, pictures, names, like, findings)
     resize, storage = settings.get("resize"), settings.get("storage", "raw")

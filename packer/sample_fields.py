@@ -142,6 +142,7 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
 
 def _picture(value: Any, kind: str, name: str) -> Picture:
     """PIL images and arrays are (H, W, C); tensors are (C, H, W)."""
+    source = "palette png" if getattr(value, "mode", None) == "P" else "array"
     if isinstance(value, Image.Image):
         kept = value.mode in ("L", "LA", "RGB", "RGBA", "F") or value.mode.startswith("I")
         kept = kept or (value.mode == "P" and kind == "mask")
@@ -149,10 +150,15 @@ def _picture(value: Any, kind: str, name: str) -> Picture:
     array = _array(value)
     if hasattr(value, "detach") and array.ndim == 3:
         array = np.ascontiguousarray(array.transpose(1, 2, 0))
+    if (
+        array.ndim == 3
+        and array.shape[2] > 4 >= array.shape[0 if isinstance(value, np.ndarray) else 1]
+    ):
+        raise ValueError(f"an array is (H, W, C) and a tensor (C, H, W); got {np.shape(value)}")
     if array.ndim not in (2, 3) or not array.size:
         raise ValueError(f"a picture cannot have the shape {array.shape}")
     array = array.astype(stored_dtype(array.dtype), copy=False).reshape(*array.shape[:2], -1)
     digest = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
     height, width, channels = array.shape
-    header = Header("array", (height, width), channels, array.dtype.name, hash=digest)
+    header = Header(source, (height, width), channels, array.dtype.name, hash=digest)
     return Picture("", name, header, array=array)

@@ -3,9 +3,10 @@
 import os
 import pickle
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import xxhash
 
@@ -35,7 +36,7 @@ def write(
     output: str | os.PathLike[str],
     *,
     fields: Mapping[str, Mapping[str, Any]] | None = None,
-    classes: Mapping[int, str] | None = None,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
     shard_size: int | str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -43,13 +44,14 @@ def write(
 
     Numbers, text, arrays and tensors come back as they went in. PIL images become image fields.
     `fields` declares kinds, and takes a recipe's keys for pixel fields: see docs/recipe.md.
-    Returns `output`, `pack_id`, `samples`, `shards` and `bytes`.
+    Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
     if not len(dataset):
         raise PackError("the dataset is empty")
     first = dataset[0]
     if not isinstance(first, Mapping) or not first:
         raise PackError(f"packer.write needs samples that are dicts, not {type(first).__name__}")
+    named = classes if isinstance(classes, Mapping) else dict(enumerate(classes or []))
     limit, target = parse_size(shard_size) or _SHARD_SIZE, Output(output)
     with recipe_file.RecipeFile("packer.write").blamed(), explained(target.path), target.claimed():
         writer = _Writer(target, first, fields or {})
@@ -60,9 +62,10 @@ def write(
                     writer.flush()
                 show(index + 1)
         writer.flush()
-        manifest = target.publish(writer.manifest(classes))
+        manifest = target.publish(writer.manifest(named))
+    findings = msgspec.to_builtins(manifest.findings)
     counts = {"samples": manifest.samples, "shards": len(manifest.shards), "bytes": manifest.bytes}
-    return {"output": str(target.path), "pack_id": manifest.pack_id} | counts
+    return {"output": str(target.path), "pack_id": manifest.pack_id, "findings": findings} | counts
 
 
 def _sample(dataset: Any, index: int) -> Any:
@@ -79,7 +82,12 @@ class _Writer:
         self.target, self.existing = target, target.existing()
         self.schema, self.findings = SampleFields(first, declared), Findings()
         self.plans: dict[str, FieldPlan] = {}
-        for name, picture in self.schema.split(first, 0)[0].items():
+        pictures, values = self.schema.split(first, 0)
+        sizes = [picture.size for picture in pictures.values()]
+        for name, value in values.items():
+            if "kind" not in declared.get(name, {}) and np.shape(value)[-2:] in sizes:
+                self.findings.add("array_as_is", name)
+        for name, picture in pictures.items():
             keys = {
                 **recipe_file.plain(declared.get(name, {})),
                 "kind": self.schema.pixel_kinds[name],
@@ -159,7 +167,7 @@ class _Writer:
                 if len(record[name]) and record[name].shape[1:] != picture.size:
                     raise PackError(f"{picture.name}: {name} and {self.grid} differ in size")
 
-    def manifest(self, classes: Mapping[int, str] | None) -> Manifest:
+    def manifest(self, classes: Mapping[int, str]) -> Manifest:
         statistics = assembly.total_statistics(self.written)
         facts = {
             name: PixelFacts(
@@ -169,9 +177,7 @@ class _Writer:
         }
         fields = layout.pack_fields(facts, self.schema.settled(), self.grid)
         seen = {label for table in self.tables for label in table.receipt.class_counts}
-        names = {label: str(label) for label in seen} | {
-            int(k): str(v) for k, v in (classes or {}).items()
-        }
+        names = {label: str(label) for label in seen} | {int(k): str(v) for k, v in classes.items()}
         return assembly.gathered(
             fields, self.grid or None, dict(sorted(names.items())), {"source": {"type": "dataset"}},
             self.written, self.tables, self.findings, lambda row: f"sample {row}", pooled=False,

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, SupportsIndex, cast
+from typing import Any, NoReturn, SupportsIndex, cast
 
 import numpy as np
 import torch
@@ -33,6 +33,13 @@ class Ragged:
     @property
     def device(self) -> torch.device:
         return cast(torch.device, self.values.device)
+
+    @property
+    def shape(self) -> NoReturn:
+        raise AttributeError(
+            "a Ragged has no one shape: index it by sample, use .padded(), or give pictures "
+            "one size with resize or a crop"
+        )
 
     def __len__(self) -> int:
         return len(self.shapes)

@@ -72,6 +72,8 @@ def split(
     With `by`, the samples that share a value of that field stay on one side, and the sizes come as
     near to the fractions as whole groups allow.
     """
+    if isinstance(fractions, int | float):
+        raise TypeError(f"fractions is a list such as [0.8, 0.2], not {fractions}")
     total = sum(fractions)
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")

@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import build_coco, build_pairs, levels_apart, noise, same_samples, save, shapes_coco
+from support import (
+    build_coco,
+    build_folder,
+    build_pairs,
+    levels_apart,
+    noise,
+    same_samples,
+    save,
+    shapes_coco,
+)
 from torch.utils.data import DataLoader
 
 import reader
@@ -120,3 +129,34 @@ def test_no_two_workers_or_epochs_draw_alike(native):
     options = {"num_workers": 4, "persistent_workers": True, "collate_fn": reader.collate}
     loader = DataLoader(dataset, 4, sampler=[0] * 16, **options)
     assert len({str(batch) for _ in range(3) for batch in loader}) == 12
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_partial_jpeg_decoding_equals_the_whole(tmp_path, options):
+    smooth = np.asarray(Image.fromarray(noise(9, 9, 3)).resize((333, 411), Image.BICUBIC))
+    save(tmp_path / "data/a.jpg", smooth, **options)
+    raw, jpeg = (build_folder(tmp_path / "data", tmp_path / s, storage=s) for s in ("raw", "jpeg"))
+    for step, levels in [(reader.RandomCrop(60), 0), (reader.RandomResizedCrop(40), 12)]:
+        loaders = [
+            reader.Loader(reader.Dataset(p, augment=[step]), 40, sampler=[0] * 40)
+            for p in (raw, jpeg)
+        ]
+        (whole,), (partial,) = loaders
+        assert levels_apart(partial["image"], whole["image"]) <= levels
+        assert (partial["image"].float() - whole["image"]).abs().mean() < 1
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    "keys", [{"normalize": "imagenet"}, {}, {"channels": "rgba", "normalize": "unit"}]
+)
+def test_streaming_stores_equal_plain_ones(tmp_path, monkeypatch, keys, channels_last):
+    pack = build_coco(tmp_path, shapes_coco(tmp_path, 5), resize=[37, 601], **keys)
+    for augment in ([], [reader.RandomFlip()]):
+        batches = []
+        for limit in (0, 2**60):
+            monkeypatch.setattr("reader.pictures._STREAM_BYTES", limit)
+            batches += reader.Loader(
+                reader.Dataset(pack, augment=augment), 5, channels_last=channels_last
+            )
+        assert torch.equal(batches[0]["image"], batches[1]["image"])

@@ -86,3 +86,27 @@ def test_a_reader_dataset_can_be_written_again(shapes, tmp_path):
 def test_refusals(tmp_path, samples, message):
     with pytest.raises(reader.PackError, match=message):
         packer.write(samples, tmp_path / "p")
+
+
+def test_likely_mistakes_are_findings(tmp_path):
+    image = Image.fromarray(noise(6, 8, 3))
+    sample = {
+        "image": image,
+        "a": image.quantize(),
+        "b": noise(6, 8),
+        "c": -torch.ones(1, 6, 8),
+        "d": torch.full((3, 6, 8), 255.0),
+    }
+    fields = {
+        "c": {"kind": "image", "normalize": "log1p"},
+        "d": {"kind": "image", "normalize": "imagenet"},
+    }
+    findings = packer.write([sample], tmp_path / "p", fields=fields)["findings"]
+    assert {f["code"]: f["examples"][0][0] for f in findings if f["level"] == "warning"} == {
+        "palette_as_image": "a",
+        "array_as_is": "b",
+        "log_undefined": "c",
+        "imagenet_range": "d",
+    }
+    with pytest.raises(reader.PackError, match=r"an array is \(H, W, C\)"):
+        packer.write([{"x": noise(3, 8, 8)}], tmp_path / "p", fields={"x": {"kind": "image"}})

@@ -47,7 +47,10 @@ def probe(data: bytes) -> Header:
         1 if _is_gray(image, data) else 3,
         "uint16" if _is_deep(image, data) else "uint8",
     )
-    return Header(str(image.format).lower(), image.size[::-1], channels, dtype, orientation(image))
+    kind = (
+        "palette png" if (image.format, image.mode) == ("PNG", "P") else str(image.format).lower()
+    )
+    return Header(kind, image.size[::-1], channels, dtype, orientation(image))
 
 
 def decode(data: bytes, request: Request, note: Note) -> Frames:

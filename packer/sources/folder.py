@@ -129,6 +129,9 @@ def _from_paths(
         class_of = {name: posixpath.basename(folder) for name, folder in class_of.items()}
         for name in [name for name, folder in class_of.items() if whole_number(folder) is None]:
             context.reject(recorded(name), f"its folder {class_of.pop(name)!r} is not a number")
+    splits = {folder.partition("/")[0] for folder in class_of.values() if "/" in folder}
+    if len(splits) > 1 and "train" in splits:
+        context.findings.add("splits_as_classes", 'the pattern "{split}/{label}/*" joins them')
     for name in (name for name, folder in class_of.items() if not folder):
         context.findings.add("outside_classes", recorded(name))
     return {name: folder or "." for name, folder in class_of.items()}

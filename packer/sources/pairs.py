@@ -52,12 +52,16 @@ def read(source: Pairs, context: Context) -> Source:
     parts = [halves[0].match.parts for halves in members.values() if halves]
     shared = [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
     keyed = _KEYS[source.match](members, shared, context)
+    common = set.intersection(*map(set, keyed.values()))
+    advice = "" if common else '; if names differ, give members patterns such as "{id}-rgb.jpg"'
     for member, halves in keyed.items():
         for key, half in halves.items():
             if missing := [other for other in keyed if key not in keyed[other]]:
-                context.reject(half.item.picture.name, f"{member} {key} has no {missing[0]}")
+                context.reject(
+                    half.item.picture.name, f"{member} {key} has no {missing[0]}{advice}"
+                )
     first = next(iter(keyed.values()))
-    keys = [key for key in first if all(key in halves for halves in keyed.values())]
+    keys = [key for key in first if key in common]
     records = [_record(key, {m: keyed[m][key] for m in keyed}) for key in keys]
 
     fields: dict[str, Field] = {f"{member}_path": TEXT for member in members} | {"key": TEXT}
@@ -106,7 +110,11 @@ def _unique(keys: list[str], halves: list[_Half], context: Context) -> dict[str,
         sharing[key].append(half)
     for key, several in sharing.items():
         for half in several if len(several) > 1 else ():
-            context.reject(half.item.picture.name, f"{len(several)} files of one member are {key}")
+            context.reject(
+                half.item.picture.name,
+                f"{len(several)} files of one member have the key {key}; name the part that "
+                "tells them apart, as in {number}.dcm, or use match: slice_position",
+            )
     return {key: several[0] for key, several in sharing.items() if len(several) == 1}
 
 

@@ -95,63 +95,6 @@ def fill_bytes(_context: Any, target: Any, value: Any, count: Any) -> Any:
     return types.void(types.int64, types.uint8, types.int64), generate
 
 
-@intrinsic
-def _stream_line(_context: Any, target: Any, source: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        line = ir.VectorType(ir.IntType(64), 8).as_pointer()
-        to, origin = (builder.inttoptr(address, line) for address in arguments)
-        store = builder.store(builder.load(origin, align=1), to, align=64)
-        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
-
-    return types.void(types.int64, types.int64), generate
-
-
-@kernel()
-def stream_bytes(target: int, source: int, count: int) -> None:
-    """Copy past the caches. An ordinary store first reads the line that it overwrites."""
-    head = min(-target % 64, count)
-    tail = head + (count - head) // 64 * 64
-    if head:
-        copy_bytes(target, source, head)
-    for at in range(head, tail, 64):
-        _stream_line(target + at, source + at)
-    if tail < count:
-        copy_bytes(target + tail, source + tail, count - tail)
-
-
-@intrinsic
-def fence(_context: Any) -> Any:
-    """Makes streamed bytes visible to other cores."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
-        builder.fence("seq_cst")
-
-    return types.void(), generate
-
-
-@intrinsic
-def blend_four(_context: Any, out: Any, values: Any, weights: Any, count: Any) -> Any:
-    """out[0:4] = the sum over k of values[3 * k : 3 * k + 4] * weights[k], all in float32."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        single, utilities = ir.FloatType(), numba.core.cgutils
-        four = ir.VectorType(single, 4)
-        to, origin, table = (builder.inttoptr(a, single.as_pointer()) for a in arguments[:3])
-        total = utilities.alloca_once(builder, four)
-        builder.store(four([-0.0] * 4), total)
-        with utilities.for_range(builder, arguments[3]) as loop:
-            at = builder.gep(origin, [builder.mul(loop.index, loop.index.type(3))])
-            pixel = builder.load(builder.bitcast(at, four.as_pointer()), align=4)
-            weight = builder.load(builder.gep(table, [loop.index]))
-            spread = builder.insert_element(four(None), weight, ir.IntType(32)(0))
-            spread = builder.shuffle_vector(spread, spread, ir.VectorType(ir.IntType(32), 4)(None))
-            term = builder.fmul(pixel, spread, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        builder.store(builder.load(total), builder.bitcast(to, four.as_pointer()), align=4)
-
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
-
-
 def number(stored: Any, kind: np.ndarray) -> Any:
     """In a kernel: the value of a stored element, as float32."""
 

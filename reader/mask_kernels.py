@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reader.jit import Array, fence, fill_bytes, kernel, pointer, stream_bytes
+from reader.jit import Array, fill_bytes, kernel, pointer
+from reader.vectors import fence, stream_bytes
 from reader.warp_kernels import taps
 
 

@@ -58,12 +58,13 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
         scaling = scaling_of(Field(field.kind, field.dtype, field.shape))
     tags, channels = (tag(field.stored_dtype), tag(dtype)), field.channels
     form = channels, channels == 3 or None, (planar and channels > 1) or None
-    stream = out.nbytes > _STREAM_BYTES
+    stream, log = out.nbytes > _STREAM_BYTES, (scaling and scaling.log) or None
+    usual = (field.stored_dtype, dtype, *form, log) == ("uint8", "float32", 3, True, True, None)
 
     def run(table: np.ndarray, warp: Warp | None, scaling: Scaling | None, at: int) -> None:
         write_pixels(
             *tags, table, *form, warp and tuple(warp), field.kind == "mask",
-            scaling and scaling.constants, (scaling and scaling.log) or None, stream, at,
+            scaling and scaling.constants, log, stream, (usual and stream) or None, at,
         )  # fmt: skip
 
     at = out.ctypes.data

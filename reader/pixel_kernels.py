@@ -7,33 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from reader.jit import (
-    Array,
-    copy_bytes,
-    either,
-    element,
-    fence,
-    kernel,
-    number,
-    pointer,
-    stream_bytes,
-)
+from reader.jit import Array, copy_bytes, either, element, kernel, number, pointer
 from reader.scaling import BASE, HIGH, LOW, SCALE, SHIFT
+from reader.vectors import LINE, fence, stream_bytes, stream_normalized
 from reader.warp_kernels import line_of, plan_lines
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
+_BLOCKS = 64  # of sixteen pixels
 
 
 @kernel(nogil=True)
 def write_pixels(
     source: Array, target: Array, pictures: Array, channels: int, rgb: Any, planar: Any,
-    warp: Any, nearest: bool, constants: Any, log: Any, stream: bool, out: int,
+    warp: Any, nearest: bool, constants: Any, log: Any, stream: bool, usual: Any, out: int,
 ) -> None:  # fmt: skip
     """Write pictures one after another at `out`, as (C, H, W) if `planar`, else as (H, W, C).
 
     `source` and `target` are tags. `pictures` is (B, 4): address, bytes, height, width. `rgb`
     (three channels), `planar` and `log` are True or None. `warp` is a `Warp` as a plain tuple, or
     None. Without `constants`, values are copied unchanged. With `stream`, they bypass the caches.
+    `usual` is True for streaming uint8 RGB to planar float32 with no `log`, and otherwise None.
     """
     staging = np.empty(_CHUNK * channels * target.itemsize, np.uint8)
     step = target.itemsize * (channels if planar is None else 1)
@@ -46,10 +39,13 @@ def write_pixels(
         plane = rows * columns * target.itemsize
         for y in range(rows):
             line = address if warp is None else line_of(source, address, lines, y, rgb)
-            _write_line(
-                source, target, line, out + y * columns * step, columns, channels, rgb, planar,
-                plane, constants, i, log, stream, staging,
-            )  # fmt: skip
+            to = out + y * columns * step
+            done = _head_start(usual, line, to, columns, plane, constants, i)
+            if done < columns:
+                _write_line(
+                    source, target, line + 3 * done, to + 4 * done, columns - done, channels, rgb,
+                    planar, plane, constants, i, log, stream, staging,
+                )  # fmt: skip
         out += plane * channels
     fence()
 
@@ -75,6 +71,30 @@ def _write_line(
         if stream:
             for c in range(1 if planar is None else channels):
                 stream_bytes(to + c * plane, staged + c * apart, n * step)
+
+
+def _usual_pixels(
+    usual: Any, line: int, out: int, count: int, plane: int, constants: Any, i: int
+) -> int:
+    """Write as many pixels as fill whole cache lines. Unstaged, arithmetic overlaps stores."""
+    if out % LINE or plane % LINE:
+        return 0
+    r, g, b = _channel(constants, i, 0), _channel(constants, i, 1), _channel(constants, i, 2)
+    for start in range(0, count // 16, _BLOCKS):  # a plane at a time: interleaved streams are slow
+        blocks = range(start, min(start + _BLOCKS, count // 16))
+        for block in blocks:
+            stream_normalized(out + block * LINE, line + block * 48, 0, r)
+        for block in blocks:
+            stream_normalized(out + plane + block * LINE, line + block * 48, 1, g)
+        for block in blocks:
+            stream_normalized(out + 2 * plane + block * LINE, line + block * 48, 2, b)
+    return count // 16 * 16
+
+
+def _no_pixels(
+    usual: Any, line: int, out: int, count: int, plane: int, constants: Any, i: int
+) -> int:
+    return 0
 
 
 def _convert_rgb(
@@ -135,6 +155,7 @@ def _unchanged(own: Any, source: Array, target: Array, stored: Any, log: Any) ->
     return stored
 
 
+_head_start = either(_usual_pixels, _no_pixels)
 _convert = either(_convert_rgb, _convert_any)
 _channel = either(_constants, _no_constants)
 _value = either(_normalized, _unchanged)

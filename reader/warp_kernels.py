@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reader.jit import Array, blend_four, element, kernel, number, pointer
+from reader.jit import Array, element, kernel, number, pointer
+from reader.vectors import blend_four
 
 _AS_STORED, _PICKED, _BLENDED = range(3)
 

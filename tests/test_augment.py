@@ -151,7 +151,7 @@ def test_partial_jpeg_decoding_equals_the_whole(tmp_path, options):
     "keys", [{"normalize": "imagenet"}, {}, {"channels": "rgba", "normalize": "unit"}]
 )
 def test_streaming_stores_equal_plain_ones(tmp_path, monkeypatch, keys, channels_last):
-    pack = build_coco(tmp_path, shapes_coco(tmp_path, 5), resize=[37, 601], **keys)
+    pack = build_coco(tmp_path, shapes_coco(tmp_path, 5), resize=[48, 601], **keys)
     for augment in ([], [reader.RandomFlip()]):
         batches = []
         for limit in (0, 2**60):

@@ -132,3 +132,13 @@ def bench(pack: str, **options: Any) -> Data:
     from packer import benchmark
 
     return benchmark.bench(pack, **options)
+
+
+@command(display.cleaned)
+@click.argument("pack", type=click.Path())
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+def clean(pack: str, dry_run: bool) -> Data:
+    """Free earlier versions and leftovers, once no job reads them."""
+    from packer import cleaning
+
+    return cleaning.clean(pack, dry_run)

@@ -125,3 +125,8 @@ def benched(result: Data) -> Iterator[str]:
         yield f"  shared   {text.size(result['shared_bytes'])}: the pack's pages in the page cache"
     yield "RSS grows as the pack is read. That is no leak: all processes share those pages,"
     yield "and the system takes them back when it needs the memory."
+
+
+def cleaned(result: Data) -> Iterator[str]:
+    verb = "Would free" if result["dry_run"] else "Freed"
+    yield f"{verb} {text.size(result['bytes_freed'])} in {len(result['removed']):,} files"

@@ -23,12 +23,21 @@ class Moments(Struct):
         import cv2
 
         count = pixels.shape[0] * pixels.shape[1]
-        if pixels.dtype.name in ("uint8", "uint16", "int16") and pixels.shape[2] <= 4:
+        if pixels.dtype == np.uint8 and pixels.shape[2] <= 4:
+            # OpenCV's last bits depend on its threads, so its results go back to the exact sums.
             mean, std = (part.ravel().tolist() for part in cv2.meanStdDev(pixels))
-            squares = [s * s * count for s in std]
-            return cls([count] * len(mean), mean, squares, float(pixels.min()), float(pixels.max()))
-        planes = [plane.astype(np.float64).ravel() for plane in np.moveaxis(pixels, 2, 0)]
-        planes = [plane[np.isfinite(plane)] for plane in planes]
+            sums = [
+                (round(m * count), round((s * s + m * m) * count))
+                for m, s in zip(mean, std, strict=True)
+            ]
+            squares = [(second * count - first * first) / count for first, second in sums]
+            ends = float(pixels.min()), float(pixels.max())
+            return cls([count] * len(sums), [first / count for first, _ in sums], squares, *ends)
+        planes = [
+            plane[np.isfinite(plane)].astype(np.float64) for plane in np.moveaxis(pixels, 2, 0)
+        ]
+        if pixels.dtype == np.float64:  # whose squares could overflow
+            planes = [plane.clip(-1e100, 1e100) for plane in planes]
         filled = [plane for plane in planes if plane.size]
         if not filled:
             return cls()

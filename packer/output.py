@@ -14,7 +14,7 @@ import msgspec
 from packer import text
 from packer.shard_files import DRAFTS, SHARDS, draft, keep
 from reader import manifest as manifests
-from reader.errors import PackError
+from reader.errors import NewerFormat, PackError
 from reader.files import Folder
 from reader.manifest import FILE_NAME, MANIFEST, File, Manifest
 
@@ -31,9 +31,9 @@ class Output:
     def previous(self) -> Manifest | None:
         try:
             return Folder(self.path).manifest()
-        except PackError as error:
-            if "upgrade dataset-packer" in str(error):
-                raise
+        except NewerFormat:
+            raise
+        except PackError:
             return None
 
     def check(self) -> None:
@@ -47,7 +47,7 @@ class Output:
         raise PackError(f"{self.path} exists and is not a pack; choose another output")
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Hold the pack's lock. The system frees it if this process is killed."""
         self.check()
         (self.path / PRIVATE).mkdir(parents=True, exist_ok=True)
@@ -56,14 +56,23 @@ class Output:
         except filelock.Timeout:
             raise PackError(f"another build is writing {self.path}; wait for it to end") from None
         with lock:
-            shutil.rmtree(self.path / DRAFTS, ignore_errors=True)
+            yield
+
+    def drop_drafts(self) -> None:
+        shutil.rmtree(self.path / DRAFTS, ignore_errors=True)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Lock the pack and make it ready for writing."""
+        with self.locked():
+            self.drop_drafts()
             for folder in (DRAFTS, SHARDS, "versions"):
                 (self.path / folder).mkdir(exist_ok=True)
             try:
                 yield
             finally:
                 self._syncer.shutdown(cancel_futures=True)
-                shutil.rmtree(self.path / DRAFTS, ignore_errors=True)
+                self.drop_drafts()
 
     def shard_files(self) -> list[str]:
         names = os.listdir(self.path / SHARDS) if (self.path / SHARDS).is_dir() else []

@@ -5,6 +5,10 @@ class PackError(Exception):
     """Something is wrong with a pack, a recipe or the data. The message says what to do."""
 
 
+class NewerFormat(PackError):
+    """A later release wrote this pack."""
+
+
 class MissingExtra(PackError):
     """An optional dependency is not installed."""
 

@@ -35,6 +35,11 @@ def kernel(*signature: str, nogil: bool = False) -> Callable[[Callable[..., Any]
     return compile_
 
 
+def inner(function: Callable[..., Any]) -> Any:
+    """A kernel's helper that allocates nothing. It counts no references, which takes atomics."""
+    return numba.njit(_nrt=False, **_OPTIONS)(function)
+
+
 def either(given: Callable[..., Any], absent: Callable[..., Any]) -> Any:
     """In a kernel: `absent` where the first argument is None, else `given`. Only that compiles."""
 
@@ -44,7 +49,7 @@ def either(given: Callable[..., Any], absent: Callable[..., Any]) -> Any:
     def stub() -> None:
         pass
 
-    overload(stub, jit_options=_OPTIONS, strict=False)(choose)
+    overload(stub, jit_options=_OPTIONS | {"_nrt": False}, strict=False)(choose)
     return stub
 
 

@@ -6,7 +6,7 @@ import msgspec
 import xxhash
 from msgspec import Meta, Struct
 
-from reader.errors import PackError
+from reader.errors import NewerFormat, PackError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -15,8 +15,8 @@ STAMP_BYTES = 32
 BLANK_ID = "0" * 32
 
 # These patterns are what keeps a manifest from naming a file outside its pack.
-FILE_NAME = r"^shards/[0-9a-f]{32}-[0-9a-f]{16}\.(npy|arrow)$"
-PACK_ID = r"^[0-9a-f]{32}$"
+FILE_NAME = r"^shards/[0-9a-f]{32}-[0-9a-f]{16}\.(npy|arrow)$(?!\n)"
+PACK_ID = r"^[0-9a-f]{32}$(?!\n)"
 
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 Side = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -179,7 +179,7 @@ def parse(data: bytes, where: str) -> Manifest:
     try:
         version = msgspec.json.decode(data, type=_Version).format_version
         if version > FORMAT_VERSION:
-            raise PackError(
+            raise NewerFormat(
                 f"{where} has format version {version}, but this release reads up to version "
                 f"{FORMAT_VERSION}; upgrade dataset-packer"
             )

@@ -39,9 +39,19 @@ class Pictures:
     @property
     def shapes(self) -> np.ndarray:
         """Each sample's shape as returned: (C, H, W), or (H, W) for a mask."""
-        shapes = np.empty((len(self.sizes), 3), np.int64)
-        shapes[:, 0], shapes[:, 1:] = self.field.channels, self.sizes
+        sizes = self.sizes
+        shapes = np.empty((len(sizes), 3), np.int64)
+        shapes[:, 0], shapes[:, 1], shapes[:, 2] = self.field.channels, sizes[:, 0], sizes[:, 1]
         return shapes if self.field.kind == "image" else shapes[:, 1:]
+
+    @property
+    def stacked_shape(self) -> tuple[int, ...]:
+        sizes = self.sizes
+        return (
+            len(sizes),
+            *[self.field.channels] * (self.field.kind == "image"),
+            *sizes[0].tolist(),
+        )
 
     def output_dtype(self, wanted: str | None) -> str:
         if self.field.kind == "mask":

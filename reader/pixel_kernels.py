@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from reader.jit import Array, copy_bytes, either, element, kernel, number, pointer
+from reader.jit import Array, copy_bytes, either, element, inner, kernel, number, pointer
 from reader.scaling import BASE, HIGH, LOW, SCALE, SHIFT
-from reader.vectors import LINE, fence, stream_bytes, stream_normalized
+from reader.vectors import LINE, fence, prefetch, stream_bytes, stream_normalized
 from reader.warp_kernels import line_of, plan_lines
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
+_PREFETCHED = 4096  # bytes
 _BLOCKS = 64  # of sixteen pixels
 
 
@@ -32,6 +33,9 @@ def write_pixels(
     step = target.itemsize * (channels if planar is None else 1)
     for i in range(len(pictures)):
         address, height, width = pictures[i, 0], pictures[i, 2], pictures[i, 3]
+        if i + 2 < len(pictures):  # with small pictures, most time goes into waiting for the next
+            for offset in range(0, min(pictures[i + 2, 1], _PREFETCHED), LINE):
+                prefetch(pictures[i + 2, 0] + offset)
         rows, columns = 1, height * width
         if warp is not None:
             rows, columns = warp[2][i, 0], warp[2][i, 1]
@@ -50,7 +54,7 @@ def write_pixels(
     fence()
 
 
-@kernel()
+@inner
 def _write_line(
     source: Array, target: Array, line: int, out: int, count: int, channels: int, rgb: Any,
     planar: Any, plane: int, constants: Any, i: int, log: Any, stream: bool, staging: Array,

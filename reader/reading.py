@@ -15,7 +15,7 @@ from reader.pack import Pack, check_shapes
 from reader.pictures import WIDER, Pictures
 from reader.ragged import Ragged
 from reader.rows import Rows, gather
-from reader.scaling import Scaling, denormalized, scaling_of
+from reader.scaling import Scaling, denormalized, fixed_scaling, scaling_of
 from reader.target import Target
 
 
@@ -43,7 +43,7 @@ class Reading:
         field = self.manifest.fields[name]
         if field.normalize and field.normalize.method == "minmax":
             return scaling_of(field, self.rows.fixed(f"{name}_min"), self.rows.fixed(f"{name}_max"))
-        return scaling_of(field) if field.normalize else None
+        return fixed_scaling(field) if field.normalize else None
 
     def pictures(self, name: str, stacked: bool) -> Pictures:
         field = self.manifest.fields[name]

@@ -6,6 +6,7 @@ import numpy as np
 
 from reader.jit import copy_bytes, kernel, pointer
 from reader.shards import VALUES, Shards
+from reader.vectors import prefetch
 
 _RELEASE_GIL_BYTES = 1 << 18
 
@@ -96,6 +97,8 @@ def _take(
     addresses: np.ndarray, column: int, shard: np.ndarray, row: np.ndarray, size: int,
     out: np.ndarray,
 ) -> None:  # fmt: skip
+    for i in range(len(row)):
+        prefetch(addresses[shard[i], column, VALUES] + row[i] * size)
     for i in range(len(row)):
         source = addresses[shard[i], column, VALUES] + row[i] * size
         copy_bytes(out.ctypes.data + i * size, source, size)

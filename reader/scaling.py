@@ -1,5 +1,6 @@
 """Every normalization as the same five constants per sample and channel."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class Scaling(NamedTuple):
         values = np.log1p(values) if self.log else values
         result: np.ndarray = np.clip((values - shift) * scale + base, low, high)
         return result
+
+
+@lru_cache(64)
+def fixed_scaling(field: Field) -> Scaling:
+    return scaling_of(field)
 
 
 def scaling_of(field: Field, low: Any = 0.0, high: Any = 1.0) -> Scaling:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reader import paging
 from reader.batch import SMALL_BYTES, Batch
 from reader.pictures import Pictures, write
 from reader.ragged import PIXEL_AXES, Ragged, on_values
@@ -42,12 +43,12 @@ class Target:
     def pixels(self, name: str, pictures: Pictures) -> Any:
         """A pixel field: (B, C, H, W), or (B, H, W) for a mask, or a `Ragged` of those."""
         dtype = pictures.output_dtype(self.dtype)
-        shapes = pictures.shapes
         if not pictures.stacked:
+            shapes = pictures.shapes
             flat = self.empty(name, (int(shapes.prod(axis=1).sum()),), dtype)
             write(pictures, flat, dtype, planar=True)
             return Ragged(flat, shapes, PIXEL_AXES)
-        shape = (len(shapes), *shapes[0].tolist())
+        shape = pictures.stacked_shape
         planar = not (self.channels_last and pictures.field.kind == "image")
         out = self.empty(name, shape if planar else (shape[0], *shape[2:], shape[1]), dtype)
         write(pictures, out, dtype, planar)
@@ -114,6 +115,7 @@ class SharedTarget(Target):
         storage = torch.UntypedStorage._new_shared(size)  # as default_collate does
         tensor = torch.empty(0, dtype=torch.uint8).set_(storage)
         self._shared[tensor.data_ptr()] = tensor
+        paging.populate(tensor.data_ptr(), size)
         return tensor.numpy()
 
     def _tensor(self, array: Any) -> Any:

@@ -7,21 +7,35 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from reader.jit import copy_bytes, kernel
+from reader.jit import copy_bytes, inner
 
 LINE = 64  # bytes in a cache line
 _INT, _FLOAT, _BYTE = ir.IntType(32), ir.FloatType(), ir.IntType(8)
 _AHEAD = 2048  # the processor's own prefetch stops at the end of each 4 kB page
 
 
-def _load(builder: Any, address: Any, kind: Any) -> Any:
-    """Load a vector, and ask for the memory that follows."""
-    later = builder.inttoptr(builder.add(address, address.type(_AHEAD)), _BYTE.as_pointer())
-    signature = ir.FunctionType(ir.VoidType(), [later.type, _INT, _INT, _INT])
-    prefetch = numba.core.cgutils.get_or_insert_function(
+def _prefetch(builder: Any, address: Any) -> None:
+    where = builder.inttoptr(address, _BYTE.as_pointer())
+    signature = ir.FunctionType(ir.VoidType(), [where.type, _INT, _INT, _INT])
+    function = numba.core.cgutils.get_or_insert_function(
         builder.module, signature, "llvm.prefetch.p0"
     )
-    builder.call(prefetch, [later, _INT(0), _INT(3), _INT(1)])
+    builder.call(function, [where, _INT(0), _INT(3), _INT(1)])
+
+
+@intrinsic
+def prefetch(_context: Any, address: Any) -> Any:
+    """Start loading a cache line. No address can make this fail."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        _prefetch(builder, arguments[0])
+
+    return types.void(types.int64), generate
+
+
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    """Load a vector, and ask for the memory that follows."""
+    _prefetch(builder, builder.add(address, address.type(_AHEAD)))
     return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
@@ -68,7 +82,7 @@ def _stream_line(_context: Any, target: Any, source: Any) -> Any:
     return types.void(types.int64, types.int64), generate
 
 
-@kernel()
+@inner
 def stream_bytes(target: int, source: int, count: int) -> None:
     """Copy past the caches. An ordinary store first reads the line that it overwrites."""
     head = min(-target % LINE, count)

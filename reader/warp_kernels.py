@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.jit import Array, element, kernel, number, pointer
+from reader.jit import Array, element, inner, kernel, number, pointer
 from reader.vectors import blend_four
 
 _AS_STORED, _PICKED, _BLENDED = range(3)
@@ -68,7 +68,7 @@ def plan_lines(
     return (how, first, span, width, channels), down, across, (sums, blended, line)
 
 
-@kernel()
+@inner
 def line_of(source: Array, address: int, lines: Any, y: int, rgb: Any) -> int:
     """The address of output line `y`. It is valid until the next call."""
     (how, first, span, width, channels), down, across, (sums, blended, line) = lines
@@ -87,7 +87,7 @@ def line_of(source: Array, address: int, lines: Any, y: int, rgb: Any) -> int:
     return int(made)
 
 
-@kernel()
+@inner
 def _pick(source: Array, row: int, places: Array, channels: int, rgb: Any, out: int) -> None:
     values, picked = pointer(row, source), pointer(out, source)
     if rgb is not None:
@@ -101,7 +101,7 @@ def _pick(source: Array, row: int, places: Array, channels: int, rgb: Any, out: 
                 picked[x * channels + c] = values[places[x] + c]
 
 
-@kernel()
+@inner
 def _blend_down(
     source: Array, row: int, stride: int, weights: Array, count: int, sums: Array, span: int
 ) -> None:
@@ -116,7 +116,7 @@ def _blend_down(
             out[x] += number(values[x], source) * weight
 
 
-@kernel()
+@inner
 def _blend_across(
     sums: Array, across: Any, channels: int, rgb: Any, finite: bool, out: Array
 ) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -274,11 +275,18 @@ def check(data: Data, epoch: Epoch) -> None:
 
 
 def _touched(epoch: Epoch) -> int:
-    count = 0
-    for images, _, _ in epoch():
-        images.numpy()[:, -1, -1, -1].sum()
-        count += len(images)
+    """Whole epochs, for at least a third of a second."""
+    count, start = 0, time.perf_counter()
+    while time.perf_counter() - start < 0.33:
+        for images, _, _ in epoch():
+            images.numpy()[:, -1, -1, -1].sum()
+            count += len(images)
     return count
+
+
+def _rate(run: Callable[[], int]) -> float:
+    start = time.perf_counter()
+    return run() / (time.perf_counter() - start)
 
 
 def compare(data: Data) -> dict[str, float]:
@@ -290,9 +298,8 @@ def compare(data: Data) -> dict[str, float]:
     best = {}
     for name, settings in readers.items():
         epochs = list(settings(data))
-        for epoch in epochs if name != "limit" else []:
-            check(data, epoch)
+        for epoch in epochs:  # this also warms it up
+            (_touched if name == "limit" else partial(check, data))(epoch)
         if epochs:
-            tried = rates({str(i): partial(_touched, e) for i, e in enumerate(epochs)}, rounds=1)
-            best[name] = partial(_touched, epochs[int(max(tried, key=tried.__getitem__))])
-    return rates(best, rounds=5)
+            best[name] = max((partial(_touched, epoch) for epoch in epochs), key=_rate)
+    return rates(best, rounds=3)

@@ -27,10 +27,10 @@ WORKLOADS = {
     "float": Workload("224x224, normalized", (224, 224), 12_800),
     "uint8": Workload("224x224, uint8", (224, 224), 12_800, normalized=False),
     "coco": Workload("COCO 640x800, masks", (640, 800), 1008, 16, masks=True),
-    "crop": Workload("Raw 256, random crop", (256, 256), 6400, crop=True),
-    "jpeg": Workload("JPEG, random crop", None, 1280, crop=True),
-    "tiny": Workload("32x32, batches of 512", (32, 32), 204_800, 512, normalized=False),
-    "stock": Workload("224x224, normalized, DataLoader", (224, 224), 6400, stock=True),
+    "crop": Workload("Raw 256, random crop", (256, 256), 3200, crop=True),
+    "jpeg": Workload("JPEG, random crop", None, 640, crop=True),
+    "tiny": Workload("32x32, batches of 512", (32, 32), 51_200, 512, normalized=False),
+    "stock": Workload("224x224, normalized, DataLoader", (224, 224), 3200, stock=True),
     "stock8": Workload(
         "224x224, uint8, DataLoader", (224, 224), 6400, normalized=False, stock=True
     ),

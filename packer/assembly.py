@@ -14,7 +14,7 @@ from packer.layout import PixelFacts
 from packer.moments import Moments
 from packer.output import Output
 from packer.placement import place
-from packer.plan import IMAGENET, FieldPlan
+from packer.plan import FieldPlan
 from packer.progress import Work
 from packer.shard_files import Finished
 from packer.sources.base import Source
@@ -177,7 +177,6 @@ def gathered(
     pooled: bool,
 ) -> Manifest:  # fmt: skip
     """The manifest of finished shards, without its id."""
-    _check_ranges(fields, findings)
     counts: Counter[int] = Counter()
     shards, start = [], 0
     pixels = [Shard(done.receipt.rows, None, done.file, done.receipt.pixels) for done in written]
@@ -192,17 +191,3 @@ def gathered(
         {label: counts[label] for label in classes}, settings, findings.listed(name_of), shards,
         pixels if pooled else [],
     )  # fmt: skip
-
-
-def _check_ranges(fields: dict[str, Field], findings: Findings) -> None:
-    for name, field in fields.items():
-        how, seen = field.normalize, field.statistics
-        if how and seen and how.method == "log1p" and seen.min <= -1:
-            findings.add("log_undefined", f"{name}: down to {seen.min:g}")
-        if (
-            how
-            and seen
-            and how.mean == IMAGENET[0]
-            and max(seen.max, -seen.min) > 1.5 * how.divisor
-        ):
-            findings.add("imagenet_range", f"{name}: {seen.min:g} to {seen.max:g}")

@@ -10,6 +10,7 @@ import msgspec
 from packer import layout, recipe_file, text
 from packer.assembly import Assembly
 from packer.errors import RecipeError
+from packer.lint import linted
 from packer.output import PRIVATE, Output, explained
 from packer.pool import InProcess, Pool, Runner
 from packer.probing import Prober
@@ -18,10 +19,10 @@ from packer.recipe import Coco, Folder, Pairs, Recipe, Triplets, parse_size
 from packer.recipe_file import RecipeFile
 from packer.sources import coco, folder, pairs, triplets
 from packer.sources.base import Context, Source
-from reader import files
 from reader.errors import PackError
 from reader.machine import usable_cores
 from reader.manifest import Manifest
+from reader.pack import Pack
 
 _SOURCES: dict[type, Any] = {
     Coco: coco.read,
@@ -72,14 +73,15 @@ def build(
             stack.enter_context(target.claimed())
         work = Work(stack.enter_context(closing(_runner(workers, parsed))), progress)
         prober = Prober(work, target.path / PRIVATE, parsed.limits.pixels)
-        context = Context(parsed, origin, _like(parsed, origin), prober)
+        like = _like(parsed, origin)
+        context = Context(parsed, origin, like._manifest if like else None, prober)
         try:
             source = _SOURCES[type(parsed.source)](parsed.source, context)
         finally:
             if not dry_run:
                 prober.save()
         context.settle(usable=bool(source.records))
-        return _build(source, context, target, work, dry_run, strict)
+        return _build(source, context, like, target, work, dry_run, strict)
 
 
 def _runner(workers: int | None, recipe: Recipe) -> Runner:
@@ -88,15 +90,21 @@ def _runner(workers: int | None, recipe: Recipe) -> Runner:
     return Pool(workers or usable_cores(), recipe.limits.seconds_per_file)
 
 
-def _like(recipe: Recipe, origin: RecipeFile) -> Manifest | None:
+def _like(recipe: Recipe, origin: RecipeFile) -> Pack | None:
     try:
-        return files.Folder(origin.path(recipe.like)).manifest() if recipe.like else None
+        return Pack(origin.path(recipe.like)) if recipe.like else None
     except PackError as error:
         raise RecipeError(str(error), ["like"]) from None
 
 
 def _build(
-    source: Source, context: Context, target: Output, work: Work, dry_run: bool, strict: bool
+    source: Source,
+    context: Context,
+    like: Pack | None,
+    target: Output,
+    work: Work,
+    dry_run: bool,
+    strict: bool,
 ) -> dict[str, Any]:
     recipe, findings = context.recipe, context.findings
     if not source.records:
@@ -137,6 +145,7 @@ def _build(
     target.require(needed)
     work.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
     previous, manifest = target.previous(), assembly.manifest(_settings(context))
+    manifest = linted(target.unpublished(manifest), like)
     warnings = [f for f in manifest.findings if f.level == "warning"]
     if strict and warnings:
         listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]

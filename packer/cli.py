@@ -102,7 +102,7 @@ def build(recipe: str, output: str | None, **options: Any) -> Data:
 @click.option("--shard", type=int, metavar="K", help="Show one shard's files.")
 def inspect(pack: str, sample: int | None, shard: int | None) -> Data:
     """Show a pack's fields, classes, statistics, shards and findings."""
-    from packer import inspection
+    from packer.look import inspection
 
     opened = _open(pack)
     result = inspection.overview(opened)
@@ -117,7 +117,7 @@ def inspect(pack: str, sample: int | None, shard: int | None) -> Data:
 @click.argument("pack", type=click.Path())
 def verify(pack: str) -> Data:
     """Compare every file of a pack with its checksum."""
-    from packer import inspection
+    from packer.look import inspection
 
     return inspection.verify(_open(pack), progress=True)
 
@@ -142,3 +142,58 @@ def clean(pack: str, dry_run: bool) -> Data:
     from packer import cleaning
 
     return cleaning.clean(pack, dry_run)
+
+
+@command(display.initialized)
+@click.argument("folder", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), help="[default: FOLDER's name with .yaml]")
+def init(folder: str, output: str | None) -> Data:
+    """Look at a folder and write a recipe for it."""
+    from packer.guess import init
+
+    return init.init(folder, output)
+
+
+@command(display.wrote)
+@click.argument("pack", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), default="preview.png", show_default=True)
+@click.option("--sample", "samples", type=int, multiple=True, metavar="I", help="Can be repeated.")
+@click.option("--count", type=click.IntRange(1, 400), default=12, help="Random samples to show.")
+@click.option("--seed", type=int, default=0, help="Chooses the random samples.")
+@click.option("--size", type=click.IntRange(32, 2048), default=320, help="Pixels on a long side.")
+@click.option("--window", type=(float, float), metavar="LOW HIGH", help="Shown as black and white.")
+def preview(pack: str, **options: Any) -> Data:
+    """Draw a contact sheet of samples with their annotations."""
+    from packer.look import preview
+
+    return preview.preview(_open(pack), **options)
+
+
+@command(display.wrote)
+@click.argument("pack", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), default="report.html", show_default=True)
+def report(pack: str, output: str) -> Data:
+    """Write one HTML page with findings, charts and a gallery."""
+    from packer.look import report
+
+    return report.report(_open(pack), output)
+
+
+@command(display.compared)
+@click.argument("a", type=click.Path())
+@click.argument("b", type=click.Path())
+def diff(a: str, b: str) -> Data:
+    """Compare the settings, fields, classes and samples of two packs."""
+    from packer.look import diff
+
+    return diff.diff(_open(a), _open(b))
+
+
+@command(display.exported)
+@click.argument("pack", type=click.Path())
+@click.option("-o", "--output", type=click.Path(), required=True, help="A new or empty folder.")
+def export(pack: str, output: str) -> Data:
+    """Write a pack's samples as ordinary files."""
+    from packer.look import export
+
+    return export.export(_open(pack), output, progress=True)

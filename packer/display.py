@@ -59,9 +59,7 @@ def built(result: Data) -> Iterator[str]:
     yield from findings(result["findings"])
 
 
-def overview(pack: Data) -> Iterator[str]:
-    yield f"{pack['path']}: {pack['samples']:,} samples, {text.size(pack['bytes'])}"
-    yield f"Pack id {pack['pack_id']}, format version {pack['format_version']}"
+def fields(pack: Data) -> Iterator[str]:
     yield "Fields (* varies by sample):"
     yield from table([
         (name, f["kind"], f["dtype"], shape(f["shape"]), f["storage"].replace("column", ""))
@@ -73,6 +71,12 @@ def overview(pack: Data) -> Iterator[str]:
         if how := field["normalize"]:
             used = {key: how[key] for key in ("method", *_USES[how["method"]]) if how[key]}
             yield f"{_one_line(name)} normalization: {_described(used)}"
+
+
+def overview(pack: Data) -> Iterator[str]:
+    yield f"{pack['path']}: {pack['samples']:,} samples, {text.size(pack['bytes'])}"
+    yield f"Pack id {pack['pack_id']}, format version {pack['format_version']}"
+    yield from fields(pack)
     if pack["classes"]:
         counts = pack["class_counts"]
         common = sorted(pack["classes"], key=lambda label: -counts.get(label, 0))[:_SHOWN]
@@ -130,3 +134,55 @@ def benched(result: Data) -> Iterator[str]:
 def cleaned(result: Data) -> Iterator[str]:
     verb = "Would free" if result["dry_run"] else "Freed"
     yield f"{verb} {text.size(result['bytes_freed'])} in {len(result['removed']):,} files"
+
+
+def wrote(result: Data) -> Iterator[str]:
+    yield f"Wrote {result['output']}, showing {len(result['samples']):,} samples"
+
+
+def exported(result: Data) -> Iterator[str]:
+    yield f"Wrote {result['samples']:,} samples to {result['output']}"
+    if result["recipe"]:
+        yield f"To pack them again: packer build {result['recipe']}"
+
+
+def initialized(result: Data) -> Iterator[str]:
+    yield f"Guessed: {_one_line(result['guessed'])}"
+    yield from (f"Also seen: {_one_line(note)}" for note in result["notes"])
+    yield from (
+        f"Wrote {path}; read it, then run: packer build {path}" for path in result["recipes"]
+    )
+
+
+def compared(result: Data) -> Iterator[str]:
+    def changes(group: Data, prefix: str = "") -> Iterator[tuple[str, str]]:
+        for key, sides in group.items():
+            if sides.keys() != {"a", "b"}:
+                yield from changes(sides, f"{key}.")
+            elif key != "statistics":
+                yield f"{prefix}{key}", " -> ".join(_short(sides[side]) for side in "ab")
+
+    if result["identical"]:
+        yield "The packs are identical."
+    for group in ("settings", "fields", "classes"):
+        if rows := list(changes(result[group])):
+            yield f"{group.capitalize()}, A -> B:"
+            yield from table(rows[:40])
+            yield from [f"  and {len(rows) - 40:,} more"] * (len(rows) > 40)
+    yield "Samples: {a:,} in A, {b:,} in B, {both:,} in both".format(**result["samples"])
+    what = ", ".join(f"{name} in {count:,}" for name, count in result["changed_fields"].items())
+    for key, title in [
+        ("only_a", "only in A"),
+        ("only_b", "only in B"),
+        ("changed", f"differ ({what})"),
+    ]:
+        if result[key]:
+            yield _one_line(
+                f"  {len(result[key]):,} {title}, such as {', '.join(result['names'][key][:5])}"
+            )
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        value = value.get("kind") or {key: item for key, item in value.items() if item}
+    return "none" if value is None else numbers(value)[:120]

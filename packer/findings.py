@@ -1,7 +1,7 @@
 """Findings: what a build noticed in the data, and what it did about it."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -54,6 +54,16 @@ CODES: dict[str, tuple[Literal["warning", "note"], str, str]] = {
     "ring_dropped": (W, "polygon rings of under three points", "left out; the rest stays"),
     "mask_invalid": (W, "unusable polygons or RLE", "left out of the mask; the box stays"),
     "mask_missing": (W, "instances with no mask among others that have one", "the mask is empty"),
+    "box_off_mask": (W, "boxes that contradict their masks", "both were kept"),
+    "blank": (N, "pictures of one colour", "kept"),
+    "duplicate": (N, "samples with the same pixels as an earlier one", "kept"),
+    "label_conflict": (W, "pictures that also stand under another label", "kept"),
+    "class_empty": (N, "classes with no sample", "they keep their labels"),
+    "class_rare": (N, "classes with under five samples or instances", "kept"),
+    "pair_identical": (W, "samples with two identical members", "kept"),
+    "pair_scaled": (N, "pairs with one member a whole multiple of the other's size", "kept"),
+    "pair_unequal": (W, "pairs whose members differ in size", "kept"),
+    "leak": (W, "samples that the like pack holds too", "kept"),
     "mask_empty": (W, "masks with no pixel at the stored size", "kept"),
 }
 _KEPT = 100
@@ -74,11 +84,19 @@ class Findings(Struct):
     counts: dict[str, int] = {}
     examples: dict[str, list[tuple[int, str]]] = {}
 
-    def add(self, code: str, detail: str = "", row: int = -1, count: int = 1) -> None:
-        self.counts[code] = self.counts.get(code, 0) + count
+    def add(self, code: str, detail: str = "", row: int = -1) -> None:
+        self.counts[code] = self.counts.get(code, 0) + 1
         examples = self.examples.setdefault(code, [])
         if len(examples) < (_KEPT_SKIPS if code == "file_skipped" else _KEPT):
             examples.append((row, text.storable(detail)[:500]))
+
+    def add_rows(self, code: str, chosen: Any, detail: Callable[[int], str] | None = None) -> None:
+        """Add each row at which an array is true."""
+        rows = chosen.nonzero()[0]
+        for row in rows[:_KEPT].tolist():
+            self.add(code, detail(row) if detail else "", row)
+        if len(rows):
+            self.counts[code] += max(len(rows) - _KEPT, 0)
 
     def about(self, row: int) -> Note:
         return lambda code, detail="": self.add(code, detail, row)

@@ -65,6 +65,19 @@ def dense(shape: Shape, size: Size) -> np.ndarray:
     return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size[::-1]).T
 
 
+def bounds(shape: Shape, size: Size) -> list[float] | None:
+    """The box around a mask, or None if it is empty."""
+    if isinstance(shape, Polygons):
+        points = shape.rings[0] if len(shape.rings) == 1 else np.concatenate(shape.rings)
+        x, y = points.T.tolist()
+        return [min(x), min(y), max(x), max(y)]
+    if shape is None:
+        return None
+    mask = dense(shape, size)
+    x, y = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
+    return [x[0], y[0], x[-1] + 1, y[-1] + 1] if x else None
+
+
 def runs_of(shapes: Sequence[Shape], placement: Placement) -> list[np.ndarray]:
     """Each shape, given in the source's pixels, as runs over the stored picture.
 

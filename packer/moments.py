@@ -49,6 +49,12 @@ class Moments(Struct):
             float(max(plane.max() for plane in filled)),
         )
 
+    @property
+    def flat(self) -> bool:
+        """Whether each channel has one value, to within the rounding of the sums."""
+        channels = zip(self.count, self.mean, self.squares, strict=True)
+        return all(squares <= 1e-14 * count * mean * mean for count, mean, squares in channels)
+
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
             return self if self.count else other

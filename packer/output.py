@@ -17,6 +17,7 @@ from reader import manifest as manifests
 from reader.errors import NewerFormat, PackError
 from reader.files import Folder
 from reader.manifest import FILE_NAME, MANIFEST, File, Manifest
+from reader.pack import Pack
 
 PRIVATE = ".packer"
 _SPARE_BYTES = 1 << 20
@@ -98,6 +99,12 @@ class Output:
     def sync(self, files: Iterable[File]) -> None:
         """Start flushing files to the disk, while the workers go on."""
         self._syncs += [self._syncer.submit(_flush, self.path / file.name) for file in files]
+
+    def unpublished(self, manifest: Manifest) -> Pack:
+        """A reader of a version that has no manifest on disk yet."""
+        pack = Pack.__new__(Pack)
+        vars(pack).update(_folder=Folder(self.path), _verify=False, _manifest=manifest)
+        return pack
 
     def publish(self, manifest: Manifest) -> Manifest:
         """Give the manifest its id and make it the current one, once all it names is on disk."""

@@ -27,6 +27,7 @@ class _Ready(NamedTuple):
     pixels: np.ndarray
     moments: Moments
     range: tuple[float, float]
+    source: int  # a hash of the pixels as decoded
     jpeg: bytes | None  # the source's own bytes, if they can be stored as they are
 
 
@@ -50,12 +51,14 @@ class _Decoder:
             decoded = self._frames(picture.frame)
         valid, placement = pixels.prepare(decoded, picture, plan, note)
         moments = Moments.of(valid)
+        if plan.kind == "image" and moments.flat:
+            note("blank")
         whole = pixels.padded(valid, placement.size, plan)
         ends = (moments.low, moments.high)
         ends = ends if whole is valid else (min(ends[0], 0), max(ends[1], 0))
         untouched = placement.original == placement.scaled == placement.size
         own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
-        return _Ready(whole, moments, ends, self._data if own else None)
+        return _Ready(whole, moments, ends, _hash(decoded), self._data if own else None)
 
     def _readable_as_is(self, picture: Picture) -> bool:
         header, channels = picture.header, self._plan.channels
@@ -109,6 +112,10 @@ def run(task: PixelTask, watch: Watch) -> Finished:
     return Finished(file, receipt, decoded=len(index) * len(task.plans))
 
 
+def _hash(pixels: np.ndarray) -> int:
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])
+
+
 def _named(error: BaseException, picture: Picture) -> PackError:
     reason = "there is not enough memory for it" if isinstance(error, MemoryError) else error
     advice = "; replace it, or set on_error: skip" if isinstance(error, Unreadable) else ""
@@ -131,5 +138,6 @@ def _store(name: str, sample: dict[str, _Ready], plan: FieldPlan, writer: PixelW
     return {
         f"{name}.extent": (start, size, *shape[:2]),
         f"{name}.range": ready.range,
-        f"{name}.hash": xxhash.xxh3_64_intdigest(ready.pixels.data, seed=shape[1]),
+        f"{name}.hash": _hash(ready.pixels),
+        f"{name}.source": ready.source,
     }

@@ -61,6 +61,10 @@ def _place(
         whole = np.array(placement.original[::-1])
         real = (np.minimum(boxes[:, 2:], whole) > np.maximum(boxes[:, :2], 0)).all(axis=1)
         outside = ((boxes[:, :2] < -_ROUNDING) | (boxes[:, 2:] > whole + _ROUNDING)).any(axis=1)
+        for other in (n for n, field in fields.items() if field.kind == "instance_masks"):
+            for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
+                if _contradicts(box, masks.bounds(shape, placement.original), placement.original):
+                    note("box_off_mask", name_of(i))
         values[name], kept = geometry.move_boxes(boxes, scale, offset, valid)
         kept &= real
         for i in np.flatnonzero(outside | ~kept).tolist():
@@ -84,3 +88,14 @@ def _place(
         "resize_scale": scale,
         "resize_offset": offset,
     }
+
+
+def _contradicts(box: list[float], around: list[float] | None, size: tuple[int, int]) -> bool:
+    """Whether, within the picture, an edge is off by more than a quarter of the longer side."""
+    if around is None:
+        return False
+    ours, theirs = (
+        [min(max(v, 0), size[1 - i % 2]) for i, v in enumerate(b)] for b in (box, around)
+    )
+    longest = max(max(b[2] - b[0], b[3] - b[1]) for b in (ours, theirs))
+    return max(abs(a - b) for a, b in zip(ours, theirs, strict=True)) > max(longest / 4, 2)

@@ -14,6 +14,7 @@ from packer import assembly, layout, recipe_file, tasks
 from packer.errors import RecipeError
 from packer.findings import Findings
 from packer.layout import PixelFacts
+from packer.lint import linted
 from packer.output import Output, explained
 from packer.placement import place
 from packer.plan import FieldPlan, plan_field
@@ -62,7 +63,7 @@ def write(
                     writer.flush()
                 show(index + 1)
         writer.flush()
-        manifest = target.publish(writer.manifest(named))
+        manifest = target.publish(linted(target.unpublished(writer.manifest(named)), None))
     findings = msgspec.to_builtins(manifest.findings)
     counts = {"samples": manifest.samples, "shards": len(manifest.shards), "bytes": manifest.bytes}
     return {"output": str(target.path), "pack_id": manifest.pack_id, "findings": findings} | counts

@@ -10,12 +10,13 @@ from reader.batch import CUDA_IN_WORKER, Batch, Sample, Unread, unbatch
 from reader.draws import fresh_keys, key_of, keys_at
 from reader.errors import PackError
 from reader.pack import Pack, checked_index
+from reader.summary import Summarized
 from reader.target import SharedTarget, Target
 
 Transform = Callable[[dict[str, Any]], Any]
 
 
-class BatchReader(torch.utils.data.Dataset[dict[str, Any]]):
+class BatchReader(Summarized, torch.utils.data.Dataset[dict[str, Any]]):
     pack: Pack
     transform: Transform | None = None
     _images: Sequence[str] = ()  # the keys that hold images

@@ -61,5 +61,5 @@ def index_columns(stores: Mapping[str, object]) -> dict[str, Column]:
     for name in stores:
         columns[f"{name}.extent"] = Column("int64", (4,))  # first byte, bytes, height, width
         columns[f"{name}.range"] = Column("float64", (2,))
-        columns[f"{name}.hash"] = Column("uint64")
+        columns[f"{name}.hash"] = columns[f"{name}.source"] = Column("uint64")
     return columns

@@ -15,6 +15,7 @@ from reader.manifest import Field
 from reader.pack import Pack
 from reader.reading import Reading
 from reader.subsets import Through
+from reader.summary import field_lines
 from reader.target import Target
 from reader.units import Normalize, denormalize
 
@@ -67,6 +68,13 @@ class Dataset(BatchReader):
     def classes(self) -> dict[int, str]:
         """{label: name}."""
         return self.pack.classes
+
+    def __repr__(self) -> str:
+        title = f"Dataset({self.pack.path!r}, normalize={self.normalize}): {len(self):,} samples"
+        steps = [
+            f"{key}: {value!r}" for key in ("augment", "transform") if (value := vars(self)[key])
+        ]
+        return "\n".join([f"{title}, stored as", *field_lines(self.fields), *steps])
 
     def __len__(self) -> int:
         return len(self.pack)

@@ -16,9 +16,10 @@ from reader.errors import PackError
 from reader.files import MEND, Folder
 from reader.manifest import Field, Finding, Manifest
 from reader.shards import VALUES, Shards
+from reader.summary import Summarized, field_lines
 
 
-class Pack:
+class Pack(Summarized):
     """A map-style dataset of dicts of NumPy values. It needs no torch.
 
     Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
@@ -55,6 +56,16 @@ class Pack:
     @property
     def findings(self) -> list[Finding]:
         return list(self._manifest.findings)
+
+    def __repr__(self) -> str:
+        manifest = self._manifest
+        counts = [f"{len(self):,} samples", f"{manifest.bytes / 1e6:,.1f} MB"]
+        counts += [f"{len(manifest.classes):,} classes"] if manifest.classes else []
+        codes = ", ".join(finding.code for finding in manifest.findings) or "none"
+        lines = field_lines(manifest.fields)
+        return "\n".join(
+            [f"Pack({self.path!r}): {', '.join(counts)}", *lines, f"findings: {codes}"]
+        )
 
     def __len__(self) -> int:
         return self._manifest.samples
@@ -115,7 +126,11 @@ class Pack:
                 raise PackError(f"{self.path}: {name!r} names a picture that is not there; {MEND}")
         return _Row(self._pictures, row), self._manifest.store(name)
 
-    def _value(self, name: str, row: int, scalar: bool = True) -> Any:
+    def _size(self, name: str, row: int) -> list[int]:
+        at, store = self._picture(name, row)
+        return at.value(f"{store}.extent")[2:].tolist()
+
+    def _value(self, name: str, row: int, scalar: bool = True, expand: bool = True) -> Any:
         field = self._manifest.fields[name]
         if field.has_pixels:
             at, store = self._picture(name, row)
@@ -126,9 +141,8 @@ class Pack:
             return pixels.view(field.stored_dtype).reshape(height, width, *field.shape[2:])
         at = _Row(self._samples, row)
         value = at.value(name)
-        if field.kind == "instance_masks":
-            at, store = self._picture(str(self._manifest.grid), row)
-            return _expand(value, *at.value(f"{store}.extent")[2:].tolist())
+        if field.kind == "instance_masks" and expand:
+            return _expand(value, *self._size(str(self._manifest.grid), row))
         if field.storage == "flat":
             shape = at.value(f"{name}.shape")
             check_shapes(name, field, shape[None], np.array([value.size]))
@@ -159,6 +173,12 @@ def whole_column(shards: Shards, name: str) -> np.ndarray:
         if stop > start:
             whole[start:stop] = _Row(shards, start).items(name, 0, stop - start)
     return whole
+
+
+def picture_column(pack: Pack, name: str, column: str) -> np.ndarray:
+    """A column of a pixel field's index, with a row for each sample."""
+    values = whole_column(pack._pictures, f"{pack._manifest.store(name)}.{column}")
+    return values[whole_column(pack._samples, name)] if pack._manifest.pool else values
 
 
 class _Row:

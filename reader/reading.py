@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from reader import geometry
 from reader.errors import PackError
@@ -15,7 +14,7 @@ from reader.pack import Pack, check_shapes
 from reader.pictures import WIDER, Pictures
 from reader.ragged import Ragged
 from reader.rows import Rows, gather
-from reader.scaling import Scaling, denormalized, fixed_scaling, scaling_of
+from reader.scaling import Scaling, fixed_scaling, scaling_of
 from reader.target import Target
 
 
@@ -172,12 +171,10 @@ def _shapes(counts: np.ndarray, rest: Any) -> np.ndarray:
 def _in_source_units(pictures: Pictures, scaling: Scaling) -> Any:
     """Undo the normalization that float storage has written into the shards."""
     batch = Target().pixels("", pictures)
-    constants = torch.from_numpy(scaling.constants).expand(len(batch), -1, -1)
-    for values, own in zip(batch, constants, strict=True):
-        values[...] = denormalized(torch.from_numpy(values), own, scaling.log).numpy()
-    dtype = np.dtype(pictures.field.dtype)
-    values = batch.values if isinstance(batch, Ragged) else batch
-    if dtype.kind in "iu":
-        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    values = values.astype(WIDER.get(dtype.name, dtype.name))
-    return batch._with(values) if isinstance(batch, Ragged) else values
+    dtype = pictures.field.dtype
+    undone = [
+        scaling.take(slice(i, i + 1)).undo(values.transpose(1, 2, 0), dtype).transpose(2, 0, 1)
+        for i, values in enumerate(batch)
+    ]
+    flat = np.concatenate([values.ravel() for values in undone], dtype=WIDER.get(dtype, dtype))
+    return batch._with(flat) if isinstance(batch, Ragged) else flat.reshape(batch.shape)

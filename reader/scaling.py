@@ -27,6 +27,15 @@ class Scaling(NamedTuple):
         result: np.ndarray = np.clip((values - shift) * scale + base, low, high)
         return result
 
+    def undo(self, values: np.ndarray, dtype: str) -> np.ndarray:
+        """The inverse of `apply`, rounded to `dtype`. What was clipped stays clipped."""
+        shift, scale, base, _, _ = self.constants[0].astype(np.float64)
+        pixels = (values - base) / np.where(scale, scale, np.inf) + shift
+        pixels = np.expm1(pixels) if self.log else pixels
+        if np.dtype(dtype).kind in "iu":
+            pixels = np.rint(pixels).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return pixels.astype(dtype)
+
 
 @lru_cache(64)
 def fixed_scaling(field: Field) -> Scaling:

@@ -11,9 +11,10 @@ from torch.utils.data import Subset
 from reader.draws import key_of, permute
 from reader.errors import PackError
 from reader.shared import SharedArray
+from reader.summary import Summarized
 
 
-class Split(Subset[Any]):
+class Split(Summarized, Subset[Any]):
     """A `Subset` whose indices workers share, and which has its dataset's helpers."""
 
     def __init__(self, dataset: Any, indices: SharedArray) -> None:
@@ -22,6 +23,9 @@ class Split(Subset[Any]):
     @property
     def indices(self) -> np.ndarray:  # type: ignore[override]
         return self._indices.array
+
+    def __repr__(self) -> str:
+        return f"Split: {len(self):,} samples of\n{self.dataset!r}"
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("pack", "classes", "fields", "denormalize"):

@@ -13,7 +13,7 @@ from reader.batch import Batch
 from reader.dataset import under
 from reader.draws import branch, permute, uniform
 from reader.errors import PackError
-from reader.pack import whole_column
+from reader.pack import picture_column
 from reader.pictures import WIDER, Pictures
 from reader.reading import Reading
 from reader.scaling import Scaling
@@ -58,10 +58,10 @@ class SuperResolutionDataset(BatchReader):
 
     def _check_sizes(self) -> None:
         """Now, and not at some unlucky draw hours later."""
-        if self.pack._manifest.pool or declared_size(self._base.augment):
+        if declared_size(self._base.augment):
             return
         needed = np.rint(np.multiply(self.lr_size or (1, 1), self.scale[1])).astype(int)
-        sizes = whole_column(self.pack._pictures, f"{self._field}.extent")[:, 2:]
+        sizes = picture_column(self.pack, self._field, "extent")[:, 2:]
         sizes = sizes[self._through(np.arange(len(self.dataset)))]
         if len(small := np.flatnonzero((sizes < needed).any(axis=1))):
             raise PackError(
@@ -71,6 +71,10 @@ class SuperResolutionDataset(BatchReader):
 
     def __len__(self) -> int:
         return len(self.dataset) * self.repeat
+
+    def __repr__(self) -> str:
+        settings = f"scale={self.scale}, lr_size={self.lr_size}, queries={self.queries}"
+        return f"SuperResolutionDataset({settings}): {len(self):,} crops from\n{self.dataset!r}"
 
     def _stored(self) -> list[str]:
         raise PackError("super-resolution crops are made on the host; leave out resident=True")

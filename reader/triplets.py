@@ -70,6 +70,9 @@ class TripletDataset(BatchReader):
         rows = index[SAMPLE, index[ANCHORS, : self._count]]
         return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
+    def __repr__(self) -> str:
+        return f"TripletDataset: {len(self):,} anchors from\n{self.dataset!r}"
+
     def _stored(self) -> list[str]:
         return [self._field, "label"]
 

@@ -125,7 +125,7 @@ def test_boxes_are_clipped_or_dropped_with_all_their_fields(tmp_path):
     boxes = [[29.6, 38.8, 1.0, 0.0], [26, 51, 613, 308], [600, 0, 5, 5], [9, 9, -4, 4]]
     annotations = [{"bbox": box, "segmentation": [SQUARE]} for box in boxes]
     pack = build_coco(tmp_path, one_image(tmp_path, annotations, (332, 500)))
-    assert found(pack) == {"box_clipped": 1, "instance_dropped": 3}
+    assert found(pack) == {"box_clipped": 1, "instance_dropped": 3, "box_off_mask": 4}
     assert pack[0]["boxes"].tolist() == [[26, 51, 500, 332]]
     assert (pack[0]["annotation_id"].tolist(), len(pack[0]["masks"])) == ([2], 1)
 

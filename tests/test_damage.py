@@ -11,7 +11,7 @@ from support import build, cli_json, coco_recipe, shapes_coco
 
 import packer
 import reader
-from packer.inspection import verify
+from packer.look.inspection import verify
 
 PARTS = ["table", "index", "pixels"]
 

@@ -17,7 +17,7 @@ from support import cli, cli_json, coco_recipe, finding, recipe_file, shapes_coc
 
 import packer
 import reader
-from packer.inspection import verify
+from packer.look.inspection import verify
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def test_likely_mistakes_are_findings(tmp_path):
     image = Image.fromarray(noise(6, 8, 3))
     sample = {
         "image": image,
-        "a": image.quantize(),
+        "a": image.quantize(4),
         "b": noise(6, 8),
         "c": -torch.ones(1, 6, 8),
         "d": torch.full((3, 6, 8), 255.0),

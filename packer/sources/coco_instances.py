@@ -171,11 +171,9 @@ def lacks_area(item: Annotation, size: Size) -> bool:
 
 def _derived_box(shape: Shape, points: np.ndarray | None, size: Size, note: Note) -> list[float]:
     """Around the mask, else around the keypoints, else of no area."""
-    y, x = np.nonzero(masks.dense(shape, size) if shape is not None else np.zeros((0, 0)))
-    extra = 1
-    if not len(x) and points is not None:
-        (x, y), extra = points[points[:, 2] > 0, :2].T, 0
-    if not len(x):
-        return [0.0] * 4
-    note("box_derived")
-    return [float(x.min()), float(y.min()), float(x.max() + extra), float(y.max() + extra)]
+    box = masks.bounds(shape, size)
+    if box is None and points is not None and len(seen := points[points[:, 2] > 0, :2]):
+        box = [*seen.min(axis=0).tolist(), *seen.max(axis=0).tolist()]
+    if box:
+        note("box_derived")
+    return box or [0.0] * 4

@@ -33,6 +33,11 @@ def recorded(name: str) -> str:
     return composed(text.storable(name))
 
 
+def stem_of(name: str) -> str:
+    """Without its extension. The last part of 1.2.840.55 is none."""
+    return re.sub(r"(?i)\.nii\.gz$|\.[a-z][a-z0-9]{1,4}$", "", name)
+
+
 def walk(root: Path) -> list[str]:
     """Relative paths in natural order, through links, without hidden files, litter or packs."""
     return sorted(_walk(os.fspath(root), "", frozenset()), key=natural)

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from packer.errors import RecipeError
 from packer.recipe import Pairs
 from packer.sources.base import INTEGER, TEXT, Context, Source
 from packer.sources.labels import LABEL, labels_of
-from packer.sources.listing import recorded, walk
+from packer.sources.listing import recorded, stem_of, walk
 from packer.sources.pattern import Match, Pattern, is_pattern
 from packer.sources.slices import SAME_PLACE_MM, Item, items_of
 from reader.errors import PackError
@@ -80,6 +79,13 @@ def read(source: Pairs, context: Context) -> Source:
     for row, key in enumerate(keys):
         if _misaligned([halves[key].item for halves in keyed.values()]):
             context.findings.add("pair_misaligned", row=row)
+        small, *others = sorted({halves[key].item.picture.size for halves in keyed.values()})
+        if others:
+            whole = all(
+                size == tuple(side * (size[0] // small[0]) for side in small) for size in others
+            )
+            sizes = " and ".join(f"{height}x{width}" for height, width in [small, *others])
+            context.findings.add("pair_scaled" if whole else "pair_unequal", sizes, row)
     pictures = {
         member: [halves[key].item.picture for key in keys] for member, halves in keyed.items()
     }
@@ -95,7 +101,7 @@ def _member(root: Path, member: str, written: str, context: Context) -> list[_Ha
         folder = context.origin.existing(str(root / written), key, folder=True)
         matches = []
         for name in walk(folder):
-            stem = re.sub(r"(?i)\.nii\.gz$|\.[a-z][a-z0-9]{1,4}$", "", recorded(name))
+            stem = stem_of(recorded(name))
             matches.append(Match(f"{written}/{name}", {}, [stem], [posixpath.dirname(stem)]))
     names = [Path(os.path.relpath(root / match.name, root)).as_posix() for match in matches]
     return [_Half(item, matches[item.file]) for item in items_of(root, names, member, context)]

@@ -45,13 +45,17 @@ def shard(pack: Pack, number: int) -> dict[str, Any]:
     return {"index": number % len(shards), "first_sample": first} | _sized(shards[number])
 
 
-def sample(pack: Pack, index: int) -> dict[str, Any]:
-    """Small values in full; pixels, masks and large arrays by shape, dtype and range."""
+def checked_sample(pack: Pack, index: int) -> int:
     if not -len(pack) <= index < len(pack):
         raise RecipeError(f"there is no sample {index}; they run from 0 to {len(pack) - 1}")
+    return index % len(pack)
+
+
+def sample(pack: Pack, index: int) -> dict[str, Any]:
+    """Small values in full; pixels, masks and large arrays by shape, dtype and range."""
     described: dict[str, Any] = {}
     fields = pack.fields
-    for name, value in pack[index].items():
+    for name, value in pack[checked_sample(pack, index)].items():
         if not isinstance(value, np.ndarray | np.generic):
             described[name] = value
         elif fields[name].kind == "instance_masks":

@@ -1,0 +1,1 @@
+"""`packer init`: recognises a data set's layout and writes a recipe for it."""

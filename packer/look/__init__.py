@@ -1,0 +1,1 @@
+"""Ways to look at a finished pack. They read it through `reader.Pack` and never import torch."""

@@ -9,13 +9,14 @@ import msgspec
 
 from packer import layout, recipe_file, text
 from packer.assembly import Assembly
+from packer.cluster import Cluster
 from packer.errors import RecipeError
 from packer.lint import linted
 from packer.output import PRIVATE, Output, explained
 from packer.pool import InProcess, Pool, Runner
 from packer.probing import Prober
 from packer.progress import Work
-from packer.recipe import Coco, Folder, Pairs, Recipe, Triplets, parse_size
+from packer.recipe import Coco, Folder, Pairs, Recipe, Triplets
 from packer.recipe_file import RecipeFile
 from packer.sources import coco, folder, pairs, triplets
 from packer.sources.base import Context, Source
@@ -23,6 +24,7 @@ from reader.errors import PackError
 from reader.machine import usable_cores
 from reader.manifest import Manifest
 from reader.pack import Pack
+from reader.sizes import parse_size
 
 _SOURCES: dict[type, Any] = {
     Coco: coco.read,
@@ -52,13 +54,15 @@ def build(
     workers: int | None = None,
     dry_run: bool = False,
     strict: bool = False,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Build the pack that a recipe describes, doing only what has changed since the last build.
 
     `recipe` is a YAML file, or a dict whose paths are relative to the working folder. `workers`
-    defaults to all cores; 0 works in this process. With `strict`, a warning stops the build before
-    it publishes. Returns what `packer build --json` prints. Raises `reader.PackError`.
+    defaults to all cores; 0 works in this process. `scheduler` is the address of a Dask cluster
+    to work on instead. With `strict`, a warning stops the build before it publishes.
+    Returns what `packer build --json` prints. Raises `reader.PackError`.
     """
     parsed, origin = recipe_file.load(recipe)
     path = output or (origin.path(parsed.output) if parsed.output else origin.default_output)
@@ -66,12 +70,14 @@ def build(
         raise RecipeError("a recipe given as a dict needs an output")
     if workers is not None and workers < 0:
         raise RecipeError(f"workers cannot be {workers}")
+    if "://" in os.fspath(path):
+        raise RecipeError("a build writes to a folder; packer copy then moves the pack to a URL")
     target = Output(path)
     with origin.blamed(), explained(target.path), ExitStack() as stack:
         target.check()
         if not dry_run:
             stack.enter_context(target.claimed())
-        work = Work(stack.enter_context(closing(_runner(workers, parsed))), progress)
+        work = Work(stack.enter_context(closing(_runner(workers, scheduler, parsed))), progress)
         prober = Prober(work, target.path / PRIVATE, parsed.limits.pixels)
         like = _like(parsed, origin)
         context = Context(parsed, origin, like._manifest if like else None, prober)
@@ -84,7 +90,9 @@ def build(
         return _build(source, context, like, target, work, dry_run, strict)
 
 
-def _runner(workers: int | None, recipe: Recipe) -> Runner:
+def _runner(workers: int | None, scheduler: str | None, recipe: Recipe) -> Runner:
+    if scheduler:
+        return Cluster(scheduler)
     if workers == 0:
         return InProcess()
     return Pool(workers or usable_cores(), recipe.limits.seconds_per_file)

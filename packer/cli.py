@@ -89,6 +89,7 @@ def _open(path: str) -> Any:
 @click.option("--workers", type=click.IntRange(0), help="Processes to use.  [default: all cores]")
 @click.option("--dry-run", is_flag=True, help="Check the input and estimate the size only.")
 @click.option("--strict", is_flag=True, help="Publish nothing if there is a warning.")
+@click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
 def build(recipe: str, output: str | None, **options: Any) -> Data:
     """Build a pack from a recipe, or bring it up to date."""
     from packer import building
@@ -197,3 +198,14 @@ def export(pack: str, output: str) -> Data:
     from packer.look import export
 
     return export.export(_open(pack), output, progress=True)
+
+
+@command(display.copied)
+@click.argument("source", type=click.Path())
+@click.argument("target", type=click.Path())
+@click.option("--verify", is_flag=True, help="Read back all that is at a target URL.")
+def copy(source: str, target: str, verify: bool) -> Data:
+    """Copy a pack to or from a folder or URL: only the missing files."""
+    from packer import copying
+
+    return copying.copy(source, target, verify, progress=True)

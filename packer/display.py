@@ -186,3 +186,8 @@ def _short(value: Any) -> str:
     if isinstance(value, dict):
         value = value.get("kind") or {key: item for key, item in value.items() if item}
     return "none" if value is None else numbers(value)[:120]
+
+
+def copied(result: Data) -> Iterator[str]:
+    counts = f"{result['files_copied']:,} of {result['files']:,} files"
+    yield f"Copied {counts}, {text.size(result['bytes_copied'])}, to {result['target']}"

@@ -1,9 +1,10 @@
 """The recipe's keys. The JSON Schema and the hints in error messages come from here."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+from reader.sizes import SIZE
 
 Side = Annotated[int, Meta(ge=1, le=2**20)]
 Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
@@ -12,7 +13,6 @@ Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
 Path = Annotated[str, Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
-_SIZE = r"^\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([kKmMgGtT]?)(i?)[bB]?\s*$"
 
 
 def hint(text: str) -> Meta:
@@ -184,15 +184,6 @@ class Recipe(Pixels, frozen=True, kw_only=True):
     on_error: Annotated[Literal["stop", "skip"], hint("stop or skip")] = "stop"
     limit: Annotated[Positive | None, hint("a number of samples")] = None
     shard_size: Annotated[
-        Positive | Annotated[str, Meta(pattern=_SIZE)] | None, hint("a size such as 512MB")
+        Positive | Annotated[str, Meta(pattern=SIZE)] | None, hint("a size such as 512MB")
     ] = None
     limits: Annotated[Limits, hint("a mapping such as {pixels: 1000000000}")] = Limits()
-
-
-def parse_size(size: int | str | None) -> int | None:
-    """Bytes, from a number or from text such as 512MB or 2GiB."""
-    match = re.match(_SIZE, size) if isinstance(size, str) else None
-    if not match:
-        return None if size is None else int(size)
-    power = " kmgt".index(match[2].lower() or " ")
-    return max(1, int(float(match[1]) * (1024 if match[3] else 1000) ** power))

@@ -19,7 +19,7 @@ from packer.output import Output, explained
 from packer.placement import place
 from packer.plan import FieldPlan, plan_field
 from packer.progress import meter
-from packer.recipe import FieldSettings, Limits, Pixels, parse_size
+from packer.recipe import FieldSettings, Limits, Pixels
 from packer.sample_fields import SampleFields
 from packer.shard_files import Finished
 from packer.sources.base import Picture
@@ -27,6 +27,7 @@ from packer.tasks import PixelTask, TableTask
 from packer.watch import Watch
 from reader.errors import PackError
 from reader.manifest import Field, Manifest
+from reader.sizes import parse_size
 
 _SHARD_SIZE = 128 << 20
 _MOST_ROWS = 1 << 16

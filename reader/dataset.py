@@ -37,8 +37,21 @@ class Dataset(BatchReader):
         normalize: bool = True,
         *,
         verify: bool = False,
+        cache: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.pack = pack if isinstance(pack, Pack) else Pack(pack, verify=verify)
+        if not isinstance(pack, Pack):
+            pack = Pack(
+                pack,
+                verify=verify,
+                cache=cache,
+                cache_size=cache_size,
+                storage_options=storage_options,
+            )
+        elif verify or cache or cache_size or storage_options:
+            raise ValueError("give verify, cache, cache_size and storage_options to the Pack")
+        self.pack = pack
         names = self.pack.fields if fields is None else fields
         self.fields: dict[str, Field] = {
             name: self.pack._field(name) for name in ([names] if isinstance(names, str) else names)

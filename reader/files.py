@@ -2,23 +2,27 @@
 
 import os
 import stat
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import xxhash
 
 from reader import manifest as manifests
 from reader.errors import PackError
+from reader.machine import map_limit
 from reader.manifest import MANIFEST, File, Manifest
 
 MEND = "copy it again, or run packer build to mend it"
+_CHUNK_BYTES = 8 << 20
 
 
 class Folder:
     """A pack on a local or mounted disk."""
 
-    # A reader drops its maps and starts afresh past these. Linux allows 65,530 maps a process.
-    max_maps = 30_000
+    # Past these, a reader drops its maps and starts afresh.
+    max_maps = map_limit() * 9 // 20
     max_mapped_bytes = 2**46
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -33,9 +37,23 @@ class Folder:
     def map(self, file: File, verify: bool) -> pa.Buffer:
         return map_file(self.where(file.name), file, verify)
 
-    def check(self, file: File) -> None:
-        """Raise unless every byte of the file is right."""
-        self.map(file, verify=True)
+    def chunks(self, file: File) -> Iterator[bytes]:
+        buffer = self.map(file, verify=False)
+        for start in range(0, file.bytes, _CHUNK_BYTES):
+            yield buffer[start : start + _CHUNK_BYTES]
+
+    def copy(self, file: File, target: BinaryIO | None) -> None:
+        """Read a file through, into `target` if there is one. Raises unless every byte is right."""
+        digest = xxhash.xxh3_64()
+        try:
+            for chunk in self.chunks(file):
+                digest.update(chunk)
+                if target:
+                    target.write(chunk)
+        except FileNotFoundError:
+            raise PackError(f"{self.where(file.name)} is missing; {MEND}") from None
+        if digest.hexdigest() != file.checksum:
+            raise PackError(f"{self.where(file.name)} does not match its checksum; {MEND}")
 
     def manifest(self, pack_id: str | None = None, verify: bool = False) -> Manifest:
         """The current version, or the version `pack_id` if a build has replaced it since."""
@@ -55,10 +73,24 @@ class Folder:
             raise PackError(f"{self.location} has no {name}: it {absent}") from None
         except OSError as error:
             raise PackError(f"cannot read {self.where(name)}: {error.strerror or error}") from None
+        return self.checked(data, name, verify)
+
+    def checked(self, data: bytes, name: str, verify: bool) -> Manifest:
         manifest = manifests.parse(data, self.where(name))
         if verify and manifests.id_of(data, manifest.pack_id) != manifest.pack_id:
             raise PackError(f"{self.where(name)} does not match its own pack id; {MEND}")
         return manifest
+
+
+def folder_at(
+    path: str | os.PathLike[str], cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str | None = None, storage_options: Mapping[str, Any] | None = None,
+) -> Folder:  # fmt: skip
+    if not (isinstance(path, str) and "://" in path):
+        return Folder(path)
+    from reader.remote import Remote
+
+    return Remote(path, cache, cache_size, storage_options)
 
 
 def map_file(path: str, file: File, verify: bool) -> pa.Buffer:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, Literal, cast
@@ -11,10 +11,11 @@ from typing import Any, Literal, cast
 import numpy as np
 import torch
 
+from reader.ahead import Ahead, Step
 from reader.base import BatchReader, checked_indices
 from reader.batch import CUDA_IN_WORKER, Batch
 from reader.device import DeviceTarget
-from reader.draws import key_of, keys_at, permute
+from reader.draws import key_of, keys_at
 from reader.errors import PackError
 from reader.machine import placement, usable_cores
 from reader.maker import Maker
@@ -23,7 +24,6 @@ from reader.resident import ResidentTarget
 from reader.subsets import Through
 from reader.target import ReusedTarget, Target
 
-Step = tuple[np.ndarray, np.ndarray, int]  # indices, their positions, the position afterwards
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 
@@ -77,6 +77,7 @@ class Loader:
         self.device = _device(device)
         self._steps = Steps(len(dataset), batch_size, self.rank, self.world_size, drop_last, even)
         self._maker = Maker(dataset, self._target(dtype, channels_last, resident))
+        self._ahead = Ahead(self._maker.inner, self._steps, shuffle)
         self._next = self._consumed = (0, 0)  # epoch, position
         self._told = 0  # the epoch last passed to the samplers
 
@@ -128,10 +129,13 @@ class Loader:
 
     def _identity(self) -> dict[str, Any]:
         """All that the order depends on, apart from the seed."""
-        return {
+        identity = {
             "samples": self._steps.size,
             "shuffle": "sampler" if self._samplers else self.shuffle,
         }
+        if self.shuffle == "block":
+            identity |= {"global_batch": self._steps.global_batch, "span": self._ahead.per_span}
+        return identity
 
     def __iter__(self) -> Iterator[Batch]:
         epoch, start = self._next
@@ -139,20 +143,17 @@ class Loader:
         steps = self._sampled(epoch, start) if self._samplers else self._ordered(epoch, start)
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.
         key = key_of("draws", self.seed, epoch, self.rank if self._samplers else 0)
-        with closing(self._made(steps, key)) as batches:
+        with closing(steps), closing(self._made(steps, key)) as batches:
             for batch, position, last in batches:
                 self._consumed = (epoch + 1, 0) if last else (epoch, position)
                 yield self._maker.target.deliver(batch)
                 del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
 
-    def _ordered(self, epoch: int, start: int) -> Iterator[Step]:
-        key = key_of("order", self.seed, epoch)
-        for positions, after in self._steps.positions(start):
-            indices = permute(positions, self._steps.size, key) if self.shuffle else positions
-            yield indices, positions, after
+    def _ordered(self, epoch: int, start: int) -> Generator[Step, None, None]:
+        return self._ahead.steps(self._ahead.order(key_of("order", self.seed, epoch)), start)
 
-    def _sampled(self, epoch: int, start: int) -> Iterator[Step]:
+    def _sampled(self, epoch: int, start: int) -> Generator[Step, None, None]:
         told, self._told = self._told, epoch
         for sampler in self._samplers:
             # An epoch that the caller has set on the sampler itself is left alone.

@@ -10,6 +10,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def map_limit() -> int:
+    """How many memory maps a process may have."""
+    try:
+        return int(Path("/proc/sys/vm/max_map_count").read_text())
+    except (OSError, ValueError):
+        return 65_530
+
+
 def available_memory(device: Any = None) -> int:
     """Free bytes on a CUDA device, or else on the host, within a container's limit."""
     if device is not None and device.type == "cuda":

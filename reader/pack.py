@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, SupportsIndex
 
@@ -13,7 +13,7 @@ import numpy as np
 from reader import codecs
 from reader.columns import table_columns
 from reader.errors import PackError
-from reader.files import MEND, Folder
+from reader.files import MEND, folder_at
 from reader.manifest import Field, Finding, Manifest
 from reader.shards import VALUES, Shards
 from reader.summary import Summarized, field_lines
@@ -24,10 +24,19 @@ class Pack(Summarized):
 
     Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
     too, whatever is built later. With `verify`, each file's checksum is compared on first touch.
+    `path` may be a URL; its shards are then fetched into the folder `cache`, up to `cache_size`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, verify: bool = False) -> None:
-        self._folder = Folder(path)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        verify: bool = False,
+        cache: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._folder = folder_at(path, cache, cache_size, storage_options)
         self._verify = verify
         self._manifest = self._folder.manifest(verify=verify)
         self.pack_id = self._manifest.pack_id

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reader import codecs
+from reader import codecs, paging
 from reader.geometry import Warp
 from reader.jit import bytes_at, tag
 from reader.manifest import Field
@@ -13,6 +13,7 @@ from reader.rows import Rows
 from reader.scaling import Scaling, scaling_of
 
 _STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
+_DEMAND = paging.Demand()
 # torch has almost no operations on these.
 WIDER = {"uint16": "int32", "uint32": "int64"}
 
@@ -82,6 +83,8 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
         return run(_table(pictures.source), warp, scaling, at)
     rows, store = pictures.source
     table = rows.pictures(store)
+    if _DEMAND.cold():
+        paging.want(*_needed(table, None if field.encoded else warp))
     if not field.encoded:
         return run(table, warp, scaling, at)
     steps = (pictures.shapes.prod(axis=1) * out.itemsize).tolist()
@@ -94,6 +97,16 @@ def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None
             pixels = codecs.decode(data, field, height, width)
         run(_table([pixels]), own, scaling and scaling.take(one), at)
         at += steps[i]
+
+
+def _needed(table: np.ndarray, warp: Warp | None) -> tuple[np.ndarray, np.ndarray]:
+    """The addresses and sizes of the rows that a warp reads."""
+    address, size, height, _ = table.T
+    if warp is None:
+        return address, size
+    top = warp.corner[:, 0].astype(np.int64).clip(0, height)
+    rows = np.minimum(warp.extent[:, 0].astype(np.int64) + 2, height - top)
+    return address + top * (size // height), rows * (size // height)
 
 
 def _table(arrays: list[np.ndarray]) -> np.ndarray:

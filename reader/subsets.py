@@ -41,20 +41,20 @@ class Through:
     """The dataset that lies under any `Subset`s, and the way from their indices to its own."""
 
     def __init__(self, dataset: Any) -> None:
-        self._subsets = []
+        self.subsets = []
         while type(dataset) in (Subset, Split):
-            self._subsets.append(dataset)
+            self.subsets.append(dataset)
             dataset = dataset.dataset
         self.dataset = dataset
 
     def __call__(self, indices: np.ndarray) -> np.ndarray:
-        for subset in self._subsets:
+        for subset in self.subsets:
             chosen = subset.indices
             if isinstance(chosen, np.ndarray):
                 indices = chosen[indices]
             else:
                 indices = np.array([int(chosen[index]) for index in indices.tolist()])
-        return indices.astype(np.int64) % len(self.dataset) if self._subsets else indices
+        return indices.astype(np.int64) % len(self.dataset) if self.subsets else indices
 
 
 def column_of(dataset: Any, name: str) -> Any:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from servers import wait_for
 from support import cli, cli_json, coco_recipe, finding, recipe_file, shapes_coco
 
 import packer
@@ -31,13 +32,6 @@ def project(tmp_path):
 def start(recipe, *options, **more):
     command = [sys.executable, "-m", "packer", "build", recipe, "--workers", "2", *options]
     return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **more)
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 def gone(process):

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from support import ROOT, build, one_image
 
 import reader
-from packer.recipe import parse_size
+from reader.sizes import parse_size
 
 START = "source:\n  type: coco\n  annotations: coco.json\n  images: images\n"
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def _plugin(file: Any) -> str:
         ):
             return ""
         raise missing_extra(f"DICOM in {syntax.name}", "dicom-codecs")
-    if _PLUGIN not in decoder.available_plugins:
+    with suppress(ValueError):  # it is there already
         decoder.add_plugin(_PLUGIN, (dicom_codecs.__name__, "decode_frame"))
     return _PLUGIN
 

@@ -79,7 +79,7 @@ def verify(pack: Pack, progress: bool = False) -> dict[str, Any]:
     with meter("verifying", len(files), progress) as show:
         for done, file in enumerate(files, 1):
             try:
-                folder.check(file)
+                folder.copy(file, None)
             except PackError as error:
                 problems.append({"file": file.name, "problem": str(error)})
             show(done)

@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test schemas
+ECOSYSTEM ?= .venv-ecosystem
+
+.PHONY: demo test test-ecosystem test-install schemas
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -21,6 +23,16 @@ test: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n 2
+
+# torchvision needs its own build of torch, of several gigabytes.
+test-ecosystem:
+	$(PYTHON) -m venv $(ECOSYSTEM)
+	$(ECOSYSTEM)/bin/pip install --quiet -r requirements-ecosystem.txt -e ".[exr,ct]"
+	$(ECOSYSTEM)/bin/pytest -q tests/ecosystem
+
+test-install: $(READY)
+	$(BIN)/python scripts/check_install.py
+	$(BIN)/python scripts/check_install.py --lowest
 
 schemas: $(READY)
 	$(BIN)/python scripts/make_schemas.py

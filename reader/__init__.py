@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reader.subsets import split
     from reader.superresolution import SuperResolutionDataset
     from reader.triplets import ClassBalancedSampler, TripletDataset
+    from reader.tv import ToTVTensors
     from reader.units import Normalize, to_original
 
 _MODULES = {
@@ -32,6 +33,7 @@ _MODULES = {
     "RandomFlip": "augment",
     "RandomResizedCrop": "augment",
     "SuperResolutionDataset": "superresolution",
+    "ToTVTensors": "tv",
     "TripletDataset": "triplets",
     "collate": "batch",
     "split": "subsets",
@@ -52,6 +54,7 @@ __all__ = [
     "RandomFlip",
     "RandomResizedCrop",
     "SuperResolutionDataset",
+    "ToTVTensors",
     "TripletDataset",
     "collate",
     "split",

@@ -13,6 +13,13 @@ from reader.pack import Pack
 from reader.scaling import denormalized, normalized, scaling_of
 
 
+def fields_of(pack: Any) -> dict[str, Field]:
+    """The fields of a pack, given as a path, a `Pack` or a dataset."""
+    return (
+        Pack(pack) if isinstance(pack, str | os.PathLike) else getattr(pack, "pack", pack)
+    ).fields
+
+
 class Normalize:
     """A transform that applies a pack's normalization to a sample or batch read without it.
 
@@ -20,8 +27,7 @@ class Normalize:
     """
 
     def __init__(self, pack: Any) -> None:
-        pack = Pack(pack) if isinstance(pack, str | os.PathLike) else getattr(pack, "pack", pack)
-        self._fields = {name: field for name, field in pack.fields.items() if field.normalize}
+        self._fields = {name: field for name, field in fields_of(pack).items() if field.normalize}
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         result = sample.copy() if isinstance(sample, Sample) else dict(sample)

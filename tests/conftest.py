@@ -1,8 +1,11 @@
 import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import CORPUS, build_coco, shapes_coco
+from support import CORPUS, ROOT, build, build_coco, shapes_coco
 
 os.environ["PACKER_DEBUG"] = "1"  # a bug shows as a traceback, which the tests look for
 os.environ["OPENCV_FOR_THREADS_NUM"] = "8"  # a pool this large shows OpenCV's trouble with fork
@@ -31,3 +34,16 @@ def shapes(tmp_path_factory):
     return build_coco(
         root, shapes_coco(root), resize=[48, 64], normalize="imagenet", shard_size=60000
     )
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory):
+    """A copy of examples/, with its data drawn and its packs built."""
+    folder = tmp_path_factory.mktemp("project") / "examples"
+    shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns("data", "*.pack"))
+    subprocess.run(
+        [sys.executable, ROOT / "scripts/make_example_data.py", folder / "data"], check=True
+    )
+    for recipe in folder.glob("*.yaml"):
+        build(recipe)
+    return folder

@@ -105,3 +105,23 @@ class Proxy:
     def close(self):
         self._server.shutdown(socket.SHUT_RDWR)
         self._server.close()
+
+
+def torchrun(script, count, *arguments):
+    (port,) = free_ports(1)
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        f"--nproc-per-node={count}",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    done = subprocess.run(
+        [*command, script, *map(str, arguments)],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

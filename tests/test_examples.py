@@ -1,20 +1,6 @@
 import runpy
-import shutil
-import subprocess
-import sys
 
 import pytest
-from support import ROOT, build
-
-
-@pytest.fixture(scope="module")
-def examples(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project") / "examples"
-    shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns("data", "*.pack"))
-    subprocess.run(
-        [sys.executable, ROOT / "scripts/make_example_data.py", folder / "data"], check=True
-    )
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -29,6 +15,5 @@ def examples(tmp_path_factory):
     ],
 )
 def test_example(examples, capsys, name, printed):
-    build(examples / f"{name}.yaml")
     runpy.run_path(str(examples / f"{name}.py"), run_name="__main__")
     assert printed in capsys.readouterr().out

@@ -1,14 +1,11 @@
 """Many ranks, resuming, and the block shuffle."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
 import pytest
+from servers import torchrun
 from support import noise
 
 import packer
@@ -157,26 +154,6 @@ dist.barrier()
 json.dump(seen, open(f"{folder}/{dist.get_world_size()}-{dist.get_rank()}.json", "w"))
 dist.destroy_process_group()
 """
-
-
-def torchrun(script, count, *arguments):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        f"--nproc-per-node={count}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    done = subprocess.run(
-        [*command, script, *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
 
 
 def test_stop_on_four_ranks_and_go_on_with_two(numbered, tmp_path):

@@ -77,10 +77,10 @@ def _json(result: Data) -> str:
     return json.dumps(finite)
 
 
-def _open(path: str) -> Any:
+def _open(path: str, verify: bool = False) -> Any:
     from reader.pack import Pack
 
-    return Pack(path)
+    return Pack(path, verify=verify)
 
 
 @command(display.built)
@@ -197,7 +197,7 @@ def export(pack: str, output: str) -> Data:
     """Write a pack's samples as ordinary files."""
     from packer.look import export
 
-    return export.export(_open(pack), output, progress=True)
+    return export.export(_open(pack, verify=True), output, progress=True)
 
 
 @command(display.copied)

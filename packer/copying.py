@@ -36,6 +36,9 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
                 show(done)
         return moved
 
+    replaced = None
+    with suppress(PackError):
+        replaced = destination.manifest().pack_id
     if isinstance(destination, Remote):
         sizes = _listed(destination)
         moved = transfer(lambda file: _upload(origin, destination, file, sizes, verify))
@@ -51,6 +54,7 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
     return {
         "target": destination.location,
         "pack_id": manifest.pack_id,
+        "replaced": None if replaced == manifest.pack_id else replaced,
         "files": len(manifest.files),
         "files_copied": len(moved),
         "bytes_copied": sum(file.bytes for file in moved),

@@ -191,3 +191,5 @@ def _short(value: Any) -> str:
 def copied(result: Data) -> Iterator[str]:
     counts = f"{result['files_copied']:,} of {result['files']:,} files"
     yield f"Copied {counts}, {text.size(result['bytes_copied'])}, to {result['target']}"
+    if result["replaced"]:
+        yield f"It takes the place of version {result['replaced']}, which stays until it is cleaned"

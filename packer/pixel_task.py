@@ -50,6 +50,8 @@ class _Decoder:
                 self._hash = picture.header.hash
             decoded = self._frames(picture.frame)
         valid, placement = pixels.prepare(decoded, picture, plan, note)
+        if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
+            decoded = decoded.astype(picture.header.dtype)
         moments = Moments.of(valid)
         if plan.kind == "image" and moments.flat:
             note("blank")

@@ -13,7 +13,7 @@ Size = int | Sequence[int]
 
 
 class Augment:
-    random = True
+    _random = True
     size: tuple[int, int] | None = None
 
     def _apply(self, warp: Warp, keys: np.ndarray) -> Warp:
@@ -37,7 +37,7 @@ class RandomCrop(Augment):
 class CenterCrop(Augment):
     """The central window of `size` (one number, or height and width)."""
 
-    random = False
+    _random = False
 
     def __init__(self, size: Size) -> None:
         self.size = size_pair(size)

@@ -75,7 +75,7 @@ class Dataset(BatchReader):
             raise ValueError("this would normalize twice; pass normalize=False with Normalize")
         self.transform, self.normalize = transform, normalize
         self._images = [name for name, field in self.fields.items() if field.kind == "image"]
-        self._random = any(step.random for step in self.augment)
+        self._random = any(step._random for step in self.augment)
 
     @property
     def classes(self) -> dict[int, str]:

@@ -60,6 +60,8 @@ class Folder:
         beside = os.path.splitext(self.location)[0] + ".pack"
         near = beside != self.location and os.path.isdir(beside)
         advice = f"did you mean {beside}?" if near else "packer build makes one"
+        if os.path.isdir(self.where(".packer")):
+            advice = "its first build has not finished; run that again"
         current = self._load(MANIFEST, f"is not a pack; {advice}", verify)
         if pack_id in (None, current.pack_id):
             return current

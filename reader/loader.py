@@ -118,6 +118,8 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from `state`, on any number of ranks."""
+        if not state.keys() >= {"epoch", "position", "seed"}:
+            raise PackError("this is not the state of a Loader; pass what state_dict returned")
         for key, value in self._identity().items():
             if state.get(key) != value:
                 raise PackError(

@@ -45,5 +45,5 @@ def placement(rank: int | None, world_size: int | None) -> tuple[int, int]:
             raise ValueError("pass rank together with world_size")
         rank = torch.distributed.get_rank() if world_size > 1 else 0
     if not 0 <= rank < world_size:
-        raise ValueError(f"rank must lie in 0..{world_size - 1}, got {rank}")
+        raise ValueError(f"rank must lie in 0..{world_size - 1}, got {rank}; see world_size")
     return rank, world_size

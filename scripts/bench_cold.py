@@ -9,12 +9,16 @@ from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 
+import numpy as np
 from bench_common import memory_mb, parser
 from bench_latency import Numbered
+from msgspec.structs import replace
 
 import packer
 import reader
 from packer.benchmark import evict
+from packer.output import Output
+from reader.manifest import BLANK_ID
 
 COUNT, BATCH = 20_000, 64
 IMAGE = {"image": {"kind": "image"}}
@@ -45,14 +49,20 @@ def cold(pack: Path, shuffle: object, steps: int | None) -> tuple[float, float, 
 
 
 def many_shards(pack: Path) -> None:
-    if not (pack / "manifest.json").exists():
-        packer.write(Numbered(10_000_000, side=2), pack, fields=IMAGE, shard_size=2000 * 92)
+    """To save time, the manifest lists 50 shards a hundred times. Each is mapped anew."""
+    samples = [{"image": np.full((2, 2), i, np.int32), "label": i} for i in range(100_000)]
+    packer.write(samples, pack, fields=IMAGE, shard_size=2000 * 24)
+    manifest = reader.Pack(pack)._manifest
+    with (output := Output(pack)).claimed():
+        output.publish(
+            replace(manifest, pack_id=BLANK_ID, samples=10**7, shards=manifest.shards * 100)
+        )
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
     loader = reader.Loader(reader.Dataset(pack), 1000, shuffle=True)
     start = time.perf_counter()
     memory = [f"{memory_mb():.0f}" for step, _ in enumerate(loader) if step % 2000 == 1999]
     print(
-        f"{len(loader.dataset):,} samples in {len(list(pack.glob('shards/*.npy'))):,} shards under "
+        f"{len(loader.dataset):,} samples in {100 * len(manifest.shards):,} shards under "
         f"ulimit -n 256: {time.perf_counter() - start:.0f} s, Pss_Anon {', '.join(memory)} MB"
     )
 

@@ -10,6 +10,8 @@ import numpy as np
 from bench_common import parser
 
 import packer
+import reader
+from packer.look.report import report
 
 FIRST_BATCH = """
 import sys, time, torch
@@ -60,6 +62,9 @@ def main() -> None:
         command = [sys.executable, "-c", FIRST_BATCH, str(pack)]
         runs = [subprocess.check_output(command, cwd=sys.path[0]).split() for _ in range(5)]
         opening, first, epoch, memory = np.median(np.array(runs, float), axis=0)
+        start = time.perf_counter()
+        size = report(reader.Pack(pack), str(work / "report.html"))["bytes"]
+        print(f"{count:,} samples: report {time.perf_counter() - start:.1f} s, {size / 1e6:.1f} MB")
         print(
             f"{count:,} samples: open {opening * 1000:.1f} ms, first batch {first:.2f} s, "
             f"an epoch {epoch:.2f} s, Pss_Anon {memory:.0f} MB"

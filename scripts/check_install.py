@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SHIPPED = """
 import pathlib, packer, reader
-for package, names in [(packer, ["py.typed", "schemas/recipe.schema.json"]), (reader, ["py.typed"])]:
+for package, names in (packer, ["py.typed", "schemas/recipe.schema.json"]), (reader, ["py.typed"]):
     folder = pathlib.Path(package.__file__).parent
     assert "site-packages" in folder.parts and all((folder / name).exists() for name in names)
 """

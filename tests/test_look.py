@@ -197,14 +197,18 @@ def assert_packs_again(pack, folder, names):
         same_samples(ours, theirs)
 
 
-def test_export_coco(tmp_path):
+@pytest.mark.parametrize("fit", ["stretch", "pad"])
+def test_export_coco(tmp_path, fit):
     coco = shapes_coco(tmp_path)
     coco["annotations"].append({"id": 1, "image_id": 100, "caption": "é"})
-    pack = build_coco(tmp_path, coco, resize=[50, 70], normalize="imagenet")
-    moved = {"original_size", "resize_scale"}
+    pack = build_coco(tmp_path, coco, resize={"size": [50, 70], "fit": fit}, normalize="imagenet")
+    moved = {"original_size", "resize_scale", "area"}
     assert_packs_again(pack, tmp_path / "e", pack.fields.keys() - moved)
     theirs = COCO(tmp_path / "e/annotations.json")
-    assert np.array_equal([theirs.annToMask(a) for a in theirs.imgToAnns[103]], pack[3]["masks"])
+    height, width = pack[3]["valid_size"]
+    for annotation, mask in zip(theirs.imgToAnns[103], pack[3]["masks"], strict=True):
+        assert np.array_equal(theirs.annToMask(annotation), mask[:height, :width])
+        assert annotation["area"] == pytest.approx(np.prod(annotation["bbox"][2:]), rel=1e-4)
     assert "not an empty folder" in cli("export", pack.path, "-o", tmp_path / "e", status=1).stderr
 
 
@@ -228,6 +232,16 @@ def test_export_of_the_other_sources(tmp_path):
         fields={"m": {"kind": "mask"}},
     )
     assert_packs_again(pack, tmp_path / "3", ["ct", "m", "ct_max"])
+    assert diff(pack, reader.Pack(tmp_path / "3/recipe.pack"))["samples"]["both"] == 4
+
+
+def test_export_passes_no_damage_on(shapes, tmp_path):
+    pack = shutil.copytree(shapes.path, tmp_path / "p")
+    with open(pack / shapes._manifest.shards[-1].pixels["image"].name, "r+b") as file:
+        file.seek(999)
+        file.write(b"damage")
+    assert "checksum" in cli("export", pack, "-o", tmp_path / "e", status=1).stderr
+    assert not list((tmp_path / "e").iterdir())
 
 
 def test_export_stays_in_its_folder(tmp_path):

@@ -47,8 +47,11 @@ def diff(a: Pack, b: Pack) -> dict[str, Any]:
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
-    source = {f"source.{key}": value for key, value in settings.get("source", {}).items()}
-    return source | {key: value for key, value in settings.items() if key != "source"}
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        inner = _flat(value) if isinstance(value, dict) else None
+        flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
+    return flat
 
 
 def _differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[Any, Any]:

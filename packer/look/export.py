@@ -4,6 +4,7 @@ import csv
 import json
 import posixpath
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,16 @@ def export(pack: Pack, output: str, progress: bool = False) -> dict[str, Any]:
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise PackError(f"{root} exists and is not an empty folder; choose another output")
     root.mkdir(parents=True, exist_ok=True)
+    try:
+        recipe = _write(pack, root, progress)
+    except BaseException:  # all that is there is ours, and would stand in the way of another try
+        for path in root.iterdir():
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+        raise
+    return {"output": str(root), "samples": len(pack), "recipe": recipe}
+
+
+def _write(pack: Pack, root: Path, progress: bool) -> str | None:
     pixels = {name: field for name, field in pack.fields.items() if field.has_pixels}
     stems = _stems(pack)
     single = len(pixels) == 1 or bool(pack._manifest.pool)
@@ -38,13 +49,18 @@ def export(pack: Pack, output: str, progress: bool = False) -> dict[str, Any]:
         folders = {name: f"{n}_{folder}" for n, (name, folder) in enumerate(folders.items())}
     names = {name: _pool_stems(pack, name) if pack._manifest.pool else stems for name in pixels}
     coco = CocoWriter(pack, root / "annotations.json") if first_of(pack, "boxes") else None
-    rows = []
+    rows, padded = [], _padded_to(pack)
     with (
         open(root / "samples.jsonl", "x") as lines,
         meter("exporting", len(pack), progress) as show,
     ):
         for index in range(len(pack)):
             sample, files = in_source_units(pack, index), {}
+            if padded:
+                height, width = sample["valid_size"]
+                sample |= {name: sample[name][:height, :width] for name in pixels}
+                if masks := first_of(pack, "instance_masks"):
+                    sample[masks] = sample[masks][:, :height, :width]
             for name, field in pixels.items():
                 stem = f"{folders[name]}/{names[name][index]}"
                 files[name] = export_files.write(root, stem, sample[name], field)
@@ -60,18 +76,21 @@ def export(pack: Pack, output: str, progress: bool = False) -> dict[str, Any]:
             show(index + 1)
     if coco:
         coco.close()
-    if pixels:
-        source = _source(pack, root, rows, {name: folders[name] for name in pixels}, bool(coco))
-        keys = {
-            "image" if single else safe(name): _settings(field) for name, field in pixels.items()
-        }
-        recipe = {"source": source, "fields": keys}
-        YAML(typ="rt").dump(recipe, root / "recipe.yaml")
-    return {
-        "output": str(root),
-        "samples": len(pack),
-        "recipe": str(root / "recipe.yaml") if pixels else None,
-    }
+    if not pixels:
+        return None
+    source = _source(pack, root, rows, {name: folders[name] for name in pixels}, bool(coco))
+    keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
+    resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
+    YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, root / "recipe.yaml")
+    return str(root / "recipe.yaml")
+
+
+def _padded_to(pack: Pack) -> list[int | None] | None:
+    """The size of all the pack's pictures, if some are padded to it."""
+    sizes = {field.shape[:2] for field in pack.fields.values() if field.has_pixels}
+    if "valid_size" not in pack.fields or len(sizes) > 1 or None in (size := list(sizes.pop())):
+        return None
+    return size if (pack.column("valid_size") != size).any() else None
 
 
 def safe(name: str) -> str:

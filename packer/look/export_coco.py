@@ -37,7 +37,7 @@ class CocoWriter:
             entry = {
                 "category_id": 0 if labels is None else int(labels[i] if labels.ndim else labels),
                 "bbox": [x, y, right - x, bottom - y],
-                "area": float(sample["area"][i])
+                "area": float(sample["area"][i] * sample["resize_scale"].prod())
                 if "area" in sample
                 else (right - x) * (bottom - y),
                 "iscrowd": int(sample["iscrowd"][i]) if "iscrowd" in sample else 0,

@@ -23,6 +23,8 @@ def preview(
 ) -> dict[str, Any]:  # fmt: skip
     if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise RecipeError(f"the output must end in .png or .jpg, not {output}")
+    if window and window[0] >= window[1]:
+        raise RecipeError("--window is LOW HIGH, not level and width")
     chosen = [checked_sample(pack, index) for index in samples]
     chosen = chosen or sorted(random.Random(seed).sample(range(len(pack)), min(count, len(pack))))
     cells = []

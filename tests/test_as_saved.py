@@ -27,6 +27,7 @@ TABLES = {
     "title rows": "Labels, March\n,\n" + TABLE + ",\n",
     "quoted": '"path","label"\n"été/a b.png","1"\n"été/c.PNG","20"\n',
     "decimals": TABLE.replace(",1", ",1.0").replace(",20", ",20.00"),
+    "exponents": TABLE.replace(",1", ",1.00E+00").replace(",20", ",2.00E+01"),
     "more columns": ",label,path,note\n0,1,été/a b.png,x\n1,20,été/c.PNG\n",
     "backslashes": TABLE.replace("/", "\\"),
     "decomposed": unicodedata.normalize("NFD", TABLE),
@@ -42,14 +43,15 @@ def as_text(value):
 
 @pytest.mark.parametrize("form", [*SAVED, "numbers as text", "nan", "other types"])
 def test_coco_json(tmp_path, form):
-    coco = shapes_coco(tmp_path, 4)
+    coco = shapes_coco(tmp_path, 8)
     coco["categories"][0]["name"] = 'chien "NaN" é'
     recipe = coco_recipe(tmp_path, coco)
     clean = build(recipe).pack_id
     if form == "other types":
+        coco["categories"][0]["name"] = unicodedata.normalize("NFD", ' chien "NaN" é ')
         for a in coco["annotations"]:
             a |= {
-                "iscrowd": bool(a["iscrowd"]),
+                "iscrowd": (bool, float)[a["id"] % 2](a["iscrowd"]),
                 "id": float(a["id"]),
                 "image_id": float(a["image_id"]),
             }

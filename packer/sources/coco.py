@@ -82,7 +82,7 @@ class _Scan:
         if category not in self.names or (item.iscrowd and self.source.crowd == "drop"):
             return
         self.used.add(category)
-        item.category_id, item.iscrowd = category, item.iscrowd or None
+        item.category_id, item.iscrowd = category, bool(item.iscrowd) or None
         size = int(group.image.height or 2**30), int(group.image.width or 2**30)
         group.filled = group.filled or group.png is not None or not lacks_area(item, size)
         try:

@@ -12,6 +12,7 @@ from packer.errors import RecipeError
 from packer.recipe import Coco
 from packer.sources.base import Context
 from packer.sources.coco_json import Category, key_of
+from packer.sources.listing import composed
 from reader.manifest import Field
 
 Key = int | str
@@ -19,12 +20,20 @@ Key = int | str
 
 def names_of(categories: Sequence[Category]) -> dict[Key, str]:
     keyed = [(key_of(category.id), category.name) for category in categories]
-    return {key: str(key if name is None else name) for key, name in keyed if key is not None}
+    return {
+        key: composed(str(key if name in (None, "") else name)).strip()
+        for key, name in keyed
+        if key is not None
+    }
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
     """The categories that a recipe means by an id or a name."""
-    found = [key for key, name in names.items() if name == wanted]
+    found = [
+        key
+        for key, name in names.items()
+        if name == composed(str(wanted)) and isinstance(wanted, str)
+    ]
     found = found or [key for key in names if key == key_of(wanted)]
     if not found:
         advice = (

@@ -45,7 +45,7 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     category_id: Id = None
     bbox: Numbers | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     segmentation: list[Numbers] | Rle | None = None
     keypoints: Numbers | None = None
     caption: str | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from packer.sources.base import Context
 from reader.manifest import Field
@@ -10,9 +11,11 @@ LABEL = Field("label", "int64")
 
 
 def whole_number(name: str) -> int | None:
-    """Spreadsheets write 3 as 3.0 or 3,0."""
-    found = re.fullmatch(r"([-+]?[0-9]{1,18})([.,]0{1,2})?", name)
-    return int(found[1]) if found else None
+    """Spreadsheets write 3 as 3.0, 3,0 or 3.00E+00. 3,000 is ambiguous, and so a name."""
+    if not re.fullmatch(r"[-+]?[0-9]{1,18}([.,]0{1,2}|([.,][0-9]+)?[eE]\+[0-9]{1,2})?", name):
+        return None
+    number = Decimal(name.replace(",", "."))
+    return int(number) if number == int(number) and abs(number) < 2**62 else None
 
 
 def labels_of(

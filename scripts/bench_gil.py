@@ -13,10 +13,15 @@ from bench_common import parser
 from peer_workloads import WORKLOADS, prepare
 
 import reader
-from reader import pictures, reading
+from reader import paging, pictures, reading
 
-STEP_SECONDS, STEPS = 0.05, 40
-RELEASING = [(pictures, "write_pixels"), (reading, "write_masks"), (simplejpeg, "decode_jpeg")]
+STEP_SECONDS, STEPS = 0.05, 10
+RELEASING = [
+    (pictures, "write_pixels"),
+    (reading, "write_masks"),
+    (paging, "_advise"),
+    (simplejpeg, "decode_jpeg"),
+]
 
 
 def gil_share(loader: Any) -> float:
@@ -72,13 +77,16 @@ def main() -> None:
         dataset = reader.Dataset(pack, fields, augment, normalize=work.normalized)
         make = partial(reader.Loader, dataset, work.batch, True, channels_last=not work.normalized)
         single, loader = make(threads=0), make()
-        share = [gil_share(single) for _ in range(2)][-1]
+        share = median(gil_share(single) for _ in range(3))
         for _ in range(2):
             start = time.process_time()
             count = sum(len(batch["image"]) for batch in loader)
             cpu = (time.process_time() - start) / count
-        alone = timed_steps(iter(range(STEPS)), turns)[1]
-        wait, busy = timed_steps((b for _ in range(STEPS) for b in loader), turns)
+        trials = [
+            (timed_steps(iter(range(STEPS)), turns)[1], *timed_steps(iter(loader), turns))
+            for _ in range(5)
+        ]
+        alone, wait, busy = map(median, zip(*trials, strict=True))
         print(
             f"{work.title:24} GIL {share:5.1%}   CPU {cpu * 1e6:7.1f} us/sample   "
             f"wait {wait * 1000:6.2f} ms   step {alone * 1000:.0f} ms, {busy / alone - 1:+.0%}"

@@ -5,10 +5,13 @@ on Debian, apt-get install libopencv-dev libturbojpeg0-dev pkg-config.
 """
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from bench_common import parser
 
@@ -66,6 +69,14 @@ def chart(results: dict[str, dict[str, float]], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
+def measure(workload: Any, coco: Path, folder: Path) -> dict[str, float]:
+    from peer_contenders import compare
+    from peer_workloads import prepare
+
+    multiprocessing.set_start_method("fork", force=True)
+    return compare(prepare(workload, coco, folder))
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", help="names of workloads")
@@ -74,13 +85,15 @@ def main() -> None:
     work = arguments.work.resolve()
     enter_environment(work / "peers")
 
-    from peer_contenders import compare
-    from peer_workloads import WORKLOADS, prepare
+    from peer_workloads import WORKLOADS
 
     results = {}
     for name in arguments.only or WORKLOADS:
         workload = WORKLOADS[name]
-        rates = results[workload.title] = compare(prepare(workload, arguments.coco, work / name))
+        # A process for each: FFCV alters one of Numba's types, and later kernels fail to compile.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            rates = fresh.submit(measure, workload, arguments.coco, work / name).result()
+        results[workload.title] = rates
         print(workload.title)
         for peer, rate in rates.items():
             print(

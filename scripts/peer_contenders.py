@@ -103,14 +103,13 @@ def _threaded(make: Callable[..., Any], work: Workload, threads: int) -> Epoch:
 
 def memmap(data: Data) -> Iterator[Epoch]:
     work, path = data.workload, data.folder / "images.bin"
-    runs, ends = [], [0]
-    with open(path, "wb") as file:
-        for index in range(work.count):
-            record = data.record(index)
-            ends.append(ends[-1] + file.write(record["image"].data))
-            runs.append(record.get("runs"))
+    if not path.exists():
+        with open(path, "wb") as file:
+            file.writelines(data.record(index)["image"].data for index in range(work.count))
+    ends = np.cumsum([jpeg.stat().st_size for jpeg in data.jpegs])
+    runs = [data.record(index)["runs"] for index in range(work.count) if work.masks]
     flat = np.asarray(np.memmap(path, mode="r"))
-    stored = flat.reshape(-1, *work.size, 3) if work.size else np.split(flat, ends[1:-1])
+    stored = flat.reshape(-1, *work.size, 3) if work.size else np.split(flat, ends[:-1])
 
     def make(rows: np.ndarray, out: np.ndarray | None = None) -> Batch:
         images = (
@@ -238,11 +237,9 @@ def tensordict(data: Data) -> Iterator[Epoch]:
     work = data.workload
     if not work.size or work.masks:  # its mapped tensors are of one size
         return
-    path = data.folder / "tensordict.memmap"
+    path = data.folder / "images.bin"  # as written for the memmap gather
     shape = (work.count, *work.size, 3)
-    images = MemoryMappedTensor.empty(shape, dtype=torch.uint8, filename=path, existsok=True)
-    for index in range(work.count):
-        images[index] = torch.from_numpy(data.record(index)["image"])
+    images = MemoryMappedTensor.from_filename(path, torch.uint8, shape)
     stored = TensorDict({"image": images, "label": torch.arange(work.count)}, [work.count])
 
     def make(rows: np.ndarray, out: np.ndarray) -> Batch:

@@ -55,7 +55,8 @@ class Data:
         if self.workload.masks:
             sample = self.pack[index]
             flat = sample["masks"].ravel()
-            runs = np.diff(np.flatnonzero(np.diff(flat, prepend=0)), prepend=0, append=flat.size)
+            changes = np.flatnonzero(np.diff(flat.view(bool), prepend=False))
+            runs = np.diff(changes, prepend=0, append=flat.size)
             record["runs"] = np.pad(runs, (0, len(runs) % 2)).astype(np.int32)
             record["boxes"] = np.zeros((100, 5), np.float32)
             record["boxes"][: len(sample["boxes"])] = np.column_stack(

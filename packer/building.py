@@ -10,19 +10,19 @@ import msgspec
 from packer import layout, recipe_file, text
 from packer.assembly import Assembly
 from packer.cluster import Cluster
-from packer.errors import RecipeError
+from packer.errors import RecipeError, Refused
 from packer.lint import linted
 from packer.output import PRIVATE, Output, explained
 from packer.pool import InProcess, Pool, Runner
 from packer.probing import Prober
 from packer.progress import Work
+from packer.provenance import reasons_for, settings_of
 from packer.recipe import Coco, Folder, Pairs, Recipe, Triplets
 from packer.recipe_file import RecipeFile
 from packer.sources import coco, folder, pairs, triplets
 from packer.sources.base import Context, Source
 from reader.errors import PackError
 from reader.machine import usable_cores
-from reader.manifest import Manifest
 from reader.pack import Pack
 from reader.sizes import parse_size
 
@@ -31,18 +31,6 @@ _SOURCES: dict[type, Any] = {
     Folder: folder.read,
     Pairs: pairs.read,
     Triplets: triplets.read,
-}
-# Keys that say where things lie or how to run, and so stay out of the manifest.
-_UNRECORDED = {
-    "output",
-    "limits",
-    "annotations",
-    "images",
-    "panoptic",
-    "root",
-    "table",
-    "files",
-    "pattern",
 }
 _TABLE_BYTES = 200  # per sample, roughly, before its annotations
 
@@ -152,66 +140,23 @@ def _build(
         }
     target.require(needed)
     work.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
-    previous, manifest = target.previous(), assembly.manifest(_settings(context))
+    previous, manifest = target.previous(), assembly.manifest(settings_of(context))
     manifest = linted(target.unpublished(manifest), like)
+    result |= {
+        "samples": manifest.samples,
+        "images_decoded": assembly.decoded,
+        "findings": msgspec.to_builtins(manifest.findings),
+    }
     warnings = [f for f in manifest.findings if f.level == "warning"]
     if strict and warnings:
         listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]
-        raise Refused(
-            "\n  ".join(["--strict: nothing was published, because of", *listed]), manifest
-        )
+        raise Refused("\n  ".join(["--strict: nothing was published, because of", *listed]), result)
     manifest = target.publish(manifest)
     return result | {
         "pack_id": manifest.pack_id,
-        "samples": manifest.samples,
         "shards": len(manifest.shards),
         "bytes": manifest.bytes,
-        "images_decoded": assembly.decoded,
         "pixel_shards_built": assembly.made["pixels"] + assembly.made["pixels mended"],
         "tables_built": assembly.made["tables"] + assembly.made["tables mended"],
-        "reasons": _reasons(previous, manifest, assembly),
-        "findings": msgspec.to_builtins(manifest.findings),
+        "reasons": reasons_for(previous, manifest, assembly),
     }
-
-
-class Refused(PackError):
-    """A strict build had warnings."""
-
-    def __init__(self, message: str, manifest: Manifest) -> None:
-        super().__init__(message)
-        self.details = {
-            "samples": manifest.samples,
-            "findings": msgspec.to_builtins(manifest.findings),
-        }
-
-
-def _settings(context: Context) -> dict[str, Any]:
-    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(context.recipe))
-    for group in (settings, settings["source"]):
-        for key in _UNRECORDED & group.keys():
-            del group[key]
-    source = settings["source"]
-    if isinstance(context.recipe.source, Folder) and source["labels"] not in (None, *folder.MODES):
-        source["labels"] = "table"
-    if "members" in source:
-        source["members"] = list(source["members"])
-    return settings | ({"like": context.like.pack_id} if context.like else {})
-
-
-def _reasons(previous: Manifest | None, manifest: Manifest, assembly: Assembly) -> list[str]:
-    """Why this build did what it did."""
-    made = assembly.made
-    if previous is None:
-        return ["went on from an unfinished build" if assembly.existing else "first build"]
-    if previous.pack_id == manifest.pack_id:
-        return [f"{made.total()} damaged or missing parts mended" if made else "nothing changed"]
-    before, now = previous.settings, manifest.settings
-    keys = [key for key in before | now if before.get(key) != now.get(key)]
-    reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
-    if mended := made["pixels mended"] + made["tables mended"]:
-        reasons.append(f"{mended} damaged parts mended")
-    if made["pixels"]:
-        reasons.append(f"new pictures or pixel settings in {made['pixels']} shard(s)")
-    if made["tables"]:
-        reasons.append(f"new annotations, labels or sizes in {made['tables']} shard(s)")
-    return reasons or ["all shards were there already; only the manifest changed"]

@@ -23,3 +23,11 @@ class NotAPicture(Unreadable):
     def __init__(self, message: str, known: bool = False) -> None:
         super().__init__(message)
         self.known = known
+
+
+class Refused(PackError):
+    """A strict build had warnings. `details` is what is known of the build so far."""
+
+    def __init__(self, message: str, details: dict[str, object]) -> None:
+        super().__init__(message)
+        self.details = details

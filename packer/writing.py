@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from packer import assembly, layout, recipe_file, tasks
+from packer import layout, receipts, recipe_file, tasks
 from packer.errors import RecipeError
 from packer.findings import Findings
 from packer.layout import PixelFacts
@@ -149,7 +149,7 @@ class _Writer:
                 done.receipt.findings, range(self.start, self.start + done.receipt.rows)
             )
             for name, member in layout.scaled_per_sample(self.plans).items():
-                ends = assembly.read_ranges(self.target, [done], member).T.tolist()
+                ends = receipts.read_ranges(self.target, [done], member).T.tolist()
                 extra[f"{name}_min"], extra[f"{name}_max"] = ends
             self.grid = self.grid or str(layout.grid_of(facts))
         if layout.is_spatial(self.schema.fields, self.plans):
@@ -170,7 +170,7 @@ class _Writer:
                     raise PackError(f"{picture.name}: {name} and {self.grid} differ in size")
 
     def manifest(self, classes: Mapping[int, str]) -> Manifest:
-        statistics = assembly.total_statistics(self.written)
+        statistics = receipts.total_statistics(self.written)
         facts = {
             name: PixelFacts(
                 plan.measured(statistics[name]), np.concatenate(self.sizes[name]), statistics[name]
@@ -180,7 +180,7 @@ class _Writer:
         fields = layout.pack_fields(facts, self.schema.settled(), self.grid)
         seen = {label for table in self.tables for label in table.receipt.class_counts}
         names = {label: str(label) for label in seen} | {int(k): str(v) for k, v in classes.items()}
-        return assembly.gathered(
+        return receipts.gathered(
             fields, self.grid or None, dict(sorted(names.items())), {"source": {"type": "dataset"}},
             self.written, self.tables, self.findings, lambda row: f"sample {row}", pooled=False,
         )  # fmt: skip

@@ -47,12 +47,8 @@ class Pictures:
 
     @property
     def stacked_shape(self) -> tuple[int, ...]:
-        sizes = self.sizes
-        return (
-            len(sizes),
-            *[self.field.channels] * (self.field.kind == "image"),
-            *sizes[0].tolist(),
-        )
+        sizes, channels = self.sizes, [self.field.channels] if self.field.kind == "image" else []
+        return len(sizes), *channels, *sizes[0].tolist()
 
     def output_dtype(self, wanted: str | None) -> str:
         if self.field.kind == "mask":

@@ -64,7 +64,11 @@ def column_of(dataset: Any, name: str) -> Any:
     values = through.dataset.column(name)
     if through.dataset is dataset:
         return values
-    rows = through(np.arange(len(dataset)))
+    return taken(values, through(np.arange(len(dataset))))
+
+
+def taken(values: Any, rows: np.ndarray) -> Any:
+    """Some rows of a column, which is an array or a list."""
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 

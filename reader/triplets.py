@@ -15,7 +15,7 @@ from reader.errors import PackError
 from reader.machine import placement
 from reader.ragged import PIXEL_AXES
 from reader.shared import SharedArray
-from reader.subsets import column_of
+from reader.subsets import column_of, taken
 from reader.target import Target
 
 ROLES = ("anchor", "positive", "negative")
@@ -66,9 +66,8 @@ class TripletDataset(BatchReader):
 
     def column(self, name: str) -> Any:
         """One small field of the anchors."""
-        index, values = self._index.array, column_of(self.dataset, name)
-        rows = index[SAMPLE, index[ANCHORS, : self._count]]
-        return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+        index = self._index.array
+        return taken(column_of(self.dataset, name), index[SAMPLE, index[ANCHORS, : self._count]])
 
     def __repr__(self) -> str:
         return f"TripletDataset: {len(self):,} anchors from\n{self.dataset!r}"

@@ -1,0 +1,1 @@
+{"source": {"type": "folder", "root": "classes"}, "shard_size": 2000}

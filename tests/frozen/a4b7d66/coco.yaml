@@ -1,0 +1,1 @@
+{"source": {"type": "coco", "annotations": "coco.json", "images": "images"}, "resize": {"long_side": 24}, "normalize": "imagenet", "shard_size": 4000}

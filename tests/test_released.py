@@ -1,0 +1,65 @@
+"""What a released version drew, saved and built stays valid. See released.py."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import released
+import torch
+from support import ROOT, same_samples
+
+import packer
+import reader
+
+FOLDER = ROOT / "tests/frozen/a4b7d66"
+
+
+@pytest.fixture(autouse=True)
+def inside(monkeypatch):
+    monkeypatch.chdir(FOLDER)
+
+
+def assert_frozen(found, file):
+    with np.load(file) as frozen:
+        for name, values in found.items():
+            assert values.dtype == frozen[name].dtype, name
+            np.testing.assert_array_equal(values, frozen[name], name)
+        return set(frozen) - set(found)
+
+
+def test_orders_splits_and_draws():
+    assert not assert_frozen(released.values(), "values.npz")
+
+
+def test_a_saved_loader_state():
+    loader = released.resumable()
+    loader.load_state_dict(json.loads((FOLDER / "state.json").read_text()))
+    assert not assert_frozen(released.flattened("resumed", loader), "resumed.npz")
+
+
+def test_a_saved_batch():
+    loader = released.resumable()
+    loader.set_epoch(1)
+    saved = torch.load("batch.pt", weights_only=False)
+    assert isinstance(saved["masks"], reader.Ragged)
+    for old, new in zip(reader.unbatch(saved), reader.unbatch(next(iter(loader))), strict=True):
+        same_samples(old, new)
+    assert saved["boxes"].padded()[1].ndim == 2
+
+
+def test_pickled_datasets():
+    saved = pickle.loads((FOLDER / "datasets.pickle").read_bytes())
+    assert saved["datasets"].keys() == released.datasets().keys()
+    for name, dataset in saved["datasets"].items():
+        assert_frozen(released.epoch(name, dataset), "values.npz")
+    same_samples(saved["sample"], released.datasets()["normalized"][3])
+
+
+@pytest.mark.parametrize("name", released.RECIPES)
+def test_an_unchanged_recipe_decodes_nothing(name, tmp_path):
+    shutil.copytree(FOLDER, tmp_path / "copy")
+    result = packer.build(tmp_path / f"copy/{name}.yaml", workers=0)
+    assert (result["images_decoded"], result["tables_built"]) == (0, 0)
+    assert result["pack_id"] == reader.Pack(f"{name}.pack").pack_id

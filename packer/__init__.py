@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from packer.building import build
-    from packer.writing import write
+    from packer.pipeline.building import build
+    from packer.pipeline.writing import write
 
 __all__ = ["build", "write"]
-_MODULES = {"build": "building", "write": "writing"}
+_MODULES = {"build": "pipeline.building", "write": "pipeline.writing"}
 
 
 def __getattr__(name: str) -> object:

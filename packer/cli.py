@@ -10,7 +10,7 @@ from typing import Any
 import click
 import msgspec
 
-from packer import display
+from packer.commands import display
 from packer.errors import RecipeError
 from packer.text import printable
 from reader.errors import PackError
@@ -78,9 +78,9 @@ def _json(result: Data) -> str:
 
 
 def _open(path: str, verify: bool = False) -> Any:
-    from reader.pack import Pack
+    from reader.store.pack import store_of
 
-    return Pack(path, verify=verify)
+    return store_of(path, verify)
 
 
 @command(display.built)
@@ -92,7 +92,7 @@ def _open(path: str, verify: bool = False) -> Any:
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
 def build(recipe: str, output: str | None, **options: Any) -> Data:
     """Build a pack from a recipe, or bring it up to date."""
-    from packer import building
+    from packer.pipeline import building
 
     return building.build(recipe, output, progress=True, **options)
 
@@ -103,7 +103,7 @@ def build(recipe: str, output: str | None, **options: Any) -> Data:
 @click.option("--shard", type=int, metavar="K", help="Show one shard's files.")
 def inspect(pack: str, sample: int | None, shard: int | None) -> Data:
     """Show a pack's fields, classes, statistics, shards and findings."""
-    from packer.look import inspection
+    from packer.commands.look import inspection
 
     opened = _open(pack)
     result = inspection.overview(opened)
@@ -118,7 +118,7 @@ def inspect(pack: str, sample: int | None, shard: int | None) -> Data:
 @click.argument("pack", type=click.Path())
 def verify(pack: str) -> Data:
     """Compare every file of a pack with its checksum."""
-    from packer.look import inspection
+    from packer.commands.look import inspection
 
     return inspection.verify(_open(pack), progress=True)
 
@@ -130,7 +130,7 @@ def verify(pack: str) -> Data:
 @click.option("--seconds", type=click.FloatRange(0.01), default=3, help="For each of two runs.")
 def bench(pack: str, **options: Any) -> Data:
     """Measure samples per second, cold and warm, and memory."""
-    from packer import benchmark
+    from packer.commands import bench as benchmark
 
     return benchmark.bench(pack, **options)
 
@@ -140,7 +140,7 @@ def bench(pack: str, **options: Any) -> Data:
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def clean(pack: str, dry_run: bool) -> Data:
     """Free earlier versions and leftovers, once no job reads them."""
-    from packer import cleaning
+    from packer.commands import clean as cleaning
 
     return cleaning.clean(pack, dry_run)
 
@@ -150,7 +150,7 @@ def clean(pack: str, dry_run: bool) -> Data:
 @click.option("-o", "--output", type=click.Path(), help="[default: FOLDER's name with .yaml]")
 def init(folder: str, output: str | None) -> Data:
     """Look at a folder and write a recipe for it."""
-    from packer.guess import init
+    from packer.commands.init import init
 
     return init.init(folder, output)
 
@@ -165,7 +165,7 @@ def init(folder: str, output: str | None) -> Data:
 @click.option("--window", type=(float, float), metavar="LOW HIGH", help="Shown as black and white.")
 def preview(pack: str, **options: Any) -> Data:
     """Draw a contact sheet of samples with their annotations."""
-    from packer.look import preview
+    from packer.commands.look import preview
 
     return preview.preview(_open(pack), **options)
 
@@ -175,7 +175,7 @@ def preview(pack: str, **options: Any) -> Data:
 @click.option("-o", "--output", type=click.Path(), default="report.html", show_default=True)
 def report(pack: str, output: str) -> Data:
     """Write one HTML page with findings, charts and a gallery."""
-    from packer.look import report
+    from packer.commands.look import report
 
     return report.report(_open(pack), output)
 
@@ -185,7 +185,7 @@ def report(pack: str, output: str) -> Data:
 @click.argument("b", type=click.Path())
 def diff(a: str, b: str) -> Data:
     """Compare the settings, fields, classes and samples of two packs."""
-    from packer.look import diff
+    from packer.commands.look import diff
 
     return diff.diff(_open(a), _open(b))
 
@@ -195,7 +195,7 @@ def diff(a: str, b: str) -> Data:
 @click.option("-o", "--output", type=click.Path(), required=True, help="A new or empty folder.")
 def export(pack: str, output: str) -> Data:
     """Write a pack's samples as ordinary files."""
-    from packer.look import export
+    from packer.commands.look import export
 
     return export.export(_open(pack, verify=True), output, progress=True)
 
@@ -206,6 +206,6 @@ def export(pack: str, output: str) -> Data:
 @click.option("--verify", is_flag=True, help="Read back all that is at a target URL.")
 def copy(source: str, target: str, verify: bool) -> Data:
     """Copy a pack to or from a folder or URL: only the missing files."""
-    from packer import copying
+    from packer.commands import copy as copying
 
     return copying.copy(source, target, verify, progress=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from packer import text
-from reader.manifest import Finding
+from reader.format.manifest import Finding
 
 W: Literal["warning"] = "warning"
 N: Literal["note"] = "note"

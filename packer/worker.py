@@ -28,8 +28,8 @@ def main() -> None:
         replies.write(pickle.dumps(message))
         replies.flush()
 
-    import packer.pixel_task  # noqa: F401  (loaded while the parent is still planning)
-    from packer.watch import Watch
+    import packer.tasks.pixel_task  # noqa: F401  (loaded while the parent is still planning)
+    from packer.runners.watch import Watch
 
     while True:
         request = requests.get()

@@ -7,38 +7,38 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reader.augment import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop
-    from reader.batch import collate, unbatch
-    from reader.dataset import Dataset
+    from reader.augment.steps import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop
+    from reader.batches.collation import collate, unbatch
+    from reader.batches.ragged import Ragged
+    from reader.datasets.dataset import Dataset
+    from reader.datasets.subsets import split
+    from reader.datasets.superresolution import SuperResolutionDataset
+    from reader.datasets.triplets import ClassBalancedSampler, TripletDataset
+    from reader.datasets.tv import ToTVTensors
+    from reader.datasets.units import Normalize, to_original
     from reader.errors import PackError
-    from reader.loader import Loader
-    from reader.pack import Pack
-    from reader.ragged import Ragged
-    from reader.subsets import split
-    from reader.superresolution import SuperResolutionDataset
-    from reader.triplets import ClassBalancedSampler, TripletDataset
-    from reader.tv import ToTVTensors
-    from reader.units import Normalize, to_original
+    from reader.loading.loader import Loader
+    from reader.store.pack import Pack
 
 _MODULES = {
-    "CenterCrop": "augment",
-    "ClassBalancedSampler": "triplets",
-    "Dataset": "dataset",
-    "Loader": "loader",
-    "Normalize": "units",
-    "Pack": "pack",
+    "CenterCrop": "augment.steps",
+    "ClassBalancedSampler": "datasets.triplets",
+    "Dataset": "datasets.dataset",
+    "Loader": "loading.loader",
+    "Normalize": "datasets.units",
+    "Pack": "store.pack",
     "PackError": "errors",
-    "Ragged": "ragged",
-    "RandomCrop": "augment",
-    "RandomFlip": "augment",
-    "RandomResizedCrop": "augment",
-    "SuperResolutionDataset": "superresolution",
-    "ToTVTensors": "tv",
-    "TripletDataset": "triplets",
-    "collate": "batch",
-    "split": "subsets",
-    "to_original": "units",
-    "unbatch": "batch",
+    "Ragged": "batches.ragged",
+    "RandomCrop": "augment.steps",
+    "RandomFlip": "augment.steps",
+    "RandomResizedCrop": "augment.steps",
+    "SuperResolutionDataset": "datasets.superresolution",
+    "ToTVTensors": "datasets.tv",
+    "TripletDataset": "datasets.triplets",
+    "collate": "batches.collation",
+    "split": "datasets.subsets",
+    "to_original": "datasets.units",
+    "unbatch": "batches.collation",
 }
 
 __all__ = [

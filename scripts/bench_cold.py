@@ -16,9 +16,10 @@ from msgspec.structs import replace
 
 import packer
 import reader
-from packer.benchmark import evict
-from packer.output import Output
-from reader.manifest import BLANK_ID
+from packer.commands.bench import evict
+from packer.output.folder import Output
+from reader.format.manifest import BLANK_ID
+from reader.store.pack import store_of
 
 COUNT, BATCH = 20_000, 64
 IMAGE = {"image": {"kind": "image"}}
@@ -38,7 +39,7 @@ def sequential(pack: Path) -> float:
 def cold(pack: Path, shuffle: object, steps: int | None) -> tuple[float, float, float]:
     """MB/s, bytes read over bytes needed, and classes in a batch."""
     gc.collect()
-    evict(reader.Pack(pack))
+    evict(store_of(pack))
     dataset = reader.Dataset(pack, normalize=False)
     loader = reader.Loader(dataset, BATCH, shuffle, channels_last=True)
     blocks, start = resource.getrusage(resource.RUSAGE_SELF).ru_inblock, time.perf_counter()
@@ -52,7 +53,7 @@ def many_shards(pack: Path) -> None:
     """To save time, the manifest lists 50 shards a hundred times. Each is mapped anew."""
     samples = [{"image": np.full((2, 2), i, np.int32), "label": i} for i in range(100_000)]
     packer.write(samples, pack, fields=IMAGE, shard_size=2000 * 24)
-    manifest = reader.Pack(pack)._manifest
+    manifest = store_of(pack).manifest
     with (output := Output(pack)).claimed():
         output.publish(
             replace(manifest, pack_id=BLANK_ID, samples=10**7, shards=manifest.shards * 100)

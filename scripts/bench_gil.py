@@ -13,7 +13,8 @@ from bench_common import parser
 from peer_workloads import WORKLOADS, prepare
 
 import reader
-from reader import paging, pictures, reading
+from reader.batches import pictures, reading
+from reader.kernels import paging
 
 STEP_SECONDS, STEPS = 0.05, 10
 RELEASING = [

@@ -10,8 +10,8 @@ import numpy as np
 from bench_common import parser
 
 import packer
-import reader
-from packer.look.report import report
+from packer.commands.look.report import report
+from reader.store.pack import store_of
 
 FIRST_BATCH = """
 import sys, time, torch
@@ -63,7 +63,7 @@ def main() -> None:
         runs = [subprocess.check_output(command, cwd=sys.path[0]).split() for _ in range(5)]
         opening, first, epoch, memory = np.median(np.array(runs, float), axis=0)
         start = time.perf_counter()
-        size = report(reader.Pack(pack), str(work / "report.html"))["bytes"]
+        size = report(store_of(pack), str(work / "report.html"))["bytes"]
         print(f"{count:,} samples: report {time.perf_counter() - start:.1f} s, {size / 1e6:.1f} MB")
         print(
             f"{count:,} samples: open {opening * 1000:.1f} ms, first batch {first:.2f} s, "

@@ -55,7 +55,7 @@ def main() -> None:
             floors = [n.replace(">=", "==") for n in project["dependencies"] + extras if ">=" in n]
             tools = ["pytest", "pytest-timeout", "hypothesis", "jsonschema", "pyjpegls"]
             python = check(work / "lowest", wheel, *floors, *tools)
-            files = [f"tests/test_{name}.py" for name in TESTS]
+            files = [next(ROOT.glob(f"tests/**/test_{name}.py")) for name in TESTS]
             # The schemas in the repository are as the pinned msgspec writes them.
             run(python, "-P", "-m", "pytest", "-q", "-k", "not test_schemas_are_current", *files)
             return

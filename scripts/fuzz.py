@@ -19,10 +19,10 @@ from make_example_data import coco as draw_coco
 
 import packer
 import reader
-from packer import recipe_file
+from packer.recipe import recipe_file
 from packer.sources.pattern import Pattern
 from packer.sources.tables import read_table
-from reader.target import Target
+from reader.batches.target import Target
 
 Case = Callable[[random.Random], object]
 ODD: list[Any] = [

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from packer.recipe import Recipe
-from reader.manifest import Manifest
+from packer.recipe.keys import Recipe
+from reader.format.manifest import Manifest
 
 FOLDER = Path(__file__).parent.parent / "schemas"
 

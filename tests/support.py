@@ -89,6 +89,15 @@ def build_pairs(root, output, members, match="name", **keys):
     return build({"source": source, **keys}, output / "out.pack")
 
 
+def labelled(path, labels, **options):
+    """Sample i's one pixel is i."""
+    samples = [
+        {"image": np.int32([[i]]), "label": n, "group": f"g{i // 5}"} for i, n in enumerate(labels)
+    ]
+    packer.write(samples, path / "p", fields={"image": {"kind": "image"}})
+    return reader.Dataset(path / "p", **options)
+
+
 def by_path(pack, field="image"):
     return {sample["path"]: sample[field] for sample in pack}
 

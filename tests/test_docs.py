@@ -8,8 +8,8 @@ import re
 import pytest
 from support import ROOT
 
-from packer import recipe_file
 from packer.findings import CODES
+from packer.recipe import recipe_file
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 

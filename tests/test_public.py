@@ -9,9 +9,9 @@ from support import ROOT, cli, coco_recipe, one_image, python, recipe_file
 
 import packer
 import reader
-from packer import recipe_file as recipes
 from packer.cli import main
 from packer.findings import CODES
+from packer.recipe import recipe_file as recipes
 
 
 def parameters(name, function):
@@ -82,8 +82,8 @@ import os, sys, types, filelock, torch, packer, reader
 build, loader = packer.build, reader.Loader
 for name in "fork", "sched_getaffinity", "posix_fadvise":
     delattr(os, name)
-del reader.paging.resource, reader.paging._LIBC, reader.paging.mmap
-reader.paging.sys = types.SimpleNamespace(platform="win32")
+del reader.kernels.paging.resource, reader.kernels.paging._LIBC, reader.kernels.paging.mmap
+reader.kernels.paging.sys = types.SimpleNamespace(platform="win32")
 dataset = reader.Dataset(build(sys.argv[1])["output"])
 print(*(batch["path"] for batch in loader(dataset, shuffle="block")))
 """

@@ -23,7 +23,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     frames: int = 0  # the slices of a scan or a stack; 0 for a plain picture
     measured: bool = False  # values are in physical units, not shares of the dtype's range
     named: dict[str, str] | None = None  # EXR: each channel's dtype
-    display: str = "plain"  # how to show it: see `reader.manifest.Field`
+    display: str = "plain"  # how to show it: see `reader.format.manifest.Field`
     decoded_pixels: int = 0  # EXR: those of the data window, which may be the larger
     positions: tuple[float, ...] = ()  # each frame's, in mm along the normal
     affine: tuple[float, ...] = ()  # NIfTI

@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from packer import text
 from packer.errors import RecipeError
-from packer.field_keys import FieldKeys
 from packer.findings import Findings, Note
 from packer.formats.base import Header
-from packer.probing import Failure
-from packer.recipe import FieldSettings, Recipe
-from packer.recipe_file import RecipeFile
+from packer.recipe.field_keys import FieldKeys
+from packer.recipe.keys import FieldSettings, Recipe
+from packer.recipe.recipe_file import RecipeFile
+from packer.sources.probing import Failure
 from reader.errors import PackError
-from reader.manifest import Field, Manifest
+from reader.format.manifest import Field, Manifest
 
 TEXT = Field("text", "str")
 INTEGER = Field("array", "int64")
@@ -86,7 +86,7 @@ class Context:
     def headers(self, paths: Sequence[str], field: str) -> list[Header | Failure]:
         """Each file's header, or why it cannot serve the pixel field `field`."""
         own = self.recipe.fields.get(field, FieldSettings())
-        like = self.like.pixel_stores.get(field) if self.like else None
+        like = self.like.stored_fields.get(field) if self.like else None
         wanted = FieldKeys(field, self.recipe, own).channels(like)
         names = wanted if isinstance(wanted, tuple) else ()
         return [_with_channels(header, names) for header in self.probe(paths)]

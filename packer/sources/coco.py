@@ -8,16 +8,16 @@ import msgspec
 
 from packer.errors import Unreadable
 from packer.formats.base import Header
-from packer.probing import Failure
-from packer.recipe import Coco
+from packer.recipe.keys import Coco
 from packer.sources import coco_classes, coco_json
 from packer.sources.base import INTEGER, TEXT, Context, Picture, Source
 from packer.sources.coco_classes import Key
 from packer.sources.coco_instances import CocoAnnotator, Record, has_mask, lacks_area
 from packer.sources.coco_json import Annotation, Image, key_of
 from packer.sources.listing import Finder
+from packer.sources.probing import Failure
 from reader.errors import PackError
-from reader.manifest import Field
+from reader.format.manifest import Field
 
 
 @dataclass

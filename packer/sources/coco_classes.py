@@ -9,11 +9,11 @@ import msgspec
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe import Coco
+from packer.recipe.keys import Coco
 from packer.sources.base import Context
 from packer.sources.coco_json import Category, key_of
 from packer.sources.listing import composed
-from reader.manifest import Field
+from reader.format.manifest import Field
 
 Key = int | str
 

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from packer import formats, masks
+from packer import formats
 from packer.findings import Note, ignore
 from packer.formats.base import Header, Request
-from packer.masks import Polygons, Shape
-from packer.placement import Size
-from packer.recipe import Limits
+from packer.geometry import masks
+from packer.geometry.masks import Polygons, Shape
+from packer.geometry.placement import Size
+from packer.recipe.keys import Limits
 from packer.sources.base import Picture
 from packer.sources.coco_json import Annotation, Numbers, Rle
 from reader.errors import PackError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packer import text
 from packer.errors import RecipeError, Unreadable
-from packer.recipe import Folder
+from packer.recipe.keys import Folder
 from packer.sources.base import INTEGER, TEXT, Context, Source
 from packer.sources.labels import LABEL, labels_of, whole_number
 from packer.sources.listing import Finder, natural, recorded, walk

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from packer.sources.base import Context
-from reader.manifest import Field
+from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from packer import text
 from packer.errors import Unreadable
 from reader.errors import PackError
-from reader.manifest import MANIFEST
+from reader.format.manifest import MANIFEST
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"}
 

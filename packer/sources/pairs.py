@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from packer.errors import RecipeError
-from packer.recipe import Pairs
+from packer.recipe.keys import Pairs
 from packer.sources.base import INTEGER, TEXT, Context, Source
 from packer.sources.labels import LABEL, labels_of
 from packer.sources.listing import recorded, stem_of, walk
 from packer.sources.pattern import Match, Pattern, is_pattern
 from packer.sources.slices import SAME_PLACE_MM, Item, items_of
 from reader.errors import PackError
-from reader.manifest import Field
+from reader.format.manifest import Field
 
 
 @dataclass

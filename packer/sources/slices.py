@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from packer.formats.base import Header
-from packer.probing import Failure
 from packer.sources.base import Context, Picture
 from packer.sources.listing import recorded
+from packer.sources.probing import Failure
 
 # A file that is named like a picture and is none is an error. Other strays are only noted.
 PICTURE_EXTENSIONS = (

@@ -1,10 +1,10 @@
 """The `triplets` source: a fixed table of anchor, positive and negative over shared pictures."""
 
 from packer.errors import Unreadable
-from packer.probing import Failure
-from packer.recipe import Triplets
+from packer.recipe.keys import Triplets
 from packer.sources.base import TEXT, Context, Picture, Source
 from packer.sources.listing import Finder
+from packer.sources.probing import Failure
 from packer.sources.tables import read_table
 
 ROLES = ("anchor", "positive", "negative")

@@ -1,0 +1,1 @@
+"""The work of each command but `build`, and the text that they print."""

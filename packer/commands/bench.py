@@ -1,0 +1,72 @@
+"""`packer bench`: how fast this machine reads a pack, and what the memory that it shows is."""
+
+import gc
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import reader
+from reader.store.pack import store_of
+from reader.store.store import Store
+
+
+def bench(path: str, batch_size: int, threads: int | None, seconds: float) -> dict[str, Any]:
+    """The cold pass reads samples for the first time; the warm passes read the same ones again."""
+
+    def loader() -> Any:
+        return reader.Loader(reader.Dataset(path), batch_size, shuffle=True, threads=threads)
+
+    _timed(loader(), 0, 1)  # compiles the kernels
+    gc.collect()  # mapped pages cannot be evicted
+    evicted = evict(store_of(path))
+    batches = loader()
+    samples, steps, elapsed = _timed(batches, seconds, len(batches))
+    warm, start, cpu = 0, time.perf_counter(), time.process_time()
+    while time.perf_counter() - start < seconds:
+        batches.set_epoch(0)
+        warm += _timed(batches, seconds, steps)[0]
+    return {
+        "batch_size": batch_size,
+        "threads": batches.threads,
+        "cold_samples_per_second": samples / elapsed if evicted else None,
+        "warm_samples_per_second": warm / (time.perf_counter() - start),
+        "cpu_seconds_per_sample": (time.process_time() - cpu) / warm,
+        **_memory(batches.dataset.pack.path),
+    }
+
+
+def _timed(loader: Any, seconds: float, most: int) -> tuple[int, int, float]:
+    samples, steps, start = 0, 0, time.perf_counter()
+    for batch in loader:
+        samples, steps = samples + len(next(iter(batch.values()))), steps + 1
+        if steps == most or time.perf_counter() - start > seconds:
+            break
+    return samples, steps, time.perf_counter() - start
+
+
+def evict(pack: Store) -> bool:
+    """Drop the pack from the page cache, where the system lets a user do so."""
+    if not hasattr(os, "posix_fadvise") or not os.path.isdir(pack.path):
+        return False
+    for file in pack.manifest.files:
+        with open(Path(pack.path, file.name), "rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return True
+
+
+def _memory(folder: str) -> dict[str, int | None]:
+    process = psutil.Process()
+    private = shared = None
+    with suppress(AttributeError, psutil.Error):  # only Linux tells them apart
+        maps = process.memory_maps()
+        private = sum(entry.anonymous for entry in maps)
+        shared = sum(entry.rss for entry in maps if entry.path.startswith(folder))
+    return {
+        "rss_bytes": process.memory_info().rss,
+        "private_bytes": private,
+        "shared_bytes": shared,
+    }

@@ -1,0 +1,38 @@
+"""`packer clean`: frees what the current version does not need, and nothing that is not ours."""
+
+import os
+import re
+from typing import Any
+
+from packer.output.folder import Output, explained
+from packer.output.shard_files import DRAFTS
+from reader.format.manifest import MANIFEST, PACK_ID, version_name
+from reader.store.folder import Folder
+
+
+def clean(path: str, dry_run: bool = False) -> dict[str, Any]:
+    """A job that still reads an earlier version fails when it next maps a removed shard."""
+    output = Output(path)
+    if (output.path / MANIFEST).exists() or not (output.path / DRAFTS).parent.is_dir():
+        Folder(path).manifest(verify=True)  # a damaged manifest cannot say what to keep
+    with explained(output.path):
+        drafts = sum(file.stat().st_size for file in output.path.glob(f"{DRAFTS}/*"))
+        with output.locked():
+            current = output.previous()
+            keep = (
+                {f.name for f in current.files} | {version_name(current.pack_id)}
+                if current
+                else set()
+            )
+            versions = [
+                p.stem for p in output.path.glob("versions/*.json") if re.match(PACK_ID, p.stem)
+            ]
+            names = [
+                n for n in [*map(version_name, versions), *output.shard_files()] if n not in keep
+            ]
+            size = drafts + sum(os.lstat(output.path / name).st_size for name in names)
+            if not dry_run:
+                output.drop_drafts()
+                for name in names:
+                    (output.path / name).unlink()
+    return {"dry_run": dry_run, "removed": names, "bytes_freed": size}

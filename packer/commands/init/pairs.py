@@ -1,0 +1,156 @@
+"""Recognises pairs by the words in their paths: image and mask, low and full dose, LR and HR."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from packer.commands.init.base import TRAIN, Guess, words
+from packer.errors import RecipeError
+from packer.sources.listing import stem_of
+from packer.sources.pattern import Pattern
+
+_ROLES = [
+    {"lr": {"lr", "lowres", "lq"}, "hr": {"hr", "highres", "hq", "gt"}},
+    {
+        "low": {"low", "quarter", "ldct", "qd", "ld"},
+        "full": {"full", "high", "ndct", "fd", "nd", "normal"},
+    },
+    {
+        "image": {"image", "images", "img", "imgs", "jpegimages", "rgb"},
+        "mask": {
+            "mask",
+            "masks",
+            "label",
+            "labels",
+            "annotations",
+            "seg",
+            "segmentationclass",
+            "gt",
+        },
+    },
+    {
+        "input": {"input", "inputs", "noisy", "source"},
+        "target": {"target", "targets", "clean", "gt"},
+    },
+]
+_MATCHED = 0.8  # the least share of files with a partner
+
+
+def guess(folder: Path, names: list[str]) -> Guess | None:
+    for roles in _ROLES:
+        first, second = roles.values()
+        for one in _groups(names, first, second):
+            for two in _groups(names, second, set()):
+                if set(one).isdisjoint(two) and (found := _matched(one, two)):
+                    return _guess(
+                        folder, dict(zip(roles, found[0], strict=True)), [one, two], found[1]
+                    )
+    return _frames(folder, names)
+
+
+def _guess(folder: Path, members: dict[str, str], files: list[list[str]], lone: int) -> Guess:
+    if "low" in members:
+        members = {name: place.replace("{group}", "{patient}") for name, place in members.items()}
+    source = {"type": "pairs", "root": folder, "members": members}
+    result = Guess(
+        f"pairs of {' and '.join(members)}", source, dict(zip(members, files, strict=True))
+    )
+    if lone:
+        result.keys["on_error"] = "skip", f"{lone:,} files have no partner"
+    return result
+
+
+def _groups(names: list[str], wanted: set[str], unwanted: set[str]) -> list[list[str]]:
+    """The files that have one of the words, by the folder that has it or else by the word."""
+    groups = defaultdict(list)
+    for name in names:
+        *folders, base = name.split("/")
+        if words(base) & unwanted and not any(words(part) & wanted for part in folders[-1:]):
+            continue
+        for part in folders:
+            if words(part) & wanted and not words(part) & unwanted:
+                groups[part].append(name)
+        for word in words(base) & wanted:
+            groups[f"/{word}"].append(name)
+    return [groups[key] for key in sorted(groups, key=lambda key: (not words(key) & TRAIN, key))][
+        :12
+    ]
+
+
+def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
+    """The two members as folders or patterns, and how many files have no partner."""
+    for members, keys in _candidates(one, two):
+        shared = set(keys[0]) & set(keys[1])
+        unique = all(len(set(own)) == len(own) for own in keys)
+        if (
+            unique
+            and members[0] != members[1]
+            and len(shared) >= _MATCHED * max(len(one), len(two))
+        ):
+            return members, len(one) + len(two) - 2 * len(shared)
+    return None
+
+
+def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], list[list[str]]]]:
+    both = one, two
+    roots = [posixpath.commonpath([posixpath.dirname(name) for name in own]) for own in both]
+    if all(roots) and not (
+        f"{roots[0]}/".startswith(f"{roots[1]}/") or f"{roots[1]}/".startswith(f"{roots[0]}/")
+    ):
+        yield (
+            roots,
+            [
+                [stem_of(name[len(root) + 1 :]) for name in own]
+                for root, own in zip(roots, both, strict=True)
+            ],
+        )
+    if any(len({name.count("/") for name in own}) > 1 for own in both):
+        return
+    stems = [[stem_of(posixpath.basename(name)) for name in own] for own in both]
+    starts = [re.sub(r"\d+$", "", os.path.commonprefix(own)) for own in stems]
+    ends = [
+        re.sub(r"^\d+", "", os.path.commonprefix([s[::-1] for s in own])[::-1]) for own in stems
+    ]
+    for before in (["", ""], starts):
+        for after in (["", ""], ends, [re.sub(r".*(?=[-_.])", "", stem[0]) for stem in stems]):
+            members = [_pattern(*parts) for parts in zip(both, before, after, strict=True)]
+            try:
+                yield (
+                    members,
+                    [_keys(member, own) for member, own in zip(members, both, strict=True)],
+                )
+            except RecipeError:  # a name holds a brace
+                return
+
+
+def _pattern(names: list[str], before: str, after: str) -> str:
+    *folders, bases = zip(*(name.split("/") for name in names), strict=True)
+    varying = iter(["group", *(f"group{n}" for n in range(2, len(folders) + 1))])
+    parts = [level[0] if len(set(level)) == 1 else f"{{{next(varying)}}}" for level in folders]
+    extensions = {base[len(stem_of(base)) :].lower() for base in bases}
+    extension = bases[0][len(stem_of(bases[0])) :] if len(extensions) == 1 else ".*"
+    return "/".join([*parts, f"{before}{{name}}{after}{extension}"])
+
+
+def _keys(written: str, names: list[str]) -> list[str]:
+    pattern = Pattern(written, ())
+    matches = [pattern.match(name.removeprefix(pattern.prefix)) for name in names]
+    return ["/".join(match.parts.values()) for match in matches if match]
+
+
+def _frames(folder: Path, names: list[str]) -> Guess | None:
+    """Many folders that all hold the same few names, such as frame0, frame1 and frame2."""
+    held = defaultdict(list)
+    for name in names:
+        held[posixpath.dirname(name)].append(posixpath.basename(name))
+    bases = next(iter(held.values()))
+    alike = all(own == bases and place and "/" not in place for place, own in held.items())
+    if not (alike and len(held) >= 5 and 2 <= len(bases) <= 7):
+        return None
+    if not all(re.fullmatch(r"[A-Za-z]\w*", stem_of(base)) for base in bases):
+        return None
+    members = {stem_of(base): f"{{name}}/{base}" for base in bases}
+    return _guess(folder, members, [[f"{place}/{base}" for place in held] for base in bases], 0)

@@ -1,0 +1,108 @@
+"""Chooses a guess's pixel settings, from a look at some of its files."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from packer import formats, text
+from packer.commands.init.base import Guess
+from packer.errors import NotAPicture, Unreadable
+from packer.findings import ignore
+from packer.formats.base import Header, Request
+from packer.recipe.keys import Limits
+from packer.runners.pool import Pool
+from packer.runners.progress import Work
+from packer.runners.watch import Watch
+from packer.sources.slices import looks_like_picture
+from reader.errors import PackError
+
+_LOOKED_AT = 200  # files of each field
+
+
+class _Seen(NamedTuple):
+    header: Header | None = None
+    problem: str = ""
+    nonfinite: bool = False
+    indices: bool = False  # it can be a mask
+
+
+def _look(paths: Sequence[str], watch: Watch) -> list[_Seen]:
+    seen = []
+    for done, path in enumerate(paths):
+        try:
+            watch.at(done, path)
+            data = Path(path).read_bytes() if os.path.isfile(path) else b""
+            header = formats.probe(data, Limits().pixels)
+            if not header.channels:
+                seen.append(_Seen(header))
+                continue
+            pixels = np.atleast_3d(formats.decode(data, Request(indices=True), ignore)(0))
+            finite = bool(np.isfinite(pixels).all())
+            whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
+            seen.append(_Seen(header, "", not finite, whole))
+        except Unreadable as error:
+            stray = isinstance(error, NotAPicture) and not looks_like_picture(path)
+            seen.append(_Seen(problem="" if stray else f"{os.path.basename(path)}: {error}"))
+    return seen
+
+
+def add_settings(guess: Guess, folder: Path) -> None:
+    chosen = [
+        [str(folder / name) for name in names[:: -(-len(names) // _LOOKED_AT)]]
+        for names in guess.pictures.values()
+    ]
+    with closing(Pool(2, Limits().seconds_per_file)) as pool:
+        looks = Work(pool, visible=False).map("looking", _look, chosen, list(map(len, chosen)))
+    fields: dict[str, list[_Seen]] = dict(zip(guess.pictures, looks, strict=True))
+    problems = [seen.problem for own in looks for seen in own if seen.problem]
+    if "mask" in fields and all(seen.indices for seen in fields["mask"] if seen.header):
+        guess.keys["fields"] = {"mask": {"kind": "mask"}}, "class indices; map: {255: 1} renumbers"
+        del fields["mask"]
+    headers = [seen.header for own in fields.values() for seen in own if seen.header]
+    headers = [header for header in headers if not header.localizer] or headers
+    if not headers:
+        raise PackError(f"no picture under {folder} can be read: {text.some(problems, 3, '; ')}")
+    if not any(header.channels for header in headers):
+        named = list(headers[0].named or ())
+        layers = [[f"{name[:-1]}{c}" for c in "RGB"] for name in named if name.endswith(".R")]
+        channels = next((layer for layer in layers if set(layer) <= set(named)), named[:1])
+        guess.keys["channels"] = channels, f"of {text.some(named, 20)}"
+    elif not all(header.channels for header in headers):
+        problems.append("some EXR files have no R, G, B or Y")
+    if problems:
+        guess.keys["on_error"] = "skip", problems[0]
+    if any(seen.nonfinite for own in looks for seen in own):
+        guess.keys["nonfinite"] = 0, "some files hold NaN or Inf"
+    _for_kind(guess, headers)
+
+
+def _for_kind(guess: Guess, headers: list[Header]) -> None:
+    keys, source = guess.keys, guess.source
+    floats = {"float" in header.dtype for header in headers}
+    kinds = sorted({header.format.split()[-1].upper() for header in headers})
+    guess.what += f" ({', '.join(kinds)})"
+    if all(header.measured and header.format != "exr" for header in headers):
+        keys["normalize"] = "minmax", "each slice to 0..1; or {window: [-160, 240]}, in HU"
+        if source["type"] == "folder":
+            guess.what, source["labels"] = (
+                f"scans, a sample for each slice ({', '.join(kinds)})",
+                "none",
+            )
+    elif len(floats) > 1:
+        keys["dtype"] = "float32", "there are integer files and float files"
+    elif all(header.dtype in ("uint8", "uint16") and not header.measured for header in headers):
+        photos = source["type"] != "pairs" or "mask" in source["members"]
+        colour = photos and any(header.channels > 2 for header in headers)
+        keys["normalize"] = "imagenet" if colour else "unit", "or dataset, to measure mean and std"
+    if len({header.size for header in headers}) == 1:
+        return
+    if source["type"] == "coco":
+        keys["resize"] = {"size": [640, 640], "fit": "pad"}, "height, width; or leave it out"
+    elif guess.what.startswith("class") and "normalize" in keys:
+        keys["resize"] = {"size": [224, 224], "fit": "crop"}, "height, width; or {short_side: 256}"
+    else:
+        guess.notes.append("the pictures differ in size: add resize, or crop with augment")

@@ -1,0 +1,1 @@
+"""Ways to look at a finished pack. They never import torch."""

@@ -1,0 +1,113 @@
+"""`packer diff`: what differs between two packs, and which samples both hold."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from packer.commands.look.samples import name_of
+from packer.pipeline.lint import identities
+from reader.store.store import Store
+
+_NAMED = 20
+
+
+def diff(a: Store, b: Store) -> dict[str, Any]:
+    """Samples are the same if their pictures were, before any resize; else by all their values."""
+    common = [name for name in a.fields if name in b.fields]
+    shared = _matched(a, b, common)
+    changed = _changed(a, b, shared, common) if a.manifest.pack_id != b.manifest.pack_id else {}
+    lone = [
+        np.setdiff1d(np.arange(len(p)), shared[:, side]).tolist() for side, p in enumerate((a, b))
+    ]
+    first, second = (msgspec.to_builtins(pack.fields) for pack in (a, b))
+    fields = {
+        name: _differences(first[name], second[name]) if name in common else sides
+        for name, sides in _differences(first, second).items()
+    }
+    return {
+        "identical": a.manifest.pack_id == b.manifest.pack_id,
+        "settings": _differences(_flat(a.manifest.settings), _flat(b.manifest.settings)),
+        "fields": fields,
+        "classes": _differences(a.manifest.classes, b.manifest.classes),
+        "samples": {"a": len(a), "b": len(b), "both": len(shared)},
+        "both": shared.tolist(),
+        "only_a": lone[0],
+        "only_b": lone[1],
+        "changed": [{"a": i, "b": j, "fields": names} for (i, j), names in changed.items()],
+        "changed_fields": Counter(name for names in changed.values() for name in names),
+        "names": {
+            "only_a": [name_of(a, index) for index in lone[0][:_NAMED]],
+            "only_b": [name_of(b, index) for index in lone[1][:_NAMED]],
+            "changed": [name_of(a, index) for index, _ in list(changed)[:_NAMED]],
+        },
+    }
+
+
+def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        inner = _flat(value) if isinstance(value, dict) else None
+        flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
+    return flat
+
+
+def _differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {
+        key: {"a": a.get(key), "b": b.get(key)} for key in {**a, **b} if a.get(key) != b.get(key)
+    }
+
+
+def _comparable(pack: Store, name: str, index: int) -> Hashable:
+    value = pack.value(name, index, expand=False)
+    if isinstance(value, list):
+        return tuple(item if isinstance(item, str) else item.tobytes() for item in value)
+    return value if isinstance(value, str) else (value.shape, value.tobytes())
+
+
+def _matched(a: Store, b: Store, common: list[str]) -> np.ndarray:
+    """(pairs, 2) indices. Copies of one picture are paired in their order."""
+    if a.manifest.grid and b.manifest.grid:
+        keys = [identities(pack).tolist() for pack in (a, b)]
+    else:
+        keys = [
+            [hash(tuple(_comparable(p, n, i) for n in common)) for i in range(len(p))]
+            for p in (a, b)
+        ]
+    waiting: dict[int, deque[int]] = defaultdict(deque)
+    for index, key in enumerate(keys[1] if common or a.manifest.grid else []):
+        waiting[key].append(index)
+    pairs = [(index, waiting[key].popleft()) for index, key in enumerate(keys[0]) if waiting[key]]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _places(pack: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample, a number for its table's file, and its row there."""
+    shards = pack.samples.starts.searchsorted(rows, "right") - 1
+    return np.array([hash(s.table) for s in pack.manifest.shards])[
+        shards
+    ], rows - pack.samples.starts[shards]
+
+
+def _changed(
+    a: Store, b: Store, shared: np.ndarray, common: list[str]
+) -> dict[tuple[int, int], list[str]]:
+    changed: dict[tuple[int, int], list[str]] = defaultdict(list)
+    same_row = np.equal(_places(a, shared[:, 0]), _places(b, shared[:, 1])).all(axis=0)
+    for name in common:
+        if a.fields[name].has_pixels and b.fields[name].has_pixels:
+            hashes = [
+                p.picture_column(name, "hash")[shared[:, side]] for side, p in enumerate((a, b))
+            ]
+            pairs = shared[hashes[0] != hashes[1]].tolist()
+        else:
+            pairs = [
+                (i, j)
+                for i, j in shared[~same_row].tolist()
+                if _comparable(a, name, i) != _comparable(b, name, j)
+            ]
+        for i, j in pairs:
+            changed[i, j].append(name)
+    return dict(sorted(changed.items()))

@@ -1,0 +1,182 @@
+"""`packer export`: ordinary files again, with a recipe that packs them."""
+
+import csv
+import json
+import posixpath
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from packer.commands.look import export_files
+from packer.commands.look.export_coco import CocoWriter
+from packer.commands.look.samples import in_source_units
+from packer.runners.progress import meter
+from packer.sources.labels import whole_number
+from packer.sources.listing import natural
+from reader.errors import PackError
+from reader.format.manifest import Field
+from reader.store.store import Store
+
+_INLINE_VALUES = 4096
+_DEVICES = r"(?i)^(con|prn|aux|nul|com\d|lpt\d|__macosx|__pycache__)(\.|$)"
+
+
+def export(pack: Store, output: str, progress: bool = False) -> dict[str, Any]:
+    """The folder must be new or empty, so that nothing is overwritten and no link leads out."""
+    root = Path(output)
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise PackError(f"{root} exists and is not an empty folder; choose another output")
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        recipe = _write(pack, root, progress)
+    except BaseException:  # all that is there is ours, and would stand in the way of another try
+        for path in root.iterdir():
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+        raise
+    return {"output": str(root), "samples": len(pack), "recipe": recipe}
+
+
+def _write(pack: Store, root: Path, progress: bool) -> str | None:
+    pixels = {name: field for name, field in pack.fields.items() if field.has_pixels}
+    stems = _stems(pack)
+    single = len(pixels) == 1 or bool(pack.manifest.pool)
+    folders = {name: "images" if single else safe(name) for name in pack.fields}
+    if not single and len({folder.casefold() for folder in folders.values()}) < len(folders):
+        folders = {name: f"{n}_{folder}" for n, (name, folder) in enumerate(folders.items())}
+    names = {name: _pool_stems(pack, name) if pack.manifest.pool else stems for name in pixels}
+    coco = CocoWriter(pack, root / "annotations.json") if pack.first_of("boxes") else None
+    rows, padded = [], _padded_to(pack)
+    with (
+        open(root / "samples.jsonl", "x") as lines,
+        meter("exporting", len(pack), progress) as show,
+    ):
+        for index in range(len(pack)):
+            sample, files = in_source_units(pack, index), {}
+            if padded:
+                height, width = sample["valid_size"]
+                sample |= {name: sample[name][:height, :width] for name in pixels}
+                if masks := pack.first_of("instance_masks"):
+                    sample[masks] = sample[masks][:, :height, :width]
+            for name, field in pixels.items():
+                stem = f"{folders[name]}/{names[name][index]}"
+                files[name] = export_files.write(root, stem, sample[name], field)
+            if coco:
+                coco.add(sample, files[str(pack.manifest.grid)].partition("/")[2])
+            rest = {
+                name: _plain(sample[name], root, f"arrays/{number}/{index}.npy")
+                for number, (name, field) in enumerate(pack.fields.items())
+                if not field.has_pixels and not (coco and field.kind == "instance_masks")
+            }
+            print(json.dumps(files | rest), file=lines)
+            rows.append([file.partition("/")[2] for file in files.values()])
+            show(index + 1)
+    if coco:
+        coco.close()
+    if not pixels:
+        return None
+    source = _source(pack, root, rows, {name: folders[name] for name in pixels}, bool(coco))
+    keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
+    resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
+    YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, root / "recipe.yaml")
+    return str(root / "recipe.yaml")
+
+
+def _padded_to(pack: Store) -> list[int | None] | None:
+    """The size of all the pack's pictures, if some are padded to it."""
+    sizes = {field.shape[:2] for field in pack.fields.values() if field.has_pixels}
+    if "valid_size" not in pack.fields or len(sizes) > 1 or None in (size := list(sizes.pop())):
+        return None
+    return size if (pack.column("valid_size") != size).any() else None
+
+
+def safe(name: str) -> str:
+    """One file name that every system takes, and that neither climbs nor hides."""
+    name = re.sub(r"[^\w .,+()-]|^[. +-]|[. ]$", "_", name.encode()[:150].decode(errors="ignore"))
+    return f"_{name}" if not name or re.match(_DEVICES, name) else name
+
+
+def _stems(pack: Store) -> list[str]:
+    """The samples' own paths, unless those collide or would sort into another order."""
+    texts = [
+        name for name, field in pack.fields.items() if field.kind == "text" and not field.shape
+    ]
+    key = next((key for key in ("path", "key") if key in texts), None)
+    paths = pack.column(key) if key else [""] * len(pack)
+    paths = [posixpath.splitext(path)[0] for path in paths] if key == "path" else paths
+    stems = ["/".join(map(safe, path.split("/")[-8:])) for path in paths]
+    ordered = pack.first_of("boxes") or stems == sorted(stems, key=lambda s: natural(f"{s}.png"))
+    if key and ordered and len({stem.casefold() for stem in stems}) == len(stems):
+        return stems
+    digits = len(str(len(pack)))
+    return [f"{i:0{digits}}_{posixpath.basename(stem)}".rstrip("_") for i, stem in enumerate(stems)]
+
+
+def _pool_stems(pack: Store, name: str) -> list[str]:
+    return [f"{value:016x}" for value in pack.picture_column(name, "hash").tolist()]
+
+
+def _plain(value: Any, root: Path, file: str) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    if value.size <= _INLINE_VALUES:
+        return value.tolist()
+    (root / file).parent.mkdir(parents=True, exist_ok=True)
+    np.save(root / file, value)
+    return file
+
+
+def _source(
+    pack: Store, root: Path, rows: list[list[str]], folders: dict[str, str], coco: bool
+) -> Any:
+    def table(name: str, header: list[str], body: Any) -> str:
+        with open(root / name, "x", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([header, *body])
+        return name
+
+    if pack.manifest.pool:
+        return {
+            "type": "triplets",
+            "root": "images",
+            "table": table("triplets.csv", [*folders], rows),
+        }
+    if len(folders) > 1:
+        return {
+            "type": "pairs",
+            "members": {safe(name): folder for name, folder in folders.items()},
+        }
+    if coco:
+        return {"type": "coco", "annotations": "annotations.json", "images": "images"}
+    labels, label = "none", pack.first_of("label")
+    if label and not pack.fields[label].shape:
+        numbers, classes = pack.column(label).tolist(), pack.manifest.classes
+        # Names, if ranking them gives these labels and no spreadsheet takes them for formulas.
+        used = sorted(classes.get(number, "") for number in set(numbers))
+        plain = all(re.fullmatch(r"[\w.](.*\S)?", n) and whole_number(n) is None for n in used)
+        named = plain and dict(enumerate(dict.fromkeys(used))) == classes
+        body = ((row[0], classes[n] if named else n) for row, n in zip(rows, numbers, strict=True))
+        labels = table("labels.csv", ["path", "label"], body)
+    return {"type": "folder", "root": "images", "labels": labels}
+
+
+def _settings(field: Field) -> dict[str, Any]:
+    if field.kind == "mask":
+        return {"kind": "mask"}
+    keys: dict[str, Any] = {"nonfinite": "keep"} if "float" in field.dtype else {}
+    if field.channel_names:
+        keys["channels"] = list(field.channel_names)
+    elif field.channels == 4:
+        keys["channels"] = "rgba"
+    if not (how := field.normalize):
+        return keys
+    # A recipe's mean and std are in units that depend on the files' dtype.
+    unit = how.divisor / {"uint8": 255, "uint16": 65535}.get(field.dtype, 1)
+    forms = {
+        "standard": {"mean": [m * unit for m in how.mean], "std": [s * unit for s in how.std]},
+        "window": {"window": list(how.window)},
+        "minmax": {"minmax": {"from": how.range_from, "to": list(how.to)}},
+    }
+    return keys | {"normalize": forms.get(how.method, how.method)}

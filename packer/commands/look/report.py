@@ -1,0 +1,181 @@
+"""`packer report`: one HTML page that needs no network. Its size does not grow with the pack."""
+
+import base64
+import io
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from html import escape
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from packer import text
+from packer.commands import display
+from packer.commands.look import inspection
+from packer.commands.look.drawing import Tile, one_line, tile_of
+from reader.store.store import Store
+
+_SIDE = 224
+_GALLERY, _SURVEYED, _CLASSES, _EXAMPLES, _BINS = 200, 10_000, 60, 20, 40
+
+
+def report(pack: Store, output: str) -> dict[str, Any]:
+    draws = random.Random(0)
+    surveyed = draws.sample(range(len(pack)), min(len(pack), _SURVEYED))
+    grid = pack.manifest.grid
+    cards, values, shown = [], defaultdict(list), set[int]()
+    chosen = _gallery(pack, surveyed) if grid else []
+    for index in chosen:
+        tile = tile_of(pack, index, _SIDE)
+        cards.append(_card(pack, tile))
+        shown |= set(tile.labels)
+        for name in (name for name, field in pack.fields.items() if field.kind == "image"):
+            flat = tile.sample[name].reshape(-1)
+            values[name].append(flat[np.random.default_rng(index).integers(0, flat.size, 2000)])
+    charts = [
+        _histogram(f"Values of {name}, in the gallery", np.concatenate(v))
+        for name, v in values.items()
+    ]
+    charts += _size_charts(pack, surveyed) if grid else []
+    shards = pack.manifest.pool or pack.manifest.shards
+    megabytes = [sum(file.bytes for file in shard.files) / 1e6 for shard in shards]
+    charts.append(_histogram(f"Sizes of {len(shards):,} shard(s), in MB", np.array(megabytes)))
+    overview = inspection.overview(pack)
+    page = Template(
+        resources.files("packer.commands.look").joinpath("report.html").read_text("utf-8")
+    )
+    html = page.substitute(
+        title=_text(Path(pack.path).name),
+        summary=f"{len(pack):,} samples, {text.size(overview['bytes'])}, pack id {pack.manifest.pack_id}",
+        fields=_text_block(display.fields(overview)),
+        findings="".join(_findings(pack, set(chosen))) or "<p>None.</p>",
+        classes=_classes(pack),
+        charts="".join(charts),
+        class_options=_options(
+            {n: pack.manifest.classes.get(n, str(n)) for n in sorted(shown)[:2000]}
+        ),
+        finding_options=_options(
+            {f.code: f.code for f in pack.manifest.findings if set(f.samples) & set(chosen)}
+        ),
+        cards="".join(cards),
+    )
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
+    return {"output": output, "samples": chosen, "bytes": Path(output).write_bytes(html.encode())}
+
+
+def _text(words: object, most: int = 300) -> str:
+    return escape(one_line(words, most))
+
+
+def _text_block(lines: Iterator[str]) -> str:
+    return "\n".join(map(_text, lines))
+
+
+def _options(named: dict[Any, str]) -> str:
+    return "".join(
+        f'<option value="{_text(key)}">{_text(name, 60)}</option>' for key, name in named.items()
+    )
+
+
+def _gallery(pack: Store, surveyed: list[int]) -> list[int]:
+    """Examples of each finding, then one sample for each class, then random ones."""
+    chosen = [index for finding in pack.manifest.findings for index in finding.samples[:6]][
+        : _GALLERY // 2
+    ]
+    if label := pack.first_of("label"):
+        examples = {n: i for i in surveyed for n in np.ravel(pack.value(label, i)).tolist()}
+        chosen += list(examples.values())[: _GALLERY // 2]
+    return sorted([i for i in dict.fromkeys(chosen + surveyed) if 0 <= i < len(pack)][:_GALLERY])
+
+
+def _image(picture: Image.Image, layer: str = "") -> str:
+    data, kind = io.BytesIO(), "png" if layer else "jpeg"
+    picture.save(data, kind, quality=80)
+    source = f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return f'<img class="{layer}" alt="" src="{source}">'
+
+
+def _card(pack: Store, tile: Tile) -> str:
+    codes = [finding.code for finding in pack.manifest.findings if tile.index in finding.samples]
+    classes = [pack.manifest.classes.get(label, label) for label in dict.fromkeys(tile.labels)]
+    lines = [text.some(classes, 6), *tile.sample.get("captions", [])[:2]]
+    return (
+        f'<figure id="sample-{tile.index}" data-classes="{" ".join(map(str, set(tile.labels)))}" '
+        f'data-findings="{_text(" ".join(codes), 2000)}" '
+        f'style="width:{max(tile.picture.width, 150)}px">'
+        f"<div>{_image(tile.picture)}{''.join(_image(p, n) for n, p in tile.layers.items())}</div>"
+        f"<figcaption><b>{tile.index}</b> {_text(tile.name)}"
+        f"{''.join(f'<br>{_text(line)}' for line in lines if line)}"
+        f"<br><mark>{_text(', '.join(codes))}</mark></figcaption></figure>"
+    )
+
+
+def _findings(pack: Store, shown: set[int]) -> Iterator[str]:
+    for finding in pack.manifest.findings:
+        examples = "".join(f"<li>{_text(example)}</li>" for example in finding.examples[:_EXAMPLES])
+        links = " ".join(f'<a href="#sample-{i}">{i}</a>' for i in finding.samples if i in shown)
+        yield (
+            f'<details class="{finding.level}"{" open" * (finding.level == "warning")}>'
+            f"<summary><code>{_text(finding.code)}</code> {_text(finding.message)}: "
+            f"<b>{finding.count:,}</b> ({_text(finding.action)})</summary>"
+            f"<ul>{examples}</ul>{f'<p>In the gallery: {links}</p>' if links else ''}</details>"
+        )
+
+
+def _classes(pack: Store) -> str:
+    counts, classes = pack.manifest.class_counts, pack.manifest.classes
+    ranked = sorted(classes, key=lambda label: -counts.get(label, 0))
+    if not ranked:
+        return "<p>None.</p>"
+    cut = len(ranked) > _CLASSES
+    listed = ranked[: _CLASSES * 2 // 3] + ranked[-_CLASSES // 3 :] if cut else ranked
+    top = max(counts.get(ranked[0], 0), 1)
+    rows = "".join(
+        f"<div><span>{_text(classes[label], 60)}</span><span>{counts.get(label, 0):,}</span>"
+        f'<i style="width:{counts.get(label, 0) / top:.1%}"></i></div>'
+        for label in listed
+    )
+    note = f"<p>The most and the least common of {len(ranked):,}.</p>" if cut else ""
+    return f'{note}<div class="balance">{rows}</div>'
+
+
+def _size_charts(pack: Store, surveyed: Sequence[int]) -> list[str]:
+    grid, boxes = str(pack.manifest.grid), pack.first_of("boxes")
+    of = f", {len(surveyed):,} random samples" * (len(surveyed) < len(pack))
+    known = "original_size" in pack.fields
+    sizes = np.array(
+        [pack.value("original_size", i) if known else pack.size(grid, i) for i in surveyed]
+    )
+    state = "Original" if known else "Stored"
+    charts = [
+        _histogram(f"{state} {side}{of}", sizes[:, k])
+        for k, side in enumerate(["heights", "widths"])
+    ]
+    if boxes:
+        found = [pack.value(boxes, i) for i in surveyed]
+        sides = np.sqrt(np.concatenate([(b[:, 2:] - b[:, :2]).prod(axis=1) for b in found]))
+        charts.append(_histogram(f"Instances in an image{of}", np.array([len(b) for b in found])))
+        charts.append(_histogram(f"Box sizes, as the root of the area{of}", sides))
+    return charts
+
+
+def _histogram(title: str, values: np.ndarray) -> str:
+    with np.errstate(invalid="ignore"):
+        whole, values = values.dtype.kind in "iu", values[np.isfinite(values)].astype(np.float64)
+    if not values.size:
+        return ""
+    low, high = values.min(), values.max()
+    step = (np.ceil((high - low + 1) / _BINS) if whole else (high - low) / _BINS) or 1
+    counts = np.bincount(((values - low) // step).clip(0, _BINS - 1).astype(int))
+    bars = "".join(
+        f'<i style="height:{count / counts.max():.1%}" '
+        f'title="from {low + k * step:.4g}: {count:,}"></i>'
+        for k, count in enumerate(counts)
+    )
+    ends = f"<span>{low:.5g}</span><span>{high:.5g}</span>"
+    return f'<div class="chart"><h3>{_text(title)}</h3><div>{bars}</div><p>{ends}</p></div>'

@@ -1,0 +1,1 @@
+"""Placing a picture and its annotations at build time."""

@@ -1,0 +1,1 @@
+"""A pack's folder and files while they are written."""

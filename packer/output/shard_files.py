@@ -1,0 +1,178 @@
+"""Writes shard files, and finds those that an earlier build finished.
+
+A file is named STAMP-CHECKSUM: the hash of its inputs, then the hash of its bytes. So its name
+tells whether it is the one needed and whether it is whole. An Arrow file carries a receipt with
+all else that the manifest needs, and an index is written after its pixels.
+"""
+
+import os
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from packer.findings import Findings
+from packer.output.moments import Moments
+from packer.runners.watch import Watch
+from reader.format.columns import Column
+from reader.format.manifest import NPY_HEADER_BYTES, File
+
+# Part of every stamp. Raise it whenever the same input would give other shard contents.
+PIPELINE = 1
+SHARDS = "shards"
+DRAFTS = ".packer/drafts"
+
+
+class Receipt(msgspec.Struct, omit_defaults=True):
+    rows: int
+    findings: Findings
+    pixels: dict[str, File] = {}
+    moments: dict[str, Moments] = {}
+    skipped: dict[int, tuple[str, str]] = {}  # row: field, reason
+    class_counts: dict[int, int] = {}
+
+
+class Finished(msgspec.Struct):
+    file: File
+    receipt: Receipt
+    reused: bool = False
+    decoded: int = 0
+
+
+def stamp_of(*inputs: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([PIPELINE, *inputs]))
+
+
+def checksum_of(path: Path, watch: Watch | None = None) -> str:
+    digest, block = xxhash.xxh3_64(), bytearray(1 << 18)
+    with open(path, "rb", buffering=0) as file:
+        while count := file.readinto(block):
+            digest.update(memoryview(block)[:count])
+            if watch:
+                watch.at(0)
+    return digest.hexdigest()
+
+
+def reuse(pack: Path, name: str | None, watch: Watch) -> Finished | None:
+    """The Arrow file `name` with its receipt, if it and its pixels are whole."""
+    if name is None:
+        return None
+    try:
+        data = (pack / name).read_bytes()
+        file = File(name, len(data), xxhash.xxh3_64_hexdigest(data))
+        if not name.endswith(f"-{file.checksum}.arrow"):
+            return None
+        stored = pa.ipc.open_file(data).schema.metadata[b"receipt"]
+        receipt = msgspec.json.decode(stored, type=Receipt)
+        whole = all(
+            checksum_of(pack / f.name, watch) == f.checksum for f in receipt.pixels.values()
+        )
+    except (OSError, ValueError, KeyError):
+        return None
+    return Finished(file, receipt, reused=True) if whole else None
+
+
+@contextmanager
+def draft(pack: Path) -> Iterator[BinaryIO]:
+    """A new file that is removed again unless `keep` has given it a name."""
+    path = pack / DRAFTS / uuid.uuid4().hex
+    try:
+        with open(path, "w+b") as file:
+            yield file
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def keep(file: BinaryIO, path: Path) -> None:
+    file.close()
+    os.replace(file.name, path)
+
+
+class PixelWriter:
+    """Streams pictures into an npy file: (rows, ...) if all have one shape, else flat."""
+
+    def __init__(self, file: BinaryIO, dtype: str) -> None:
+        self._file, self._dtype = file, np.dtype(dtype)
+        self._shapes: set[tuple[int, ...]] = set()
+        self._rows = self._bytes = 0
+        file.write(bytes(NPY_HEADER_BYTES))
+
+    def add(self, data: np.ndarray) -> tuple[int, int]:
+        """Returns where it lies: its first byte after the header, and its length."""
+        self._file.write(np.ascontiguousarray(data).data)
+        self._shapes.add(data.shape)
+        self._rows, self._bytes = self._rows + 1, self._bytes + data.nbytes
+        return self._bytes - data.nbytes, data.nbytes
+
+    def finish(self, pack: Path, stamp: str) -> File:
+        shape = next(iter(self._shapes), ())
+        stacked = len(self._shapes) == 1 and len(shape) > 1
+        shape = (self._rows, *shape) if stacked else (self._bytes // self._dtype.itemsize,)
+        self._file.write(stamp.encode())
+        size = self._file.tell()
+        self._file.seek(0)
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(self._file, header)
+        if self._file.tell() != NPY_HEADER_BYTES:
+            raise RuntimeError(f"NumPy wrote a header of {self._file.tell()} bytes")
+        self._file.flush()
+        checksum = checksum_of(Path(self._file.name))
+        name = f"{SHARDS}/{stamp}-{checksum}.npy"
+        keep(self._file, pack / name)
+        return File(name, size, checksum)
+
+
+def write_arrow(
+    pack: Path, stamp: str, columns: Mapping[str, Column], rows: Sequence[Mapping[str, Any]],
+    receipt: Receipt,
+) -> File:  # fmt: skip
+    arrays = [_array([row[name] for row in rows], column) for name, column in columns.items()]
+    metadata = {"stamp": stamp, "receipt": msgspec.json.encode(receipt)}
+    # Through a struct, a batch keeps its number of rows even with no columns.
+    struct = pa.struct([(name, column.arrow_type()) for name, column in columns.items()])
+    joined = pa.Array.from_buffers(struct, len(rows), [None], children=arrays)
+    batch = pa.RecordBatch.from_struct_array(joined).replace_schema_metadata(metadata)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    data = sink.getvalue()
+    checksum = xxhash.xxh3_64_hexdigest(data)
+    name = f"{SHARDS}/{stamp}-{checksum}.arrow"
+    with draft(pack) as file:
+        file.write(data)
+        keep(file, pack / name)
+    return File(name, data.size, checksum)
+
+
+def _array(values: Sequence[Any], column: Column) -> pa.Array:
+    kind = column.arrow_type()
+    if not column.depth:
+        numbers = np.ascontiguousarray(values, column.values).reshape(-1)
+        flat = pa.Array.from_buffers(
+            pa.from_numpy_dtype(column.values), numbers.size, [None, pa.py_buffer(numbers)]
+        )
+        return (
+            pa.Array.from_buffers(kind, len(values), [None], children=[flat])
+            if column.item
+            else flat
+        )
+    if not column.lists:
+        values = [value.encode() for value in values]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, values)], dtype=np.int64))
+    if not column.lists:
+        data = pa.py_buffer(b"".join(values))
+        return pa.Array.from_buffers(kind, len(values), [None, offsets, data])
+    inner = column._replace(lists=column.lists - 1)
+    filled = [value for value in values if len(value)]
+    items: Any = (
+        [i for v in filled for i in v] if inner.depth or not filled else np.concatenate(filled)
+    )
+    return pa.Array.from_buffers(
+        kind, len(values), [None, offsets], children=[_array(items, inner)]
+    )

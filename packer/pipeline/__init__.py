@@ -1,0 +1,1 @@
+"""One build, from its source to the published manifest."""

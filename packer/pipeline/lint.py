@@ -1,0 +1,101 @@
+"""Findings that need the whole pack: duplicates, leaks, thin classes and unsuitable ranges."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from packer.commands.look import samples
+from packer.findings import Findings
+from packer.planning.plan import IMAGENET
+from reader.format.manifest import Manifest
+from reader.store.store import Store
+
+_FEW = 5
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def linted(pack: Store, like: Store | None) -> Manifest:
+    """The manifest of a pack that is not yet published, with these findings added."""
+    manifest, findings = pack.manifest, Findings()
+    name_of = partial(samples.name_of, pack)
+    _classes(manifest, findings)
+    _ranges(manifest, findings)
+    if images := _images(pack):
+        # Pictures of one value, such as slices of air, are alike without being copies.
+        filled = np.any(
+            [np.ptp(pack.picture_column(n, "range"), axis=1) > 0 for n in images], axis=0
+        )
+        _duplicates(pack, identities(pack), filled, findings, name_of)
+        for first, second in itertools.combinations(images, 2):
+            same = pack.picture_column(first, "source") == pack.picture_column(second, "source")
+            findings.add_rows(
+                "pair_identical",
+                same & filled,
+            )
+        if like and _images(like):
+            shared = _shared(pack, like, "source") | _shared(pack, like, "hash")
+            findings.add_rows("leak", shared & filled)
+    return msgspec.structs.replace(manifest, findings=manifest.findings + findings.listed(name_of))
+
+
+def _images(pack: Store) -> list[str]:
+    return [name for name, field in pack.fields.items() if field.kind == "image"]
+
+
+def identities(pack: Store) -> np.ndarray:
+    """A number for each sample that depends only on its pictures before any resize."""
+    mixed = np.zeros(len(pack), np.uint64)
+    for name in _images(pack) or [n for n, field in pack.fields.items() if field.has_pixels]:
+        mixed = mixed * _MIX + pack.picture_column(name, "source")
+    return mixed
+
+
+def _shared(pack: Store, like: Store, column: str) -> np.ndarray:
+    theirs = np.concatenate([like.picture_column(name, column) for name in _images(like)])
+    return np.any([np.isin(pack.picture_column(n, column), theirs) for n in _images(pack)], axis=0)
+
+
+def _duplicates(
+    pack: Store,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    findings: Findings,
+    name_of: Callable[[int], str],
+) -> None:
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    first = firsts[groups]
+    repeated = filled & (first != np.arange(len(keys)))
+    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(first[row])}")
+    label = pack.first_of("label")
+    if not label or pack.fields[label].shape:
+        return
+    labels, classes = pack.column(label), pack.manifest.classes
+
+    def conflict(row: int) -> str:
+        own, other = classes.get(labels[row]), classes.get(labels[first[row]])
+        return f"{own}, but {name_of(first[row])} is {other}"
+
+    findings.add_rows("label_conflict", repeated & (labels != labels[first]), conflict)
+
+
+def _classes(manifest: Manifest, findings: Findings) -> None:
+    for label, count in manifest.class_counts.items():
+        if count < _FEW:
+            name = manifest.classes[label]
+            findings.add(
+                "class_rare" if count else "class_empty", f"{name}: {count}" if count else name
+            )
+
+
+def _ranges(manifest: Manifest, findings: Findings) -> None:
+    for name, field in manifest.fields.items():
+        how, seen = field.normalize, field.statistics
+        if not (how and seen):
+            continue
+        if how.method == "log1p" and seen.min <= -1:
+            findings.add("log_undefined", f"{name}: down to {seen.min:g}")
+        if how.mean == IMAGENET[0] and max(seen.max, -seen.min) > 1.5 * how.divisor:
+            findings.add("imagenet_range", f"{name}: {seen.min:g} to {seen.max:g}")

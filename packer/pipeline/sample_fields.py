@@ -1,0 +1,164 @@
+"""The fields of a dataset of dicts, and each of its samples checked against them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+from PIL import Image
+
+from packer.errors import RecipeError
+from packer.formats.base import Header, stored_dtype
+from packer.sources.base import Picture
+from reader.errors import PackError
+from reader.format.manifest import Field
+
+PIXEL_KINDS = ("image", "mask")
+_INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks")
+
+
+def _array(value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):  # a tensor; torch itself is not imported here
+        value = value.detach().cpu()
+        value = (value.float() if "bfloat" in str(value.dtype) else value).numpy()
+    array = np.array(value, order="C")
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise ValueError(f"{type(value).__name__} of {array.dtype} cannot be packed")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+
+
+class SampleFields:
+    """The first sample decides the fields. Only PIL images are taken for pictures unasked."""
+
+    def __init__(self, first: Mapping[str, Any], declared: Mapping[str, Mapping[str, Any]]) -> None:
+        if unknown := declared.keys() - first.keys():
+            raise RecipeError(f"fields names {sorted(unknown)}, but a sample has {list(first)}")
+        self.keys = first.keys()
+        self.pixel_kinds: dict[str, str] = {}
+        self.fields: dict[str, Field] = {}
+        self._shapes: dict[str, tuple[int | None, ...]] = {}
+        for name, value in first.items():
+            own = declared.get(name, {})
+            kind = own.get("kind", "image" if isinstance(value, Image.Image) else None)
+            if not isinstance(name, str) or name.endswith(".shape"):
+                raise PackError(f"{name!r} cannot be the name of a field")
+            if kind in PIXEL_KINDS:
+                self.pixel_kinds[name] = kind
+                continue
+            if extra := own.keys() - {"kind", "per_instance", "dtype"}:
+                raise RecipeError(f"fields: {name}: {min(extra)} needs kind image or mask")
+            try:
+                self.fields[name] = _field(name, value, kind, own)
+            except (ValueError, TypeError) as error:
+                raise PackError(f"sample 0: {name}: {error}") from None
+        if not self.pixel_kinds and any(f.kind in _INSTANCE_KINDS for f in self.fields.values()):
+            raise RecipeError("boxes, keypoints and instance masks need a field of kind image")
+
+    def split(self, sample: Any, index: int) -> tuple[dict[str, Picture], dict[str, Any]]:
+        """A sample's pictures, and copies of its other values."""
+        if not isinstance(sample, Mapping) or sample.keys() != self.keys:
+            raise PackError(f"sample {index} is not a dict with the keys {list(self.keys)}")
+        pictures, values = {}, {}
+        for name, value in sample.items():
+            try:
+                if name in self.pixel_kinds:
+                    pictures[name] = _picture(value, self.pixel_kinds[name], f"sample {index}")
+                else:
+                    values[name] = self._checked(name, value)
+            except (ValueError, TypeError) as error:
+                raise PackError(f"sample {index}: {name}: {error}") from None
+        counts = {n: len(values[n]) for n, field in self.fields.items() if field.per_instance}
+        if len(set(counts.values())) > 1:
+            raise PackError(f"sample {index}: its instance fields differ in length: {counts}")
+        return pictures, values
+
+    def _checked(self, name: str, value: Any) -> Any:
+        field = self.fields[name]
+        if field.kind == "text":
+            if not (_is_texts(value) if field.shape else isinstance(value, str)):
+                raise ValueError(f"expected text as in sample 0, got {type(value).__name__}")
+            "".join(value).encode()
+            return list(value) if field.shape else value
+        array = _array(value)
+        if not array.size and field.per_instance:
+            return np.zeros((0, *(side or 0 for side in field.shape[1:])), field.dtype)
+        wanted = zip(array.shape, field.shape, strict=False)
+        if array.ndim != len(field.shape) or any(b is not None and a != b for a, b in wanted):
+            raise ValueError(f"expected the shape {field.shape}, got {array.shape}")
+        if field.kind == "instance_masks":
+            return array != 0
+        if field.kind in _INSTANCE_KINDS and not np.isfinite(array).all():
+            raise ValueError("a coordinate is NaN or Inf")
+        with np.errstate(all="ignore"):
+            cast = array.astype(field.dtype, copy=False)
+        lossy = cast is not array and not np.array_equal(cast, array, equal_nan=True)
+        if lossy and field.kind not in _INSTANCE_KINDS:
+            raise ValueError(f"{array.dtype} does not fit {field.dtype}; declare a dtype in fields")
+        seen = zip(self._shapes.get(name, array.shape), array.shape, strict=True)
+        self._shapes[name] = tuple(a if a == b else None for a, b in seen)
+        return cast
+
+    def settled(self) -> dict[str, Field]:
+        """With each side that turned out the same in all samples declared as such."""
+        return {
+            name: msgspec.structs.replace(f, shape=self._shapes[name]) if f.storage == "flat" else f
+            for name, f in self.fields.items()
+        }
+
+
+def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
+    each = bool(own.get("per_instance"))
+    if kind == "text" or (
+        kind is None and (isinstance(value, str) or (_is_texts(value) and value))
+    ):
+        return Field("text", "str", () if isinstance(value, str) else (None,), per_instance=each)
+    if kind == "boxes":
+        return Field(kind, "float32", (None, 4), per_instance=True)
+    if kind == "instance_masks":
+        return Field(kind, "uint8", (None, None, None), per_instance=True)
+    array = _array(value)
+    dtype: Any = np.dtype(own.get("dtype", array.dtype)).name
+    if kind == "keypoints":
+        if array.ndim != 3 or array.shape[2] != 3 or not array.shape[1]:
+            raise ValueError(f"keypoints have the shape (N, K, 3), got {array.shape}")
+        return Field(kind, "float32", (None, array.shape[1], 3), per_instance=True)
+    if kind == "label" or (
+        kind is None and (name, array.ndim, array.dtype.kind) == ("label", 0, "i")
+    ):
+        return Field("label", "int64", (None,) * min(array.ndim, 1), per_instance=array.ndim > 0)
+    if kind not in (None, "array"):
+        raise ValueError(f"there is no kind {kind!r}")
+    if each:
+        if not array.ndim or 0 in array.shape[1:]:
+            raise ValueError(f"a value of shape {array.shape} cannot be per instance")
+        return Field("array", dtype, (None, *array.shape[1:]), per_instance=True)
+    return Field("array", dtype, (None,) * array.ndim, "flat" if array.ndim else "column")
+
+
+def _picture(value: Any, kind: str, name: str) -> Picture:
+    """PIL images and arrays are (H, W, C); tensors are (C, H, W)."""
+    source = "palette png" if getattr(value, "mode", None) == "P" else "array"
+    if isinstance(value, Image.Image):
+        kept = value.mode in ("L", "LA", "RGB", "RGBA", "F") or value.mode.startswith("I")
+        kept = kept or (value.mode == "P" and kind == "mask")
+        value = value if kept else value.convert("L" if value.mode == "1" else "RGB")
+    array = _array(value)
+    if hasattr(value, "detach") and array.ndim == 3:
+        array = np.ascontiguousarray(array.transpose(1, 2, 0))
+    if (
+        array.ndim == 3
+        and array.shape[2] > 4 >= array.shape[0 if isinstance(value, np.ndarray) else 1]
+    ):
+        raise ValueError(f"an array is (H, W, C) and a tensor (C, H, W); got {np.shape(value)}")
+    if array.ndim not in (2, 3) or not array.size:
+        raise ValueError(f"a picture cannot have the shape {array.shape}")
+    array = array.astype(stored_dtype(array.dtype), copy=False).reshape(*array.shape[:2], -1)
+    digest = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
+    height, width, channels = array.shape
+    header = Header(source, (height, width), channels, array.dtype.name, hash=digest)
+    return Picture("", name, header, array=array)

@@ -1,0 +1,1 @@
+"""Each field's settings, and where shards end."""

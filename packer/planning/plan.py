@@ -1,0 +1,232 @@
+"""Decides, from the recipe and the files' headers, what each pixel field will be."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Struct
+
+from packer.findings import Findings
+from packer.formats.base import Request
+from packer.recipe.field_keys import FieldKeys
+from packer.recipe.keys import FieldSettings, Jpeg, Normalize, Pixels, Resize
+from packer.sources.base import Picture
+from reader.errors import PackError
+from reader.format.manifest import Field, Normalization, Statistics
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
+_FEW = 0.05
+
+
+class FieldPlan(Struct, frozen=True):
+    kind: Literal["image", "mask"]
+    channels: int
+    names: tuple[str, ...]  # EXR channels
+    dtype: Any
+    depth: str | None  # the unsigned type whose range is black to white, for ordinary pictures
+    resize: Resize | None
+    storage: Any
+    quality: int | None
+    normalize: Normalization | None
+    nonfinite: str | float
+    padding: float | None
+    map: tuple[tuple[int, int], ...]
+
+    @property
+    def request(self) -> Request:
+        return Request(self.kind == "mask", self.channels == 4, self.names, self.padding)
+
+    @property
+    def file_dtype(self) -> str:
+        field = self.field()
+        return "uint8" if field.encoded else field.stored_dtype
+
+    @property
+    def awaits_statistics(self) -> bool:
+        return bool(self.normalize and self.normalize.measured and not self.normalize.mean)
+
+    def field(self, size: tuple[int | None, int | None] = (None, None)) -> Field:
+        shape = (*size, self.channels) if self.kind == "image" else size
+        return Field(
+            self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names
+        )
+
+    def identity(self) -> "FieldPlan":
+        """Without what leaves the stored pixels unchanged."""
+        return self if self.field().prenormalized else msgspec.structs.replace(self, normalize=None)
+
+    def unnormalized(self) -> "FieldPlan":
+        return msgspec.structs.replace(self, normalize=None, storage="raw")
+
+    def measured(self, statistics: Statistics | None) -> "FieldPlan":
+        """With `normalize: dataset` filled in. A constant channel is only shifted."""
+        if not (self.awaits_statistics and self.normalize):
+            return self
+        divisor = self.normalize.divisor
+        mean, std = (statistics.mean, statistics.std) if statistics else ((0.0,), (0.0,))
+        mean, std = tuple(m / divisor for m in mean), tuple(s / divisor or 1.0 for s in std)
+        how = msgspec.structs.replace(self.normalize, mean=mean, std=std)
+        return msgspec.structs.replace(self, normalize=how)
+
+
+def plan_field(
+    name: str, shared: Pixels, own: FieldSettings, pictures: Sequence[Picture],
+    like: Field | None, findings: Findings,
+) -> FieldPlan:  # fmt: skip
+    settings, image = FieldKeys(name, shared, own), own.kind == "image"
+    if own.map and image:
+        raise settings.error("map", "map goes with kind: mask")
+    palettes = all(picture.header.format == "palette png" for picture in pictures)
+    if image and palettes and name != "image" and settings.get("channels", shared=False) is None:
+        findings.add("palette_as_image", name)
+    channels, names = _channels(settings, pictures, like, findings)
+    dtype, depth = _dtype(settings, pictures, names, like, findings)
+    resize, storage = settings.get("resize"), settings.get("storage", "raw")
+    storage, quality = ("jpeg", storage.jpeg) if isinstance(storage, Jpeg) else (storage, None)
+    if not image:
+        if settings.get("normalize", shared=False):
+            raise settings.error("normalize", "a mask holds class indices and is never normalized")
+        if storage not in ("raw", "zstd") and own.storage is not UNSET:
+            raise settings.error("storage", "a mask is stored exactly: use raw or zstd")
+        storage = {"raw": "raw", "zstd": "zstd", "jpeg": "zstd"}.get(storage, "raw")
+    elif storage == "jpeg" and (dtype != "uint8" or channels not in (1, 3)):
+        problem = f"jpeg holds 8-bit gray or RGB, but {name} has {channels} channels of {dtype}"
+        raise settings.error("storage", f"{problem}; use zstd")
+    normalize = _normalization(settings, channels, depth, like) if image else None
+    if like and like.normalize != normalize:
+        findings.add("like_differs", name)
+    padding = settings.get("padding", -1024.0)
+    return FieldPlan(
+        own.kind,
+        channels,
+        names,
+        dtype,
+        depth,
+        Resize(size=resize) if isinstance(resize, tuple) else resize,
+        storage,
+        quality if storage == "jpeg" else None,
+        normalize,
+        settings.get("nonfinite", "error"),
+        None if padding == "keep" else padding,
+        tuple(sorted(own.map.items())),
+    )
+
+
+def _channels(
+    settings: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
+) -> tuple[int, tuple[str, ...]]:
+    image = settings.own.kind == "image"
+    wanted = settings.channels(like)
+    imagenet = image and settings.get("normalize") == "imagenet"
+    if isinstance(wanted, tuple):
+        if not image and len(wanted) != 1:
+            raise settings.error("channels", "a mask has one channel")
+        return len(wanted), wanted
+    if not image or wanted != "auto" or imagenet:
+        return _CHANNELS.get(wanted, 3) if image else 1, ()
+    counts = {picture.header.channels for picture in pictures}
+    if max(counts) > 4 and len(counts) > 1:
+        raise PackError(f"the files of {settings.name} have {sorted(counts)} channels; split them")
+    colour = [picture.name for picture in pictures if picture.header.channels > 2]
+    if len(pictures) > 2 and len(colour) <= max(_FEW * len(pictures), 1):
+        for name in colour:
+            findings.add("channels_decided", name)
+    return max(counts) if max(counts) > 4 else 3 if colour else 1, ()
+
+
+def _dtype(
+    settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
+    findings: Findings,
+) -> tuple[str, str | None]:  # fmt: skip
+    image = settings.own.kind == "image"
+    example: dict[str, Picture] = {}
+    for picture in pictures:
+        for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
+            example.setdefault(own, picture)
+    given = settings.get("dtype", like and like.dtype, shared=image)
+    if not image:
+        if given and "float" in given:
+            raise settings.error("dtype", "a mask holds whole numbers")
+        types = ["int32" if "float" in own else own for own in example]
+        types += [np.min_scalar_type(new).name for new in (255, *settings.own.map.values())]
+        common = np.result_type(*types).name
+        return given or ("int64" if common in ("float64", "uint64") else common), None
+    measured = any(picture.header.measured for picture in pictures)
+    floats = [own for own in example if "float" in own]
+    if floats and len(floats) < len(example) and not all(map(_is_scan, pictures)):
+        whole = next(own for own in example if own not in floats)
+        if not given:
+            raise PackError(
+                f"{example[whole].path} holds {whole} and {example[floats[0]].path} holds "
+                f"{floats[0]}; set dtype (such as float32) to store integers and floats together"
+            )
+        findings.add("dtype_mixed", example[whole].name)
+    dtype = given or np.result_type(*example).name
+    if measured or not example.keys() <= {"uint8", "uint16"}:
+        return dtype, None
+    depth = dtype if dtype in ("uint8", "uint16") else np.result_type(*example).name
+    if depth == "uint16" and "uint8" in example and settings.get("dtype") != "uint16":
+        for picture in (p for p in pictures if p.header.dtype == "uint8"):
+            findings.add("dtype_widened", picture.name)
+    return dtype, depth
+
+
+def _is_scan(picture: Picture) -> bool:
+    """Its dtype was chosen by its values, so float32 beside int16 is no mix of two meanings."""
+    return picture.header.measured and picture.header.format != "exr"
+
+
+def _normalization(
+    settings: FieldKeys, channels: int, depth: str | None, like: Field | None
+) -> Normalization | None:
+    theirs = like and like.normalize
+    wanted = settings.get("normalize", "dataset" if theirs and theirs.measured else None)
+    divisor = float(np.iinfo(depth).max) if depth else 1.0
+    if wanted is None or wanted in ("minmax", "log1p"):
+        return wanted and Normalization(wanted)
+    if wanted == "dataset":
+        if theirs and theirs.measured:
+            wanted = Normalize(mean=theirs.mean, std=theirs.std)
+        elif like and like.statistics:
+            mean, std = np.array([like.statistics.mean, like.statistics.std]) / divisor
+            wanted = Normalize(mean=tuple(mean), std=tuple(np.where(std > 0, std, 1)))
+        else:
+            return Normalization("standard", divisor, (), (), measured=True)
+        return msgspec.structs.replace(
+            _standard(settings, wanted, channels, divisor), measured=True
+        )
+    if wanted == "unit":
+        if not depth:
+            problem = f"unit is for unsigned 8 and 16-bit pictures, which {settings.name} is not"
+            raise settings.error("normalize", f"{problem}; use minmax or {{window: [low, high]}}")
+        return Normalization("standard", divisor)
+    if wanted == "imagenet":
+        wanted = Normalize(mean=IMAGENET[0], std=IMAGENET[1])
+    if wanted.window:
+        return Normalization("window", window=wanted.window)
+    if wanted.minmax:
+        member = wanted.minmax.source
+        own = member == settings.name
+        return Normalization("minmax", to=wanted.minmax.to, range_from=None if own else member)
+    return _standard(settings, wanted, channels, divisor)
+
+
+def _standard(
+    settings: FieldKeys, wanted: Normalize, channels: int, divisor: float
+) -> Normalization:
+    mean, std = (tuple(np.ravel(np.array(v, float)).tolist()) for v in (wanted.mean, wanted.std))
+    if not {len(mean), len(std)} <= {1, channels}:
+        raise settings.error(
+            "normalize",
+            f"there are {len(mean)} means and {len(std)} stds, but {settings.name} has "
+            f"{channels} channel(s); give one for each, or set channels",
+        )
+    if divisor > 1 and max(mean) > 1:
+        raise settings.error(
+            "normalize",
+            f"pictures are scaled to 0..1 first, so the mean cannot be {max(mean):g}; "
+            f"divide mean and std by {divisor:g}",
+        )
+    return Normalization("standard", divisor, mean, std)

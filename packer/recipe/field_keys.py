@@ -1,0 +1,30 @@
+"""Which value of a recipe key holds for one pixel field."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from packer.errors import RecipeError
+from packer.recipe.keys import FieldSettings, Pixels
+from reader.format.manifest import Field
+
+
+class FieldKeys:
+    """One field's keys: its own, else the recipe's."""
+
+    def __init__(self, name: str, shared: Pixels, own: FieldSettings) -> None:
+        self.name, self.shared, self.own = name, shared, own
+
+    def get(self, key: str, default: Any = None, shared: bool = True) -> Any:
+        given = [getattr(self.own, key), getattr(self.shared, key) if shared else UNSET]
+        return next((value for value in given if value is not UNSET), default)
+
+    def error(self, key: str, message: str) -> RecipeError:
+        own = getattr(self.own, key) is not UNSET
+        return RecipeError(message, ["fields", self.name, key] if own else [key])
+
+    def channels(self, like: Field | None) -> Any:
+        wanted = self.get("channels", "auto", shared=self.own.kind == "image")
+        if wanted == "auto" and like:
+            return like.channel_names or {1: "gray", 3: "rgb", 4: "rgba"}.get(like.channels, "auto")
+        return wanted

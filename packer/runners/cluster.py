@@ -1,0 +1,64 @@
+"""Runs the build's tasks on a dask.distributed cluster whose machines share the filesystem."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from packer.output.shard_files import PIPELINE
+from packer.runners.pool import Advance, Function
+from packer.runners.watch import Watch
+from reader.errors import PackError, missing_extra
+
+_TASKS_A_THREAD = 2
+
+
+def _run(function: Function, pipeline: int, boxed: "_Boxed") -> Any:
+    if pipeline != PIPELINE:
+        raise PackError("a worker has another release of packer; install the same one everywhere")
+    return function(boxed.task, Watch())
+
+
+class _Boxed:
+    """Keeps Dask from looking into a task for references to other tasks."""
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise missing_extra("--scheduler", "dask") from None
+        self._distributed = distributed
+        try:
+            self._client = distributed.Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise PackError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+        """Dask runs a dead worker's tasks again. Only a few are handed over at a time."""
+        waiting, running = enumerate(tasks), dict[Any, int]()
+        while True:
+            room = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1) - len(running)
+            for number, task in itertools.islice(waiting, max(room, 0)):
+                running[self._client.submit(_run, function, PIPELINE, _Boxed(task), pure=False)] = (
+                    number
+                )
+            if not running:
+                return
+            try:
+                with self._client.as_current():
+                    done = self._distributed.wait(list(running), return_when="FIRST_COMPLETED").done
+                for future in done:
+                    yield running.pop(future), future.result()
+            except self._distributed.KilledWorker:
+                raise PackError(
+                    "one task keeps killing workers; build without --scheduler to learn which file"
+                ) from None
+            except (self._distributed.CancelledError, ConnectionError) as error:
+                raise PackError(f"the scheduler is gone ({error}); run the command again") from None
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,160 @@
+"""Runs tasks in worker processes, and survives their crashes.
+
+The standard pools lose all work when one process dies, cannot say which file killed it, and import
+the caller's script again. These workers are plain subprocesses that speak pickle over pipes.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO, Any, Protocol, cast
+
+from packer.runners.watch import Watch
+from reader.errors import PackError
+
+Function = Callable[[Any, Watch], Any]
+Advance = Callable[[int, int], None]  # a task's number, and how many of its items are done
+
+
+class Runner(Protocol):
+    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+        """(task number, result) in the order of finishing. A task's error is raised."""
+
+    def close(self) -> None: ...
+
+
+class InProcess:
+    """No workers, and so no protection from a decoder that crashes or hangs."""
+
+    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+        for number, task in enumerate(tasks):
+            yield number, function(task, Watch(lambda done, _, n=number: advance(n, done)))  # type: ignore[misc]
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass
+class _Job:
+    number: int
+    task: Any
+    trace: bool = False
+    avoid: dict[str, str] = field(default_factory=dict)
+    file: str | None = None
+    suspect: str | None = None
+    deaths: int = 0
+    heard: float = 0.0
+
+
+class _Worker:
+    def __init__(self, events: "queue.SimpleQueue[Any]") -> None:
+        single = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "packer.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ
+            | single
+            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+        self.job: _Job | None = None
+        self.timed_out = False
+        self._listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
+        self._listener.start()
+
+    def _listen(self, events: "queue.SimpleQueue[Any]") -> None:
+        with suppress(Exception), cast(IO[bytes], self.process.stdout) as replies:
+            while True:
+                events.put((self, *pickle.load(replies)))
+        events.put((self, "died", None))
+
+    def start(self, function: Function, job: _Job) -> None:
+        self.job, job.file, job.heard = job, None, time.monotonic()
+        requests = cast(IO[bytes], self.process.stdin)
+        with suppress(OSError):  # if it has died, its listener says so
+            pickle.dump(pickle.dumps((function, job.task, job.trace, job.avoid)), requests)
+            requests.flush()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._listener.join()
+        with suppress(OSError):
+            cast(IO[bytes], self.process.stdin).close()
+
+
+class Pool:
+    def __init__(self, size: int, seconds_per_file: float) -> None:
+        self._size, self._patience = size, seconds_per_file
+        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._workers = [_Worker(self._events) for _ in range(min(size, 2))]
+
+    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+        fresh = (_Job(number, task) for number, task in enumerate(tasks))
+        again: list[_Job] = []
+        while True:
+            while self._busy() < self._size and (
+                job := again.pop() if again else next(fresh, None)
+            ):
+                if self._busy() == len(self._workers):
+                    self._workers.append(_Worker(self._events))
+                next(w for w in self._workers if not w.job).start(function, job)
+            if not self._busy():
+                return
+            worker, kind, value = self._next_event()
+            if kind == "died":
+                worker.stop()
+                self._workers.remove(worker)
+                again += [self._retried(worker.job, worker)] if worker.job else []
+            elif kind == "failed":
+                raise value
+            elif kind == "at":
+                worker.job.file, worker.job.heard = value[1], time.monotonic()
+                advance(worker.job.number, value[0])
+            else:
+                number, worker.job = worker.job.number, None
+                yield number, value
+
+    def _busy(self) -> int:
+        return sum(worker.job is not None for worker in self._workers)
+
+    def _next_event(self) -> Any:
+        while True:
+            for worker in self._workers:
+                silent = worker.job and time.monotonic() - worker.job.heard > self._patience
+                if silent and self._events.empty():
+                    worker.timed_out = True
+                    worker.process.kill()
+            with suppress(queue.Empty):
+                return self._events.get(timeout=0.2)
+
+    def _retried(self, job: _Job, worker: _Worker) -> _Job:
+        """Run it again, traced. A file at which a worker dies twice running is to blame."""
+        how = f"exit status {worker.process.returncode}"
+        if worker.timed_out and job.trace:
+            raise PackError(
+                f"{job.file or 'a task'} took more than {self._patience:g} seconds; "
+                "replace the file, or raise limits.seconds_per_file"
+            )
+        job.deaths += 1
+        if job.file and job.file == job.suspect:
+            job.avoid[job.file] = f"it crashed its decoder or ran it out of memory ({how})"
+            job.deaths = 0
+        elif job.deaths > 3:
+            raise PackError(
+                f"a worker keeps dying ({how}); if memory is short, build with fewer --workers"
+            )
+        job.trace, job.suspect = True, job.file
+        return job
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()

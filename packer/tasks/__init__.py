@@ -1,0 +1,1 @@
+"""The work on one shard: its pixels, and its table."""

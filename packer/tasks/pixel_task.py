@@ -1,0 +1,154 @@
+"""One shard's pixels: decode, resize, measure and write every picture, then their index."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from packer import formats
+from packer.errors import Unreadable
+from packer.findings import Findings, Note
+from packer.formats.base import Frames
+from packer.output.moments import Moments
+from packer.output.shard_files import (
+    Finished,
+    PixelWriter,
+    Receipt,
+    draft,
+    reuse,
+    stamp_of,
+    write_arrow,
+)
+from packer.planning.plan import FieldPlan
+from packer.runners.watch import Watch
+from packer.sources.base import Picture
+from packer.tasks import pixels
+from packer.tasks.tasks import PixelTask
+from reader.errors import MissingExtra, PackError
+from reader.format import codecs
+from reader.format.columns import index_columns
+from reader.format.normalization import scaling_of
+
+
+class _Ready(NamedTuple):
+    pixels: np.ndarray
+    moments: Moments
+    range: tuple[float, float]
+    source: int  # a hash of the pixels as decoded
+    jpeg: bytes | None  # the source's own bytes, if they can be stored as they are
+
+
+class _Decoder:
+    """Keeps its last file, since the slices of a volume come one after another."""
+
+    def __init__(self, plan: FieldPlan) -> None:
+        self._plan, self._hash = plan, ""
+        self._data = b""
+        self._frames: Frames
+
+    def __call__(self, picture: Picture, note: Note) -> _Ready:
+        plan = self._plan
+        if picture.array is not None:
+            decoded = picture.array
+        else:
+            if picture.header.hash != self._hash or picture.header.frames < 2:
+                self._hash, self._data = "", picture.read()
+                self._frames = formats.decode(self._data, plan.request, note)
+                self._hash = picture.header.hash
+            decoded = self._frames(picture.frame)
+        valid, placement = pixels.prepare(decoded, picture, plan, note)
+        if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
+            decoded = decoded.astype(picture.header.dtype)
+        moments = Moments.of(valid)
+        if plan.kind == "image" and moments.flat:
+            note("blank")
+        whole = pixels.padded(valid, placement.size, plan)
+        ends = (moments.low, moments.high)
+        ends = ends if whole is valid else (min(ends[0], 0), max(ends[1], 0))
+        untouched = placement.original == placement.scaled == placement.size
+        own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
+        return _Ready(whole, moments, ends, _hash(decoded), self._data if own else None)
+
+    def _readable_as_is(self, picture: Picture) -> bool:
+        header, channels = picture.header, self._plan.channels
+        if header.format != "jpeg" or picture.orientation != 1 or header.channels > channels:
+            return False
+        try:  # the reader's decoder takes fewer kinds of JPEG than the build's
+            codecs.decode(np.frombuffer(self._data, np.uint8), self._plan.field(), *header.size)
+        except PackError:
+            return False
+        return True
+
+
+def run(task: PixelTask, watch: Watch) -> Finished:
+    pack = Path(task.pack)
+    earlier = reuse(pack, task.earlier, watch)
+    if earlier and (task.skip or not earlier.receipt.skipped):
+        return earlier
+    receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
+    decoders = {name: _Decoder(plan) for name, plan in task.plans.items()}
+    index: list[dict[str, Any]] = []
+    with ExitStack() as stack:
+        writers = {
+            name: PixelWriter(stack.enter_context(draft(pack)), plan.file_dtype)
+            for name, plan in task.plans.items()
+            if not task.measure_only
+        }
+        for row in range(task.rows):
+            sample, findings, name = {}, Findings(), ""
+            try:
+                for name, decoder in decoders.items():
+                    watch.at(row, task.pictures[name][row].path)
+                    sample[name] = decoder(task.pictures[name][row], findings.about(row))
+                entry: dict[str, Any] = {}
+                for name, writer in writers.items():
+                    entry |= _store(name, sample, task.plans[name], writer)
+            except MissingExtra as error:
+                raise PackError(f"{task.pictures[name][row].path}: {error}") from None
+            except (PackError, MemoryError) as error:
+                if task.skip and isinstance(error, Unreadable):
+                    receipt.skipped[row] = name, str(error)
+                    continue
+                raise _named(error, task.pictures[name][row]) from None
+            index.append(entry)
+            receipt.findings.merge(findings, int)
+            for name, ready in sample.items():
+                receipt.moments[name] += ready.moments
+        for name, writer in writers.items():
+            receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
+    receipt.rows = len(index)
+    file = write_arrow(pack, task.stamp, index_columns(writers), index, receipt)
+    return Finished(file, receipt, decoded=len(index) * len(task.plans))
+
+
+def _hash(pixels: np.ndarray) -> int:
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])
+
+
+def _named(error: BaseException, picture: Picture) -> PackError:
+    reason = "there is not enough memory for it" if isinstance(error, MemoryError) else error
+    advice = "; replace it, or set on_error: skip" if isinstance(error, Unreadable) else ""
+    return PackError(f"{picture.path or picture.name}: {reason}{advice}")
+
+
+def _store(name: str, sample: dict[str, _Ready], plan: FieldPlan, writer: PixelWriter) -> Any:
+    ready, field = sample[name], plan.field()
+    data = ready.pixels
+    if ready.jpeg:
+        data = np.frombuffer(ready.jpeg, np.uint8)
+    elif field.encoded:
+        data = pixels.encoded(data, plan)
+    elif field.prenormalized:
+        ends = sample[(plan.normalize and plan.normalize.range_from) or name].range
+        data = scaling_of(field, *np.array(ends, np.float32)).apply(data)
+        data = pixels.narrowed(data, plan.storage, "use storage: raw or float32, or normalize it")
+    start, size = writer.add(data[..., 0] if plan.kind == "mask" and data.ndim == 3 else data)
+    shape = ready.pixels.shape
+    return {
+        f"{name}.extent": (start, size, *shape[:2]),
+        f"{name}.range": ready.range,
+        f"{name}.hash": _hash(ready.pixels),
+        f"{name}.source": ready.source,
+    }

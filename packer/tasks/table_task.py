@@ -1,0 +1,101 @@
+"""One shard's table: every field that is not pixels, moved by its kind along with the picture."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from packer.findings import Findings, Note
+from packer.geometry import masks
+from packer.geometry.placement import Placement
+from packer.output.shard_files import Finished, Receipt, reuse, write_arrow
+from packer.runners.watch import Watch
+from packer.tasks.tasks import TableTask
+from reader.format import geometry
+from reader.format.columns import table_columns
+from reader.format.manifest import Field
+
+_ROUNDING = 0.01  # a box may overshoot by this much without a finding
+
+
+def run(task: TableTask, watch: Watch) -> Finished:
+    pack = Path(task.pack)
+    if earlier := reuse(pack, task.earlier, watch):
+        return earlier
+    findings, rows = Findings(), []
+    counts: Counter[int] = Counter()
+    labels = [name for name, field in task.fields.items() if field.kind == "label"][:1]
+    flat = [name for name, field in task.fields.items() if field.storage == "flat"]
+    for row, record in enumerate(task.records):
+        watch.at(row)
+        note = findings.about(row)
+        values = task.annotator(record, note) if task.annotator else dict(record)
+        if task.placements:
+            _place(values, task.fields, task.placements[row], note)
+        values |= {name: column[row] for name, column in task.extra.items()}
+        for name in flat:
+            values[name], values[f"{name}.shape"] = values[name].reshape(-1), values[name].shape
+        for name in labels:
+            counts.update(np.ravel(values[name]).tolist())
+        rows.append(values)
+    receipt = Receipt(len(rows), findings, class_counts=dict(counts))
+    columns = table_columns(task.fields, task.pooled)
+    return Finished(write_arrow(pack, task.stamp, columns, rows, receipt), receipt)
+
+
+def _place(
+    values: dict[str, Any], fields: Mapping[str, Field], placement: Placement, note: Note
+) -> None:
+    """Move values from the source's pixels to the stored ones."""
+    scale, offset, valid = placement.scale, placement.offset, np.array(placement.valid)
+    instance_fields = {name: field for name, field in fields.items() if field.per_instance}
+
+    def name_of(instance: int) -> str:
+        ids = values.get("annotation_id")
+        return f"instance {instance}" if ids is None else f"annotation {ids[instance]}"
+
+    for name in [name for name, field in fields.items() if field.kind == "boxes"]:
+        boxes = np.asarray(values[name], np.float64).reshape(-1, 4)
+        whole = np.array(placement.original[::-1])
+        real = (np.minimum(boxes[:, 2:], whole) > np.maximum(boxes[:, :2], 0)).all(axis=1)
+        outside = ((boxes[:, :2] < -_ROUNDING) | (boxes[:, 2:] > whole + _ROUNDING)).any(axis=1)
+        for other in (n for n, field in fields.items() if field.kind == "instance_masks"):
+            for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
+                if _contradicts(box, masks.bounds(shape, placement.original), placement.original):
+                    note("box_off_mask", name_of(i))
+        values[name], kept = geometry.move_boxes(boxes, scale, offset, valid)
+        kept &= real
+        for i in np.flatnonzero(outside | ~kept).tolist():
+            gone = "instance_cropped" if real[i] and placement.crops else "instance_dropped"
+            note("box_clipped" if kept[i] else gone, name_of(i))
+        if not kept.all():
+            for other in instance_fields:
+                values[other] = [v for v, keep in zip(values[other], kept, strict=True) if keep]
+    for name, field in instance_fields.items():
+        if field.kind == "keypoints" and len(values[name]):
+            visible = valid if placement.crops else None
+            values[name] = geometry.move_keypoints(np.asarray(values[name]), scale, offset, visible)
+        elif field.kind == "instance_masks":
+            shapes, values[name] = values[name], masks.runs_of(values[name], placement)
+            for i, runs in enumerate(values[name]):
+                if len(runs) == 1 and shapes[i] is not None:
+                    note("mask_empty", name_of(i))
+    values |= {
+        "original_size": placement.original,
+        "valid_size": placement.valid,
+        "resize_scale": scale,
+        "resize_offset": offset,
+    }
+
+
+def _contradicts(box: list[float], around: list[float] | None, size: tuple[int, int]) -> bool:
+    """Whether, within the picture, an edge is off by more than a quarter of the longer side."""
+    if around is None:
+        return False
+    ours, theirs = (
+        [min(max(v, 0), size[1 - i % 2]) for i, v in enumerate(b)] for b in (box, around)
+    )
+    longest = max(max(b[2] - b[0], b[3] - b[1]) for b in (ours, theirs))
+    return max(abs(a - b) for a, b in zip(ours, theirs, strict=True)) > max(longest / 4, 2)

@@ -1,0 +1,72 @@
+"""The two tasks that make a shard. Each holds all that it needs, so it can run on any machine."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from packer.geometry.placement import Placement
+from packer.output.shard_files import Finished, stamp_of
+from packer.planning.plan import FieldPlan
+from packer.runners.watch import Watch
+from packer.sources.base import Annotator, Picture
+from reader.format.manifest import Field
+
+
+@dataclass
+class PixelTask:
+    pack: str
+    plans: dict[str, FieldPlan]
+    pictures: dict[str, list[Picture]]
+    skip: bool
+    measure_only: bool = False
+    earlier: str | None = None  # a file with this stamp that is there already
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.pictures.values())))
+
+    @cached_property
+    def stamp(self) -> str:
+        plans = {name: plan.identity() for name, plan in self.plans.items()}
+        contents = [
+            [(p.header.hash, p.frame, p.orientation) for p in pictures]
+            for pictures in self.pictures.values()
+        ]
+        return stamp_of("pixels", plans, contents, self.measure_only)
+
+
+@dataclass
+class TableTask:
+    pack: str
+    fields: dict[str, Field]
+    pooled: bool
+    annotator: Annotator | None
+    records: list[Any]  # with no annotator, each is the sample's values
+    placements: list[Placement] | None
+    extra: dict[str, list[Any]]  # columns that come from the pixels
+    contents: Any = None  # stands in for records that msgpack cannot hash
+    earlier: str | None = None
+
+    @cached_property
+    def stamp(self) -> str:
+        layout = {
+            name: (field.kind, field.dtype, field.shape, field.storage, field.per_instance)
+            for name, field in self.fields.items()
+            if not field.has_pixels
+        }
+        annotator = self.annotator and self.annotator.identity()
+        records = self.contents or msgspec.Raw(msgspec.msgpack.encode(self.records))
+        return stamp_of("table", layout, annotator, records, self.placements, self.extra)
+
+
+def run(task: PixelTask | TableTask, watch: Watch) -> Finished:
+    """The work is imported here, so that a process that only plans loads no decoder."""
+    if isinstance(task, PixelTask):
+        from packer.tasks import pixel_task
+
+        return pixel_task.run(task, watch)
+    from packer.tasks import table_task
+
+    return table_task.run(task, watch)

@@ -1,0 +1,1 @@
+"""The steps of `augment`, and the plan that they make."""

@@ -1,0 +1,1 @@
+"""Reading the fields of one batch, and the memory that it is written to."""

@@ -1,0 +1,108 @@
+"""From samples to batches and back."""
+
+import copy
+from collections import UserList
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate, get_worker_info
+
+from reader.batches.ragged import INSTANCE_AXES, Ragged, on_values
+from reader.errors import PackError
+
+Batch = dict[str, Any]
+SMALL_BYTES = 1 << 16
+
+# A plain dict declares nothing, so these names stand in for its declaration.
+_INSTANCE_FIELDS = dict.fromkeys(
+    ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"], INSTANCE_AXES
+)
+
+
+class Sample(dict[str, Any]):
+    """A sample that remembers which of its fields are declared to batch as `Ragged`."""
+
+    def __init__(self, values: Any = (), ragged: Mapping[str, slice] = _INSTANCE_FIELDS) -> None:
+        super().__init__(values)
+        self.ragged = ragged
+
+    def copy(self) -> "Sample":
+        return copy.copy(self)
+
+
+class Unread(UserList[Any]):
+    """A list of samples that are read when first looked at.
+
+    If nothing looks before `collate` does, it reads them as one batch and stacks nothing.
+    """
+
+    def __init__(self, samples: Any, batch: Callable[[], Batch] | None = None) -> None:
+        self._samples, self.batch = samples, batch
+
+    @cached_property
+    def data(self) -> list[Any]:  # type: ignore[override]
+        self.batch = None
+        return list(self._samples)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.data,)
+
+
+def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
+    """The `collate_fn` for a `DataLoader`: each field stacked, `Ragged`, or a list of text."""
+    batch = samples.batch() if isinstance(samples, Unread) and samples.batch else stack(samples)
+    return _FromWorker(batch) if get_worker_info() else batch
+
+
+def stack(samples: Sequence[Mapping[str, Any]]) -> Batch:
+    if not samples or not isinstance(samples[0], Mapping):
+        raise PackError("reader.collate takes one or more dicts; a transform must return a dict")
+    ragged = getattr(samples[0], "ragged", _INSTANCE_FIELDS)
+    return {name: _join([s[name] for s in samples], ragged.get(name)) for name in samples[0]}
+
+
+def _join(values: list[Any], axes: slice | None) -> Any:
+    if isinstance(values[0], int | float | np.number | np.bool_):
+        return default_collate(values)
+    if not isinstance(values[0], torch.Tensor | np.ndarray):
+        return values
+    tensors = [torch.tensor(v) if isinstance(v, np.ndarray) else v for v in values]
+    if any(tensor.is_cuda for tensor in tensors) and get_worker_info():
+        raise PackError(CUDA_IN_WORKER)
+    tensors = [tensor.as_subclass(torch.Tensor) for tensor in tensors]
+    shapes = np.array([tensor.shape for tensor in tensors], np.int64)
+    if not shapes.size or (axes is None and (shapes == shapes[0]).all()):
+        return default_collate(tensors)
+    return Ragged(torch.cat([t.reshape(-1) for t in tensors]), shapes, axes or slice(None))
+
+
+CUDA_IN_WORKER = (
+    "a DataLoader worker cannot make CUDA tensors; use reader.Loader(dataset, device=...), "
+    "with resident=True to hold the whole pack on the GPU"
+)
+
+
+def unbatch(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A batch as a list of sample dicts, whose tensors are views of the batch's."""
+    ragged = {name: value._axes for name, value in batch.items() if isinstance(value, Ragged)}
+    rows = zip(*batch.values(), strict=True)
+    return [Sample(zip(batch, row, strict=True), ragged) for row in rows]
+
+
+class _FromWorker(dict[str, Any]):
+    """Sends small tensors through the pipe. Each one in shared memory would cost a descriptor."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, ({name: on_values(value, _small) for name, value in self.items()},)
+
+
+def _small(tensor: Any) -> Any:
+    plain = isinstance(tensor, torch.Tensor) and tensor.dtype != torch.bfloat16
+    return tensor.numpy() if plain and tensor.nbytes <= SMALL_BYTES else tensor
+
+
+def _received(batch: Batch) -> Batch:
+    return {name: on_values(value, torch.as_tensor) for name, value in batch.items()}

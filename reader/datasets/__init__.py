@@ -1,0 +1,1 @@
+"""Datasets: which rows of which pack an index stands for."""

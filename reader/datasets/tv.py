@@ -1,0 +1,43 @@
+"""Hands samples to torchvision's `transforms.v2`."""
+
+from typing import Any
+
+from reader.datasets.units import fields_of
+from reader.errors import PackError
+from reader.format.geometry import GEOMETRY_FIELDS
+
+
+class ToTVTensors:
+    """A transform that wraps a sample's fields as `tv_tensors`, by their kinds in a pack.
+
+    Keypoints become x and y, with `NAME_visibility` beside them. The fields that `to_original`
+    needs are dropped, since torchvision would not keep them true.
+    """
+
+    def __init__(self, pack: Any) -> None:
+        self._fields = fields_of(pack)
+
+    def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
+        try:
+            from torchvision import tv_tensors
+        except ImportError:
+            raise PackError("ToTVTensors needs torchvision: pip install torchvision") from None
+        result = {name: value for name, value in sample.items() if name not in GEOMETRY_FIELDS[1:]}
+        kinds = {name: field.kind for name, field in self._fields.items() if name in sample}
+        sizes = [sample[name].shape[-2:] for name in kinds if self._fields[name].has_pixels]
+        size = tuple(min(sizes, key=lambda sides: sides.numel(), default=()))
+        for name, kind in kinds.items():
+            if kind in ("boxes", "keypoints") and not size:
+                raise PackError(f"to wrap {name!r}, the sample needs its image too")
+            if kind == "image":
+                result[name] = tv_tensors.Image(sample[name])
+            elif kind in ("mask", "instance_masks"):
+                result[name] = tv_tensors.Mask(sample[name])
+            elif kind == "boxes":
+                result[name] = tv_tensors.BoundingBoxes(
+                    sample[name], format="XYXY", canvas_size=size
+                )
+            elif kind == "keypoints":
+                result[name] = tv_tensors.KeyPoints(sample[name][..., :2], canvas_size=size)
+                result[f"{name}_visibility"] = sample[name][..., 2]
+        return result

@@ -1,0 +1,267 @@
+"""The manifest: the one definition of what a pack holds. docs/format.md describes it."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import xxhash
+from msgspec import Meta, Struct
+
+from reader.errors import NewerFormat, PackError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+NPY_HEADER_BYTES = 128
+STAMP_BYTES = 32
+BLANK_ID = "0" * 32
+
+# These patterns are what keeps a manifest from naming a file outside its pack.
+FILE_NAME = r"^shards/[0-9a-f]{32}-[0-9a-f]{16}\.(npy|arrow)$(?!\n)"
+PACK_ID = r"^[0-9a-f]{32}$(?!\n)"
+
+Count = Annotated[int, Meta(ge=0, le=2**48)]
+Side = Annotated[int, Meta(ge=0, lt=2**31)]
+Ratio = Annotated[float, Meta(gt=0, le=2**20)]
+Kind = Literal["image", "mask", "instance_masks", "boxes", "keypoints", "label", "text", "array"]
+Storage = Literal["raw", "float16", "float32", "zstd", "jpeg", "column", "flat"]
+DType = Literal[
+    "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
+    "float16", "float32", "float64", "str",
+]  # fmt: skip
+
+
+class File(Struct, frozen=True, gc=False):
+    """One immutable file of a shard."""
+
+    name: Annotated[str, Meta(pattern=FILE_NAME)]
+    bytes: Count
+    checksum: str
+
+    @property
+    def stamp(self) -> str:
+        """The hash of the file's inputs. It is also written inside the file."""
+        return self.name.removeprefix("shards/")[:STAMP_BYTES]
+
+
+class Shard(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Consecutive samples: a table of annotations, and pixels with their index."""
+
+    rows: Count
+    table: File | None = None
+    index: File | None = None
+    pixels: dict[str, File] = {}
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.table, self.index, *self.pixels.values()) if file]
+
+
+class Normalization(Struct, frozen=True):
+    """How a field's values become the ones that a model sees."""
+
+    method: Literal["standard", "minmax", "window", "log1p"]
+    divisor: float = 1.0
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    window: tuple[float, float] = (0.0, 1.0)
+    to: tuple[float, float] = (0.0, 1.0)
+    range_from: str | None = None
+    measured: bool = False
+
+
+class Statistics(Struct, frozen=True):
+    """Finite values after resizing, in source units; mean and std are per channel."""
+
+    min: float
+    max: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Field(Struct, frozen=True):
+    """One key of every sample. None in `shape` marks a side that differs between samples."""
+
+    kind: Kind
+    dtype: DType
+    shape: tuple[Side | None, ...] = ()
+    storage: Storage = "column"
+    per_instance: bool = False
+    normalize: Normalization | None = None
+    statistics: Statistics | None = None
+    channel_names: tuple[str, ...] = ()
+    ratio: tuple[Ratio, Ratio] | None = None
+    display: Literal["plain", "ct", "inverted", "linear"] = "plain"
+    keypoint_names: tuple[str, ...] = ()
+    skeleton: tuple[tuple[int, int], ...] = ()
+    flip_order: tuple[int, ...] = ()
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.kind in ("image", "mask")
+
+    @property
+    def encoded(self) -> bool:
+        return self.storage in ("zstd", "jpeg")
+
+    @property
+    def prenormalized(self) -> bool:
+        return self.storage in ("float16", "float32")
+
+    @property
+    def stored_dtype(self) -> str:
+        return self.storage if self.prenormalized else self.dtype
+
+    @property
+    def channels(self) -> int:
+        return (self.shape[2] or 0) if self.kind == "image" else 1
+
+
+class Finding(Struct, frozen=True):
+    """Something that the build noticed, and what it did about it."""
+
+    code: str
+    level: Literal["warning", "note"]
+    count: int
+    message: str
+    action: str
+    examples: list[str]
+    samples: list[int]
+
+
+class Manifest(Struct, frozen=True):
+    """One version of a pack."""
+
+    format_version: int
+    pack_id: Annotated[str, Meta(pattern=PACK_ID)]
+    samples: Count
+    fields: dict[str, Field]
+    grid: str | None
+    classes: dict[int, str]
+    class_counts: dict[int, int]
+    settings: dict[str, Any]
+    findings: list[Finding]
+    shards: list[Shard]
+    pool: list[Shard]
+
+    @property
+    def files(self) -> list[File]:
+        """Every shard file once. Shards with equal contents share their files."""
+        named = {file.name: file for shard in self.shards + self.pool for file in shard.files}
+        return list(named.values())
+
+    @property
+    def bytes(self) -> int:
+        return sum(file.bytes for file in self.files)
+
+    @property
+    def stored_fields(self) -> dict[str, Field]:
+        """The pixel fields, by the names under which they are stored."""
+        return {
+            self.stored_as(name): field for name, field in self.fields.items() if field.has_pixels
+        }
+
+    def stored_as(self, name: str) -> str:
+        """The name under which a pixel field's pictures are stored."""
+        return "image" if self.pool else name
+
+
+class _Version(Struct):
+    format_version: int
+
+
+def version_name(pack_id: str) -> str:
+    return f"versions/{pack_id}.json"
+
+
+def id_of(data: bytes, pack_id: str) -> str:
+    """The id that a manifest's bytes should carry, given the id that they do carry."""
+    return xxhash.xxh3_128_hexdigest(data.replace(pack_id.encode(), BLANK_ID.encode(), 1))
+
+
+def parse(data: bytes, where: str) -> Manifest:
+    """Decode a manifest and check that it agrees with itself."""
+    try:
+        version = msgspec.json.decode(data, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise NewerFormat(
+                f"{where} has format version {version}, but this release reads up to version "
+                f"{FORMAT_VERSION}; upgrade dataset-packer"
+            )
+        manifest = msgspec.json.decode(data, type=Manifest)
+        _check(manifest)
+    except (ValueError, RecursionError) as error:
+        raise PackError(
+            f"{where} is not a valid manifest ({error}); copy it again or rebuild the pack"
+        ) from None
+    return manifest
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _check(manifest: Manifest) -> None:
+    fields = manifest.fields
+    _require(manifest.format_version >= 1, "the format version is below 1")
+    _require(sum(s.rows for s in manifest.shards) == manifest.samples, "the rows do not add up")
+    _require(all(s.table for s in manifest.shards), "a shard has no table")
+    pictured = [name for name, field in fields.items() if field.has_pixels]
+    _require(
+        manifest.grid in pictured if pictured else manifest.grid is None,
+        "the grid is not a pixel field",
+    )
+    stored = manifest.stored_fields.keys()
+    for shard in manifest.pool or manifest.shards:
+        _require(shard.pixels.keys() == stored, "a shard's pixel files do not match the fields")
+        _require(shard.index or not stored, "a shard has no index")
+    if manifest.pool:
+        forms = {(f.dtype, f.shape, f.storage) for f in fields.values() if f.has_pixels}
+        _require(len(forms) == 1, "fields that share pictures differ")
+    for name, field in fields.items():
+        _require(_well_formed(field), f"field {name!r} has an impossible shape, dtype or storage")
+        if field.kind in ("boxes", "keypoints", "instance_masks"):
+            _require(manifest.grid, f"field {name!r} has no picture to refer to")
+        if field.normalize and field.normalize.method == "minmax":
+            ends = fields.get(f"{name}_min"), fields.get(f"{name}_max")
+            _require(ends == (Field("array", "float32"),) * 2, f"field {name!r} has no range")
+
+
+def _well_formed(field: Field) -> bool:
+    shape, scaling = field.shape, field.normalize
+    if (field.kind == "text") != (field.dtype == "str"):
+        return False
+    if scaling and not (
+        field.kind == "image"
+        and {len(scaling.mean), len(scaling.std)} <= {1, field.channels}
+        and scaling.divisor > 0
+        and min(scaling.std) > 0
+        and scaling.window[0] < scaling.window[1]
+    ):
+        return False
+    if field.has_pixels:
+        return (
+            len(shape) == (3 if field.kind == "image" else 2)
+            and 0 < field.channels <= 4096
+            and field.storage not in ("column", "flat")
+            and field.dtype != "bool"
+            and not field.per_instance
+            and (field.storage != "jpeg" or (field.dtype == "uint8" and field.channels in (1, 3)))
+        )
+    if field.per_instance and shape[:1] != (None,):
+        return False
+    if field.storage == "flat":
+        return field.kind == "array" and len(shape) > 0 and not field.per_instance
+    if field.storage != "column":
+        return False
+    if field.kind == "instance_masks":
+        return field.per_instance and field.dtype == "uint8" and len(shape) == 3
+    if field.kind == "boxes":
+        return field.per_instance and field.dtype == "float32" and shape == (None, 4)
+    if field.kind == "keypoints":
+        points = shape[1] if len(shape) == 3 and shape[2] == 3 else 0
+        order = sorted(field.flip_order)
+        swaps = not order or (len(order) == points and order == list(range(len(order))))
+        return bool(field.per_instance and field.dtype == "float32" and points and swaps)
+    if field.kind == "text":
+        return shape in ((), (None,))
+    return all(shape[1:]) and shape[:1] != (0,)

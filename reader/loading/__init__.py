@@ -1,0 +1,1 @@
+"""The `Loader`: the order of an epoch, ranks, and the threads that make batches."""

@@ -1,0 +1,123 @@
+"""`Pack`: a pack's samples as NumPy views of its mapped pages."""
+
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from reader.errors import PackError
+from reader.format.manifest import Field, Finding
+from reader.pickles import public
+from reader.store.folder import Folder
+from reader.store.store import Store
+from reader.store.summary import Summarized, field_lines
+
+
+@public
+class Pack(Summarized):
+    """A map-style dataset of dicts of NumPy values. It needs no torch.
+
+    Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
+    too, whatever is built later. With `verify`, each file's checksum is compared on first touch.
+    `path` may be a URL; its shards are then fetched into the folder `cache`, up to `cache_size`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        verify: bool = False,
+        cache: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._folder, self._verify = folder_at(path, cache, cache_size, storage_options), verify
+        self._store = Store(self._folder, self._folder.manifest(verify=verify), verify)
+        self.pack_id = self._store.manifest.pack_id
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"where": self._folder.arguments, "_verify": self._verify, "pack_id": self.pack_id}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "where" in state:  # the first release pickled the folder itself
+            self._folder = folder_at(*vars(self).pop("where"))
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self._folder, self._folder.manifest(self.pack_id, self._verify), self._verify)
+
+    @property
+    def path(self) -> str:
+        return self._folder.location
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """Each field's `kind`, `dtype`, `shape`, `storage`, `normalize` and `statistics`."""
+        return dict(self._store.fields)
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """{label: name}."""
+        return dict(self._store.manifest.classes)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._store.manifest.findings)
+
+    def __repr__(self) -> str:
+        manifest = self._store.manifest
+        counts = [f"{len(self):,} samples", f"{manifest.bytes / 1e6:,.1f} MB"]
+        counts += [f"{len(manifest.classes):,} classes"] if manifest.classes else []
+        codes = ", ".join(finding.code for finding in manifest.findings) or "none"
+        lines = field_lines(manifest.fields)
+        return "\n".join(
+            [f"Pack({self.path!r}): {', '.join(counts)}", *lines, f"findings: {codes}"]
+        )
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        """Read-only arrays; images are (H, W, C). Encoded fields and instance masks are decoded."""
+        return self._store.sample(checked_index(index, len(self)))
+
+    def view(self, name: str, index: SupportsIndex) -> np.ndarray:
+        """One value as a read-only view of the mapped pages, never a copy."""
+        field = self._store.field(name)
+        if field.encoded or field.kind in ("instance_masks", "text"):
+            raise PackError(f"{name!r} is stored encoded and has no view; use pack[i][{name!r}]")
+        return self._store.value(name, checked_index(index, len(self)), scalar=False)
+
+    def column(self, name: str) -> Any:
+        """One small field for all samples: a new array, or a list for text and varying shapes."""
+        return self._store.column(name)
+
+
+def folder_at(
+    path: str | os.PathLike[str], cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str | None = None, storage_options: Mapping[str, Any] | None = None,
+) -> Folder:  # fmt: skip
+    if not (isinstance(path, str) and "://" in path):
+        return Folder(path)
+    from reader.store.remote import Remote  # its locks take a while to import
+
+    return Remote(path, cache, cache_size, storage_options)
+
+
+def store_of(pack: Pack | str | os.PathLike[str], verify: bool = False) -> Store:
+    """The one way from a `Pack`, or the path of one, to what lies behind it."""
+    return (pack if isinstance(pack, Pack) else Pack(pack, verify=verify))._store
+
+
+def checked_index(index: SupportsIndex, size: int) -> int:
+    number = operator.index(index)
+    if not -size <= number < size:
+        raise IndexError(f"sample {number} is out of range: there are {size:,}")
+    return number % size

@@ -1,0 +1,59 @@
+"""Packs of every released format version still open, whole. Never build these again.
+
+Picture i of each is the 4x6 gray `ramp(i)`, or that ramp as stated below.
+"""
+
+import numpy as np
+import pytest
+from support import ROOT, levels_apart
+
+import reader
+from packer.commands.look.inspection import verify
+from reader.store.pack import store_of
+
+FROZEN = ROOT / "tests/frozen"
+
+
+def ramp(i):
+    return np.arange(24).reshape(1, 4, 6) * 5 + 20 * i
+
+
+@pytest.mark.parametrize("path", sorted(FROZEN.glob("*/*.pack")), ids=lambda path: path.name)
+def test_every_file_is_whole(path):
+    assert verify(store_of(path))["ok"]
+
+
+def test_coco():
+    dataset = reader.Dataset(FROZEN / "v1/coco.pack")
+    empty, sample = dataset
+    assert levels_apart(sample["image"], (ramp(1) / 255 - 0.5) / 0.25) < 1e-5
+    assert (sample["boxes"].tolist(), sample["keypoints"].tolist()) == (
+        [[1, 1, 4, 3]],
+        [[[2, 2, 2]]],
+    )
+    assert np.array_equal(sample["masks"][0], np.pad(np.ones((2, 3)), [(1, 1), (1, 2)]))
+    assert (sample["captions"], sample["path"], sample["image_id"]) == (["é"], "1.png", 11)
+    assert (dataset.classes[int(sample["labels"])], empty["masks"].shape) == ("cat", (0, 4, 6))
+
+
+def test_triplets():
+    (sample,) = reader.Dataset(FROZEN / "v1/triplets.pack")
+    assert np.array_equal(
+        [sample[role] for role in ("anchor", "positive", "negative")], [ramp(1), ramp(1), ramp(0)]
+    )
+
+
+def test_every_storage_and_normalization():
+    for i, sample in enumerate(reader.Dataset(FROZEN / "v1/storages.pack")):
+        assert np.array_equal(sample["zstd"], ramp(i) - 1000)
+        assert np.array_equal(sample["mask"], ramp(i)[0])
+        assert levels_apart(sample["jpeg"], ramp(i)) <= 2
+        assert levels_apart(sample["half"], ramp(0) / 115) < 1e-3
+        assert levels_apart(sample["single"], np.log1p(ramp(i))) < 1e-5
+        assert levels_apart(sample["window"], (ramp(i) / 100).clip(0, 1)) < 1e-6
+        assert (sample["flat"].tolist(), sample["flag"], sample["half_min"]) == (
+            [[i]] * (i + 1),
+            i,
+            20 * i,
+        )
+    assert i == 1

@@ -23,8 +23,6 @@ from packer.runners.watch import Watch
 from reader.format.columns import Column
 from reader.format.manifest import NPY_HEADER_BYTES, File
 
-# Part of every stamp. Raise it whenever the same input would give other shard contents.
-PIPELINE = 1
 SHARDS = "shards"
 DRAFTS = ".packer/drafts"
 
@@ -43,10 +41,6 @@ class Finished(msgspec.Struct):
     receipt: Receipt
     reused: bool = False
     decoded: int = 0
-
-
-def stamp_of(*inputs: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([PIPELINE, *inputs]))
 
 
 def checksum_of(path: Path, watch: Watch | None = None) -> str:

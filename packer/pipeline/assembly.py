@@ -17,8 +17,8 @@ from packer.planning.layout import PixelFacts
 from packer.planning.plan import FieldPlan
 from packer.runners.progress import Work
 from packer.sources.base import Source
-from packer.tasks import tasks
-from packer.tasks.tasks import PixelTask, TableTask
+from packer.tasks.definitions import PixelTask, TableTask
+from packer.tasks.dispatch import run_task
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest, Statistics
 
@@ -55,7 +55,7 @@ class Assembly:
             if not result.reused:
                 self.made[title + " mended" * (result.file.stamp in self.existing)] += 1
 
-        return self.work.map(title, tasks.run, todo, sizes, finished)
+        return self.work.map(title, run_task, todo, sizes, finished)
 
     def manifest(self, settings: dict[str, Any]) -> Manifest:
         counts = [len(cut) for cut in self.cuts]

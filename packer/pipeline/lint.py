@@ -1,74 +1,54 @@
 """Findings that need the whole pack: duplicates, leaks, thin classes and unsuitable ranges."""
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 
 import msgspec
 import numpy as np
 
-from packer.commands.look import samples
 from packer.findings import Findings
+from packer.pipeline.identities import identities, image_fields, name_of
 from packer.planning.plan import IMAGENET
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
 _FEW = 5
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def linted(pack: Store, like: Store | None) -> Manifest:
     """The manifest of a pack that is not yet published, with these findings added."""
     manifest, findings = pack.manifest, Findings()
-    name_of = partial(samples.name_of, pack)
     _classes(manifest, findings)
     _ranges(manifest, findings)
-    if images := _images(pack):
+    if images := image_fields(pack):
         # Pictures of one value, such as slices of air, are alike without being copies.
         filled = np.any(
             [np.ptp(pack.picture_column(n, "range"), axis=1) > 0 for n in images], axis=0
         )
-        _duplicates(pack, identities(pack), filled, findings, name_of)
+        _duplicates(pack, identities(pack), filled, findings)
         for first, second in itertools.combinations(images, 2):
             same = pack.picture_column(first, "source") == pack.picture_column(second, "source")
-            findings.add_rows(
-                "pair_identical",
-                same & filled,
-            )
-        if like and _images(like):
+            findings.add_rows("pair_identical", same & filled)
+        if like and image_fields(like):
             shared = _shared(pack, like, "source") | _shared(pack, like, "hash")
             findings.add_rows("leak", shared & filled)
-    return msgspec.structs.replace(manifest, findings=manifest.findings + findings.listed(name_of))
-
-
-def _images(pack: Store) -> list[str]:
-    return [name for name, field in pack.fields.items() if field.kind == "image"]
-
-
-def identities(pack: Store) -> np.ndarray:
-    """A number for each sample that depends only on its pictures before any resize."""
-    mixed = np.zeros(len(pack), np.uint64)
-    for name in _images(pack) or [n for n, field in pack.fields.items() if field.has_pixels]:
-        mixed = mixed * _MIX + pack.picture_column(name, "source")
-    return mixed
+    return msgspec.structs.replace(
+        manifest, findings=manifest.findings + findings.listed(partial(name_of, pack))
+    )
 
 
 def _shared(pack: Store, like: Store, column: str) -> np.ndarray:
-    theirs = np.concatenate([like.picture_column(name, column) for name in _images(like)])
-    return np.any([np.isin(pack.picture_column(n, column), theirs) for n in _images(pack)], axis=0)
+    theirs = np.concatenate([like.picture_column(name, column) for name in image_fields(like)])
+    return np.any(
+        [np.isin(pack.picture_column(n, column), theirs) for n in image_fields(pack)], axis=0
+    )
 
 
-def _duplicates(
-    pack: Store,
-    keys: np.ndarray,
-    filled: np.ndarray,
-    findings: Findings,
-    name_of: Callable[[int], str],
-) -> None:
+def _duplicates(pack: Store, keys: np.ndarray, filled: np.ndarray, findings: Findings) -> None:
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     first = firsts[groups]
     repeated = filled & (first != np.arange(len(keys)))
-    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(first[row])}")
+    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(pack, first[row])}")
     label = pack.first_of("label")
     if not label or pack.fields[label].shape:
         return
@@ -76,7 +56,7 @@ def _duplicates(
 
     def conflict(row: int) -> str:
         own, other = classes.get(labels[row]), classes.get(labels[first[row]])
-        return f"{own}, but {name_of(first[row])} is {other}"
+        return f"{own}, but {name_of(pack, first[row])} is {other}"
 
     findings.add_rows("label_conflict", repeated & (labels != labels[first]), conflict)
 

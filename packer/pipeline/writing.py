@@ -26,8 +26,8 @@ from packer.recipe.keys import FieldSettings, Limits, Pixels
 from packer.runners.progress import meter
 from packer.runners.watch import Watch
 from packer.sources.base import Picture
-from packer.tasks import tasks
-from packer.tasks.tasks import PixelTask, TableTask
+from packer.tasks.definitions import PixelTask, TableTask
+from packer.tasks.dispatch import run_task
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest
 from reader.sizes import parse_size
@@ -131,7 +131,7 @@ class _Writer:
 
     def _run(self, task: PixelTask | TableTask) -> Finished:
         task.earlier = self.existing.get(task.stamp)
-        done = tasks.run(task, Watch())
+        done = run_task(task, Watch())
         self.target.sync([done.file, *done.receipt.pixels.values()])
         return done
 

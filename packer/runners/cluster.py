@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from packer.output.shard_files import PIPELINE
 from packer.runners.pool import Advance, Function
 from packer.runners.watch import Watch
+from packer.stamps import PIPELINE
 from reader.errors import PackError, missing_extra
 
 _TASKS_A_THREAD = 2

@@ -13,9 +13,9 @@ import xxhash
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
 from packer.formats.base import Header
-from packer.output.shard_files import PIPELINE
 from packer.runners.progress import Work
 from packer.runners.watch import Watch
+from packer.stamps import PIPELINE
 from reader.errors import MissingExtra, PackError
 
 Signature = tuple[int, int, int, int]

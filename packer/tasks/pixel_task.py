@@ -12,20 +12,13 @@ from packer.errors import Unreadable
 from packer.findings import Findings, Note
 from packer.formats.base import Frames
 from packer.output.moments import Moments
-from packer.output.shard_files import (
-    Finished,
-    PixelWriter,
-    Receipt,
-    draft,
-    reuse,
-    stamp_of,
-    write_arrow,
-)
+from packer.output.shard_files import Finished, PixelWriter, Receipt, draft, reuse, write_arrow
 from packer.planning.plan import FieldPlan
 from packer.runners.watch import Watch
 from packer.sources.base import Picture
+from packer.stamps import stamp_of
 from packer.tasks import pixels
-from packer.tasks.tasks import PixelTask
+from packer.tasks.definitions import PixelTask
 from reader.errors import MissingExtra, PackError
 from reader.format import codecs
 from reader.format.columns import index_columns

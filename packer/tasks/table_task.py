@@ -12,7 +12,7 @@ from packer.geometry import masks
 from packer.geometry.placement import Placement
 from packer.output.shard_files import Finished, Receipt, reuse, write_arrow
 from packer.runners.watch import Watch
-from packer.tasks.tasks import TableTask
+from packer.tasks.definitions import TableTask
 from reader.format import geometry
 from reader.format.columns import table_columns
 from reader.format.manifest import Field

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import packer
 from packer import text
 from packer.commands.init import coco, pairs
 from packer.commands.init.base import TRAIN, VALIDATION, Guess
@@ -79,7 +78,7 @@ def _folder(root: Path, names: list[str]) -> Guess:
 
 
 def _schema() -> str:
-    package = Path(packer.__file__).parent
+    package = Path(__file__).parents[2]
     folder = next(
         (f for f in (package / "schemas", package.parent / "schemas") if f.is_dir()), package
     )

@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from packer.commands.look.samples import name_of
-from packer.pipeline.lint import identities
+from packer.pipeline.identities import identities, name_of
 from reader.store.store import Store
 
 _NAMED = 20

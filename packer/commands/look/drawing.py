@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from packer import text
 from packer.commands.look import tones
-from packer.commands.look.samples import in_source_units, name_of
+from packer.commands.look.samples import in_source_units
+from packer.pipeline.identities import name_of
 from reader.errors import PackError
 from reader.format import resample
 from reader.format.manifest import Field

@@ -1,20 +1,9 @@
-"""A pack's samples as people know them: by name, and in the source's units."""
+"""A pack's samples in the source's units."""
 
 from typing import Any
 
 from reader.format.normalization import scaling_of
 from reader.store.store import Store
-
-
-def name_of(pack: Store, index: int) -> str:
-    fields = pack.fields
-    for key in ("path", "key", "anchor_path"):
-        if key in fields and fields[key].kind == "text" and not fields[key].shape:
-            volume = "slice" in fields and "series" in fields and key == "path"
-            return str(pack.value(key, index)) + (
-                f" #{pack.value('slice', index)}" if volume else ""
-            )
-    return f"sample {index}"
 
 
 def in_source_units(pack: Store, index: int) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from typing import Any
 import msgspec
 
 from packer.geometry.placement import Placement
-from packer.output.shard_files import Finished, stamp_of
 from packer.planning.plan import FieldPlan
-from packer.runners.watch import Watch
 from packer.sources.base import Annotator, Picture
+from packer.stamps import stamp_of
 from reader.format.manifest import Field
 
 
@@ -59,14 +58,3 @@ class TableTask:
         annotator = self.annotator and self.annotator.identity()
         records = self.contents or msgspec.Raw(msgspec.msgpack.encode(self.records))
         return stamp_of("table", layout, annotator, records, self.placements, self.extra)
-
-
-def run(task: PixelTask | TableTask, watch: Watch) -> Finished:
-    """The work is imported here, so that a process that only plans loads no decoder."""
-    if isinstance(task, PixelTask):
-        from packer.tasks import pixel_task
-
-        return pixel_task.run(task, watch)
-    from packer.tasks import table_task
-
-    return table_task.run(task, watch)

@@ -29,13 +29,13 @@ def main() -> None:
         replies.flush()
 
     import packer.tasks.pixel_task  # noqa: F401  (loaded while the parent is still planning)
-    from packer.runners.watch import Watch
+    from packer.runners.heartbeat import Heartbeat
 
     while True:
         request = requests.get()
         try:
             function, task, trace, avoid = pickle.loads(request)
-            send("done", function(task, Watch(lambda *at: send("at", at), trace, avoid)))
+            send("done", function(task, Heartbeat(lambda *at: send("at", at), trace, avoid)))
         except (PackError, OSError, MemoryError) as error:
             send("failed", error)
         except Exception:

@@ -19,7 +19,8 @@ from make_example_data import coco as draw_coco
 
 import packer
 import reader
-from packer.recipe import recipe_file
+from packer.recipe.loading import load_recipe
+from packer.sources.locators import locate
 from packer.sources.pattern import Pattern
 from packer.sources.tables import read_table
 from reader.batches.target import Target
@@ -117,7 +118,7 @@ def small_coco(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def recipe(folder: Path) -> Case:
     def case(draws: random.Random) -> object:
         (folder / "r.yaml").write_text(mutated_text(RECIPE, draws))
-        return recipe_file.load(folder / "r.yaml")
+        return load_recipe(folder / "r.yaml")
 
     return case
 
@@ -133,7 +134,7 @@ def pattern(folder: Path) -> Case:
 def table(folder: Path) -> Case:
     def case(draws: random.Random) -> object:
         (folder / "t.csv").write_text(mutated_text('path,label\na.png,1\n"b,c.png",2\n', draws))
-        return read_table(folder / "t.csv", ["path", "label"])
+        return read_table(locate(folder, "t.csv"), ["path", "label"])
 
     return case
 

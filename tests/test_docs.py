@@ -9,7 +9,7 @@ import pytest
 from support import ROOT
 
 from packer.findings import CODES
-from packer.recipe import recipe_file
+from packer.recipe.loading import load_recipe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -33,7 +33,7 @@ def test_code_runs(page, examples, monkeypatch):
 def test_recipes_load(page, tmp_path):
     for block in blocks(page, "yaml"):
         (tmp_path / "r.yaml").write_text(block)
-        recipe_file.load(tmp_path / "r.yaml")
+        load_recipe(tmp_path / "r.yaml")
         assert (
             page.parent.name != "jobs" or block in (ROOT / f"examples/{page.stem}.yaml").read_text()
         )

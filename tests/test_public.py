@@ -11,7 +11,7 @@ import packer
 import reader
 from packer.cli import main
 from packer.findings import CODES
-from packer.recipe import recipe_file as recipes
+from packer.recipe import conversion
 
 
 def parameters(name, function):
@@ -38,7 +38,7 @@ def surface():
                     )
     for name, command in main.commands.items():
         yield from (f"packer {name} {flag}" for own in command.params for flag in own.opts)
-    for model, schema in recipes.schema()["$defs"].items():
+    for model, schema in conversion.schema()["$defs"].items():
         yield from (f"recipe {model} {key}" for key in schema["properties"])
     yield from (f"finding {code}" for code in CODES)
 

@@ -48,12 +48,12 @@ def _timed(loader: Any, seconds: float, most: int) -> tuple[int, int, float]:
     return samples, steps, time.perf_counter() - start
 
 
-def evict(pack: Store) -> bool:
+def evict(store: Store) -> bool:
     """Drop the pack from the page cache, where the system lets a user do so."""
-    if not hasattr(os, "posix_fadvise") or not os.path.isdir(pack.path):
+    if not hasattr(os, "posix_fadvise") or not os.path.isdir(store.path):
         return False
-    for file in pack.manifest.files:
-        with open(Path(pack.path, file.name), "rb") as opened:
+    for file in store.manifest.files:
+        with open(Path(store.path, file.name), "rb") as opened:
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return True
 

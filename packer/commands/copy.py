@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packer.output.folder import Output, explained
-from packer.output.shard_files import draft, keep
+from packer.output.shard_files import draft, keep_draft
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST, File, version_name
@@ -74,7 +74,7 @@ def _download(origin: Folder, output: Output, file: File) -> bool:
         return False
     with draft(output.path) as target:
         origin.copy(file, target)
-        keep(target, output.path / file.name)
+        keep_draft(target, output.path / file.name)
     output.sync([file])
     return True
 

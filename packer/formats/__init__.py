@@ -13,7 +13,7 @@ import numpy as np
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note, ignore
-from packer.formats.base import BY_VALUES, Format, Frames, Header, Request
+from packer.formats.interface import BY_VALUES, DecodeRequest, Format, Frames, Header
 from reader.errors import PackError
 
 _NIFTI = rb".{344}n\+1\0|.{4}n\+2\0"
@@ -21,7 +21,7 @@ _NIFTI = rb".{344}n\+1\0|.{4}n\+2\0"
 _SIGNATURES = [
     ("dicom", rb".{128}DICM"),
     ("jpeg", rb"\xff\xd8\xff"),
-    ("common", rb"\x89PNG|GIF8[79]a|RIFF....WEBP|BM.{12}[\x0c-\x7c]\0\0\0"),
+    ("pillow", rb"\x89PNG|GIF8[79]a|RIFF....WEBP|BM.{12}[\x0c-\x7c]\0\0\0"),
     ("tiff", rb"II[*+]\0|MM\0[*+]"),
     ("exr", rb"v/1\x01"),
     ("npy", rb"\x93NUMPY"),
@@ -81,7 +81,7 @@ def probe(data: bytes, max_pixels: int) -> Header:
     check_size(header, max_pixels)
     if header.dtype != BY_VALUES:
         return header
-    frames = decode(data, Request(), ignore)
+    frames = decode(data, DecodeRequest(), ignore)
     exact = all(_fits_int16(frames(number)) for number in range(header.frames or 1))
     return msgspec.structs.replace(header, dtype="int16" if exact else "float32")
 
@@ -91,7 +91,7 @@ def _fits_int16(values: np.ndarray) -> bool:
         return bool((values.astype(np.int16) == values).all())
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     module = _module(data)
     with _blaming_the_file():
         return _blaming_the_file()(module.decode(data, request, note))

@@ -11,7 +11,7 @@ import xxhash
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note
 from packer.formats import dicom_codecs
-from packer.formats.base import BY_VALUES, Frames, Header, Request
+from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -128,7 +128,7 @@ def probe(data: bytes) -> Header:
     )
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     file = _open(data)
     plugin = _plugin(file)
     if file.PhotometricInterpretation == "MONOCHROME1":

@@ -9,7 +9,7 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.base import Frames, Header, Request
+from packer.formats.interface import DecodeRequest, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -85,7 +85,7 @@ def probe(data: bytes) -> Header:
     return Header("exr", size, channels, dtype, 1, 0, True, named, "linear", decoded_pixels=largest)
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     channels = _channels(data)
     plain = "" if request.names else _plain(channels.keys())
     names = list(request.names) or (["Y", "RY", "BY"] if plain == "YC" else list(plain))

@@ -8,8 +8,8 @@ import simplejpeg
 from PIL import Image, JpegImagePlugin
 
 from packer.findings import Note
-from packer.formats.base import Frames, Header, Request
-from packer.formats.common import orientation
+from packer.formats.interface import DecodeRequest, Frames, Header
+from packer.formats.pillow import orientation
 
 # Complaints about the header alone, which some cameras and editors cause in every file.
 _HARMLESS = re.compile(
@@ -26,7 +26,7 @@ def probe(data: bytes) -> Header:
     )
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     pixels = _pixels(data, note)
     return lambda frame: pixels
 

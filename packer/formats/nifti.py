@@ -8,7 +8,7 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.base import BY_VALUES, Frames, Header, Request
+from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -40,7 +40,7 @@ def probe(data: bytes) -> Header:
     )  # fmt: skip
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     image, file = _open(data)
     stored = image.dataobj.get_unscaled().reshape((*image.shape, 1)[:3], order="F")
     file.read(1)  # at its end, gzip compares the checksum

@@ -6,7 +6,7 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.base import Frames, Header, Request, stored_dtype
+from packer.formats.interface import DecodeRequest, Frames, Header, stored_dtype
 
 
 def _array(data: bytes) -> np.ndarray:
@@ -33,7 +33,7 @@ def probe(data: bytes) -> Header:
     return Header("npy", (array.shape[0], array.shape[1]), (*array.shape, 1)[2], dtype)
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     array = _array(data)
     frames = array if _is_volume(array) else array[None]
     return lambda frame: frames[frame].astype(stored_dtype(array.dtype), copy=False)

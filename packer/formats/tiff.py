@@ -9,7 +9,7 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.base import BY_VALUES, Frames, Header, Request, stored_dtype
+from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header, stored_dtype
 from reader.errors import missing_extra
 
 try:
@@ -77,7 +77,7 @@ def probe(data: bytes) -> Header:
     return Header("tiff", stack.size, channels, stored_dtype(page.dtype), turn, frames)
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     stack = _Stack(data)
     page, frames = stack.page, stack.pixels()
     if stack.others:

@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from packer import text
-from packer.output.shard_files import DRAFTS, SHARDS, draft, keep
+from packer.output.shard_files import DRAFTS, SHARDS, draft, keep_draft
 from reader.errors import NewerFormat, PackError
 from reader.format import manifest as manifests
 from reader.format.manifest import FILE_NAME, MANIFEST, File, Manifest
@@ -121,7 +121,7 @@ class Output:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-                keep(file, self.path / name)
+                keep_draft(file, self.path / name)
         _flush_folder(self.path)
 
 

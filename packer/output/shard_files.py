@@ -17,9 +17,8 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from packer.findings import Findings
-from packer.output.moments import Moments
-from packer.runners.watch import Watch
+from packer.output.receipts import Receipt, TaskResult
+from packer.runners.heartbeat import Heartbeat
 from reader.format.columns import Column
 from reader.format.manifest import NPY_HEADER_BYTES, File
 
@@ -27,33 +26,17 @@ SHARDS = "shards"
 DRAFTS = ".packer/drafts"
 
 
-class Receipt(msgspec.Struct, omit_defaults=True):
-    rows: int
-    findings: Findings
-    pixels: dict[str, File] = {}
-    moments: dict[str, Moments] = {}
-    skipped: dict[int, tuple[str, str]] = {}  # row: field, reason
-    class_counts: dict[int, int] = {}
-
-
-class Finished(msgspec.Struct):
-    file: File
-    receipt: Receipt
-    reused: bool = False
-    decoded: int = 0
-
-
-def checksum_of(path: Path, watch: Watch | None = None) -> str:
+def checksum_of(path: Path, heartbeat: Heartbeat | None = None) -> str:
     digest, block = xxhash.xxh3_64(), bytearray(1 << 18)
     with open(path, "rb", buffering=0) as file:
         while count := file.readinto(block):
             digest.update(memoryview(block)[:count])
-            if watch:
-                watch.at(0)
+            if heartbeat:
+                heartbeat.at(0)
     return digest.hexdigest()
 
 
-def reuse(pack: Path, name: str | None, watch: Watch) -> Finished | None:
+def reuse(pack: Path, name: str | None, heartbeat: Heartbeat) -> TaskResult | None:
     """The Arrow file `name` with its receipt, if it and its pixels are whole."""
     if name is None:
         return None
@@ -65,16 +48,26 @@ def reuse(pack: Path, name: str | None, watch: Watch) -> Finished | None:
         stored = pa.ipc.open_file(data).schema.metadata[b"receipt"]
         receipt = msgspec.json.decode(stored, type=Receipt)
         whole = all(
-            checksum_of(pack / f.name, watch) == f.checksum for f in receipt.pixels.values()
+            checksum_of(pack / f.name, heartbeat) == f.checksum for f in receipt.pixels.values()
         )
     except (OSError, ValueError, KeyError):
         return None
-    return Finished(file, receipt, reused=True) if whole else None
+    return TaskResult(file, receipt, reused=True) if whole else None
+
+
+def read_ranges(pack: Path, indexes: Sequence[File], stored_as: str) -> np.ndarray:
+    """(pictures, 2): each one's lowest and highest value."""
+    parts = []
+    for file in indexes:
+        index = pa.ipc.open_file((pack / file.name).read_bytes()).get_batch(0)
+        values = index[f"{stored_as}.range"].values
+        parts.append(np.frombuffer(values.buffers()[1], np.float64, len(values)).reshape(-1, 2))
+    return np.concatenate(parts)
 
 
 @contextmanager
 def draft(pack: Path) -> Iterator[BinaryIO]:
-    """A new file that is removed again unless `keep` has given it a name."""
+    """A new file that is removed again unless `keep_draft` has given it a name."""
     path = pack / DRAFTS / uuid.uuid4().hex
     try:
         with open(path, "w+b") as file:
@@ -83,7 +76,7 @@ def draft(pack: Path) -> Iterator[BinaryIO]:
         path.unlink(missing_ok=True)
 
 
-def keep(file: BinaryIO, path: Path) -> None:
+def keep_draft(file: BinaryIO, path: Path) -> None:
     file.close()
     os.replace(file.name, path)
 
@@ -118,7 +111,7 @@ class PixelWriter:
         self._file.flush()
         checksum = checksum_of(Path(self._file.name))
         name = f"{SHARDS}/{stamp}-{checksum}.npy"
-        keep(self._file, pack / name)
+        keep_draft(self._file, pack / name)
         return File(name, size, checksum)
 
 
@@ -140,7 +133,7 @@ def write_arrow(
     name = f"{SHARDS}/{stamp}-{checksum}.arrow"
     with draft(pack) as file:
         file.write(data)
-        keep(file, pack / name)
+        keep_draft(file, pack / name)
     return File(name, data.size, checksum)
 
 

@@ -10,19 +10,21 @@ import msgspec
 from packer import text
 from packer.errors import RecipeError, Refused
 from packer.output.folder import PRIVATE, Output, explained
-from packer.pipeline.assembly import Assembly
-from packer.pipeline.lint import linted
+from packer.pipeline.driver import Driver
 from packer.pipeline.provenance import reasons_for, settings_of
-from packer.planning import layout
-from packer.recipe import recipe_file
+from packer.pipeline.shard_maker import ShardMaker
+from packer.planning import sharding
+from packer.planning.planner import plan_fields
 from packer.recipe.keys import Coco, Folder, Pairs, Recipe, Triplets
-from packer.recipe.recipe_file import RecipeFile
+from packer.recipe.loading import load_recipe
+from packer.recipe.origin import RecipeOrigin
 from packer.runners.cluster import Cluster
 from packer.runners.pool import InProcess, Pool, Runner
-from packer.runners.progress import Work
+from packer.runners.progress import MeteredRunner
 from packer.sources import coco, folder, pairs, triplets
-from packer.sources.base import Context, Source
+from packer.sources.context import SourceContext
 from packer.sources.probing import Prober
+from packer.sources.source import Source
 from reader.errors import PackError
 from reader.machine import usable_cores
 from reader.sizes import parse_size
@@ -55,7 +57,7 @@ def build(
     to work on instead. With `strict`, a warning stops the build before it publishes.
     Returns what `packer build --json` prints. Raises `reader.PackError`.
     """
-    parsed, origin = recipe_file.load(recipe)
+    parsed, origin = load_recipe(recipe)
     path = output or (origin.path(parsed.output) if parsed.output else origin.default_output)
     if path is None:
         raise RecipeError("a recipe given as a dict needs an output")
@@ -63,22 +65,23 @@ def build(
         raise RecipeError(f"workers cannot be {workers}")
     if "://" in os.fspath(path):
         raise RecipeError("a build writes to a folder; packer copy then moves the pack to a URL")
-    target = Output(path)
-    with origin.blamed(), explained(target.path), ExitStack() as stack:
-        target.check()
+    folder = Output(path)
+    with origin.errors_located(), explained(folder.path), ExitStack() as stack:
+        folder.check()
         if not dry_run:
-            stack.enter_context(target.claimed())
-        work = Work(stack.enter_context(closing(_runner(workers, scheduler, parsed))), progress)
-        prober = Prober(work, target.path / PRIVATE, parsed.limits.pixels)
+            stack.enter_context(folder.claimed())
+        processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
+        runner = MeteredRunner(processes, progress)
+        prober = Prober(runner, folder.path / PRIVATE, parsed.limits.pixels)
         like = _like(parsed, origin)
-        context = Context(parsed, origin, like.manifest if like else None, prober)
+        context = SourceContext(parsed, origin, like.manifest if like else None, prober)
         try:
             source = _SOURCES[type(parsed.source)](parsed.source, context)
         finally:
             if not dry_run:
                 prober.save()
-        context.settle(usable=bool(source.records))
-        return _build(source, context, like, target, work, dry_run, strict)
+        context.report_rejected(usable=bool(source.records))
+        return _build(source, context, like, folder, runner, dry_run, strict)
 
 
 def _runner(workers: int | None, scheduler: str | None, recipe: Recipe) -> Runner:
@@ -89,7 +92,7 @@ def _runner(workers: int | None, scheduler: str | None, recipe: Recipe) -> Runne
     return Pool(workers or usable_cores(), recipe.limits.seconds_per_file)
 
 
-def _like(recipe: Recipe, origin: RecipeFile) -> Store | None:
+def _like(recipe: Recipe, origin: RecipeOrigin) -> Store | None:
     try:
         return store_of(origin.path(recipe.like)) if recipe.like else None
     except PackError as error:
@@ -98,40 +101,37 @@ def _like(recipe: Recipe, origin: RecipeFile) -> Store | None:
 
 def _build(
     source: Source,
-    context: Context,
+    context: SourceContext,
     like: Store | None,
-    target: Output,
-    work: Work,
+    output: Output,
+    runner: MeteredRunner,
     dry_run: bool,
     strict: bool,
 ) -> dict[str, Any]:
     recipe, findings = context.recipe, context.findings
     if not source.records:
         raise PackError("the source gives no samples; check its paths and filters")
-    plans = layout.plan_fields(source, recipe, recipe.fields, context.like, findings)
+    plans = plan_fields(source, recipe, recipe.fields, context.like, findings)
     sizes = {
-        name: layout.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
+        name: sharding.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
         for name, plan in plans.items()
     }
-    costs = layout.stored_bytes(plans, sizes)
+    costs = sharding.stored_bytes(plans, sizes)
     pictures = next(iter(source.pictures.values()))
-    shard_size = parse_size(recipe.shard_size) or layout.default_shard_size(int(costs.sum()))
-    cuts = layout.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
-    assembly = Assembly(
-        source, plans, sizes, cuts, target, work, findings, recipe.on_error == "skip"
-    )
+    shard_size = parse_size(recipe.shard_size) or sharding.default_shard_size(int(costs.sum()))
+    cuts = sharding.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
+    maker = ShardMaker(output, runner)
+    driver = Driver(maker, plans, findings, skip=recipe.on_error == "skip")
 
     tables = _TABLE_BYTES * len(source.records) + source.annotation_bytes
     estimate = int(costs.sum()) + tables
-    missing = [
-        cut for cut, task in zip(cuts, assembly.pixel_tasks(), strict=True) if not task.earlier
-    ]
+    missing = driver.missing(source, cuts)
     needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
-    result: dict[str, Any] = {"output": str(target.path), "dry_run": dry_run}
+    result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run}
     result |= {
         "estimated_bytes": estimate,
         "needed_bytes": needed,
-        "free_bytes": target.free_bytes(),
+        "free_bytes": output.free_bytes(),
     }
     if dry_run:
         found = findings.listed(lambda row: pictures[row].name)
@@ -141,25 +141,32 @@ def _build(
             "images_decoded": 0,
             "findings": msgspec.to_builtins(found),
         }
-    target.require(needed)
-    work.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
-    previous, manifest = target.previous(), assembly.manifest(settings_of(context))
-    manifest = linted(target.unpublished(manifest), like)
+    output.require(needed)
+    runner.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
+    previous = output.previous()
+    driver.add(source, sizes, cuts)
+    manifest = driver.manifest(
+        source.fields,
+        source.classes,
+        settings_of(context),
+        lambda sample: source.picture_of(str(driver.grid), sample).name,
+        like,
+    )
     result |= {
         "samples": manifest.samples,
-        "images_decoded": assembly.decoded,
+        "images_decoded": maker.decoded,
         "findings": msgspec.to_builtins(manifest.findings),
     }
     warnings = [f for f in manifest.findings if f.level == "warning"]
     if strict and warnings:
         listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]
         raise Refused("\n  ".join(["--strict: nothing was published, because of", *listed]), result)
-    manifest = target.publish(manifest)
+    manifest = driver.publish(manifest)
     return result | {
         "pack_id": manifest.pack_id,
         "shards": len(manifest.shards),
         "bytes": manifest.bytes,
-        "pixel_shards_built": assembly.made["pixels"] + assembly.made["pixels mended"],
-        "tables_built": assembly.made["tables"] + assembly.made["tables mended"],
-        "reasons": reasons_for(previous, manifest, assembly),
+        "pixel_shards_built": maker.new["pixels"] + maker.mended["pixels"],
+        "tables_built": maker.new["tables"] + maker.mended["tables"],
+        "reasons": reasons_for(previous, manifest, maker),
     }

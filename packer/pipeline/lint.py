@@ -8,55 +8,55 @@ import numpy as np
 
 from packer.findings import Findings
 from packer.pipeline.identities import identities, image_fields, name_of
-from packer.planning.plan import IMAGENET
+from packer.planning.planner import IMAGENET
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
 _FEW = 5
 
 
-def linted(pack: Store, like: Store | None) -> Manifest:
+def with_lint_findings(store: Store, like: Store | None) -> Manifest:
     """The manifest of a pack that is not yet published, with these findings added."""
-    manifest, findings = pack.manifest, Findings()
+    manifest, findings = store.manifest, Findings()
     _classes(manifest, findings)
     _ranges(manifest, findings)
-    if images := image_fields(pack):
+    if images := image_fields(store):
         # Pictures of one value, such as slices of air, are alike without being copies.
         filled = np.any(
-            [np.ptp(pack.picture_column(n, "range"), axis=1) > 0 for n in images], axis=0
+            [np.ptp(store.picture_column(n, "range"), axis=1) > 0 for n in images], axis=0
         )
-        _duplicates(pack, identities(pack), filled, findings)
+        _duplicates(store, identities(store), filled, findings)
         for first, second in itertools.combinations(images, 2):
-            same = pack.picture_column(first, "source") == pack.picture_column(second, "source")
+            same = store.picture_column(first, "source") == store.picture_column(second, "source")
             findings.add_rows("pair_identical", same & filled)
         if like and image_fields(like):
-            shared = _shared(pack, like, "source") | _shared(pack, like, "hash")
+            shared = _shared(store, like, "source") | _shared(store, like, "hash")
             findings.add_rows("leak", shared & filled)
     return msgspec.structs.replace(
-        manifest, findings=manifest.findings + findings.listed(partial(name_of, pack))
+        manifest, findings=manifest.findings + findings.listed(partial(name_of, store))
     )
 
 
-def _shared(pack: Store, like: Store, column: str) -> np.ndarray:
+def _shared(store: Store, like: Store, column: str) -> np.ndarray:
     theirs = np.concatenate([like.picture_column(name, column) for name in image_fields(like)])
     return np.any(
-        [np.isin(pack.picture_column(n, column), theirs) for n in image_fields(pack)], axis=0
+        [np.isin(store.picture_column(n, column), theirs) for n in image_fields(store)], axis=0
     )
 
 
-def _duplicates(pack: Store, keys: np.ndarray, filled: np.ndarray, findings: Findings) -> None:
+def _duplicates(store: Store, keys: np.ndarray, filled: np.ndarray, findings: Findings) -> None:
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     first = firsts[groups]
     repeated = filled & (first != np.arange(len(keys)))
-    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(pack, first[row])}")
-    label = pack.first_of("label")
-    if not label or pack.fields[label].shape:
+    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(store, first[row])}")
+    label = store.first_of("label")
+    if not label or store.fields[label].shape:
         return
-    labels, classes = pack.column(label), pack.manifest.classes
+    labels, classes = store.column(label), store.manifest.classes
 
     def conflict(row: int) -> str:
         own, other = classes.get(labels[row]), classes.get(labels[first[row]])
-        return f"{own}, but {name_of(pack, first[row])} is {other}"
+        return f"{own}, but {name_of(store, first[row])} is {other}"
 
     findings.add_rows("label_conflict", repeated & (labels != labels[first]), conflict)
 

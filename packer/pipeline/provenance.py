@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from packer.pipeline.assembly import Assembly
+from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder
 from packer.sources import folder
-from packer.sources.base import Context
+from packer.sources.context import SourceContext
 from reader.format.manifest import Manifest
 
 # Keys that say where things lie or how to run, and so stay out of the manifest.
@@ -24,7 +24,7 @@ _UNRECORDED = {
 }
 
 
-def settings_of(context: Context) -> dict[str, Any]:
+def settings_of(context: SourceContext) -> dict[str, Any]:
     settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(context.recipe))
     for group in (settings, settings["source"]):
         for key in _UNRECORDED & group.keys():
@@ -37,20 +37,20 @@ def settings_of(context: Context) -> dict[str, Any]:
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 
-def reasons_for(previous: Manifest | None, manifest: Manifest, assembly: Assembly) -> list[str]:
+def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker) -> list[str]:
     """Why this build did what it did."""
-    made = assembly.made
     if previous is None:
-        return ["went on from an unfinished build" if assembly.existing else "first build"]
+        return ["went on from an unfinished build" if maker.existing else "first build"]
     if previous.pack_id == manifest.pack_id:
-        return [f"{made.total()} damaged or missing parts mended" if made else "nothing changed"]
+        made = maker.new.total() + maker.mended.total()
+        return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
     before, now = previous.settings, manifest.settings
     keys = [key for key in before | now if before.get(key) != now.get(key)]
     reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
-    if mended := made["pixels mended"] + made["tables mended"]:
+    if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
-    if made["pixels"]:
-        reasons.append(f"new pictures or pixel settings in {made['pixels']} shard(s)")
-    if made["tables"]:
-        reasons.append(f"new annotations, labels or sizes in {made['tables']} shard(s)")
+    if count := maker.new["pixels"]:
+        reasons.append(f"new pictures or pixel settings in {count} shard(s)")
+    if count := maker.new["tables"]:
+        reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
     return reasons or ["all shards were there already; only the manifest changed"]

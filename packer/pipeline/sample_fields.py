@@ -9,8 +9,8 @@ import xxhash
 from PIL import Image
 
 from packer.errors import RecipeError
-from packer.formats.base import Header, stored_dtype
-from packer.sources.base import Picture
+from packer.formats.interface import Header, stored_dtype
+from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format.manifest import Field
 
@@ -38,7 +38,7 @@ class SampleFields:
     def __init__(self, first: Mapping[str, Any], declared: Mapping[str, Mapping[str, Any]]) -> None:
         if unknown := declared.keys() - first.keys():
             raise RecipeError(f"fields names {sorted(unknown)}, but a sample has {list(first)}")
-        self.keys = first.keys()
+        self.keys, self.declared = first.keys(), declared
         self.pixel_kinds: dict[str, str] = {}
         self.fields: dict[str, Field] = {}
         self._shapes: dict[str, tuple[int | None, ...]] = {}
@@ -60,7 +60,7 @@ class SampleFields:
             raise RecipeError("boxes, keypoints and instance masks need a field of kind image")
 
     def split(self, sample: Any, index: int) -> tuple[dict[str, Picture], dict[str, Any]]:
-        """A sample's pictures, and copies of its other values."""
+        """A sample's pictures, and plain copies of its other values in the order of the fields."""
         if not isinstance(sample, Mapping) or sample.keys() != self.keys:
             raise PackError(f"sample {index} is not a dict with the keys {list(self.keys)}")
         pictures, values = {}, {}
@@ -75,7 +75,7 @@ class SampleFields:
         counts = {n: len(values[n]) for n, field in self.fields.items() if field.per_instance}
         if len(set(counts.values())) > 1:
             raise PackError(f"sample {index}: its instance fields differ in length: {counts}")
-        return pictures, values
+        return pictures, {name: values[name] for name in self.fields}
 
     def _checked(self, name: str, value: Any) -> Any:
         field = self.fields[name]
@@ -83,7 +83,8 @@ class SampleFields:
             if not (_is_texts(value) if field.shape else isinstance(value, str)):
                 raise ValueError(f"expected text as in sample 0, got {type(value).__name__}")
             "".join(value).encode()
-            return list(value) if field.shape else value
+            plain = str.__str__  # makes a str of a subclass, such as NumPy's or an enum
+            return list(map(plain, value)) if field.shape else plain(value)
         array = _array(value)
         if not array.size and field.per_instance:
             return np.zeros((0, *(side or 0 for side in field.shape[1:])), field.dtype)
@@ -161,4 +162,4 @@ def _picture(value: Any, kind: str, name: str) -> Picture:
     digest = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
     height, width, channels = array.shape
     header = Header(source, (height, width), channels, array.dtype.name, hash=digest)
-    return Picture("", name, header, array=array)
+    return Picture(array, name, header)

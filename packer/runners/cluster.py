@@ -4,21 +4,21 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from packer.runners.heartbeat import Heartbeat
 from packer.runners.pool import Advance, Function
-from packer.runners.watch import Watch
 from packer.stamps import PIPELINE
 from reader.errors import PackError, missing_extra
 
 _TASKS_A_THREAD = 2
 
 
-def _run(function: Function, pipeline: int, boxed: "_Boxed") -> Any:
+def _run(function: Function, pipeline: int, opaque: "_OpaqueTask") -> Any:
     if pipeline != PIPELINE:
         raise PackError("a worker has another release of packer; install the same one everywhere")
-    return function(boxed.task, Watch())
+    return function(opaque.task, Heartbeat())
 
 
-class _Boxed:
+class _OpaqueTask:
     """Keeps Dask from looking into a task for references to other tasks."""
 
     def __init__(self, task: Any) -> None:
@@ -43,9 +43,9 @@ class Cluster:
         while True:
             room = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1) - len(running)
             for number, task in itertools.islice(waiting, max(room, 0)):
-                running[self._client.submit(_run, function, PIPELINE, _Boxed(task), pure=False)] = (
-                    number
-                )
+                running[
+                    self._client.submit(_run, function, PIPELINE, _OpaqueTask(task), pure=False)
+                ] = number
             if not running:
                 return
             try:

@@ -16,10 +16,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, Protocol, cast
 
-from packer.runners.watch import Watch
+from packer.runners.heartbeat import Heartbeat
 from reader.errors import PackError
 
-Function = Callable[[Any, Watch], Any]
+Function = Callable[[Any, Heartbeat], Any]
 Advance = Callable[[int, int], None]  # a task's number, and how many of its items are done
 
 
@@ -35,7 +35,7 @@ class InProcess:
 
     def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
         for number, task in enumerate(tasks):
-            yield number, function(task, Watch(lambda done, _, n=number: advance(n, done)))  # type: ignore[misc]
+            yield number, function(task, Heartbeat(lambda done, _, n=number: advance(n, done)))  # type: ignore[misc]
 
     def close(self) -> None:
         pass

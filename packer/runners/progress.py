@@ -13,7 +13,7 @@ from packer.text import printable
 _SECONDS_BETWEEN_LINES = 10
 
 
-class Work:
+class MeteredRunner:
     """A runner, and the display of how far it has come."""
 
     def __init__(self, runner: Runner, visible: bool) -> None:

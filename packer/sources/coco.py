@@ -7,21 +7,23 @@ from pathlib import Path
 import msgspec
 
 from packer.errors import Unreadable
-from packer.formats.base import Header
+from packer.formats.interface import Header
 from packer.recipe.keys import Coco
 from packer.sources import coco_classes, coco_json
-from packer.sources.base import INTEGER, TEXT, Context, Picture, Source
 from packer.sources.coco_classes import Key
-from packer.sources.coco_instances import CocoAnnotator, Record, has_mask, lacks_area
+from packer.sources.coco_instances import CocoAnnotator, PanopticPng, Record, has_mask, lacks_area
 from packer.sources.coco_json import Annotation, Image, key_of
-from packer.sources.listing import Finder
-from packer.sources.probing import Failure
+from packer.sources.context import SourceContext
+from packer.sources.listing import Finder, Found
+from packer.sources.locators import locate
+from packer.sources.probing import ProbeFailure
+from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field
 
 
 @dataclass
-class _Group:
+class _AnnotatedImage:
     """What the file says of one image."""
 
     image: Image
@@ -34,8 +36,8 @@ class _Group:
 class _Scan:
     """One pass over the annotations."""
 
-    def __init__(self, source: Coco, path: Path, context: Context) -> None:
-        coco = coco_json.load(path)
+    def __init__(self, source: Coco, path: Path, context: SourceContext) -> None:
+        coco = coco_json.load(locate(path))
         self.source, self.findings = source, context.findings
         self.categories = coco.categories or []
         self.names = coco_classes.names_of(self.categories)
@@ -69,7 +71,7 @@ class _Scan:
                 self._ids.add(key)
             self._instance(item, group)
 
-    def _instance(self, item: Annotation, group: _Group) -> None:
+    def _instance(self, item: Annotation, group: _AnnotatedImage) -> None:
         self.has_masks |= has_mask(item)
         self.keypoints = max(self.keypoints, len(item.keypoints or []) // 3)
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
@@ -82,7 +84,7 @@ class _Scan:
         if category not in self.names or (item.iscrowd and self.source.crowd == "drop"):
             return
         self.used.add(category)
-        item.category_id, item.iscrowd = category, bool(item.iscrowd) or None
+        item.category_id, item.iscrowd = category, bool(item.iscrowd)
         size = int(group.image.height or 2**30), int(group.image.width or 2**30)
         group.filled = group.filled or group.png is not None or not lacks_area(item, size)
         try:
@@ -93,8 +95,8 @@ class _Scan:
             group.annotations.append(msgspec.msgpack.encode(item))
 
 
-def _groups(images: list[Image], path: Path) -> dict[Key | None, _Group]:
-    groups: dict[Key | None, _Group] = {}
+def _groups(images: list[Image], path: Path) -> dict[Key | None, _AnnotatedImage]:
+    groups: dict[Key | None, _AnnotatedImage] = {}
     for number, image in enumerate(images):
         key = key_of(image.id)
         if key is None or not (image.file_name or image.coco_url):
@@ -106,11 +108,11 @@ def _groups(images: list[Image], path: Path) -> dict[Key | None, _Group]:
                 f"{path}: {groups[key].image.file_name} and {image.file_name} both have image id "
                 f"{key!r}, so their annotations cannot be told apart; give each its own"
             )
-        groups[key] = _Group(image)
+        groups[key] = _AnnotatedImage(image)
     return groups
 
 
-def read(source: Coco, context: Context) -> Source:
+def read(source: Coco, context: SourceContext) -> Source:
     origin = context.origin
     path = origin.existing(source.annotations, ("source", "annotations"), folder=False)
     written = [source.images] if isinstance(source.images, str) else source.images
@@ -122,8 +124,10 @@ def read(source: Coco, context: Context) -> Source:
     png_folder = _png_folder(source, path, context)
     text_ids = any(isinstance(key, str) for key in scan.groups)
 
-    files = _locate([g.image.file_name or g.image.coco_url for g in groups], finder, context)
-    pngs = _locate([group.png for group in groups], Finder([png_folder]), context)
+    files = _found_pictures(
+        [g.image.file_name or g.image.coco_url for g in groups], finder, context
+    )
+    pngs = _found_pictures([group.png for group in groups], Finder([png_folder]), context)
     pictures: list[Picture] = []
     records = []
     for row, group in enumerate(groups):
@@ -135,46 +139,54 @@ def read(source: Coco, context: Context) -> Source:
         elif picture:
             image_id = str(group.image.id) if text_ids else key_of(group.image.id) or 0
             record = Record(image_id, picture.name, picture.size, group.annotations, group.captions)
-            record.png = (os.path.relpath(png.path, png_folder), png.header) if png else None
+            if png:
+                record.png = PanopticPng(os.path.relpath(png.location, png_folder), png.header)
             pictures.append(picture)
             records.append(record)
     limits = context.recipe.limits
     annotator = CocoAnnotator(labels, scan.has_masks, scan.keypoints, limits, str(png_folder))
     guess = sum(len(r.annotations) for r in records) * (1200 if scan.has_masks else 100)
     return Source(
-        {"image": pictures}, _fields(scan, text_ids), records, annotator, classes, {}, guess
+        {"image": pictures},
+        _fields(scan, text_ids),
+        records,
+        annotator,
+        classes,
+        annotation_bytes=guess,
     )
 
 
-def _png_folder(source: Coco, path: Path, context: Context) -> Path:
+def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
     if source.panoptic:
         return context.origin.existing(source.panoptic, ("source", "panoptic"), folder=True)
     return path.with_suffix("") if path.with_suffix("").is_dir() else path.parent
 
 
-def _locate(names: list[str | None], finder: Finder, context: Context) -> dict[int, Picture]:
-    found: dict[int, tuple[str, str, bool]] = {}
+def _found_pictures(
+    names: list[str | None], finder: Finder, context: SourceContext
+) -> dict[int, Picture]:
+    found: dict[int, Found] = {}
     for row, name in enumerate(names):
         try:
             if name is not None:
                 found[row] = finder.find(name)
         except Unreadable as error:
             context.reject(str(name), str(error))
-    headers = context.headers([path for path, _, _ in found.values()], "image")
+    headers = context.headers([entry.file for entry in found.values()], "image")
     pictures = {}
-    for (row, (path, name, exact)), header in zip(found.items(), headers, strict=True):
+    for (row, (file, name, exact)), header in zip(found.items(), headers, strict=True):
         if not exact:
             context.findings.add("found_by_name", name)
-        if isinstance(header, Failure):
+        if isinstance(header, ProbeFailure):
             context.reject(name, header.reason)
         elif header.frames > 1:
             context.reject(name, "it is a volume, and COCO describes single pictures")
         else:
-            pictures[row] = Picture(path, name, header)
+            pictures[row] = Picture(file, name, header)
     return pictures
 
 
-def _oriented(picture: Picture, image: Image, row: int, context: Context) -> Picture | None:
+def _oriented(picture: Picture, image: Image, row: int, context: SourceContext) -> Picture | None:
     """The picture in the orientation that has the annotated size: as stored, on a tie."""
     header: Header = picture.header
     upright = msgspec.structs.replace(picture, orientation=header.orientation)

@@ -10,8 +10,8 @@ import msgspec
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.keys import Coco
-from packer.sources.base import Context
 from packer.sources.coco_json import Category, key_of
+from packer.sources.context import SourceContext
 from packer.sources.listing import composed
 from reader.format.manifest import Field
 
@@ -44,7 +44,7 @@ def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
 
 
 def labels_of(
-    source: Coco, names: dict[Key, str], used: set[Key], context: Context
+    source: Coco, names: dict[Key, str], used: set[Key], context: SourceContext
 ) -> tuple[dict[Key, int], dict[int, str]]:
     """Each kept category's label, and each label's name."""
     ranked = sorted(names, key=lambda key: (isinstance(key, str), key))

@@ -1,23 +1,29 @@
 """One COCO image's annotations as arrays. All is checked first, as pycocotools can crash."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from packer import formats
 from packer.findings import Note, ignore
-from packer.formats.base import Header, Request
+from packer.formats.interface import DecodeRequest, Header
 from packer.geometry import masks
 from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
-from packer.sources.base import Picture
 from packer.sources.coco_json import Annotation, Numbers, Rle
+from packer.sources.locators import locate
+from packer.sources.source import read_unchanged
 from reader.errors import PackError
 
 _FARTHEST = 1e6  # pixels outside the image; nothing that was drawn lies so far out
+
+
+class PanopticPng(NamedTuple):
+    name: str  # within its folder: a record is part of a stamp, which must not depend on places
+    header: Header
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -26,7 +32,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     size: Size
     annotations: list[bytes]  # each in msgpack, which takes a tenth of the memory of objects
     captions: list[str]
-    png: tuple[str, Header] | None = None  # panoptic: its name in the folder
+    png: PanopticPng | None = None
 
 
 @dataclass
@@ -44,7 +50,7 @@ class CocoAnnotator:
     def __call__(self, record: Record, note: Note) -> dict[str, Any]:
         names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]
         columns: dict[str, list[Any]] = {name: [] for name in names}
-        segments = self._segments(*record.png) if record.png else None
+        segments = self._segments(record.png) if record.png else None
         for packed in record.annotations:
             item = msgspec.msgpack.decode(packed, type=Annotation)
 
@@ -73,13 +79,13 @@ class CocoAnnotator:
             "captions": record.captions,
         } | columns
 
-    def _segments(self, name: str, header: Header) -> np.ndarray:
+    def _segments(self, png: PanopticPng) -> np.ndarray:
         """A panoptic PNG as segment ids."""
-        picture = Picture(f"{self.png_folder}/{name}", name, header)
+        file = locate(self.png_folder, png.name)
         try:
-            pixels = formats.decode(picture.read(), Request(), ignore)(0)
+            pixels = formats.decode(read_unchanged(file, png.header), DecodeRequest(), ignore)(0)
         except PackError as error:
-            raise PackError(f"{picture.path}: {error}") from None
+            raise PackError(f"{file.location}: {error}") from None
         if pixels.ndim == 2:
             return pixels
         ids: np.ndarray = pixels[..., :3].astype(np.int32) @ np.array([1, 256, 65536], np.int32)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 from msgspec import Raw, Struct
 
 from packer import text
+from packer.sources.locators import Locator
 from reader.errors import PackError
 
 Id = int | float | str | None
@@ -45,7 +45,7 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     category_id: Id = None
     bbox: Numbers | None = None
     area: float | None = None
-    iscrowd: bool | float | None = None
+    iscrowd: bool | float | None = False
     segmentation: list[Numbers] | Rle | None = None
     keypoints: Numbers | None = None
     caption: str | None = None
@@ -64,12 +64,12 @@ _ANNOTATION = msgspec.json.Decoder(Annotation, strict=False)
 _KEY_TYPES = {field.name: field.type for field in msgspec.structs.fields(Annotation)}
 
 
-def load(path: Path) -> CocoFile:
+def load(file: Locator) -> CocoFile:
     """The annotations stay unparsed, as slices of the mapped file."""
-    with pa.memory_map(str(path)) as file:
-        data: Any = memoryview(file.read_buffer()).cast("B")
+    path = file.location
+    data: Any = file.view()
     if json.detect_encoding(bytes(data[:4])) not in ("utf-8", "utf-8-sig"):
-        data = text.decode(bytes(data), str(path)).encode()
+        data = text.decode(bytes(data), path).encode()
     data = data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
     if re.match(rb"\s*\[", data):
         raise PackError(

@@ -8,11 +8,13 @@ from pathlib import Path
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.recipe.keys import Folder
-from packer.sources.base import INTEGER, TEXT, Context, Source
+from packer.sources.context import SourceContext
 from packer.sources.labels import LABEL, labels_of, whole_number
 from packer.sources.listing import Finder, natural, recorded, walk
+from packer.sources.locators import locate, read_bytes
 from packer.sources.pattern import Pattern
-from packer.sources.slices import items_of, looks_like_picture
+from packer.sources.slices import looks_like_picture, pictures_in_order
+from packer.sources.source import INTEGER, TEXT, Source
 from packer.sources.tables import read_table
 from reader.errors import PackError
 
@@ -20,24 +22,28 @@ MODES = ("folders", "number", "none")
 _NO_VALUE = {"", "nan", "#n/a", "n/a"}
 
 
-def read(source: Folder, context: Context) -> Source:
+def read(source: Folder, context: SourceContext) -> Source:
     root, names, parts = _listed(source, context)
     table = source.labels is not None and source.labels not in MODES
     if table:
         class_of = _from_table(str(source.labels), root, names, context)
         names = [name for name in names if name in class_of]
     listed = table or source.files is not None
-    items = items_of(root, names, "image", context, listed=listed, limit=context.recipe.limit)
+    items = pictures_in_order(
+        root, names, "image", context, listed=listed, limit=context.recipe.limit
+    )
     if not table:
         # Files that are skipped or past the limit still count, so that they shift no label.
-        pictures = {names[item.file] for item in items} | set(filter(looks_like_picture, names))
+        pictures = {names[item.file_number] for item in items} | set(
+            filter(looks_like_picture, names)
+        )
         class_of = _from_paths(source.labels, sorted(pictures), parts, context)
     labelled = table or bool(class_of) or source.labels == "number"
     numbers = table and all(whole_number(name) is not None for name in class_of.values())
     labels: dict[str, int] = {}
     classes: dict[int, str] = {}
     if labelled:
-        items = [item for item in items if names[item.file] in class_of]
+        items = [item for item in items if names[item.file_number] in class_of]
         labels, classes = labels_of(
             class_of.values(), numbers or source.labels == "number", context
         )
@@ -52,7 +58,7 @@ def read(source: Folder, context: Context) -> Source:
         )
     records = []
     for item in items:
-        name = names[item.file]
+        name = names[item.file_number]
         record = {"path": item.picture.name, "series": item.series or "", "slice": item.slice}
         record |= parts.get(name, {})
         records.append(record | ({"label": labels[class_of[name]]} if labelled else {}))
@@ -60,7 +66,9 @@ def read(source: Folder, context: Context) -> Source:
     return Source({"image": [item.picture for item in items]}, fields, records, classes=classes)
 
 
-def _listed(source: Folder, context: Context) -> tuple[Path, list[str], dict[str, dict[str, str]]]:
+def _listed(
+    source: Folder, context: SourceContext
+) -> tuple[Path, list[str], dict[str, dict[str, str]]]:
     """The root, the names under it in natural order, and each one's pattern parts."""
     origin = context.origin
     if os.path.isfile(single := origin.path(source.root)):
@@ -74,24 +82,28 @@ def _listed(source: Folder, context: Context) -> tuple[Path, list[str], dict[str
     written: Iterable[str] = source.files
     if isinstance(source.files, str):
         path = origin.existing(source.files, ("source", "files"), folder=False)
-        written = filter(str.strip, text.decode(path.read_bytes(), str(path)).splitlines())
+        written = filter(str.strip, text.decode(read_bytes(locate(path)), str(path)).splitlines())
     finder = Finder([root])
     found = {_find(finder, root, name, name, context) for name in written}
     return root, sorted(filter(None, found), key=natural), {}
 
 
-def _find(finder: Finder, root: Path, written: str, where: str, context: Context) -> str | None:
+def _find(
+    finder: Finder, root: Path, written: str, where: str, context: SourceContext
+) -> str | None:
     try:
-        path, name, exact = finder.find(written)
+        found = finder.find(written)
     except Unreadable as error:
         context.reject(where, str(error))
         return None
-    if not exact:
-        context.findings.add("found_by_name", name)
-    return Path(path).relative_to(root).as_posix()
+    if not found.exact:
+        context.findings.add("found_by_name", found.name)
+    return Path(found.file.location).relative_to(root).as_posix()
 
 
-def _from_table(written: str, root: Path, names: list[str], context: Context) -> dict[str, str]:
+def _from_table(
+    written: str, root: Path, names: list[str], context: SourceContext
+) -> dict[str, str]:
     if advice := "." not in written and text.suggestion(written, MODES):
         raise RecipeError(
             f"expected folders, number, none or a CSV file{advice}", ["source", "labels"]
@@ -99,7 +111,7 @@ def _from_table(written: str, root: Path, names: list[str], context: Context) ->
     path = context.origin.existing(written, ("source", "labels"), folder=False)
     class_of: dict[str, str] = {}
     finder = Finder([root])
-    for line, (file, label) in read_table(path, ["path", "label"]):
+    for line, (file, label) in read_table(locate(path), ["path", "label"]):
         if not file or label.lower() in _NO_VALUE:
             context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
         elif name := _find(finder, root, file, f"{path.name}:{line}: {file}", context):
@@ -119,7 +131,7 @@ def _from_table(written: str, root: Path, names: list[str], context: Context) ->
 
 
 def _from_paths(
-    mode: str | None, names: list[str], parts: dict[str, dict[str, str]], context: Context
+    mode: str | None, names: list[str], parts: dict[str, dict[str, str]], context: SourceContext
 ) -> dict[str, str]:
     folders = {name: posixpath.dirname(recorded(name)) for name in names}
     class_of = {name: parts.get(name, {}).get("label") or folders[name] for name in names}

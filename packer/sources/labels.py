@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from packer.sources.base import Context
+from packer.sources.context import SourceContext
 from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
@@ -19,7 +19,7 @@ def whole_number(name: str) -> int | None:
 
 
 def labels_of(
-    names: Iterable[str], numbers: bool, context: Context
+    names: Iterable[str], numbers: bool, context: SourceContext
 ) -> tuple[dict[str, int], dict[int, str]]:
     """Each name's label and each label's name: its own number, or its rank as in ImageFolder."""
     ranked = sorted(set(names))

@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packer import text
 from packer.errors import Unreadable
+from packer.sources.locators import Locator, locate
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST
 
@@ -64,6 +66,12 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
             yield prefix + entry.name
 
 
+class Found(NamedTuple):
+    file: Locator
+    name: str  # as the pack records it
+    exact: bool  # whether it lay at the written path
+
+
 class Finder:
     """Finds a written name in some folders: by its path, else by how much of its end matches."""
 
@@ -78,8 +86,8 @@ class Finder:
                 index[_parts(name)[0]].append((folder, name))
         return index
 
-    def find(self, written: str) -> tuple[str, str, bool]:
-        """The file's full path, its recorded name, and whether it lay at the written path."""
+    def find(self, written: str) -> Found:
+        """Raises `Unreadable` unless exactly one file fits."""
         name = posixpath.normpath(written.strip().replace("\\", "/"))
         inside = not re.match(r"/|\.\./|[A-Za-z]:", name)
         found = [(f, name) for f in self._folders if inside and os.path.isfile(f"{f}/{name}")]
@@ -94,7 +102,8 @@ class Finder:
         if len(found) > 1 and len(set(map(os.path.realpath, paths))) > 1:
             shown = [f"{os.path.basename(folder)}/{relative}" for folder, relative in found]
             raise Unreadable(f"several files have this name ({text.some(shown, 3)})")
-        return paths[0], recorded(found[0][1]), _parts(found[0][1]) == _parts(name)
+        folder, relative = found[0]
+        return Found(locate(folder, relative), recorded(relative), _parts(relative) == _parts(name))
 
     @property
     def _labels(self) -> list[str]:

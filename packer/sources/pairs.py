@@ -11,20 +11,21 @@ import numpy as np
 
 from packer.errors import RecipeError
 from packer.recipe.keys import Pairs
-from packer.sources.base import INTEGER, TEXT, Context, Source
+from packer.sources.context import SourceContext
 from packer.sources.labels import LABEL, labels_of
 from packer.sources.listing import recorded, stem_of, walk
 from packer.sources.pattern import Match, Pattern, is_pattern
-from packer.sources.slices import SAME_PLACE_MM, Item, items_of
+from packer.sources.slices import SAME_PLACE_MM, ListedPicture, pictures_in_order
+from packer.sources.source import INTEGER, TEXT, Source
 from reader.errors import PackError
 from reader.format.manifest import Field
 
 
 @dataclass
-class _Half:
+class _MemberPicture:
     """One member's picture."""
 
-    item: Item
+    item: ListedPicture
     match: Match
 
     def stem(self, shared: list[str]) -> str:
@@ -45,7 +46,7 @@ class _Half:
         return posixpath.normpath("/".join(filter(None, self.match.in_folder)) or ".")
 
 
-def read(source: Pairs, context: Context) -> Source:
+def read(source: Pairs, context: SourceContext) -> Source:
     root = context.origin.existing(source.root, ("source", "root"), folder=True)
     members = {name: _member(root, name, place, context) for name, place in source.members.items()}
     parts = [halves[0].match.parts for halves in members.values() if halves]
@@ -92,7 +93,7 @@ def read(source: Pairs, context: Context) -> Source:
     return Source(pictures, fields, records, classes=classes)
 
 
-def _member(root: Path, member: str, written: str, context: Context) -> list[_Half]:
+def _member(root: Path, member: str, written: str, context: SourceContext) -> list[_MemberPicture]:
     key = ("source", "members", member)
     written = written.replace("\\", "/")
     if is_pattern(written) or os.path.isfile(root / written):
@@ -104,13 +105,18 @@ def _member(root: Path, member: str, written: str, context: Context) -> list[_Ha
             stem = stem_of(recorded(name))
             matches.append(Match(f"{written}/{name}", {}, [stem], [posixpath.dirname(stem)]))
     names = [Path(os.path.relpath(root / match.name, root)).as_posix() for match in matches]
-    return [_Half(item, matches[item.file]) for item in items_of(root, names, member, context)]
+    return [
+        _MemberPicture(item, matches[item.file_number])
+        for item in pictures_in_order(root, names, member, context)
+    ]
 
 
-Keyed = dict[str, dict[str, _Half]]
+Keyed = dict[str, dict[str, _MemberPicture]]
 
 
-def _unique(keys: list[str], halves: list[_Half], context: Context) -> dict[str, _Half]:
+def _unique(
+    keys: list[str], halves: list[_MemberPicture], context: SourceContext
+) -> dict[str, _MemberPicture]:
     sharing = defaultdict(list)
     for key, half in zip(keys, halves, strict=True):
         sharing[key].append(half)
@@ -124,20 +130,24 @@ def _unique(keys: list[str], halves: list[_Half], context: Context) -> dict[str,
     return {key: several[0] for key, several in sharing.items() if len(several) == 1}
 
 
-def _by_name(members: dict[str, list[_Half]], shared: list[str], context: Context) -> Keyed:
+def _by_name(
+    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
+) -> Keyed:
     return {
         member: _unique([half.name_key(shared) for half in halves], halves, context)
         for member, halves in members.items()
     }
 
 
-def _by_position(members: dict[str, list[_Half]], shared: list[str], context: Context) -> Keyed:
+def _by_position(
+    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
+) -> Keyed:
     places = defaultdict(list)
     for half in next(iter(members.values())):
         places[half.scan(shared)].append(half.item.position or 0.0)
     known = {scan: np.array(positions) for scan, positions in places.items()}
 
-    def key_of(half: _Half) -> str:
+    def key_of(half: _MemberPicture) -> str:
         position, scan = half.item.position, half.scan(shared)
         if position is None:
             problem = f"{half.item.picture.name} has no slice position; use match: name"
@@ -150,7 +160,9 @@ def _by_position(members: dict[str, list[_Half]], shared: list[str], context: Co
     return {m: _unique(list(map(key_of, halves)), halves, context) for m, halves in members.items()}
 
 
-def _by_order(members: dict[str, list[_Half]], shared: list[str], context: Context) -> Keyed:
+def _by_order(
+    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
+) -> Keyed:
     counts = {member: len(halves) for member, halves in members.items()}
     if len(set(counts.values())) > 1 or context.rejected:
         stems = [{half.name_key(shared) for half in halves} for halves in members.values()]
@@ -165,7 +177,7 @@ def _by_order(members: dict[str, list[_Half]], shared: list[str], context: Conte
 _KEYS = {"name": _by_name, "slice_position": _by_position, "sorted": _by_order}
 
 
-def _record(key: str, halves: dict[str, _Half]) -> dict[str, Any]:
+def _record(key: str, halves: dict[str, _MemberPicture]) -> dict[str, Any]:
     first = next(iter(halves.values())).item
     record: dict[str, Any] = {"key": key, "series": first.series or "", "slice": first.slice}
     for member, half in reversed(halves.items()):
@@ -173,7 +185,7 @@ def _record(key: str, halves: dict[str, _Half]) -> dict[str, Any]:
     return record
 
 
-def _misaligned(items: list[Item]) -> bool:
+def _misaligned(items: list[ListedPicture]) -> bool:
     positions = [item.position for item in items if item.position is not None]
     affines = {item.picture.header.affine for item in items} - {()}
     return len(affines) > 1 or bool(positions and max(positions) - min(positions) > SAME_PLACE_MM)

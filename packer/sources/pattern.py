@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packer.errors import RecipeError
-from packer.recipe.recipe_yaml import KeyPath
+from packer.recipe.yaml_parsing import KeyPath
 from packer.sources.listing import composed, recorded, walk
 
 _WILDCARD = re.compile(r"((?<![^/])\*\*(?:/|$)|\*+|\?+|\{[^{}/]*\})")

@@ -1,10 +1,10 @@
 """Reads each source file's header and content hash, and remembers them until the file changes."""
 
 import os
-import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,71 +12,84 @@ import xxhash
 
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
-from packer.formats.base import Header
-from packer.runners.progress import Work
-from packer.runners.watch import Watch
+from packer.formats.interface import Header
+from packer.runners.heartbeat import Heartbeat
+from packer.runners.progress import MeteredRunner
+from packer.sources.locators import Locator, Signature
 from packer.stamps import PIPELINE
 from reader.errors import MissingExtra, PackError
 
-Signature = tuple[int, int, int, int]
-_Cache = dict[bytes, tuple[Signature, Header]]
 _SETTLED_NS = 2 * 10**9  # a file this new can change again within one tick of a coarse clock
 _CHUNK_FILES, _CHUNK_BYTES = 256, 64 << 20
 _SNIFF_BYTES = 1 << 16
 
 
-class Failure(msgspec.Struct, frozen=True):
+class ProbeFailure(msgspec.Struct, frozen=True):
     reason: str
     picture: bool = True  # False if the content is in no known format
     known_stray: bool = False
 
+    @classmethod
+    def of(cls, error: Unreadable) -> "ProbeFailure":
+        if isinstance(error, NotAPicture):
+            return cls(str(error), picture=False, known_stray=error.known)
+        return cls(str(error))
+
+
+class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    signature: Signature
+    header: Header
+
+
+_Cache = dict[bytes, _Remembered]  # by location
+
 
 class Prober:
-    def __init__(self, work: Work, cache_folder: Path, max_pixels: int) -> None:
-        self._work, self._max_pixels = work, max_pixels
+    def __init__(self, runner: MeteredRunner, cache_folder: Path, max_pixels: int) -> None:
+        self._runner, self._max_pixels = runner, max_pixels
         self._path = cache_folder / f"headers-{PIPELINE}.msgpack"
         self._known: _Cache = {}
         self._used: _Cache = {}
         with suppress(OSError, ValueError):
             self._known = msgspec.msgpack.decode(self._path.read_bytes(), type=_Cache)
 
-    def __call__(self, paths: Sequence[str]) -> list[Header | Failure]:
-        found: dict[str, Header | Failure] = {}
-        signatures: dict[str, Signature] = {}
-        chunks: list[list[str]] = []
+    def __call__(self, files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+        found: dict[Locator, Header | ProbeFailure] = {}
+        signatures: dict[Locator, Signature] = {}
+        chunks: list[list[Locator]] = []
         weight, now = 0, time.time_ns()
-        for path in dict.fromkeys(paths):
-            signature = _signature(path)
-            if isinstance(signature, Failure):
-                found[path] = signature
+        for file in dict.fromkeys(files):
+            try:
+                signature = signatures[file] = file.signature()
+            except Unreadable as error:
+                found[file] = ProbeFailure.of(error)
                 continue
-            signatures[path] = signature
-            known = self._known.get(os.fsencode(path))
-            if known and known[0] == signature:
-                found[path] = known[1]
+            known = self._known.get(os.fsencode(file.location))
+            if known and known.signature == signature:
+                found[file] = known.header
                 continue
             if not chunks or len(chunks[-1]) == _CHUNK_FILES or weight > _CHUNK_BYTES:
                 chunks.append([])
                 weight = 0
-            chunks[-1].append(path)
-            weight += signature[0]
-        tasks = [(chunk, self._max_pixels) for chunk in chunks]
-        results = self._work.map("scanning", probe_files, tasks, [len(c) for c in chunks])
+            chunks[-1].append(file)
+            weight += signature.size
+        probe = partial(_probe_files, self._max_pixels)
+        results = self._runner.map("scanning", probe, chunks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip(chunk, headers, strict=True))
-        for path, signature in signatures.items():
-            header = found[path]
-            if isinstance(header, Header) and now - max(signature[1:3]) > _SETTLED_NS:
-                self._used[os.fsencode(path)] = signature, header
-        return [self._within_limit(found[path]) for path in paths]
+        for file, signature in signatures.items():
+            header = found[file]
+            if isinstance(header, Header) and _shows_changes(signature, now):
+                self._used[os.fsencode(file.location)] = _Remembered(signature, header)
+        return [self._within_limit(found[file]) for file in files]
 
-    def _within_limit(self, header: Header | Failure) -> Header | Failure:
+    def _within_limit(self, header: Header | ProbeFailure) -> Header | ProbeFailure:
         """The limit may have been lowered since a header was remembered."""
         try:
             if isinstance(header, Header):
                 formats.check_size(header, self._max_pixels)
         except Unreadable as error:
-            return Failure(str(error))
+            return ProbeFailure(str(error))
         return header
 
     def save(self) -> None:
@@ -85,35 +98,30 @@ class Prober:
             self._path.write_bytes(msgspec.msgpack.encode(self._used))
 
 
-def _signature(path: str) -> Signature | Failure:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError) as error:
-        broken = "it is a broken link" if os.path.islink(path) else None
-        return Failure(broken or str(getattr(error, "strerror", error)).lower(), picture=not broken)
-    if not stat.S_ISREG(status.st_mode):
-        return Failure("it is not a regular file", picture=False)
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino % 2**63
+def _shows_changes(signature: Signature, now_ns: int) -> bool:
+    """Whether any later change to the file is sure to give it another signature."""
+    if signature.changed_ns is None:
+        return False
+    return now_ns - max(signature.modified_ns, signature.changed_ns) > _SETTLED_NS
 
 
-def probe_files(task: tuple[list[str], int], watch: Watch) -> list[Header | Failure]:
-    paths, max_pixels = task
-    found: list[Header | Failure] = []
-    for done, path in enumerate(paths):
+def _probe_files(
+    max_pixels: int, files: list[Locator], heartbeat: Heartbeat
+) -> list[Header | ProbeFailure]:
+    found: list[Header | ProbeFailure] = []
+    for done, file in enumerate(files):
         try:
-            watch.at(done, path)
-            with open(path, "rb") as file:
-                start = file.read(_SNIFF_BYTES)
+            heartbeat.at(done, file.location)
+            with file.open() as stream:
+                start = stream.read(_SNIFF_BYTES)
                 formats.identify(start)  # before reading what may be a huge archive
-                data = start + file.read()
+                data = start + stream.read()
             header = formats.probe(data, max_pixels)
             found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
-        except NotAPicture as error:
-            found.append(Failure(str(error), False, error.known))
         except Unreadable as error:
-            found.append(Failure(str(error)))
+            found.append(ProbeFailure.of(error))
         except MissingExtra as error:
-            raise PackError(f"{path}: {error}") from None
+            raise PackError(f"{file.location}: {error}") from None
         except OSError as error:
-            found.append(Failure(str(error.strerror).lower()))
+            found.append(ProbeFailure(str(error.strerror).lower()))
     return found

@@ -1,6 +1,5 @@
 """From file names to pictures in order: one for each plain file, one for each slice of a scan."""
 
-import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer.formats.base import Header
-from packer.sources.base import Context, Picture
+from packer.formats.interface import Header
+from packer.sources.context import SourceContext
 from packer.sources.listing import recorded
-from packer.sources.probing import Failure
+from packer.sources.locators import locate
+from packer.sources.probing import ProbeFailure
+from packer.sources.source import Picture
 
 # A file that is named like a picture and is none is an error. Other strays are only noted.
 PICTURE_EXTENSIONS = (
@@ -23,8 +24,8 @@ PICTURE_EXTENSIONS = (
 SAME_PLACE_MM = 0.05
 
 
-class Item(NamedTuple):
-    file: int  # its place in the list of names
+class ListedPicture(NamedTuple):
+    file_number: int  # its file's place in the list of names
     picture: Picture
     series: str | None = None
     slice: int = 0
@@ -39,18 +40,18 @@ def looks_like_picture(name: str) -> bool:
     return name.lower().endswith(PICTURE_EXTENSIONS)
 
 
-def items_of(
-    root: Path, names: Sequence[str], field: str, context: Context, *, listed: bool = False,
+def pictures_in_order(
+    root: Path, names: Sequence[str], field: str, context: SourceContext, *, listed: bool = False,
     limit: int | None = None,
-) -> list[Item]:  # fmt: skip
+) -> list[ListedPicture]:  # fmt: skip
     """`listed` says that the user named each file, so that none is a stray."""
     headers = _probed(root, names, field, context, limit)
     usable = [h for h in headers if isinstance(h, Header)]
     only_localizers = all(header.localizer for header in usable)
-    groups: dict[tuple[str, str] | int, list[Item]] = defaultdict(list)
+    groups: dict[tuple[str, str] | int, list[ListedPicture]] = defaultdict(list)
     for number, (name, header) in enumerate(zip(names, headers, strict=False)):
         shown = recorded(name)
-        if isinstance(header, Failure):
+        if isinstance(header, ProbeFailure):
             if header.known_stray:
                 context.findings.add("dicom_left_out", shown)
             elif header.picture or listed or looks_like_picture(name):
@@ -66,11 +67,10 @@ def items_of(
                 context.findings.add("volume_assumed", shown)
             in_series = header.series and header.frames == 1
             key = (posixpath.dirname(shown), header.series) if in_series else number
-            path = os.path.join(root, name)
+            file = locate(root, name)
             for frame in range(header.frames or 1):
-                groups[key].append(
-                    Item(number, Picture(path, shown, header, header.orientation, frame))
-                )
+                picture = Picture(file, shown, header, header.orientation, frame)
+                groups[key].append(ListedPicture(number, picture))
     items, seen = [], Counter[str]()
     for key, group in groups.items():
         if not group[0].picture.header.frames:
@@ -86,16 +86,14 @@ def items_of(
 
 
 def _probed(
-    root: Path, names: Sequence[str], field: str, context: Context, limit: int | None
-) -> list[Header | Failure]:
+    root: Path, names: Sequence[str], field: str, context: SourceContext, limit: int | None
+) -> list[Header | ProbeFailure]:
     """Headers of all the files, or under a limit of just enough, with each series complete."""
-    headers: list[Header | Failure] = []
+    headers: list[Header | ProbeFailure] = []
     found = 0
     while len(headers) < len(names) and (limit is None or found < limit):
         stop = len(names) if limit is None else len(headers) + limit - found
-        headers += context.headers(
-            [os.path.join(root, n) for n in names[len(headers) : stop]], field
-        )
+        headers += context.headers([locate(root, n) for n in names[len(headers) : stop]], field)
         folders = {
             posixpath.dirname(name)
             for name, header in zip(names, headers, strict=False)
@@ -104,14 +102,14 @@ def _probed(
         stop = max(
             (i + 1 for i, n in enumerate(names) if posixpath.dirname(n) in folders), default=0
         )
-        headers += context.headers(
-            [os.path.join(root, n) for n in names[len(headers) : stop]], field
-        )
+        headers += context.headers([locate(root, n) for n in names[len(headers) : stop]], field)
         found = sum(h.frames or 1 for h in headers if isinstance(h, Header) and not h.localizer)
     return headers
 
 
-def _ordered(slices: list[Item], series: str, context: Context) -> list[Item]:
+def _ordered(
+    slices: list[ListedPicture], series: str, context: SourceContext
+) -> list[ListedPicture]:
     if not slices[0].picture.header.series or len(slices) == 1:
         return slices
     if any(item.position is None for item in slices):

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from packer import text
+from packer.sources.locators import Locator, read_bytes
 from reader.errors import PackError
 
 _OTHER_NAMES = {
@@ -16,12 +16,13 @@ _OTHER_NAMES = {
 _HEADER_WITHIN = 50  # lines
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[tuple[int, list[str]]]:
+def read_table(file: Locator, columns: Sequence[str]) -> list[tuple[int, list[str]]]:
     """Each row's line number and its cells in the order of `columns`.
 
     The header may follow title rows, and may be left out if the table has just those columns.
     """
-    content = text.decode(path.read_bytes(), str(path))
+    path = file.location
+    content = text.decode(read_bytes(file), path)
     readings = [list(_rows(content, delimiter, path)) for delimiter in ",;\t|"]
     for rows in readings:
         for at, (_, cells) in enumerate(rows[:_HEADER_WITHIN]):
@@ -37,7 +38,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[tuple[int, list[str]]
     )
 
 
-def _rows(content: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _rows(content: str, delimiter: str, path: str) -> Iterator[tuple[int, list[str]]]:
     lines = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in lines:
@@ -61,7 +62,7 @@ def _places(cells: list[str], columns: Sequence[str]) -> list[int] | None:
     return places
 
 
-def _picked(row: list[str], places: list[int], width: int, path: Path, line: int) -> list[str]:
+def _picked(row: list[str], places: list[int], width: int, path: str, line: int) -> list[str]:
     if len(row) > width:
         raise PackError(
             f"{path}:{line}: {len(row)} cells under {width} headings; "

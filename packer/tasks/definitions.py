@@ -5,20 +5,22 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+import numpy as np
+import xxhash
 
 from packer.geometry.placement import Placement
-from packer.planning.plan import FieldPlan
-from packer.sources.base import Annotator, Picture
+from packer.planning.field_plan import FieldPlan
+from packer.sources.source import Annotator, Picture
 from packer.stamps import stamp_of
 from reader.format.manifest import Field
 
 
 @dataclass
 class PixelTask:
-    pack: str
+    pack: str  # its folder
     plans: dict[str, FieldPlan]
     pictures: dict[str, list[Picture]]
-    skip: bool
+    skip: bool  # leave out a sample with an unreadable picture, and go on
     measure_only: bool = False
     earlier: str | None = None  # a file with this stamp that is there already
 
@@ -45,7 +47,6 @@ class TableTask:
     records: list[Any]  # with no annotator, each is the sample's values
     placements: list[Placement] | None
     extra: dict[str, list[Any]]  # columns that come from the pixels
-    contents: Any = None  # stands in for records that msgpack cannot hash
     earlier: str | None = None
 
     @cached_property
@@ -56,5 +57,10 @@ class TableTask:
             if not field.has_pixels
         }
         annotator = self.annotator and self.annotator.identity()
-        records = self.contents or msgspec.Raw(msgspec.msgpack.encode(self.records))
+        records = msgspec.Raw(msgspec.msgpack.encode(self.records, enc_hook=_array_identity))
         return stamp_of("table", layout, annotator, records, self.placements, self.extra)
+
+
+def _array_identity(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
+    """What an array holds, whatever its layout in memory and whoever else refers to it."""
+    return array.dtype.str, array.shape, xxhash.xxh3_128_digest(array.tobytes())

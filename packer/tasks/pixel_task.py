@@ -10,12 +10,13 @@ import xxhash
 from packer import formats
 from packer.errors import Unreadable
 from packer.findings import Findings, Note
-from packer.formats.base import Frames
+from packer.formats.interface import Frames
 from packer.output.moments import Moments
-from packer.output.shard_files import Finished, PixelWriter, Receipt, draft, reuse, write_arrow
-from packer.planning.plan import FieldPlan
-from packer.runners.watch import Watch
-from packer.sources.base import Picture
+from packer.output.receipts import Receipt, Skip, TaskResult
+from packer.output.shard_files import PixelWriter, draft, reuse, write_arrow
+from packer.planning.field_plan import FieldPlan
+from packer.runners.heartbeat import Heartbeat
+from packer.sources.source import Picture, read_unchanged
 from packer.stamps import stamp_of
 from packer.tasks import pixels
 from packer.tasks.definitions import PixelTask
@@ -25,7 +26,7 @@ from reader.format.columns import index_columns
 from reader.format.normalization import scaling_of
 
 
-class _Ready(NamedTuple):
+class _PreparedPicture(NamedTuple):
     pixels: np.ndarray
     moments: Moments
     range: tuple[float, float]
@@ -41,13 +42,13 @@ class _Decoder:
         self._data = b""
         self._frames: Frames
 
-    def __call__(self, picture: Picture, note: Note) -> _Ready:
+    def __call__(self, picture: Picture, note: Note) -> _PreparedPicture:
         plan = self._plan
-        if picture.array is not None:
-            decoded = picture.array
+        if isinstance(picture.content, np.ndarray):
+            decoded = picture.content
         else:
             if picture.header.hash != self._hash or picture.header.frames < 2:
-                self._hash, self._data = "", picture.read()
+                self._hash, self._data = "", read_unchanged(picture.content, picture.header)
                 self._frames = formats.decode(self._data, plan.request, note)
                 self._hash = picture.header.hash
             decoded = self._frames(picture.frame)
@@ -62,7 +63,7 @@ class _Decoder:
         ends = ends if whole is valid else (min(ends[0], 0), max(ends[1], 0))
         untouched = placement.original == placement.scaled == placement.size
         own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
-        return _Ready(whole, moments, ends, _hash(decoded), self._data if own else None)
+        return _PreparedPicture(whole, moments, ends, _hash(decoded), self._data if own else None)
 
     def _readable_as_is(self, picture: Picture) -> bool:
         header, channels = picture.header, self._plan.channels
@@ -75,9 +76,9 @@ class _Decoder:
         return True
 
 
-def run(task: PixelTask, watch: Watch) -> Finished:
+def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
     pack = Path(task.pack)
-    earlier = reuse(pack, task.earlier, watch)
+    earlier = reuse(pack, task.earlier, heartbeat)
     if earlier and (task.skip or not earlier.receipt.skipped):
         return earlier
     receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
@@ -93,27 +94,27 @@ def run(task: PixelTask, watch: Watch) -> Finished:
             sample, findings, name = {}, Findings(), ""
             try:
                 for name, decoder in decoders.items():
-                    watch.at(row, task.pictures[name][row].path)
+                    heartbeat.at(row, task.pictures[name][row].location)
                     sample[name] = decoder(task.pictures[name][row], findings.about(row))
                 entry: dict[str, Any] = {}
                 for name, writer in writers.items():
-                    entry |= _store(name, sample, task.plans[name], writer)
+                    entry |= _write_field(name, sample, task.plans[name], writer)
             except MissingExtra as error:
-                raise PackError(f"{task.pictures[name][row].path}: {error}") from None
+                raise PackError(f"{task.pictures[name][row].location}: {error}") from None
             except (PackError, MemoryError) as error:
                 if task.skip and isinstance(error, Unreadable):
-                    receipt.skipped[row] = name, str(error)
+                    receipt.skipped[row] = Skip(name, str(error))
                     continue
                 raise _named(error, task.pictures[name][row]) from None
             index.append(entry)
             receipt.findings.merge(findings, int)
-            for name, ready in sample.items():
-                receipt.moments[name] += ready.moments
+            for name, prepared in sample.items():
+                receipt.moments[name] += prepared.moments
         for name, writer in writers.items():
             receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
     receipt.rows = len(index)
     file = write_arrow(pack, task.stamp, index_columns(writers), index, receipt)
-    return Finished(file, receipt, decoded=len(index) * len(task.plans))
+    return TaskResult(file, receipt, decoded=len(index) * len(task.plans))
 
 
 def _hash(pixels: np.ndarray) -> int:
@@ -123,14 +124,16 @@ def _hash(pixels: np.ndarray) -> int:
 def _named(error: BaseException, picture: Picture) -> PackError:
     reason = "there is not enough memory for it" if isinstance(error, MemoryError) else error
     advice = "; replace it, or set on_error: skip" if isinstance(error, Unreadable) else ""
-    return PackError(f"{picture.path or picture.name}: {reason}{advice}")
+    return PackError(f"{picture.location}: {reason}{advice}")
 
 
-def _store(name: str, sample: dict[str, _Ready], plan: FieldPlan, writer: PixelWriter) -> Any:
-    ready, field = sample[name], plan.field()
-    data = ready.pixels
-    if ready.jpeg:
-        data = np.frombuffer(ready.jpeg, np.uint8)
+def _write_field(
+    name: str, sample: dict[str, _PreparedPicture], plan: FieldPlan, writer: PixelWriter
+) -> Any:
+    prepared, field = sample[name], plan.field()
+    data = prepared.pixels
+    if prepared.jpeg:
+        data = np.frombuffer(prepared.jpeg, np.uint8)
     elif field.encoded:
         data = pixels.encoded(data, plan)
     elif field.prenormalized:
@@ -138,10 +141,10 @@ def _store(name: str, sample: dict[str, _Ready], plan: FieldPlan, writer: PixelW
         data = scaling_of(field, *np.array(ends, np.float32)).apply(data)
         data = pixels.narrowed(data, plan.storage, "use storage: raw or float32, or normalize it")
     start, size = writer.add(data[..., 0] if plan.kind == "mask" and data.ndim == 3 else data)
-    shape = ready.pixels.shape
+    shape = prepared.pixels.shape
     return {
         f"{name}.extent": (start, size, *shape[:2]),
-        f"{name}.range": ready.range,
-        f"{name}.hash": _hash(ready.pixels),
-        f"{name}.source": ready.source,
+        f"{name}.range": prepared.range,
+        f"{name}.hash": _hash(prepared.pixels),
+        f"{name}.source": prepared.source,
     }

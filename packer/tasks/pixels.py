@@ -8,8 +8,8 @@ import zstandard
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.geometry.placement import Placement, place
-from packer.planning.plan import FieldPlan
-from packer.sources.base import Picture
+from packer.planning.field_plan import FieldPlan
+from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format import resample
 

@@ -10,8 +10,9 @@ import numpy as np
 from packer.findings import Findings, Note
 from packer.geometry import masks
 from packer.geometry.placement import Placement
-from packer.output.shard_files import Finished, Receipt, reuse, write_arrow
-from packer.runners.watch import Watch
+from packer.output.receipts import Receipt, TaskResult
+from packer.output.shard_files import reuse, write_arrow
+from packer.runners.heartbeat import Heartbeat
 from packer.tasks.definitions import TableTask
 from reader.format import geometry
 from reader.format.columns import table_columns
@@ -20,16 +21,16 @@ from reader.format.manifest import Field
 _ROUNDING = 0.01  # a box may overshoot by this much without a finding
 
 
-def run(task: TableTask, watch: Watch) -> Finished:
+def run(task: TableTask, heartbeat: Heartbeat) -> TaskResult:
     pack = Path(task.pack)
-    if earlier := reuse(pack, task.earlier, watch):
+    if earlier := reuse(pack, task.earlier, heartbeat):
         return earlier
     findings, rows = Findings(), []
     counts: Counter[int] = Counter()
     labels = [name for name, field in task.fields.items() if field.kind == "label"][:1]
     flat = [name for name, field in task.fields.items() if field.storage == "flat"]
     for row, record in enumerate(task.records):
-        watch.at(row)
+        heartbeat.at(row)
         note = findings.about(row)
         values = task.annotator(record, note) if task.annotator else dict(record)
         if task.placements:
@@ -42,7 +43,7 @@ def run(task: TableTask, watch: Watch) -> Finished:
         rows.append(values)
     receipt = Receipt(len(rows), findings, class_counts=dict(counts))
     columns = table_columns(task.fields, task.pooled)
-    return Finished(write_arrow(pack, task.stamp, columns, rows, receipt), receipt)
+    return TaskResult(write_arrow(pack, task.stamp, columns, rows, receipt), receipt)
 
 
 def _place(

@@ -7,12 +7,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from packer import text
-from packer.commands.init.base import TRAIN, VALIDATION, Guess, words
+from packer.commands.init.guess import TRAIN, VALIDATION, Guess, words
 from packer.sources import coco_json
 from packer.sources.listing import composed
+from packer.sources.locators import locate
 from reader.errors import PackError
 
 # Which of several annotation files to take: instances first, then one with a plain name.
@@ -36,7 +35,7 @@ def guess(folder: Path, names: list[str]) -> Guess | None:
     )
     if not files:
         if jsons and len(jsons) == len(names):
-            coco_json.load(folder / jsons[0])  # says what it is
+            coco_json.load(locate(folder, jsons[0]))  # says what it is
         return None
     places = defaultdict(list)
     for name in names:
@@ -63,8 +62,7 @@ def guess(folder: Path, names: list[str]) -> Guess | None:
 def _mentions_images(path: Path) -> bool:
     if not path.is_file():
         return False
-    with pa.memory_map(str(path)) as file:
-        data = memoryview(file.read_buffer()).cast("B")
+    data = locate(path).view()
     return all(re.search(key, data) for key in _KEYS)
 
 
@@ -83,7 +81,7 @@ def _located(
 ) -> tuple[dict[str, Any], list[str], int] | None:
     """The source for one annotation file, its images, and how many of them are missing."""
     pictures, folders = [], Counter[str]()
-    images = coco_json.load(folder / name).images or []
+    images = coco_json.load(locate(folder, name)).images or []
     for image in images:
         written = (image.file_name or image.coco_url or "").replace("\\", "/")
         candidates = places.get(_base(written), [])

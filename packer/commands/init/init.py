@@ -11,7 +11,7 @@ from typing import Any
 
 from packer import text
 from packer.commands.init import coco, pairs
-from packer.commands.init.base import TRAIN, VALIDATION, Guess
+from packer.commands.init.guess import TRAIN, VALIDATION, Guess
 from packer.commands.init.settings import add_settings
 from packer.errors import RecipeError
 from packer.sources.listing import stem_of, walk

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from packer.commands.init.base import TRAIN, Guess, words
+from packer.commands.init.guess import TRAIN, Guess, words
 from packer.errors import RecipeError
 from packer.sources.listing import stem_of
 from packer.sources.pattern import Pattern

@@ -9,44 +9,44 @@ from typing import NamedTuple
 import numpy as np
 
 from packer import formats, text
-from packer.commands.init.base import Guess
+from packer.commands.init.guess import Guess
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import ignore
-from packer.formats.base import Header, Request
+from packer.formats.interface import DecodeRequest, Header
 from packer.recipe.keys import Limits
+from packer.runners.heartbeat import Heartbeat
 from packer.runners.pool import Pool
-from packer.runners.progress import Work
-from packer.runners.watch import Watch
+from packer.runners.progress import MeteredRunner
 from packer.sources.slices import looks_like_picture
 from reader.errors import PackError
 
 _LOOKED_AT = 200  # files of each field
 
 
-class _Seen(NamedTuple):
+class _Examined(NamedTuple):
     header: Header | None = None
     problem: str = ""
     nonfinite: bool = False
     indices: bool = False  # it can be a mask
 
 
-def _look(paths: Sequence[str], watch: Watch) -> list[_Seen]:
+def _look(paths: Sequence[str], heartbeat: Heartbeat) -> list[_Examined]:
     seen = []
     for done, path in enumerate(paths):
         try:
-            watch.at(done, path)
+            heartbeat.at(done, path)
             data = Path(path).read_bytes() if os.path.isfile(path) else b""
             header = formats.probe(data, Limits().pixels)
             if not header.channels:
-                seen.append(_Seen(header))
+                seen.append(_Examined(header))
                 continue
-            pixels = np.atleast_3d(formats.decode(data, Request(indices=True), ignore)(0))
+            pixels = np.atleast_3d(formats.decode(data, DecodeRequest(indices=True), ignore)(0))
             finite = bool(np.isfinite(pixels).all())
             whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
-            seen.append(_Seen(header, "", not finite, whole))
+            seen.append(_Examined(header, nonfinite=not finite, indices=whole))
         except Unreadable as error:
             stray = isinstance(error, NotAPicture) and not looks_like_picture(path)
-            seen.append(_Seen(problem="" if stray else f"{os.path.basename(path)}: {error}"))
+            seen.append(_Examined(problem="" if stray else f"{os.path.basename(path)}: {error}"))
     return seen
 
 
@@ -56,8 +56,10 @@ def add_settings(guess: Guess, folder: Path) -> None:
         for names in guess.pictures.values()
     ]
     with closing(Pool(2, Limits().seconds_per_file)) as pool:
-        looks = Work(pool, visible=False).map("looking", _look, chosen, list(map(len, chosen)))
-    fields: dict[str, list[_Seen]] = dict(zip(guess.pictures, looks, strict=True))
+        looks = MeteredRunner(pool, visible=False).map(
+            "looking", _look, chosen, list(map(len, chosen))
+        )
+    fields: dict[str, list[_Examined]] = dict(zip(guess.pictures, looks, strict=True))
     problems = [seen.problem for own in looks for seen in own if seen.problem]
     if "mask" in fields and all(seen.indices for seen in fields["mask"] if seen.header):
         guess.keys["fields"] = {"mask": {"kind": "mask"}}, "class indices; map: {255: 1} renumbers"

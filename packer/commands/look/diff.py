@@ -21,7 +21,7 @@ def diff(a: Store, b: Store) -> dict[str, Any]:
     lone = [
         np.setdiff1d(np.arange(len(p)), shared[:, side]).tolist() for side, p in enumerate((a, b))
     ]
-    first, second = (msgspec.to_builtins(pack.fields) for pack in (a, b))
+    first, second = (msgspec.to_builtins(store.fields) for store in (a, b))
     fields = {
         name: _differences(first[name], second[name]) if name in common else sides
         for name, sides in _differences(first, second).items()
@@ -59,8 +59,8 @@ def _differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[Any, Any]:
     }
 
 
-def _comparable(pack: Store, name: str, index: int) -> Hashable:
-    value = pack.value(name, index, expand=False)
+def _comparable(store: Store, name: str, index: int) -> Hashable:
+    value = store.value(name, index, expand=False)
     if isinstance(value, list):
         return tuple(item if isinstance(item, str) else item.tobytes() for item in value)
     return value if isinstance(value, str) else (value.shape, value.tobytes())
@@ -69,7 +69,7 @@ def _comparable(pack: Store, name: str, index: int) -> Hashable:
 def _matched(a: Store, b: Store, common: list[str]) -> np.ndarray:
     """(pairs, 2) indices. Copies of one picture are paired in their order."""
     if a.manifest.grid and b.manifest.grid:
-        keys = [identities(pack).tolist() for pack in (a, b)]
+        keys = [identities(store).tolist() for store in (a, b)]
     else:
         keys = [
             [hash(tuple(_comparable(p, n, i) for n in common)) for i in range(len(p))]
@@ -82,12 +82,12 @@ def _matched(a: Store, b: Store, common: list[str]) -> np.ndarray:
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def _places(pack: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _places(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each sample, a number for its table's file, and its row there."""
-    shards = pack.samples.starts.searchsorted(rows, "right") - 1
-    return np.array([hash(s.table) for s in pack.manifest.shards])[
+    shards = store.samples.starts.searchsorted(rows, "right") - 1
+    return np.array([hash(s.table) for s in store.manifest.shards])[
         shards
-    ], rows - pack.samples.starts[shards]
+    ], rows - store.samples.starts[shards]
 
 
 def _changed(

@@ -43,15 +43,15 @@ def one_line(words: object, most: int = 120) -> str:
     return text.printable(str(words))[:most].replace("\n", " ")
 
 
-def tile_of(pack: Store, index: int, side: int, window: tones.Window | None = None) -> Tile:
-    fields = {name: field for name, field in pack.fields.items() if field.has_pixels}
+def tile_of(store: Store, index: int, side: int, window: tones.Window | None = None) -> Tile:
+    fields = {name: field for name, field in store.fields.items() if field.has_pixels}
     if not fields:
-        raise PackError(f"{pack.path} has no image or mask field to show")
-    sample, names = in_source_units(pack, index), list(fields)[:_MOST_PANELS]
+        raise PackError(f"{store.path} has no image or mask field to show")
+    sample, names = in_source_units(store, index), list(fields)[:_MOST_PANELS]
     panels = {name: _panel(sample[name], fields[name], side, window) for name in names}
     width = sum(panel.width + _GAP for panel in panels.values()) - _GAP
     picture = Image.new("RGB", (width, max(p.height for p in panels.values())), BACKGROUND)
-    label = pack.first_of("label")
+    label = store.first_of("label")
     labels = np.ravel(sample[label]).tolist() if label else []
     layers: dict[str, Image.Image] = {}
     left = 0
@@ -59,14 +59,14 @@ def tile_of(pack: Store, index: int, side: int, window: tones.Window | None = No
         picture.paste(panel, (left, 0))
         if len(panels) > 1:
             _tag(ImageDraw.Draw(picture), (left, panel.height - 14), name, (230, 230, 230))
-        drawn = _instances(pack, sample, labels, panel.size) if name == pack.manifest.grid else {}
-        mask = pack.first_of("mask")
-        if mask and name == pack.first_of("image") and "masks" not in drawn:
+        drawn = _instances(store, sample, labels, panel.size) if name == store.manifest.grid else {}
+        mask = store.first_of("mask")
+        if mask and name == store.first_of("image") and "masks" not in drawn:
             drawn = {"masks": _tinted(_fitted(sample[mask], panel.size))} | drawn
         for kind, layer in drawn.items():
             layers.setdefault(kind, Image.new("RGBA", picture.size)).paste(layer, (left, 0))
         left += panel.width + _GAP
-    return Tile(index, name_of(pack, index), picture, layers, labels, sample)
+    return Tile(index, name_of(store, index), picture, layers, labels, sample)
 
 
 def _panel(pixels: np.ndarray, field: Field, side: int, window: tones.Window | None) -> Image.Image:
@@ -91,23 +91,23 @@ def _tinted(mask: np.ndarray) -> Image.Image:
 
 
 def _instances(
-    pack: Store, sample: dict[str, Any], labels: list[int], size: tuple[int, int]
+    store: Store, sample: dict[str, Any], labels: list[int], size: tuple[int, int]
 ) -> dict[str, Image.Image]:
-    scale = np.divide(size, sample[str(pack.manifest.grid)].shape[1::-1])
-    label, layers = pack.first_of("label"), {}
-    labels = labels if label and pack.fields[label].per_instance else []
-    classes = pack.manifest.classes
+    scale = np.divide(size, sample[str(store.manifest.grid)].shape[1::-1])
+    label, layers = store.first_of("label"), {}
+    labels = labels if label and store.fields[label].per_instance else []
+    classes = store.manifest.classes
 
     def colour(instance: int) -> tuple[int, int, int]:
         return tones.colour(labels[instance] if labels else instance)
 
-    if name := pack.first_of("instance_masks"):
+    if name := store.first_of("instance_masks"):
         tint = np.zeros((*size[::-1], 4), np.uint8)
         small = [_fitted(mask, size) > 0 for mask in sample[name]]
         for i in sorted(range(len(small)), key=lambda i: -small[i].sum()):
             tint[small[i]] = (*colour(i), 120)
         layers["masks"] = Image.fromarray(tint)
-    if name := pack.first_of("boxes"):
+    if name := store.first_of("boxes"):
         draw = ImageDraw.Draw(layers.setdefault("boxes", Image.new("RGBA", size)))
         boxes = (sample[name] * np.tile(scale, 2)).clip(0, np.tile(size, 2) - 1)
         for i, box in enumerate(boxes.tolist()):
@@ -121,11 +121,11 @@ def _instances(
                 classes.get(label_, label_),
                 colour(i),
             )
-    if name := pack.first_of("keypoints"):
+    if name := store.first_of("keypoints"):
         draw = ImageDraw.Draw(layers.setdefault("keypoints", Image.new("RGBA", size)))
         for points in sample[name]:
             seen = {k: tuple(p[:2] * scale) for k, p in enumerate(points) if p[2] > 0}
-            for a, b in pack.fields[name].skeleton:
+            for a, b in store.fields[name].skeleton:
                 if a in seen and b in seen:
                     draw.line([seen[a], seen[b]], "white")
             for k, (x, y) in seen.items():

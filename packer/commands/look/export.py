@@ -25,50 +25,50 @@ _INLINE_VALUES = 4096
 _DEVICES = r"(?i)^(con|prn|aux|nul|com\d|lpt\d|__macosx|__pycache__)(\.|$)"
 
 
-def export(pack: Store, output: str, progress: bool = False) -> dict[str, Any]:
+def export(store: Store, output: str, progress: bool = False) -> dict[str, Any]:
     """The folder must be new or empty, so that nothing is overwritten and no link leads out."""
     root = Path(output)
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise PackError(f"{root} exists and is not an empty folder; choose another output")
     root.mkdir(parents=True, exist_ok=True)
     try:
-        recipe = _write(pack, root, progress)
+        recipe = _write(store, root, progress)
     except BaseException:  # all that is there is ours, and would stand in the way of another try
         for path in root.iterdir():
             (shutil.rmtree if path.is_dir() else Path.unlink)(path)
         raise
-    return {"output": str(root), "samples": len(pack), "recipe": recipe}
+    return {"output": str(root), "samples": len(store), "recipe": recipe}
 
 
-def _write(pack: Store, root: Path, progress: bool) -> str | None:
-    pixels = {name: field for name, field in pack.fields.items() if field.has_pixels}
-    stems = _stems(pack)
-    single = len(pixels) == 1 or bool(pack.manifest.pool)
-    folders = {name: "images" if single else safe(name) for name in pack.fields}
+def _write(store: Store, root: Path, progress: bool) -> str | None:
+    pixels = {name: field for name, field in store.fields.items() if field.has_pixels}
+    stems = _stems(store)
+    single = len(pixels) == 1 or bool(store.manifest.pool)
+    folders = {name: "images" if single else safe(name) for name in store.fields}
     if not single and len({folder.casefold() for folder in folders.values()}) < len(folders):
         folders = {name: f"{n}_{folder}" for n, (name, folder) in enumerate(folders.items())}
-    names = {name: _pool_stems(pack, name) if pack.manifest.pool else stems for name in pixels}
-    coco = CocoWriter(pack, root / "annotations.json") if pack.first_of("boxes") else None
-    rows, padded = [], _padded_to(pack)
+    names = {name: _pool_stems(store, name) if store.manifest.pool else stems for name in pixels}
+    coco = CocoWriter(store, root / "annotations.json") if store.first_of("boxes") else None
+    rows, padded = [], _padded_to(store)
     with (
         open(root / "samples.jsonl", "x") as lines,
-        meter("exporting", len(pack), progress) as show,
+        meter("exporting", len(store), progress) as show,
     ):
-        for index in range(len(pack)):
-            sample, files = in_source_units(pack, index), {}
+        for index in range(len(store)):
+            sample, files = in_source_units(store, index), {}
             if padded:
                 height, width = sample["valid_size"]
                 sample |= {name: sample[name][:height, :width] for name in pixels}
-                if masks := pack.first_of("instance_masks"):
+                if masks := store.first_of("instance_masks"):
                     sample[masks] = sample[masks][:, :height, :width]
             for name, field in pixels.items():
                 stem = f"{folders[name]}/{names[name][index]}"
                 files[name] = export_files.write(root, stem, sample[name], field)
             if coco:
-                coco.add(sample, files[str(pack.manifest.grid)].partition("/")[2])
+                coco.add(sample, files[str(store.manifest.grid)].partition("/")[2])
             rest = {
                 name: _plain(sample[name], root, f"arrays/{number}/{index}.npy")
-                for number, (name, field) in enumerate(pack.fields.items())
+                for number, (name, field) in enumerate(store.fields.items())
                 if not field.has_pixels and not (coco and field.kind == "instance_masks")
             }
             print(json.dumps(files | rest), file=lines)
@@ -78,19 +78,19 @@ def _write(pack: Store, root: Path, progress: bool) -> str | None:
         coco.close()
     if not pixels:
         return None
-    source = _source(pack, root, rows, {name: folders[name] for name in pixels}, bool(coco))
+    source = _source(store, root, rows, {name: folders[name] for name in pixels}, bool(coco))
     keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
     resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
     YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, root / "recipe.yaml")
     return str(root / "recipe.yaml")
 
 
-def _padded_to(pack: Store) -> list[int | None] | None:
+def _padded_to(store: Store) -> list[int | None] | None:
     """The size of all the pack's pictures, if some are padded to it."""
-    sizes = {field.shape[:2] for field in pack.fields.values() if field.has_pixels}
-    if "valid_size" not in pack.fields or len(sizes) > 1 or None in (size := list(sizes.pop())):
+    sizes = {field.shape[:2] for field in store.fields.values() if field.has_pixels}
+    if "valid_size" not in store.fields or len(sizes) > 1 or None in (size := list(sizes.pop())):
         return None
-    return size if (pack.column("valid_size") != size).any() else None
+    return size if (store.column("valid_size") != size).any() else None
 
 
 def safe(name: str) -> str:
@@ -99,24 +99,24 @@ def safe(name: str) -> str:
     return f"_{name}" if not name or re.match(_DEVICES, name) else name
 
 
-def _stems(pack: Store) -> list[str]:
+def _stems(store: Store) -> list[str]:
     """The samples' own paths, unless those collide or would sort into another order."""
     texts = [
-        name for name, field in pack.fields.items() if field.kind == "text" and not field.shape
+        name for name, field in store.fields.items() if field.kind == "text" and not field.shape
     ]
     key = next((key for key in ("path", "key") if key in texts), None)
-    paths = pack.column(key) if key else [""] * len(pack)
+    paths = store.column(key) if key else [""] * len(store)
     paths = [posixpath.splitext(path)[0] for path in paths] if key == "path" else paths
     stems = ["/".join(map(safe, path.split("/")[-8:])) for path in paths]
-    ordered = pack.first_of("boxes") or stems == sorted(stems, key=lambda s: natural(f"{s}.png"))
+    ordered = store.first_of("boxes") or stems == sorted(stems, key=lambda s: natural(f"{s}.png"))
     if key and ordered and len({stem.casefold() for stem in stems}) == len(stems):
         return stems
-    digits = len(str(len(pack)))
+    digits = len(str(len(store)))
     return [f"{i:0{digits}}_{posixpath.basename(stem)}".rstrip("_") for i, stem in enumerate(stems)]
 
 
-def _pool_stems(pack: Store, name: str) -> list[str]:
-    return [f"{value:016x}" for value in pack.picture_column(name, "hash").tolist()]
+def _pool_stems(store: Store, name: str) -> list[str]:
+    return [f"{value:016x}" for value in store.picture_column(name, "hash").tolist()]
 
 
 def _plain(value: Any, root: Path, file: str) -> Any:
@@ -130,14 +130,14 @@ def _plain(value: Any, root: Path, file: str) -> Any:
 
 
 def _source(
-    pack: Store, root: Path, rows: list[list[str]], folders: dict[str, str], coco: bool
+    store: Store, root: Path, rows: list[list[str]], folders: dict[str, str], coco: bool
 ) -> Any:
     def table(name: str, header: list[str], body: Any) -> str:
         with open(root / name, "x", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([header, *body])
         return name
 
-    if pack.manifest.pool:
+    if store.manifest.pool:
         return {
             "type": "triplets",
             "root": "images",
@@ -150,9 +150,9 @@ def _source(
         }
     if coco:
         return {"type": "coco", "annotations": "annotations.json", "images": "images"}
-    labels, label = "none", pack.first_of("label")
-    if label and not pack.fields[label].shape:
-        numbers, classes = pack.column(label).tolist(), pack.manifest.classes
+    labels, label = "none", store.first_of("label")
+    if label and not store.fields[label].shape:
+        numbers, classes = store.column(label).tolist(), store.manifest.classes
         # Names, if ranking them gives these labels and no spreadsheet takes them for formulas.
         used = sorted(classes.get(number, "") for number in set(numbers))
         plain = all(re.fullmatch(r"[\w.](.*\S)?", n) and whole_number(n) is None for n in used)

@@ -11,13 +11,13 @@ from reader.store.store import Store
 
 
 class CocoWriter:
-    def __init__(self, pack: Store, path: Path) -> None:
-        self._pack, self._file = pack, path.open("x")
+    def __init__(self, store: Store, path: Path) -> None:
+        self._store, self._file = store, path.open("x")
         self._images: list[dict[str, Any]] = []
         self._names = {
-            k: pack.first_of(k) for k in ("boxes", "label", "instance_masks", "keypoints")
+            k: store.first_of(k) for k in ("boxes", "label", "instance_masks", "keypoints")
         }
-        own = pack.column("annotation_id") if "annotation_id" in pack.fields else [[-1]]
+        own = store.column("annotation_id") if "annotation_id" in store.fields else [[-1]]
         ids = np.concatenate(own)
         # pycocotools needs each id once. New ones count on from the highest that is kept.
         self._keeps_ids = len(np.unique(ids)) == len(ids) and not (ids < 0).any()
@@ -27,7 +27,7 @@ class CocoWriter:
 
     def add(self, sample: dict[str, Any], file_name: str) -> None:
         image_id = np.asarray(sample.get("image_id", len(self._images))).item()
-        height, width = sample[str(self._pack.manifest.grid)].shape[:2]
+        height, width = sample[str(self._store.manifest.grid)].shape[:2]
         self._images.append(
             {"id": image_id, "file_name": file_name, "height": height, "width": width}
         )
@@ -62,10 +62,10 @@ class CocoWriter:
     def close(self) -> None:
         shared: dict[str, Any] = {}
         if name := self._names["keypoints"]:
-            field = self._pack.fields[name]
+            field = self._store.fields[name]
             skeleton = [[a + 1, b + 1] for a, b in field.skeleton]
             shared = {"keypoints": field.keypoint_names, "skeleton": skeleton}
-        classes = self._pack.manifest.classes if self._names["label"] else {0: "object"}
+        classes = self._store.manifest.classes if self._names["label"] else {0: "object"}
         categories = [{"id": label, "name": name} | shared for label, name in classes.items()]
         rest = {"info": {}, "images": self._images, "categories": categories}
         with self._file:

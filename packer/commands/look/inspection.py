@@ -14,10 +14,10 @@ from reader.store.store import Store
 _LISTED_VALUES = 4096
 
 
-def overview(pack: Store) -> dict[str, Any]:
-    manifest = pack.manifest
+def overview(store: Store) -> dict[str, Any]:
+    manifest = store.manifest
     return {
-        "path": pack.path,
+        "path": store.path,
         "format_version": manifest.format_version,
         "pack_id": manifest.pack_id,
         "samples": manifest.samples,
@@ -37,25 +37,25 @@ def _sized(shard: manifests.Shard) -> dict[str, Any]:
     return {"rows": shard.rows, "bytes": sum(file.bytes for file in shard.files), "files": files}
 
 
-def shard(pack: Store, number: int) -> dict[str, Any]:
-    shards = pack.manifest.shards
+def shard(store: Store, number: int) -> dict[str, Any]:
+    shards = store.manifest.shards
     if not -len(shards) <= number < len(shards):
         raise RecipeError(f"there is no shard {number}; they run from 0 to {len(shards) - 1}")
     first = sum(shard.rows for shard in shards[:number])
     return {"index": number % len(shards), "first_sample": first} | _sized(shards[number])
 
 
-def checked_sample(pack: Store, index: int) -> int:
-    if not -len(pack) <= index < len(pack):
-        raise RecipeError(f"there is no sample {index}; they run from 0 to {len(pack) - 1}")
-    return index % len(pack)
+def checked_sample(store: Store, index: int) -> int:
+    if not -len(store) <= index < len(store):
+        raise RecipeError(f"there is no sample {index}; they run from 0 to {len(store) - 1}")
+    return index % len(store)
 
 
-def sample(pack: Store, index: int) -> dict[str, Any]:
+def sample(store: Store, index: int) -> dict[str, Any]:
     """Small values in full; pixels, masks and large arrays by shape, dtype and range."""
     described: dict[str, Any] = {}
-    fields = pack.fields
-    for name, value in pack.sample(checked_sample(pack, index)).items():
+    fields = store.fields
+    for name, value in store.sample(checked_sample(store, index)).items():
         if not isinstance(value, np.ndarray | np.generic):
             described[name] = value
         elif fields[name].kind == "instance_masks":
@@ -69,11 +69,11 @@ def sample(pack: Store, index: int) -> dict[str, Any]:
     return described
 
 
-def verify(pack: Store, progress: bool = False) -> dict[str, Any]:
+def verify(store: Store, progress: bool = False) -> dict[str, Any]:
     """Compare every byte with its checksum, the manifest's own too."""
-    folder, files, problems = pack.folder, pack.manifest.files, []
+    folder, files, problems = store.folder, store.manifest.files, []
     try:
-        folder.manifest(pack.manifest.pack_id, verify=True)
+        folder.manifest(store.manifest.pack_id, verify=True)
     except PackError as error:
         problems.append({"file": manifests.MANIFEST, "problem": str(error)})
     with meter("verifying", len(files), progress) as show:
@@ -83,5 +83,9 @@ def verify(pack: Store, progress: bool = False) -> dict[str, Any]:
             except PackError as error:
                 problems.append({"file": file.name, "problem": str(error)})
             show(done)
-    summary = {"pack_id": pack.manifest.pack_id, "files": len(files), "bytes": pack.manifest.bytes}
+    summary = {
+        "pack_id": store.manifest.pack_id,
+        "files": len(files),
+        "bytes": store.manifest.bytes,
+    }
     return {"ok": not problems, **summary, "problems": problems}

@@ -18,20 +18,20 @@ _MARGIN, _CAPTION = 8, 18
 
 
 def preview(
-    pack: Store, output: str, samples: Sequence[int] = (), count: int = 12, seed: int = 0,
+    store: Store, output: str, samples: Sequence[int] = (), count: int = 12, seed: int = 0,
     size: int = 320, window: Window | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise RecipeError(f"the output must end in .png or .jpg, not {output}")
     if window and window[0] >= window[1]:
         raise RecipeError("--window is LOW HIGH, not level and width")
-    chosen = [checked_sample(pack, index) for index in samples]
-    chosen = chosen or sorted(random.Random(seed).sample(range(len(pack)), min(count, len(pack))))
+    chosen = [checked_sample(store, index) for index in samples]
+    chosen = chosen or sorted(random.Random(seed).sample(range(len(store)), min(count, len(store))))
     cells = []
     for index in chosen:
-        tile = tile_of(pack, index, size, window)
+        tile = tile_of(store, index, size, window)
         single = tile.labels and "boxes" not in tile.layers
-        label = f"[{pack.manifest.classes.get(tile.labels[0], tile.labels[0])}] " if single else ""
+        label = f"[{store.manifest.classes.get(tile.labels[0], tile.labels[0])}] " if single else ""
         cells.append((tile.flattened(), one_line(f"{index}  {label}{tile.name}")))
     width = max(picture.width for picture, _ in cells) + _MARGIN
     height = max(picture.height for picture, _ in cells) + _MARGIN + _CAPTION

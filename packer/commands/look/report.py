@@ -24,43 +24,44 @@ _SIDE = 224
 _GALLERY, _SURVEYED, _CLASSES, _EXAMPLES, _BINS = 200, 10_000, 60, 20, 40
 
 
-def report(pack: Store, output: str) -> dict[str, Any]:
+def report(store: Store, output: str) -> dict[str, Any]:
     draws = random.Random(0)
-    surveyed = draws.sample(range(len(pack)), min(len(pack), _SURVEYED))
-    grid = pack.manifest.grid
+    surveyed = draws.sample(range(len(store)), min(len(store), _SURVEYED))
+    grid = store.manifest.grid
     cards, values, shown = [], defaultdict(list), set[int]()
-    chosen = _gallery(pack, surveyed) if grid else []
+    chosen = _gallery(store, surveyed) if grid else []
     for index in chosen:
-        tile = tile_of(pack, index, _SIDE)
-        cards.append(_card(pack, tile))
+        tile = tile_of(store, index, _SIDE)
+        cards.append(_card(store, tile))
         shown |= set(tile.labels)
-        for name in (name for name, field in pack.fields.items() if field.kind == "image"):
+        for name in (name for name, field in store.fields.items() if field.kind == "image"):
             flat = tile.sample[name].reshape(-1)
             values[name].append(flat[np.random.default_rng(index).integers(0, flat.size, 2000)])
     charts = [
         _histogram(f"Values of {name}, in the gallery", np.concatenate(v))
         for name, v in values.items()
     ]
-    charts += _size_charts(pack, surveyed) if grid else []
-    shards = pack.manifest.pool or pack.manifest.shards
+    charts += _size_charts(store, surveyed) if grid else []
+    shards = store.manifest.pool or store.manifest.shards
     megabytes = [sum(file.bytes for file in shard.files) / 1e6 for shard in shards]
     charts.append(_histogram(f"Sizes of {len(shards):,} shard(s), in MB", np.array(megabytes)))
-    overview = inspection.overview(pack)
+    overview = inspection.overview(store)
     page = Template(
         resources.files("packer.commands.look").joinpath("report.html").read_text("utf-8")
     )
     html = page.substitute(
-        title=_text(Path(pack.path).name),
-        summary=f"{len(pack):,} samples, {text.size(overview['bytes'])}, pack id {pack.manifest.pack_id}",
+        title=_text(Path(store.path).name),
+        summary=f"{len(store):,} samples, {text.size(overview['bytes'])}, "
+        f"pack id {store.manifest.pack_id}",
         fields=_text_block(display.fields(overview)),
-        findings="".join(_findings(pack, set(chosen))) or "<p>None.</p>",
-        classes=_classes(pack),
+        findings="".join(_findings(store, set(chosen))) or "<p>None.</p>",
+        classes=_classes(store),
         charts="".join(charts),
         class_options=_options(
-            {n: pack.manifest.classes.get(n, str(n)) for n in sorted(shown)[:2000]}
+            {n: store.manifest.classes.get(n, str(n)) for n in sorted(shown)[:2000]}
         ),
         finding_options=_options(
-            {f.code: f.code for f in pack.manifest.findings if set(f.samples) & set(chosen)}
+            {f.code: f.code for f in store.manifest.findings if set(f.samples) & set(chosen)}
         ),
         cards="".join(cards),
     )
@@ -82,15 +83,15 @@ def _options(named: dict[Any, str]) -> str:
     )
 
 
-def _gallery(pack: Store, surveyed: list[int]) -> list[int]:
+def _gallery(store: Store, surveyed: list[int]) -> list[int]:
     """Examples of each finding, then one sample for each class, then random ones."""
-    chosen = [index for finding in pack.manifest.findings for index in finding.samples[:6]][
+    chosen = [index for finding in store.manifest.findings for index in finding.samples[:6]][
         : _GALLERY // 2
     ]
-    if label := pack.first_of("label"):
-        examples = {n: i for i in surveyed for n in np.ravel(pack.value(label, i)).tolist()}
+    if label := store.first_of("label"):
+        examples = {n: i for i in surveyed for n in np.ravel(store.value(label, i)).tolist()}
         chosen += list(examples.values())[: _GALLERY // 2]
-    return sorted([i for i in dict.fromkeys(chosen + surveyed) if 0 <= i < len(pack)][:_GALLERY])
+    return sorted([i for i in dict.fromkeys(chosen + surveyed) if 0 <= i < len(store)][:_GALLERY])
 
 
 def _image(picture: Image.Image, layer: str = "") -> str:
@@ -100,9 +101,9 @@ def _image(picture: Image.Image, layer: str = "") -> str:
     return f'<img class="{layer}" alt="" src="{source}">'
 
 
-def _card(pack: Store, tile: Tile) -> str:
-    codes = [finding.code for finding in pack.manifest.findings if tile.index in finding.samples]
-    classes = [pack.manifest.classes.get(label, label) for label in dict.fromkeys(tile.labels)]
+def _card(store: Store, tile: Tile) -> str:
+    codes = [finding.code for finding in store.manifest.findings if tile.index in finding.samples]
+    classes = [store.manifest.classes.get(label, label) for label in dict.fromkeys(tile.labels)]
     lines = [text.some(classes, 6), *tile.sample.get("captions", [])[:2]]
     return (
         f'<figure id="sample-{tile.index}" data-classes="{" ".join(map(str, set(tile.labels)))}" '
@@ -115,8 +116,8 @@ def _card(pack: Store, tile: Tile) -> str:
     )
 
 
-def _findings(pack: Store, shown: set[int]) -> Iterator[str]:
-    for finding in pack.manifest.findings:
+def _findings(store: Store, shown: set[int]) -> Iterator[str]:
+    for finding in store.manifest.findings:
         examples = "".join(f"<li>{_text(example)}</li>" for example in finding.examples[:_EXAMPLES])
         links = " ".join(f'<a href="#sample-{i}">{i}</a>' for i in finding.samples if i in shown)
         yield (
@@ -127,8 +128,8 @@ def _findings(pack: Store, shown: set[int]) -> Iterator[str]:
         )
 
 
-def _classes(pack: Store) -> str:
-    counts, classes = pack.manifest.class_counts, pack.manifest.classes
+def _classes(store: Store) -> str:
+    counts, classes = store.manifest.class_counts, store.manifest.classes
     ranked = sorted(classes, key=lambda label: -counts.get(label, 0))
     if not ranked:
         return "<p>None.</p>"
@@ -144,12 +145,12 @@ def _classes(pack: Store) -> str:
     return f'{note}<div class="balance">{rows}</div>'
 
 
-def _size_charts(pack: Store, surveyed: Sequence[int]) -> list[str]:
-    grid, boxes = str(pack.manifest.grid), pack.first_of("boxes")
-    of = f", {len(surveyed):,} random samples" * (len(surveyed) < len(pack))
-    known = "original_size" in pack.fields
+def _size_charts(store: Store, surveyed: Sequence[int]) -> list[str]:
+    grid, boxes = str(store.manifest.grid), store.first_of("boxes")
+    of = f", {len(surveyed):,} random samples" * (len(surveyed) < len(store))
+    known = "original_size" in store.fields
     sizes = np.array(
-        [pack.value("original_size", i) if known else pack.size(grid, i) for i in surveyed]
+        [store.value("original_size", i) if known else store.size(grid, i) for i in surveyed]
     )
     state = "Original" if known else "Stored"
     charts = [
@@ -157,7 +158,7 @@ def _size_charts(pack: Store, surveyed: Sequence[int]) -> list[str]:
         for k, side in enumerate(["heights", "widths"])
     ]
     if boxes:
-        found = [pack.value(boxes, i) for i in surveyed]
+        found = [store.value(boxes, i) for i in surveyed]
         sides = np.sqrt(np.concatenate([(b[:, 2:] - b[:, :2]).prod(axis=1) for b in found]))
         charts.append(_histogram(f"Instances in an image{of}", np.array([len(b) for b in found])))
         charts.append(_histogram(f"Box sizes, as the root of the area{of}", sides))

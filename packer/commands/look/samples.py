@@ -6,10 +6,10 @@ from reader.format.normalization import scaling_of
 from reader.store.store import Store
 
 
-def in_source_units(pack: Store, index: int) -> dict[str, Any]:
+def in_source_units(store: Store, index: int) -> dict[str, Any]:
     """A sample with the normalization of float storage undone."""
-    sample = pack.sample(index)
-    for name, field in pack.fields.items():
+    sample = store.sample(index)
+    for name, field in store.fields.items():
         if field.prenormalized:
             ends = [sample[key] for key in (f"{name}_min", f"{name}_max") if key in sample]
             sample[name] = scaling_of(field, *ends).undo(sample[name], field.dtype)

@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -53,13 +54,18 @@ def test_a_fixed_label(project):
     assert reader.Pack(project.pack)[1]["labels"].tolist() == [9]
 
 
-def test_a_changed_picture_with_its_old_size_and_time(project, monkeypatch):
+@pytest.mark.parametrize("as_on_windows", [False, True])
+def test_a_changed_picture_with_its_old_size_and_time(project, monkeypatch, as_on_windows):
+    if as_on_windows:
+        monkeypatch.setattr("packer.sources.locators._KNOWS_CHANGE_TIME", False)
+        shutil.rmtree(project.pack / ".packer")
     path = project.root / "images/17.png"
     pixels = np.asarray(Image.open(path))
     before = save(path, pixels, format="BMP").stat()
     monkeypatch.setattr("packer.sources.probing._SETTLED_NS", 0)
     project.build()
-    assert list(project.pack.glob(".packer/headers*"))
+    remembered = any(project.pack.glob(".packer/headers*"))
+    assert remembered == (sys.platform != "win32" and not as_on_windows)
     save(path, ~pixels, format="BMP")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     result = project.rebuild()

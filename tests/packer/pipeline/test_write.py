@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -34,6 +36,59 @@ def test_what_goes_in_comes_back(tmp_path):
         packer.write(samples, tmp_path / "q", shard_size=600, classes={0: "zero"})["pack_id"]
         == result["pack_id"]
     )
+
+
+def test_the_id_depends_on_the_contents_alone(tmp_path):
+    def pack_id(samples):
+        return packer.write(samples, tmp_path / "p")["pack_id"]
+
+    name, values = "a name", np.arange(6, dtype=np.int32).reshape(2, 3)
+    shared = [{"name": name, "tags": [name, name], "values": values}] * 3
+    distinct = [
+        {"name": " ".join(name.split()), "tags": (name, np.str_(name)), "values": values.copy()},
+        {"values": np.asfortranarray(values), "tags": [name] * 2, "name": np.str_(name)},
+        {"name": name, "tags": [name] * 2, "values": torch.from_numpy(values)},
+    ]
+    assert pack_id(shared) == pack_id(distinct)
+    changes = [{}, {"name": "b"}, {"tags": [name]}, {"values": -values}]
+    changes += [{"values": values.reshape(3, 2)}]
+    for change in changes:
+        samples = [*shared[:2], shared[2] | change]
+        assert (pack_id(shared) == pack_id(samples)) == (not change)
+        same_samples(reader.Pack(tmp_path / "p")[2], samples[2])
+
+
+def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
+    read, copies, held = [], [], []
+
+    def tracked(value):
+        array = np.array(value)
+        copies.append(weakref.ref(array))
+        return array
+
+    class Samples:
+        def __len__(self):
+            return 40
+
+        def __getitem__(self, index):
+            read.append(index)
+            held.append(sum(copy() is not None for copy in copies))
+            return {"image": noise(10, 10, seed=index), "values": noise(100, seed=index)}
+
+    monkeypatch.setattr("packer.pipeline.sample_fields._array", tracked)
+    fields = {"image": {"kind": "image"}}
+    assert packer.write(Samples(), tmp_path / "p", fields=fields, shard_size=800)["shards"] == 10
+    assert read == list(range(40))
+    assert max(held) == 3 * 2  # the two arrays of each sample before a shard's fourth
+
+
+def test_findings_name_their_sample_in_a_later_shard(tmp_path):
+    samples = [{"image": noise(4, 4, seed=i) * (i != 5)} for i in range(8)]
+    result = packer.write(
+        samples, tmp_path / "p", fields={"image": {"kind": "image"}}, shard_size=32
+    )
+    (blank,) = result["findings"]
+    assert (result["shards"], blank["examples"], blank["samples"]) == (4, ["sample 5"], [5])
 
 
 def test_declared_kinds_are_resized_together(tmp_path):

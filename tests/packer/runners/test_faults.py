@@ -58,13 +58,13 @@ def hooked(tmp_path):
         (tmp_path / "hook").mkdir()
         (tmp_path / "hook/sitecustomize.py").write_text(f"""
 import ctypes, os, pathlib, time
-from packer.formats import common
-decode, cursed = common.decode, pathlib.Path({str(tmp_path / "images/7.png")!r}).read_bytes()
+from packer.formats import pillow
+decode, cursed = pillow.decode, pathlib.Path({str(tmp_path / "images/7.png")!r}).read_bytes()
 def hooked(data, *rest):
     if data == cursed:
         {code}
     return decode(data, *rest)
-common.decode = hooked
+pillow.decode = hooked
 """)
         return os.environ | {"PYTHONPATH": str(tmp_path / "hook")}
 

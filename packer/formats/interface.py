@@ -33,7 +33,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     hash: str = ""  # of the file's bytes
 
 
-class Request(Struct, frozen=True):
+class DecodeRequest(Struct, frozen=True):
     indices: bool = False  # a palette's indices, not its colours
     alpha: bool = False
     names: tuple[str, ...] = ()  # EXR channels
@@ -45,7 +45,7 @@ class Format(Protocol):
 
     def probe(self, data: bytes) -> Header: ...
 
-    def decode(self, data: bytes, request: Request, note: Note) -> Frames: ...
+    def decode(self, data: bytes, request: DecodeRequest, note: Note) -> Frames: ...
 
 
 def stored_dtype(dtype: np.dtype) -> str:

@@ -8,7 +8,7 @@ from packer.errors import Unreadable
 Report = Callable[[int, str | None], None]
 
 
-class Watch:
+class Heartbeat:
     """Reports progress ten times a second, or before each file when a crash is being traced."""
 
     def __init__(

@@ -1,90 +1,19 @@
-"""Loads a recipe, and words its errors: file, line, key and what to write."""
+"""From plain values to frozen keys, with errors that say what to write."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe import recipe_yaml
-from packer.recipe.keys import FieldSettings, Recipe
-from packer.recipe.recipe_yaml import KeyPath
-from reader.errors import PackError
+from packer.recipe.keys import Recipe
+from packer.recipe.yaml_parsing import KeyPath
 
 T = TypeVar("T")
-
-
-@dataclass
-class RecipeFile:
-    """Where a recipe came from."""
-
-    name: str = "recipe"
-    folder: Path = field(default_factory=Path.cwd)
-    lines: dict[KeyPath, int] = field(default_factory=dict)
-    default_output: Path | None = None
-
-    def path(self, written: str) -> Path:
-        """A path as a recipe writes it: relative to the recipe, with either kind of slash."""
-        return Path(os.path.abspath(self.folder / os.path.expanduser(written.replace("\\", "/"))))
-
-    def existing(self, written: str, key: KeyPath, folder: bool) -> Path:
-        path = self.path(written)
-        if not (os.path.isdir if folder else os.path.isfile)(path):
-            beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
-            advice = text.suggestion(path.name, set(beside) - {path.name})
-            kind = "folder" if folder else "file"
-            if os.path.exists(path):
-                raise RecipeError(f"{path} is not a {kind}", key)
-            raise RecipeError(
-                f"there is no {kind} {path}{advice or '; paths are relative to the recipe'}", key
-            )
-        return path
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Put the file, line and key in front of a `RecipeError` that names a key."""
-        try:
-            yield
-        except RecipeError as error:
-            if not error.key:
-                raise
-            known = [
-                error.key[:n] for n in range(len(error.key) + 1) if error.key[:n] in self.lines
-            ]
-            line = f":{self.lines[known[-1]]}" if known else ""
-            key = ".".join(map(str, error.key))
-            raise RecipeError(f"{self.name}{line}: {key}: {error}") from None
-
-
-def load(recipe: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Recipe, RecipeFile]:
-    if isinstance(recipe, Mapping):
-        values, origin = plain(recipe), RecipeFile()
-    else:
-        path, name = Path(os.path.abspath(recipe)), os.fspath(recipe)
-        try:
-            source = text.decode(path.read_bytes(), name)
-        except OSError as error:
-            raise RecipeError(f"cannot read the recipe {name}: {error.strerror}") from None
-        except PackError as error:
-            raise RecipeError(str(error)) from None
-        if re.match(r'\s*\{\s*"(info|images|licenses|categories|annotations)"', source):
-            raise RecipeError(f"{name} is a COCO file, not a recipe; a recipe names it as a source")
-        values, lines = recipe_yaml.parse(source, name)
-        origin = RecipeFile(name, path.parent, lines, path.with_suffix(".pack"))
-    if not isinstance(values, dict):
-        raise RecipeError(f"{origin.name}:1: a recipe is a mapping of keys, starting with source:")
-    with origin.blamed():
-        if isinstance(values.get("fields"), dict):  # msgspec's errors do not name a dict's key
-            for name, settings in values["fields"].items():
-                convert(settings, FieldSettings, ("fields", str(name)))
-        return convert(values, Recipe), origin
 
 
 def plain(value: Any) -> Any:

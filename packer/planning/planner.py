@@ -1,74 +1,52 @@
 """Decides, from the recipe and the files' headers, what each pixel field will be."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
+from packer import text
+from packer.errors import RecipeError
 from packer.findings import Findings
-from packer.formats.base import Request
+from packer.planning.field_plan import FieldPlan
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Jpeg, Normalize, Pixels, Resize
-from packer.sources.base import Picture
+from packer.sources.source import Picture, Source
 from reader.errors import PackError
-from reader.format.manifest import Field, Normalization, Statistics
+from reader.format.manifest import Field, Manifest, Normalization
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
 _FEW = 0.05
 
 
-class FieldPlan(Struct, frozen=True):
-    kind: Literal["image", "mask"]
-    channels: int
-    names: tuple[str, ...]  # EXR channels
-    dtype: Any
-    depth: str | None  # the unsigned type whose range is black to white, for ordinary pictures
-    resize: Resize | None
-    storage: Any
-    quality: int | None
-    normalize: Normalization | None
-    nonfinite: str | float
-    padding: float | None
-    map: tuple[tuple[int, int], ...]
+def plan_fields(
+    source: Source, shared: Pixels, own: Mapping[str, FieldSettings], like: Manifest | None,
+    findings: Findings,
+) -> dict[str, FieldPlan]:  # fmt: skip
+    for name in own:
+        if name not in source.pictures:
+            names = list(source.pictures)
+            advice = text.suggestion(name, names) or f"; there is {', '.join(names)}"
+            raise RecipeError(f"there is no such pixel field{advice}", ["fields", name])
+    theirs = like.stored_fields if like else {}
+    if like and not theirs.keys() & source.pictures.keys():
+        raise RecipeError(f"that pack has other pixel fields: {', '.join(theirs)}", ["like"])
+    plans = {}
+    for name, pictures in source.pictures.items():
+        settings = own.get(name, FieldSettings())
+        plans[name] = plan_field(name, shared, settings, pictures, theirs.get(name), findings)
+    check_ranges(plans)
+    return plans
 
-    @property
-    def request(self) -> Request:
-        return Request(self.kind == "mask", self.channels == 4, self.names, self.padding)
 
-    @property
-    def file_dtype(self) -> str:
-        field = self.field()
-        return "uint8" if field.encoded else field.stored_dtype
-
-    @property
-    def awaits_statistics(self) -> bool:
-        return bool(self.normalize and self.normalize.measured and not self.normalize.mean)
-
-    def field(self, size: tuple[int | None, int | None] = (None, None)) -> Field:
-        shape = (*size, self.channels) if self.kind == "image" else size
-        return Field(
-            self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names
-        )
-
-    def identity(self) -> "FieldPlan":
-        """Without what leaves the stored pixels unchanged."""
-        return self if self.field().prenormalized else msgspec.structs.replace(self, normalize=None)
-
-    def unnormalized(self) -> "FieldPlan":
-        return msgspec.structs.replace(self, normalize=None, storage="raw")
-
-    def measured(self, statistics: Statistics | None) -> "FieldPlan":
-        """With `normalize: dataset` filled in. A constant channel is only shifted."""
-        if not (self.awaits_statistics and self.normalize):
-            return self
-        divisor = self.normalize.divisor
-        mean, std = (statistics.mean, statistics.std) if statistics else ((0.0,), (0.0,))
-        mean, std = tuple(m / divisor for m in mean), tuple(s / divisor or 1.0 for s in std)
-        how = msgspec.structs.replace(self.normalize, mean=mean, std=std)
-        return msgspec.structs.replace(self, normalize=how)
+def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
+    images = [name for name, plan in plans.items() if plan.kind == "image"]
+    for plan in plans.values():
+        if plan.normalize and plan.normalize.range_from not in (None, *images):
+            problem = f"from names {plan.normalize.range_from!r}, which is no image field"
+            raise RecipeError(f"{problem}; use one of {', '.join(images)}", ["normalize"])
 
 
 def plan_field(
@@ -159,8 +137,9 @@ def _dtype(
         whole = next(own for own in example if own not in floats)
         if not given:
             raise PackError(
-                f"{example[whole].path} holds {whole} and {example[floats[0]].path} holds "
-                f"{floats[0]}; set dtype (such as float32) to store integers and floats together"
+                f"{example[whole].location} holds {whole} and {example[floats[0]].location} "
+                f"holds {floats[0]}; set dtype (such as float32) to store integers and floats "
+                "together"
             )
         findings.add("dtype_mixed", example[whole].name)
     dtype = given or np.result_type(*example).name

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
 
 from packer.findings import Note
-from packer.formats.base import Frames, Header, Request
+from packer.formats.interface import DecodeRequest, Frames, Header
 
 # Opened directly, since `Image.open` has a pixel limit of its own in place of the recipe's.
 _OPENERS: dict[bytes, type[Image.Image]] = {
@@ -53,12 +53,12 @@ def probe(data: bytes) -> Header:
     return Header(kind, image.size[::-1], channels, dtype, orientation(image))
 
 
-def decode(data: bytes, request: Request, note: Note) -> Frames:
+def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     pixels = _pixels(data, request, note)
     return lambda frame: pixels
 
 
-def _pixels(data: bytes, request: Request, note: Note) -> np.ndarray:
+def _pixels(data: bytes, request: DecodeRequest, note: Note) -> np.ndarray:
     _open(data).verify()  # a PNG's checksums, which decoding does not compare
     image = _open(data)
     if getattr(image, "is_animated", False):

@@ -1,0 +1,218 @@
+"""The one way from samples to a published pack: pixels, tables, manifest, lint, publish."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from packer.findings import Findings
+from packer.geometry.placement import place
+from packer.output.receipts import Receipt, TaskResult, total_statistics
+from packer.output.shard_files import read_ranges
+from packer.pipeline.lint import with_lint_findings
+from packer.pipeline.shard_maker import ShardMaker
+from packer.planning import layout
+from packer.planning.field_plan import FieldPlan
+from packer.planning.layout import PixelFacts
+from packer.sources.source import POOL, Source
+from packer.tasks.definitions import PixelTask, TableTask
+from reader.errors import PackError
+from reader.format.manifest import BLANK_ID, FORMAT_VERSION, Field, Manifest, Shard
+from reader.store.store import Store
+
+_POOLED_ROWS = 1 << 16  # samples in a shard that holds no pixels
+
+
+class Driver:
+    """Call `add`, then `manifest`, then `publish`.
+
+    A recipe's source is added whole. `packer.write` adds one source after another, each with
+    one shard's samples, so nothing here holds on to a picture or a record. Such sources cannot
+    have a pool, nor float storage under `normalize: dataset`, which need all pictures at once.
+    """
+
+    def __init__(
+        self, maker: ShardMaker, plans: dict[str, FieldPlan], findings: Findings, skip: bool
+    ) -> None:
+        self.grid: str | None = None  # the first source decides
+        self.class_counts: Counter[int] = Counter()
+        self._maker, self._folder = maker, maker.output.path
+        self._plans, self._skip = plans, skip
+        self._added = 0  # samples, skipped or not
+        self._findings = findings  # its rows count the samples that were added
+        self._kept: list[np.ndarray] = []  # for each sample that was added: is it in the pack?
+        self._stored_as: dict[str, str] = {}
+        self._pooled = False
+        self._displays: dict[str, str] = {}
+        self._sizes: dict[str, list[np.ndarray]] = defaultdict(list)  # of the stored pictures
+        self._pixels: list[TaskResult] = []
+        self._tables: list[TaskResult] = []
+
+    def missing(self, source: Source, cuts: Sequence[range]) -> list[range]:
+        """The cuts whose pixels no earlier build has left."""
+        tasks = zip(cuts, self._pixel_tasks(source, cuts), strict=True)
+        return [cut for cut, task in tasks if task.stamp not in self._maker.existing]
+
+    def add(self, source: Source, sizes: Mapping[str, np.ndarray], cuts: Sequence[range]) -> None:
+        """Write a shard for each cut of the source's pictures, whose stored `sizes` are given.
+
+        Pixels come first, since tables need to know what was skipped and each picture's range.
+        """
+        self._stored_as, self._pooled = source.pixel_fields, bool(source.references)
+        written, kept = self._add_pixels(source, cuts)
+        stored = np.concatenate(kept)
+        groups = _pooled_groups(source, stored) if self._pooled else [k for k in kept if len(k)]
+        if not groups:
+            reason = self._findings.examples["file_skipped"][0].detail
+            raise PackError(f"no sample is left, since all were skipped; the first: {reason}")
+        for name, pictures in source.pictures.items():
+            self._displays.setdefault(name, pictures[0].header.display)
+            self._sizes[name].append(sizes[name][stored])
+        stored_sizes = {name: self._sizes[key][-1] for name, key in self._stored_as.items()}
+        self.grid = self.grid or layout.grid_of(stored_sizes)
+        facts = {n: PixelFacts(self._plans[k], stored_sizes[n]) for n, k in self._stored_as.items()}
+        columns = self._columns_from_pixels(source, written, stored)
+        tasks = self._table_tasks(source, self._fields(facts, source.fields), columns, groups)
+        for table in self._maker.run("tables", tasks, [len(group) for group in groups]):
+            self._tables.append(table)
+            self.class_counts.update(table.receipt.class_counts)
+        self._kept.append(np.isin(np.arange(len(source.records)), np.concatenate(groups)))
+        self._added += len(source.records)
+
+    def manifest(
+        self, others: Mapping[str, Field], classes: dict[int, str], settings: dict[str, Any],
+        name_of: Callable[[int], str], like: Store | None = None,
+    ) -> Manifest:  # fmt: skip
+        """With all findings, but no id yet.
+
+        `others` are the fields without pixels. `name_of` names the n-th sample that was added.
+        """
+        statistics = total_statistics(self._pixels)
+        facts = {
+            name: PixelFacts(
+                self._plans[key].measured(statistics[key]),
+                np.concatenate(self._sizes[key]),
+                statistics[key],
+                self._displays[key],
+            )
+            for name, key in self._stored_as.items()
+        }
+        kept = np.concatenate(self._kept)
+        samples = np.flatnonzero(kept)
+        findings = Findings()
+        findings.merge(self._findings, np.where(kept, kept.cumsum() - 1, -1).tolist())
+        pixels = [Shard(r.receipt.rows, None, r.file, r.receipt.pixels) for r in self._pixels]
+        shards, start = [], 0
+        for number, table in enumerate(self._tables):
+            own = pixels[number] if pixels and not self._pooled else Shard(0)
+            shards.append(Shard(table.receipt.rows, table.file, own.index, own.pixels))
+            findings.merge(table.receipt.findings, range(start, start + table.receipt.rows))
+            start += table.receipt.rows
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            pack_id=BLANK_ID,
+            samples=len(samples),
+            fields=self._fields(facts, others),
+            grid=self.grid,
+            classes=classes,
+            class_counts={label: self.class_counts[label] for label in classes},
+            settings=settings,
+            findings=findings.listed(lambda row: name_of(int(samples[row]))),
+            shards=shards,
+            pool=pixels if self._pooled else [],
+        )
+        return with_lint_findings(self._maker.output.unpublished(manifest), like)
+
+    def publish(self, manifest: Manifest) -> Manifest:
+        return self._maker.output.publish(manifest)
+
+    def _add_pixels(
+        self, source: Source, cuts: Sequence[range]
+    ) -> tuple[list[TaskResult], list[np.ndarray]]:
+        """The results that hold pictures, and for each cut the rows that were not skipped."""
+        if not self._plans:
+            return [], [np.array(cut) for cut in cuts]
+        rows = [len(cut) for cut in cuts]
+        if any(plan.needs_measuring_first for plan in self._plans.values()):
+            tasks = self._pixel_tasks(source, cuts, measure_only=True)
+            seen = total_statistics(self._maker.run("measuring", tasks, rows))
+            self._plans = {name: plan.measured(seen[name]) for name, plan in self._plans.items()}
+        results = self._maker.run("pixels", self._pixel_tasks(source, cuts), rows)
+        kept = []
+        for cut, result in zip(cuts, results, strict=True):
+            self._take_findings(source, cut, result.receipt)
+            kept.append(np.delete(np.array(cut), list(result.receipt.skipped)))
+        written = [result for result in results if result.receipt.rows]
+        self._pixels += written
+        return written, kept
+
+    def _pixel_tasks(
+        self, source: Source, cuts: Sequence[range], measure_only: bool = False
+    ) -> Iterator[PixelTask]:
+        plans = self._plans
+        if measure_only:
+            plans = {name: plan.unnormalized() for name, plan in plans.items()}
+        for cut in cuts:
+            pictures = {name: own[cut.start : cut.stop] for name, own in source.pictures.items()}
+            yield PixelTask(str(self._folder), plans, pictures, self._skip, measure_only)
+
+    def _take_findings(self, source: Source, cut: range, receipt: Receipt) -> None:
+        for row, skip in receipt.skipped.items():
+            picture = source.pictures[skip.field][cut[row]]
+            self._findings.add("file_skipped", f"{picture.name}: {skip.reason}")
+        if self._pooled:  # a picture of the pool belongs to no one sample
+            self._findings.merge_by_name(
+                receipt.findings, lambda row: source.pictures[POOL][cut[row]].name
+            )
+        else:
+            rows = range(self._added + cut.start, self._added + cut.stop)
+            self._findings.merge(receipt.findings, rows)
+
+    def _fields(
+        self, facts: Mapping[str, PixelFacts], others: Mapping[str, Field]
+    ) -> dict[str, Field]:
+        fields = layout.pack_fields(facts, others, self.grid)
+        return layout.with_pooled_ratios(fields) if self._pooled else fields
+
+    def _columns_from_pixels(
+        self, source: Source, written: Sequence[TaskResult], stored: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Ranges for minmax, and places in the pool. Skipped samples have meaningless rows."""
+        places = {
+            name: stored.searchsorted(source.references.get(name) or range(len(source.records)))
+            for name in self._stored_as
+        }
+        columns: dict[str, np.ndarray] = {}
+        plans = {name: self._plans[key] for name, key in self._stored_as.items()}
+        for name, member in layout.scaled_per_sample(plans).items():
+            indexes = [result.file for result in written]
+            ranges = read_ranges(self._folder, indexes, self._stored_as[member])
+            lows, highs = ranges.take(places[member], axis=0, mode="clip").T
+            columns |= {f"{name}_min": lows, f"{name}_max": highs}
+        return columns | places if self._pooled else columns
+
+    def _table_tasks(
+        self, source: Source, fields: dict[str, Field], columns: Mapping[str, np.ndarray],
+        groups: Sequence[np.ndarray],
+    ) -> Iterator[TableTask]:  # fmt: skip
+        for group in groups:
+            samples, placements = group.tolist(), None
+            if self.grid and layout.is_spatial(source.fields, self._plans):
+                resize = self._plans[self._stored_as[self.grid]].resize
+                placements = [place(source.picture_of(self.grid, n).size, resize) for n in samples]
+            yield TableTask(
+                pack=str(self._folder),
+                fields=fields,
+                pooled=self._pooled,
+                annotator=source.annotator,
+                records=[source.records[sample] for sample in samples],
+                placements=placements,
+                extra={name: column[group].tolist() for name, column in columns.items()},
+            )
+
+
+def _pooled_groups(source: Source, stored: np.ndarray) -> list[np.ndarray]:
+    """The samples of each shard: those whose pictures all made it into the pool."""
+    samples = np.flatnonzero(np.isin(list(source.references.values()), stored).all(axis=0))
+    return [samples[at : at + _POOLED_ROWS] for at in range(0, len(samples), _POOLED_ROWS)]

@@ -1,0 +1,66 @@
+"""What one pixel field will be: all that a worker needs to make its pixels."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from packer.formats.interface import DecodeRequest
+from packer.recipe.keys import Resize
+from reader.format.manifest import Field, Normalization, Statistics
+
+
+class FieldPlan(Struct, frozen=True):
+    kind: Literal["image", "mask"]
+    channels: int
+    names: tuple[str, ...]  # EXR channels
+    dtype: Any
+    depth: str | None  # the unsigned type whose range is black to white, for ordinary pictures
+    resize: Resize | None
+    storage: Any
+    quality: int | None
+    normalize: Normalization | None
+    nonfinite: str | float
+    padding: float | None
+    map: tuple[tuple[int, int], ...]
+
+    @property
+    def request(self) -> DecodeRequest:
+        return DecodeRequest(self.kind == "mask", self.channels == 4, self.names, self.padding)
+
+    @property
+    def file_dtype(self) -> str:
+        field = self.field()
+        return "uint8" if field.encoded else field.stored_dtype
+
+    @property
+    def awaits_statistics(self) -> bool:
+        return bool(self.normalize and self.normalize.measured and not self.normalize.mean)
+
+    @property
+    def needs_measuring_first(self) -> bool:
+        """Whether the stored pixels depend on the statistics of all pictures."""
+        return self.awaits_statistics and self.field().prenormalized
+
+    def field(self, size: tuple[int | None, int | None] = (None, None)) -> Field:
+        shape = (*size, self.channels) if self.kind == "image" else size
+        return Field(
+            self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names
+        )
+
+    def identity(self) -> "FieldPlan":
+        """Without what leaves the stored pixels unchanged."""
+        return self if self.field().prenormalized else msgspec.structs.replace(self, normalize=None)
+
+    def unnormalized(self) -> "FieldPlan":
+        return msgspec.structs.replace(self, normalize=None, storage="raw")
+
+    def measured(self, statistics: Statistics | None) -> "FieldPlan":
+        """With `normalize: dataset` filled in. A constant channel is only shifted."""
+        if not (self.awaits_statistics and self.normalize):
+            return self
+        divisor = self.normalize.divisor
+        mean, std = (statistics.mean, statistics.std) if statistics else ((0.0,), (0.0,))
+        mean, std = tuple(m / divisor for m in mean), tuple(s / divisor or 1.0 for s in std)
+        how = msgspec.structs.replace(self.normalize, mean=mean, std=std)
+        return msgspec.structs.replace(self, normalize=how)

@@ -1,0 +1,61 @@
+"""How large the stored pictures will be, and from that, where shards end."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xxhash
+
+from packer.geometry.placement import place
+from packer.planning.field_plan import FieldPlan
+from packer.sources.source import Picture
+from reader.errors import PackError
+
+_USUAL_SHARE = {"zstd": 0.8, "jpeg": 0.15}  # of the raw size, for photographs
+
+
+def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
+    """(pictures, 2) heights and widths after the resize."""
+    placed = {size: place(size, plan.resize) for size in {picture.size for picture in pictures}}
+    for size, placement in placed.items():
+        height, width = np.maximum(placement.scaled, placement.size).tolist()
+        if height * width > max_pixels:
+            name = next(picture.name for picture in pictures if picture.size == size)
+            raise PackError(
+                f"{name} would be resized to {height:,} x {width:,}; change resize, or raise "
+                f"limits.pixels (now {max_pixels:,})"
+            )
+    return np.array([placed[picture.size].size for picture in pictures], np.int64).reshape(-1, 2)
+
+
+def stored_bytes(plans: Mapping[str, FieldPlan], sizes: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Each row's pixel bytes: exact, or a guess under zstd and jpeg."""
+    costs = [
+        sizes[name].prod(axis=1)
+        * (plan.channels * np.dtype(plan.field().stored_dtype).itemsize)
+        * _USUAL_SHARE.get(plan.storage, 1)
+        for name, plan in plans.items()
+    ]
+    return np.sum(costs, axis=0).astype(np.int64) if costs else np.zeros(0, np.int64)
+
+
+def default_shard_size(total: int) -> int:
+    """Small enough that every core has work, large enough that a reader holds few maps."""
+    steps = [(2 << 30, 32 << 20), (32 << 30, 128 << 20), (1 << 40, 512 << 20)]
+    return next((size for below, size in steps if total < below), 2 << 30)
+
+
+def cut(costs: np.ndarray, names: Sequence[str], shard_size: int) -> list[range]:
+    """Shards of between half of `shard_size` and all of it.
+
+    A shard ends at the name with the lowest hash in that stretch. So after a sample is added or
+    removed, the cuts soon fall where they fell before, and the later shards are reused.
+    """
+    marks = np.array([xxhash.xxh3_64_intdigest(name.encode()) for name in names], np.uint64)
+    ends, shards, start = np.concatenate([[0], costs.cumsum()]), [], 0
+    while start < len(costs):
+        last = max(int(ends.searchsorted(ends[start] + shard_size, "right")) - 1, start + 1)
+        first = min(max(int(ends.searchsorted(ends[start] + shard_size // 2)), start + 1), last)
+        stop = last if last == len(costs) else first + int(marks[first - 1 : last].argmin())
+        shards.append(range(start, stop))
+        start = stop
+    return shards

@@ -1,0 +1,85 @@
+"""What a source gives the build: pictures and records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import xxhash
+from msgspec import Struct
+
+from packer.findings import Note
+from packer.formats.interface import Header
+from packer.sources.locators import Locator, read_bytes
+from reader.errors import PackError
+from reader.format.manifest import Field
+
+TEXT = Field("text", "str")
+INTEGER = Field("array", "int64")
+POOL = "image"  # the name under which pictures that samples share are stored
+
+
+class Picture(Struct, frozen=True, gc=False):
+    """One picture of a file, or an array in memory."""
+
+    content: Locator | np.ndarray
+    name: str  # the path as the pack records it: relative, with /
+    header: Header
+    orientation: int = 1  # the EXIF orientation to apply
+    frame: int = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.header.size[::-1] if self.orientation > 4 else self.header.size
+
+    @property
+    def location(self) -> str:
+        """What a message calls it."""
+        return self.name if isinstance(self.content, np.ndarray) else self.content.location
+
+
+def read_unchanged(file: Locator, header: Header) -> bytes:
+    """The bytes of a file, which must still be those that its header was read from."""
+    try:
+        data = read_bytes(file)
+    except OSError as error:
+        raise PackError(f"it can no longer be read ({error.strerror}); build again") from None
+    if xxhash.xxh3_128_hexdigest(data) != header.hash:
+        raise PackError("it changed during the build; build again")
+    return data
+
+
+class Annotator(Protocol):
+    """Turns a record into a sample's values, in the source's pixels. It runs in a worker."""
+
+    def __call__(self, record: Any, note: Note) -> dict[str, Any]: ...
+
+    def identity(self) -> Any:
+        """The settings that affect its results."""
+
+
+@dataclass
+class Source:
+    """Samples in order: for each, a record and a picture for every pixel field.
+
+    With `references`, there is one pool of pictures under `POOL`, and each pixel field lists
+    which of them its samples show.
+    """
+
+    pictures: dict[str, list[Picture]]
+    fields: dict[str, Field]  # those that are not pixels
+    records: Sequence[Any]
+    annotator: Annotator | None = None
+    classes: dict[int, str] = field(default_factory=dict)
+    references: dict[str, list[int]] = field(default_factory=dict)
+    annotation_bytes: int = 0  # a guess, for the size estimate
+
+    @property
+    def pixel_fields(self) -> dict[str, str]:
+        """Each pixel field of a sample, with the key of `pictures` that it is stored as."""
+        return dict.fromkeys(self.references, POOL) or {name: name for name in self.pictures}
+
+    def picture_of(self, name: str, sample: int) -> Picture:
+        if self.references:
+            return self.pictures[POOL][self.references[name][sample]]
+        return self.pictures[name][sample]

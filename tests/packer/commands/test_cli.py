@@ -53,15 +53,3 @@ def test_names_cannot_drive_the_terminal(tmp_path):
     coco = one_image(tmp_path, [{}], categories=[{"id": 1, "name": "\x1b[2J[bold]x"}])
     output = packer.build(coco_recipe(tmp_path, coco), workers=0)["output"]
     assert "\\x1b[2J[bold]x" in cli("inspect", output).stdout
-
-
-def test_bench(shapes):
-    result = cli_json("bench", shapes.path, "--seconds", 0.1)
-    assert min(result["cold_samples_per_second"], result["warm_samples_per_second"]) > 0
-    assert (
-        20 * 48 * 64 * 3
-        <= result["shared_bytes"]
-        < 10**6
-        < result["private_bytes"]
-        < result["rss_bytes"]
-    )

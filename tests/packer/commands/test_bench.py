@@ -1,0 +1,15 @@
+"""Measuring how fast a pack is read."""
+
+from support import cli_json
+
+
+def test_bench(shapes):
+    result = cli_json("bench", shapes.path, "--seconds", 0.1)
+    assert min(result["cold_samples_per_second"], result["warm_samples_per_second"]) > 0
+    assert (
+        20 * 48 * 64 * 3
+        <= result["shared_bytes"]
+        < 10**6
+        < result["private_bytes"]
+        < result["rss_bytes"]
+    )

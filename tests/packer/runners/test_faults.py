@@ -66,7 +66,8 @@ def hooked(data, *rest):
     return decode(data, *rest)
 pillow.decode = hooked
 """)
-        return os.environ | {"PYTHONPATH": str(tmp_path / "hook")}
+        paths = [str(tmp_path / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
     return environment
 

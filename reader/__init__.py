@@ -6,68 +6,138 @@ Names are imported on first use, so that `Pack` works without torch.
 import importlib
 from typing import TYPE_CHECKING
 
+from reader import pickles
+
 if TYPE_CHECKING:
-    from reader.augment.steps import CenterCrop, RandomCrop, RandomFlip, RandomResizedCrop
+    from reader.augment.colours import (
+        ColorJitter,
+        GaussianBlur,
+        GaussianNoise,
+        RandomErasing,
+        RandomGamma,
+        RandomGrayscale,
+        RandomSolarize,
+    )
+    from reader.augment.containers import RandomApply, RandomChoice, Views
+    from reader.augment.crops import CenterCrop, RandomCrop, RandomResizedCrop
+    from reader.augment.mixing import CleanInstances, CutMix, MixUp, Mosaic
+    from reader.augment.policies import RandAugment, TrivialAugmentWide
+    from reader.augment.resizes import RandomShortestSize, Resize, ScaleJitter
+    from reader.augment.turns import (
+        RandomAffine,
+        RandomFlip,
+        RandomHorizontalFlip,
+        RandomRot90,
+        RandomRotation,
+        RandomVerticalFlip,
+    )
     from reader.batches.collation import collate, unbatch
     from reader.batches.ragged import Ragged
     from reader.datasets.dataset import Dataset
+    from reader.datasets.original import to_original
     from reader.datasets.subsets import split
     from reader.datasets.superresolution import SuperResolutionDataset
-    from reader.datasets.triplets import ClassBalancedSampler, TripletDataset
+    from reader.datasets.triplets import TripletDataset
     from reader.datasets.tv import ToTVTensors
-    from reader.datasets.units import Normalize, to_original
+    from reader.datasets.units import Normalize
     from reader.errors import PackError
     from reader.loading.loader import Loader
+    from reader.loading.samplers import AspectRatioSampler, ClassBalancedSampler
     from reader.store.pack import Pack
 
 _MODULES = {
-    "CenterCrop": "augment.steps",
-    "ClassBalancedSampler": "datasets.triplets",
-    "Dataset": "datasets.dataset",
-    "Loader": "loading.loader",
-    "Normalize": "datasets.units",
-    "Pack": "store.pack",
-    "PackError": "errors",
-    "Ragged": "batches.ragged",
-    "RandomCrop": "augment.steps",
-    "RandomFlip": "augment.steps",
-    "RandomResizedCrop": "augment.steps",
-    "SuperResolutionDataset": "datasets.superresolution",
-    "ToTVTensors": "datasets.tv",
-    "TripletDataset": "datasets.triplets",
-    "collate": "batches.collation",
-    "split": "datasets.subsets",
-    "to_original": "datasets.units",
-    "unbatch": "batches.collation",
+    "augment.colours": [
+        "ColorJitter",
+        "GaussianBlur",
+        "GaussianNoise",
+        "RandomErasing",
+        "RandomGamma",
+        "RandomGrayscale",
+        "RandomSolarize",
+    ],
+    "augment.containers": ["RandomApply", "RandomChoice", "Views"],
+    "augment.crops": ["CenterCrop", "RandomCrop", "RandomResizedCrop"],
+    "augment.mixing": ["CleanInstances", "CutMix", "MixUp", "Mosaic"],
+    "augment.policies": ["RandAugment", "TrivialAugmentWide"],
+    "augment.resizes": ["RandomShortestSize", "Resize", "ScaleJitter"],
+    "augment.turns": [
+        "RandomAffine",
+        "RandomFlip",
+        "RandomHorizontalFlip",
+        "RandomRot90",
+        "RandomRotation",
+        "RandomVerticalFlip",
+    ],
+    "batches.collation": ["collate", "unbatch"],
+    "batches.ragged": ["Ragged"],
+    "datasets.dataset": ["Dataset"],
+    "datasets.original": ["to_original"],
+    "datasets.subsets": ["split"],
+    "datasets.superresolution": ["SuperResolutionDataset"],
+    "datasets.triplets": ["TripletDataset"],
+    "datasets.tv": ["ToTVTensors"],
+    "datasets.units": ["Normalize"],
+    "errors": ["PackError"],
+    "loading.loader": ["Loader"],
+    "loading.samplers": ["AspectRatioSampler", "ClassBalancedSampler"],
+    "store.pack": ["Pack"],
 }
 
 __all__ = [
+    "AspectRatioSampler",
     "CenterCrop",
     "ClassBalancedSampler",
+    "CleanInstances",
+    "ColorJitter",
+    "CutMix",
     "Dataset",
+    "GaussianBlur",
+    "GaussianNoise",
     "Loader",
+    "MixUp",
+    "Mosaic",
     "Normalize",
     "Pack",
     "PackError",
     "Ragged",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
+    "RandomErasing",
     "RandomFlip",
+    "RandomGamma",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRot90",
+    "RandomRotation",
+    "RandomShortestSize",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "ScaleJitter",
     "SuperResolutionDataset",
     "ToTVTensors",
     "TripletDataset",
+    "TrivialAugmentWide",
+    "Views",
     "collate",
     "split",
     "to_original",
     "unbatch",
 ]
 
+pickles.install()
+
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'reader' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"reader.{_MODULES[name]}"), name)
-    return value
+    for module, names in _MODULES.items():
+        if name in names:
+            value = globals()[name] = getattr(importlib.import_module(f"reader.{module}"), name)
+            return value
+    raise AttributeError(f"module 'reader' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,11 @@
 """The one error that users catch."""
 
+from reader.pickles import public
 
+MEND = "copy it again, or run packer build to mend it"
+
+
+@public
 class PackError(Exception):
     """Something is wrong with a pack, a recipe or the data. The message says what to do."""
 

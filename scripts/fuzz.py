@@ -23,7 +23,8 @@ from packer.recipe.loading import load_recipe
 from packer.sources.locators import locate
 from packer.sources.pattern import Pattern
 from packer.sources.tables import read_table
-from reader.batches.target import Target
+from reader.batches.host import HostBackend
+from reader.batches.memory import Memory
 
 Case = Callable[[random.Random], object]
 ODD: list[Any] = [
@@ -73,7 +74,7 @@ def mutated_tree(tree: Any, draws: random.Random) -> Any:
     return tree
 
 
-class Guarded(Target):
+class Guarded(Memory):
     def __init__(self) -> None:
         super().__init__()
         self.buffers: list[np.ndarray] = []
@@ -90,7 +91,7 @@ def read_all(path: Path, draws: random.Random) -> None:
     )
     dataset, target = reader.Dataset(path, augment=augment), Guarded()
     try:
-        dataset._batch(np.arange(min(len(dataset), 8)), None, target)
+        dataset._batch(np.arange(min(len(dataset), 8)), None, HostBackend(target))
     finally:
         if any((b[:GUARD] != 0xA5).any() or (b[-GUARD:] != 0xA5).any() for b in target.buffers):
             raise RuntimeError("a kernel wrote out of bounds")

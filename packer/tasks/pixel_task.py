@@ -138,7 +138,7 @@ def _write_field(
         data = pixels.encoded(data, plan)
     elif field.prenormalized:
         ends = sample[(plan.normalize and plan.normalize.range_from) or name].range
-        data = scaling_of(field, *np.array(ends, np.float32)).apply(data)
+        data = scaling_of(field, *np.array(ends, np.float32)).apply(data.astype(np.float32))
         data = pixels.narrowed(data, plan.storage, "use storage: raw or float32, or normalize it")
     start, size = writer.add(data[..., 0] if plan.kind == "mask" and data.ndim == 3 else data)
     shape = prepared.pixels.shape

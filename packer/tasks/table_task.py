@@ -57,8 +57,10 @@ def _place(
         ids = values.get("annotation_id")
         return f"instance {instance}" if ids is None else f"annotation {ids[instance]}"
 
-    for name in [name for name, field in fields.items() if field.kind == "boxes"]:
-        boxes = np.asarray(values[name], np.float64).reshape(-1, 4)
+    given, matrix = dict(values), geometry.matrix_of(scale, offset)
+    with_area = geometry.move_instances(values, fields, matrix, valid, placement.crops)
+    for name, kept in with_area.items():
+        boxes = np.asarray(given[name], np.float64).reshape(-1, 4)
         whole = np.array(placement.original[::-1])
         real = (np.minimum(boxes[:, 2:], whole) > np.maximum(boxes[:, :2], 0)).all(axis=1)
         outside = ((boxes[:, :2] < -_ROUNDING) | (boxes[:, 2:] > whole + _ROUNDING)).any(axis=1)
@@ -66,19 +68,15 @@ def _place(
             for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
                 if _contradicts(box, masks.bounds(shape, placement.original), placement.original):
                     note("box_off_mask", name_of(i))
-        values[name], kept = geometry.move_boxes(boxes, scale, offset, valid)
         kept &= real
         for i in np.flatnonzero(outside | ~kept).tolist():
             gone = "instance_cropped" if real[i] and placement.crops else "instance_dropped"
             note("box_clipped" if kept[i] else gone, name_of(i))
-        if not kept.all():
-            for other in instance_fields:
-                values[other] = [v for v, keep in zip(values[other], kept, strict=True) if keep]
+    if not (kept := np.all(list(with_area.values()), axis=0)).all():
+        for name in instance_fields:
+            values[name] = [v for v, keep in zip(values[name], kept, strict=True) if keep]
     for name, field in instance_fields.items():
-        if field.kind == "keypoints" and len(values[name]):
-            visible = valid if placement.crops else None
-            values[name] = geometry.move_keypoints(np.asarray(values[name]), scale, offset, visible)
-        elif field.kind == "instance_masks":
+        if field.kind == "instance_masks":
             shapes, values[name] = values[name], masks.runs_of(values[name], placement)
             for i, runs in enumerate(values[name]):
                 if len(runs) == 1 and shapes[i] is not None:

@@ -1,17 +1,17 @@
 """From samples to batches and back."""
 
-import copy
-from collections import UserList
+from collections import OrderedDict, UserList
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import default_collate, get_worker_info
 
-from reader.batches.ragged import INSTANCE_AXES, Ragged, on_values
+from reader.batches.ragged import INSTANCE_AXES, Axes, Ragged, on_values
+from reader.caching import cached
 from reader.errors import PackError
+from reader.pickles import public
 
 Batch = dict[str, Any]
 SMALL_BYTES = 1 << 16
@@ -25,15 +25,25 @@ _INSTANCE_FIELDS = dict.fromkeys(
 class Sample(dict[str, Any]):
     """A sample that remembers which of its fields are declared to batch as `Ragged`."""
 
-    def __init__(self, values: Any = (), ragged: Mapping[str, slice] = _INSTANCE_FIELDS) -> None:
+    def __init__(self, values: Any = (), ragged: Mapping[str, Axes] = _INSTANCE_FIELDS) -> None:
         super().__init__(values)
         self.ragged = ragged
 
     def copy(self) -> "Sample":
-        return copy.copy(self)
+        return Sample(self, self.ragged)
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As an `OrderedDict`, which has attributes too, and which `torch.load` accepts."""
+        return OrderedDict, (), {"ragged": dict(self.ragged)}, None, iter(self.items())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release pickled this class itself, with slices."""
+        self.ragged = {name: (axes.start, axes.stop) for name, axes in state["ragged"].items()}
 
 
-class Unread(UserList[Any]):
+class LazySamples(UserList[Any]):
     """A list of samples that are read when first looked at.
 
     If nothing looks before `collate` does, it reads them as one batch and stacks nothing.
@@ -42,8 +52,8 @@ class Unread(UserList[Any]):
     def __init__(self, samples: Any, batch: Callable[[], Batch] | None = None) -> None:
         self._samples, self.batch = samples, batch
 
-    @cached_property
-    def data(self) -> list[Any]:  # type: ignore[override]
+    @cached
+    def data(self) -> list[Any]:
         self.batch = None
         return list(self._samples)
 
@@ -51,9 +61,12 @@ class Unread(UserList[Any]):
         return list, (self.data,)
 
 
+@public
 def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
     """The `collate_fn` for a `DataLoader`: each field stacked, `Ragged`, or a list of text."""
-    batch = samples.batch() if isinstance(samples, Unread) and samples.batch else stack(samples)
+    batch = (
+        samples.batch() if isinstance(samples, LazySamples) and samples.batch else stack(samples)
+    )
     return _FromWorker(batch) if get_worker_info() else batch
 
 
@@ -64,7 +77,7 @@ def stack(samples: Sequence[Mapping[str, Any]]) -> Batch:
     return {name: _join([s[name] for s in samples], ragged.get(name)) for name in samples[0]}
 
 
-def _join(values: list[Any], axes: slice | None) -> Any:
+def _join(values: list[Any], axes: Axes | None) -> Any:
     if isinstance(values[0], int | float | np.number | np.bool_):
         return default_collate(values)
     if not isinstance(values[0], torch.Tensor | np.ndarray):
@@ -76,7 +89,7 @@ def _join(values: list[Any], axes: slice | None) -> Any:
     shapes = np.array([tensor.shape for tensor in tensors], np.int64)
     if not shapes.size or (axes is None and (shapes == shapes[0]).all()):
         return default_collate(tensors)
-    return Ragged(torch.cat([t.reshape(-1) for t in tensors]), shapes, axes or slice(None))
+    return Ragged(torch.cat([t.reshape(-1) for t in tensors]), shapes, axes or (None, None))
 
 
 CUDA_IN_WORKER = (
@@ -85,6 +98,7 @@ CUDA_IN_WORKER = (
 )
 
 
+@public
 def unbatch(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A batch as a list of sample dicts, whose tensors are views of the batch's."""
     ragged = {name: value._axes for name, value in batch.items() if isinstance(value, Ragged)}

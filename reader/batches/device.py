@@ -1,4 +1,4 @@
-"""Batches on a device: pixels cross the bus in their stored dtype and are normalized there."""
+"""A device's back end: pixels cross the bus in their stored dtype, to be normalized there."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,23 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from reader.batches.arranging import arranged
 from reader.batches.collation import Batch
-from reader.batches.pictures import Pictures, write
+from reader.batches.host import HostBackend
+from reader.batches.memory import Memory, PinnedMemory
+from reader.batches.pictures import UNWRITTEN, Layout, Parts, Pictures
 from reader.batches.ragged import PIXEL_AXES, Ragged, on_values
-from reader.batches.target import Target
-from reader.format.normalization import normalized
 
 
-class DeviceTarget(Target):
-    """On CUDA, it stages in pinned buffers, which torch reuses, and works on a side stream."""
+class DeviceBackend(HostBackend):
+    """The kernels do all but the normalization. On CUDA, the rest happens on a side stream."""
 
-    def __init__(self, dtype: str | None, channels_last: bool, device: torch.device) -> None:
-        super().__init__(dtype, channels_last)
-        self.device = device
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-
-    def _allocate(self, name: str, size: int) -> np.ndarray:
-        return torch.empty(size, dtype=torch.uint8, pin_memory=self._stream is not None).numpy()
+    def __init__(self, layout: Layout, device: torch.device) -> None:
+        cuda = device.type == "cuda"
+        super().__init__(PinnedMemory() if cuda else Memory(), layout)
+        self.device, self._stream = device, torch.cuda.Stream(device) if cuda else None
 
     @contextmanager
     def making(self) -> Iterator[None]:
@@ -43,40 +41,51 @@ class DeviceTarget(Target):
                 on_values(value, lambda tensor: tensor.record_stream(stream))
         return batch
 
-    def _tensor(self, array: Any) -> Any:
+    def finish(self, batch: Batch) -> Batch:
+        unwritten = {name: Parts.of(v) for name, v in batch.items() if isinstance(v, UNWRITTEN)}
+        pictured = {name: v for name, v in unwritten.items() if v.parts[0].field.has_pixels}
+        small = self.write({name: v for name, v in batch.items() if name not in pictured})
+        done = {name: on_values(value, self.tensor) for name, value in small.items()}
+        every = {f"{name} {n}": p for name, v in pictured.items() for n, p in enumerate(v.parts)}
+        moved = self._before_normalizing(every)
+        for name, parts in pictured.items():
+            own = [self._normalized(p, moved[f"{name} {n}"]) for n, p in enumerate(parts.parts)]
+            done[name] = arranged(_in_order(own, parts), parts.parts[0].field, self.layout)
+        return {name: done[name] for name in batch}
+
+    def tensor(self, array: Any) -> Any:
         # The copy blocks this thread, not the caller's, so the staging buffer is free afterwards.
-        return super()._tensor(array).to(self.device)
+        return self.memory.tensor(array).to(self.device)
 
-    def stored(self, name: str, pictures: Pictures) -> torch.Tensor:
-        """The warped pictures on the device: flat, (H, W, C) each, not yet normalized."""
-        dtype = pictures.field.stored_dtype
-        staged = self.empty(name, (int(pictures.shapes.prod(axis=1).sum()),), dtype)
-        write(replace(pictures, scaling=None), staged, dtype, planar=False)
-        tensor: torch.Tensor = self._tensor(staged)
-        return tensor
+    def _before_normalizing(self, fields: dict[str, Pictures]) -> Batch:
+        """Each field on the device as (B, C, H, W) or (B, H, W), or a `Ragged` of those."""
+        staged = {}
+        for name, pictures in fields.items():
+            passes, field = pictures.passes, pictures.field
+            dtype = field.dtype if passes.changed.any() else field.stored_dtype
+            dtype = "float32" if passes.fractional or len(set(passes.dtype.tolist())) > 1 else dtype
+            dtype = dtype if passes.scaling or field.kind == "mask" else pictures.dtype
+            staged[name] = replace(pictures, passes=passes._replace(scaling=None), dtype=dtype)
+        written = HostBackend(self.memory, Layout(channels_last=True)).write(staged)
+        return {name: on_values(value, self.tensor) for name, value in written.items()}
 
-    def pixels(self, name: str, pictures: Pictures) -> Any:
-        flat, shapes, scaling = self.stored(name, pictures), pictures.shapes, pictures.scaling
-        dtype = getattr(torch, pictures.output_dtype(self.dtype))
-        if pictures.field.kind == "mask":
-            flat = flat.to(dtype)
-            return (
-                flat.view(-1, *shapes[0]) if pictures.stacked else Ragged(flat, shapes, PIXEL_AXES)
-            )
-        constants = self._tensor(scaling.constants) if scaling else None
+    def _normalized(self, pictures: Pictures, values: Any) -> Any:
+        scaling, dtype = pictures.passes.scaling, getattr(torch, self.layout.dtype_of(pictures))
+        if scaling is None:
+            return values.to(dtype)
+        if not isinstance(values, Ragged):
+            return scaling.apply(values.float(), torch).to(dtype)
+        each = [
+            scaling.take([i]).apply(one.float(), torch).reshape(-1) for i, one in enumerate(values)
+        ]
+        return Ragged(torch.cat(each).to(dtype), values.shapes, PIXEL_AXES)
 
-        def finished(values: torch.Tensor, samples: slice, layout: torch.memory_format) -> Any:
-            channels, height, width = shapes[samples][0].tolist()
-            values = values.view(-1, height, width, channels).permute(0, 3, 1, 2)
-            if scaling and constants is not None:
-                values = values.to(torch.float32, memory_format=layout, copy=True)
-                own = constants[samples] if len(constants) > 1 else constants
-                values = normalized(values, own, scaling.log)
-            return values.to(dtype).contiguous(memory_format=layout)
 
-        if pictures.stacked:
-            layout = torch.channels_last if self.channels_last else torch.contiguous_format
-            return finished(flat, slice(None), layout)
-        parts = enumerate(flat.split(shapes.prod(axis=1).tolist()))
-        done = [finished(part, slice(i, i + 1), torch.contiguous_format) for i, part in parts]
-        return Ragged(torch.cat([part.view(-1) for part in done]), shapes, PIXEL_AXES)
+def _in_order(values: list[Any], parts: Parts) -> Any:
+    if len(values) == 1:
+        return values[0]
+    samples, shapes = [sample for part in values for sample in part], parts.shapes
+    ordered = [samples[i] for i in np.concatenate(parts.places).argsort()]
+    if parts.stacks(shapes):
+        return torch.stack(ordered)
+    return Ragged(torch.cat([sample.reshape(-1) for sample in ordered]), shapes, PIXEL_AXES)

@@ -1,110 +1,112 @@
-"""One pixel field of one batch: what to read, and how to write it."""
+"""The large fields of a batch before they are written: what to read, and the shape to give it."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from reader.augment.layers import Layers
+from reader.augment.passes import Passes
 from reader.batches.rows import Rows
-from reader.format import codecs
-from reader.format.geometry import Warp
 from reader.format.manifest import Field
-from reader.format.normalization import Scaling, scaling_of
-from reader.kernels import paging
-from reader.kernels.jit import bytes_at, tag
-from reader.kernels.pixels import write_pixels
 
-_STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
-_DEMAND = paging.Demand()
+Array = np.ndarray
 # torch has almost no operations on these.
 WIDER = {"uint16": "int32", "uint32": "int64"}
 
 
+class Stored(NamedTuple):
+    """Pictures in a pack, under the name `stored_as`."""
+
+    rows: Rows
+    stored_as: str
+
+    @property
+    def sizes(self) -> Array:
+        return self.rows.extents(self.stored_as)[:, 2:]
+
+
 @dataclass
 class Pictures:
+    """An image or class mask field."""
+
     field: Field
-    source: tuple[Rows, str] | list[np.ndarray]  # stored pictures, or contiguous (H, W, C) arrays
-    warp: Warp | None
-    scaling: Scaling | None
+    source: Stored | list[Array]  # or contiguous (H, W, C) arrays
+    passes: Passes
+    dtype: str  # as returned, unless the loader asks for another
     stacked: bool
 
     @property
-    def stored_sizes(self) -> np.ndarray:
-        if isinstance(self.source, list):
-            return np.array([array.shape[:2] for array in self.source], np.int64)
-        rows, store = self.source
-        return rows.extents(store)[:, 2:]
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return self.warp.size if self.warp else self.stored_sizes
-
-    @property
-    def shapes(self) -> np.ndarray:
+    def shapes(self) -> Array:
         """Each sample's shape as returned: (C, H, W), or (H, W) for a mask."""
-        sizes = self.sizes
+        sizes = self.passes.size
         shapes = np.empty((len(sizes), 3), np.int64)
         shapes[:, 0], shapes[:, 1], shapes[:, 2] = self.field.channels, sizes[:, 0], sizes[:, 1]
         return shapes if self.field.kind == "image" else shapes[:, 1:]
 
+
+class MaskRuns(NamedTuple):
+    """Instance masks as they are stored, and how each has moved."""
+
+    rows: Rows  # keeps the addresses valid
+    addresses: Array
+    lengths: Array  # bytes
+    sizes: Array  # (N, 2), as stored
+    layers: Layers  # one for each
+
+
+@dataclass
+class InstanceMasks:
+    """An instance mask field. `shapes` is (N, H, W) for each sample."""
+
+    field: Field
+    runs: MaskRuns
+    shapes: Array
+    dtype = "uint8"
+    stacked = False
+
+
+class Parts(NamedTuple):
+    """One field of a batch whose samples come from several datasets, and each one's places."""
+
+    parts: list[Any]  # all Pictures, or all InstanceMasks
+    places: list[Any]
+
+    @classmethod
+    def of(cls, value: "Parts | Pictures | InstanceMasks") -> "Parts":
+        return value if isinstance(value, Parts) else cls([value], [slice(None)])
+
     @property
-    def stacked_shape(self) -> tuple[int, ...]:
-        sizes, channels = self.sizes, [self.field.channels] if self.field.kind == "image" else []
-        return len(sizes), *channels, *sizes[0].tolist()
+    def shapes(self) -> Array:
+        if len(self.parts) == 1:
+            return self.parts[0].shapes
+        own = np.concatenate([part.shapes for part in self.parts])
+        return own[np.concatenate(self.places).argsort()]
 
-    def output_dtype(self, wanted: str | None) -> str:
-        if self.field.kind == "mask":
-            return "int64"
-        if wanted or self.scaling or self.field.prenormalized:
-            return wanted or "float32"
-        return WIDER.get(self.field.dtype, self.field.dtype)
-
-
-def write(pictures: Pictures, out: np.ndarray, dtype: str, planar: bool) -> None:
-    """Fill `out` with the pictures, one after another."""
-    field, warp, scaling = pictures.field, pictures.warp, pictures.scaling
-    if scaling is None and dtype != field.stored_dtype and "float" in dtype:
-        scaling = scaling_of(Field(field.kind, field.dtype, field.shape))
-    tags, channels = (tag(field.stored_dtype), tag(dtype)), field.channels
-    form = channels, channels == 3 or None, (planar and channels > 1) or None
-    stream, log = out.nbytes > _STREAM_BYTES, (scaling and scaling.log) or None
-    usual = (field.stored_dtype, dtype, *form, log) == ("uint8", "float32", 3, True, True, None)
-
-    def run(table: np.ndarray, warp: Warp | None, scaling: Scaling | None, at: int) -> None:
-        write_pixels(
-            *tags, table, *form, warp and tuple(warp), field.kind == "mask",
-            scaling and scaling.constants, log, stream, (usual and stream) or None, at,
-        )  # fmt: skip
-
-    at = out.ctypes.data
-    if isinstance(pictures.source, list):
-        return run(_table(pictures.source), warp, scaling, at)
-    rows, store = pictures.source
-    table = rows.pictures(store)
-    if _DEMAND.cold():
-        paging.want(*_needed(table, None if field.encoded else warp))
-    if not field.encoded:
-        return run(table, warp, scaling, at)
-    steps = (pictures.shapes.prod(axis=1) * out.itemsize).tolist()
-    for i, (address, size, height, width) in enumerate(table.tolist()):
-        one, data = slice(i, i + 1), bytes_at(address, size)
-        own = warp and warp.take(one)
-        if own and field.storage == "jpeg":
-            pixels, own = codecs.decode_window(data, field, height, width, own)
-        else:
-            pixels = codecs.decode(data, field, height, width)
-        run(_table([pixels]), own, scaling and scaling.take(one), at)
-        at += steps[i]
+    def stacks(self, shapes: Array) -> bool:
+        declared = all(part.stacked for part in self.parts)
+        return declared and (len(self.parts) == 1 or bool((shapes == shapes[0]).all()))
 
 
-def _needed(table: np.ndarray, warp: Warp | None) -> tuple[np.ndarray, np.ndarray]:
-    """The addresses and sizes of the rows that a warp reads."""
-    address, size, height, _ = table.T
-    if warp is None:
-        return address, size
-    top = warp.corner[:, 0].astype(np.int64).clip(0, height)
-    rows = np.minimum(warp.extent[:, 0].astype(np.int64) + 2, height - top)
-    return address + top * (size // height), rows * (size // height)
+UNWRITTEN = Pictures, InstanceMasks, Parts
 
 
-def _table(arrays: list[np.ndarray]) -> np.ndarray:
-    return np.array([(a.ctypes.data, a.nbytes, *a.shape[:2]) for a in arrays], np.int64)
+class Layout(NamedTuple):
+    """What the `Loader`'s arguments ask of pictures."""
+
+    dtype: str | None = None
+    channels_last: bool = False
+    pad: int | None = None
+
+    def dtype_of(self, part: Pictures | InstanceMasks) -> str:
+        return self.dtype if self.dtype and part.field.kind == "image" else part.dtype
+
+    def padded(self, shapes: Array, field: Field) -> Array:
+        """Shapes whose last two sides are one multiple of `pad`, at the field's own scale."""
+        if not self.pad:
+            return shapes
+        ratio = np.array(field.ratio or (1, 1))
+        multiple = self.pad * np.where(ratio % 1, 1, ratio).astype(np.int64)
+        padded = shapes.copy()
+        padded[:, -2:] = -(-shapes[:, -2:].max(axis=0) // multiple) * multiple
+        return padded

@@ -2,27 +2,37 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, NoReturn, SupportsIndex, cast
 
 import numpy as np
 import torch
 
-INSTANCE_AXES = slice(1)
-PIXEL_AXES = slice(-2, None)
+from reader.caching import cached
+from reader.pickles import Pickled, public
+
+Axes = tuple[int | None, int | None]  # the start and stop of those that `padded` gives a mask for
+INSTANCE_AXES: Axes = (None, 1)
+PIXEL_AXES: Axes = (-2, None)
 
 
-class Ragged:
+@public
+class Ragged(Pickled):
     """Tensors of different shapes in one storage. `ragged[i]` is sample i's, as a view.
 
     `values` is the flat tensor of all elements, and `shapes` an array with a row per sample.
     """
 
-    def __init__(self, values: Any, shapes: np.ndarray, axes: slice = INSTANCE_AXES) -> None:
-        self.values, self.shapes = values, shapes
-        self._axes = axes  # those that the mask of `padded` covers
+    def __init__(self, values: Any, shapes: np.ndarray, axes: Axes = INSTANCE_AXES) -> None:
+        self.values, self.shapes, self._axes = values, shapes, axes
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        """Without a NumPy array, which `torch.load` refuses by default."""
+        return super().__getstate__() | {"shapes": self.shapes.tolist()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"shapes": np.array(state["shapes"], np.int64)})
+
+    @cached
     def _starts(self) -> list[int]:
         return [0, *np.cumsum(self.shapes.prod(axis=1)).tolist()]
 
@@ -83,13 +93,23 @@ class Ragged:
         """
         largest = self.shapes.max(axis=0).tolist()
         tensor = self.values.new_full((len(self), *largest), fill)
-        axes = self._axes
+        axes = slice(*self._axes)
         valid = torch.zeros((len(self), *largest[axes]), dtype=torch.bool, device=self.device)
         for i, item in enumerate(self):
             inside = tuple(slice(side) for side in item.shape)
             tensor[i][inside] = item
             valid[i][inside[axes]] = True
         return tensor, valid
+
+
+torch.serialization.add_safe_globals([Ragged])
+
+
+def ragged_items(items: np.ndarray, counts: np.ndarray) -> Ragged:
+    """From all samples' items along one axis, and how many each sample has."""
+    shapes = np.empty((len(counts), items.ndim), np.int64)
+    shapes[:, 0], shapes[:, 1:] = counts, items.shape[1:]
+    return Ragged(items.reshape(-1), shapes)
 
 
 def on_values(value: Any, function: Callable[[Any], Any]) -> Any:

@@ -6,46 +6,72 @@ from typing import Any, SupportsIndex
 import numpy as np
 import torch
 
-from reader.batches.collation import CUDA_IN_WORKER, Batch, Sample, Unread, unbatch
-from reader.batches.target import SharedTarget, Target
+from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, unbatch
+from reader.batches.host import HostBackend
+from reader.batches.memory import Memory, SharedMemory
 from reader.errors import PackError
-from reader.kernels.draws import fresh_keys, key_of, keys_at
+from reader.format.manifest import Field
+from reader.kernels.draws import key_of, keys_at
+from reader.pickles import Pickled
 from reader.store.pack import Pack, checked_index
 from reader.store.summary import Summarized
 
 Transform = Callable[[dict[str, Any]], Any]
 
 
-class BatchReader(Summarized, torch.utils.data.Dataset[dict[str, Any]]):
+class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]]):
     pack: Pack
     transform: Transform | None = None
-    _images: Sequence[str] = ()  # the keys that hold images
-    _random = False
     _fixed_seed: int | None = None
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, target: Target) -> Batch:
-        """Samples as one unfinished batch. Each one's random draws follow from its key."""
+    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
+        """Samples as one batch whose pictures are not written yet. Draws follow from the keys."""
         raise NotImplementedError
 
     def _stored(self) -> Sequence[str]:
         """The fields that a resident loader holds on its device."""
         raise NotImplementedError
 
+    @property
+    def _returned(self) -> dict[str, Field]:
+        """The stored field behind each key of a sample that has one."""
+        raise NotImplementedError
+
+    @property
+    def _mixed(self) -> bool:
+        """Whether a sample depends on the others of its batch."""
+        raise NotImplementedError
+
+    def _draws(self) -> bool:
+        return True
+
     def _keys(self, indices: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+        """Without given ones they come from torch's generator, which differs in each worker."""
         if self._fixed_seed is not None:
             return keys_at(key_of(self._fixed_seed), indices)
         if given is not None:
             return given
-        return fresh_keys(len(indices)) if self._random else np.zeros(len(indices), np.uint64)
+        if not self._draws():
+            return np.zeros(len(indices), np.uint64)
+        return torch.randint(2**63 - 1, (len(indices),), device="cpu").numpy().view(np.uint64)
 
-    def _batch(self, indices: np.ndarray, keys: np.ndarray | None, target: Target) -> Batch:
-        return target.finish(self._read(indices, self._keys(indices, keys), target))
+    def _batch(self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend) -> Batch:
+        return backend.finish(self._read(indices, self._keys(indices, keys), backend.memory))
 
-    def _sample(self, index: int, key: Any = None, target: Target | None = None) -> dict[str, Any]:
-        (sample,) = unbatch(self._batch(np.array([index], np.int64), key, target or Target()))
+    def _samples(
+        self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend
+    ) -> list[dict[str, Any]]:
+        """Samples that are read together, each after `transform`."""
+        return [self._transformed(s) for s in unbatch(self._batch(indices, keys, backend))]
+
+    def _groups(self, count: int) -> list[slice]:
+        """Samples are read one by one, so that each owns its memory, unless they are mixed."""
+        return [slice(count)] if self._mixed else [slice(i, i + 1) for i in range(count)]
+
+    def _transformed(self, sample: dict[str, Any]) -> dict[str, Any]:
         if self.transform is None:
             return sample
         try:
@@ -58,22 +84,29 @@ class BatchReader(Summarized, torch.utils.data.Dataset[dict[str, Any]]):
         return Sample(result, declared) if isinstance(result, dict) else result
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
-        return self._sample(checked_index(index, len(self)))
+        rows = np.array([checked_index(index, len(self))], np.int64)
+        return self._samples(rows, None, HostBackend())[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[dict[str, Any]]:
-        if type(self).__getitem__ is not BatchReader.__getitem__:
+        if not reads_batches(self):
             return [self[index] for index in indices]
         rows = checked_indices(indices, len(self))
 
         def batch() -> Batch:
             in_worker = torch.utils.data.get_worker_info()
-            return self._batch(rows, None, SharedTarget() if in_worker else Target())
+            return self._batch(rows, None, HostBackend(SharedMemory() if in_worker else None))
 
-        samples = map(self._sample, rows)
-        return list(samples) if self.transform else Unread(samples, batch)
+        groups = self._groups(len(rows))
+        samples = (s for group in groups for s in self._samples(rows[group], None, HostBackend()))
+        return list(samples) if self.transform else LazySamples(samples, batch)
+
+
+def reads_batches(dataset: Any) -> bool:
+    """Whether it is one of ours. A subclass with its own `__getitem__` is read through that."""
+    return getattr(type(dataset), "__getitem__", None) is BatchReader.__getitem__
 
 
 def checked_indices(indices: Any, size: int) -> np.ndarray:

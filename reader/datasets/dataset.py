@@ -1,29 +1,38 @@
 """`Dataset`: a pack's samples as tensors that belong to the caller."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 
-from reader.augment.steps import Augment, declared_size, draw_warp
+from reader.augment.containers import views_of
+from reader.augment.mixing import class_label
+from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
-from reader.batches.reading import Reading
-from reader.batches.target import Target
+from reader.batches.fields import SHEAR, FieldReader
+from reader.batches.memory import Memory
+from reader.caching import cached
 from reader.datasets.base import BatchReader, Transform
-from reader.datasets.subsets import Through
+from reader.datasets.routes import base_of
 from reader.datasets.units import Normalize, denormalize
 from reader.errors import PackError
+from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import Field
-from reader.store.pack import Pack
+from reader.pickles import public
+from reader.store.pack import Pack, store_of
 from reader.store.summary import field_lines
 
+Steps = Sequence[Augment] | Augment | None
 
+
+@public
 class Dataset(BatchReader):
     """A map-style dataset of dicts. Images are (C, H, W) tensors, float32 if normalized.
 
-    `fields` names the keys to read. `augment` lists crops and flips, which move all fields alike.
+    `fields` names the keys to read. `augment` lists steps, which move all fields alike.
     `transform` is called on each finished sample. With `normalize=False`, images keep the units and
     dtype of their source. Every value is a copy: editing it changes no later read.
     """
@@ -32,7 +41,7 @@ class Dataset(BatchReader):
         self,
         pack: str | os.PathLike[str] | Pack,
         fields: Iterable[str] | None = None,
-        augment: Sequence[Augment] | Augment | None = None,
+        augment: Steps = None,
         transform: Transform | None = None,
         normalize: bool = True,
         *,
@@ -53,21 +62,11 @@ class Dataset(BatchReader):
             raise ValueError("give verify, cache, cache_size and storage_options to the Pack")
         self.pack = pack
         names = self.pack.fields if fields is None else fields
-        self.fields: dict[str, Field] = {
-            name: self.pack._store.field(name)
-            for name in ([names] if isinstance(names, str) else names)
-        }
+        self._names = [names] if isinstance(names, str) else list(names)
         if not self.fields:
             raise ValueError("fields is empty; name at least one, or pass None for all")
-        self.augment = [augment] if isinstance(augment, Augment) else list(augment or [])
-        for step in self.augment:
-            if not isinstance(step, Augment):
-                raise TypeError(
-                    f"augment takes steps such as reader.RandomFlip(), not {step!r}; "
-                    "other callables go in transform="
-                )
-        if self.augment and self.pack._store.manifest.grid is None:
-            raise PackError(f"{self.pack.path} has no image or mask field to augment")
+        self.augment = step_list(augment, "augment")
+        self._outlines()
         if not isinstance(normalize, bool):
             raise TypeError("normalize is True or False; the recipe chooses the normalization")
         if transform is not None and not callable(transform):
@@ -75,8 +74,18 @@ class Dataset(BatchReader):
         if normalize and isinstance(transform, Normalize):
             raise ValueError("this would normalize twice; pass normalize=False with Normalize")
         self.transform, self.normalize = transform, normalize
-        self._images = [name for name, field in self.fields.items() if field.kind == "image"]
-        self._random = any(step._random for step in self.augment)
+
+    @cached
+    def fields(self) -> dict[str, Field]:
+        """The pack's fields that are read."""
+        return {name: store_of(self.pack).field(name) for name in self._names}
+
+    def augmented(self, steps: Steps) -> Self:
+        """The same samples, with these steps in place of its own."""
+        other = copy.copy(self)
+        other.augment = step_list(steps, "augmented")
+        other._outlines()
+        return other
 
     @property
     def classes(self) -> dict[int, str]:
@@ -104,40 +113,88 @@ class Dataset(BatchReader):
 
         `minmax` needs the `sample` or batch, for its range. What `window` clipped stays clipped.
         """
-        return denormalize(x, field, self.pack._store.field(field), sample)
+        name = self._image_names()[0] if field in self._views else field
+        return denormalize(x, name, store_of(self.pack).field(name), sample)
+
+    @cached
+    def _known_outlines(self) -> dict[tuple[Augment, ...], list[Outline]]:
+        return {}
+
+    def _outlines(self) -> list[Outline]:
+        """What the steps make of the samples: one outline, or one for each view."""
+        steps, known = tuple(self.augment), self._known_outlines
+        if steps not in known:
+            manifest, views = store_of(self.pack).manifest, views_of(steps)
+            if steps and manifest.grid is None:
+                raise PackError(f"{self.pack.path} has no image or mask field to augment")
+            sides: Any = manifest.fields[manifest.grid].shape[:2] if manifest.grid else (None,)
+            size = None if None in sides else sides
+            starts = [Outline(manifest, self.fields, size, view, views) for view in views or [None]]
+            known[steps] = [outline_after(steps, start) for start in starts]
+        return known[steps]
+
+    def _image_names(self) -> list[str]:
+        return [name for name, field in self.fields.items() if field.kind == "image"]
 
     def _stored(self) -> Sequence[str]:
-        return list(self.fields)
+        return self._names
 
-    def _stacks(self, name: str) -> bool:
-        """Whether a pixel field has one size in all samples, after `augment`."""
-        field = self.pack._store.manifest.fields[name]
-        if declared_size(self.augment):
-            return field.ratio is not None
-        return None not in field.shape
+    @property
+    def _returned(self) -> dict[str, Field]:
+        return self.fields | self._views
 
-    def _reading(self, indices: np.ndarray, keys: np.ndarray) -> Reading:
-        reading = Reading(self.pack, indices, self.normalize)
-        if self.augment:
-            reading.warp = draw_warp(self.augment, reading.grid_sizes, keys)
-        return reading
+    @property
+    def _views(self) -> dict[str, Field]:
+        return {view: self.fields[self._image_names()[0]] for view in views_of(self.augment)}
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, target: Target) -> Batch:
-        reading = self._reading(indices, keys)
-        return {
-            name: reading.pixels(name, self._stacks(name), target)
-            if field.has_pixels
-            else reading.annotation(name, target)
-            for name, field in self.fields.items()
-        }
+    @property
+    def _mixed(self) -> bool:
+        return self._outlines()[0].mixed
+
+    def _draws(self) -> bool:
+        return any(step._random for step in self.augment)
+
+    def _read(
+        self, indices: np.ndarray, keys: np.ndarray, memory: Memory, names: Iterable[str] = ()
+    ) -> Batch:
+        reader, outlines = (
+            FieldReader(store_of(self.pack), indices, self.normalize),
+            self._outlines(),
+        )
+        plans = [
+            reader.plan(self.augment, keys, o.view) if self.augment else None for o in outlines
+        ]
+        batch: Batch = {}
+        plan, outline = plans[0], outlines[0]
+        for name in names or self.fields:
+            if reader.fields[name].has_pixels:
+                for view, own in zip(outlines, plans, strict=True):
+                    batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
+            elif plan and outline.classes and name == class_label(outline):
+                batch[name] = reader.shares(name, plan, outline.classes)
+            else:
+                batch[name] = reader.annotation(name, plan, memory)
+        if plan and batch.keys() & GEOMETRY_FIELDS[1:]:
+            wanted = batch.keys() | ([SHEAR] if outline.turned and "resize_scale" in batch else [])
+            batch |= {name: v for name, v in reader.geometry(plan).items() if name in wanted}
+        return batch
 
 
-def under(dataset: Any, user: str) -> tuple[Dataset, Through, str]:
-    """The `Dataset` under any subsets, the way to its indices, and its one image field."""
-    through = Through(dataset)
-    base = through.dataset
-    if not isinstance(base, Dataset):
-        raise TypeError(f"{user} takes a reader.Dataset or a split of one, not {dataset!r}")
-    if len(base._images) != 1:
-        raise PackError(f"{user} needs one image field, not {base._images}; choose with fields=")
-    return base, through, base._images[0]
+class Derived(BatchReader):
+    """A dataset that makes its samples from the one image field of another, or of a split."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, base, own = dataset, base_of(dataset), type(self).__name__
+        if not isinstance(base, Dataset):
+            raise TypeError(f"{own} takes a reader.Dataset or a split of one, not {dataset!r}")
+        if len(images := base._image_names()) != 1:
+            raise PackError(f"{own} needs one image field, not {images}; choose with fields=")
+        self.pack, self._field = base.pack, images[0]
+
+    @property
+    def _base(self) -> Dataset:
+        return base_of(self.dataset)
+
+    @property
+    def _mixed(self) -> bool:
+        return self._base._mixed

@@ -5,30 +5,29 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
 
 import numpy as np
+
+from reader.caching import cached
 
 
 class SharedArray:
     """Forked workers inherit its pages. For others it is written to a file, which they map.
 
-    It pickles as that file's name and `compute`, which runs again if the file has gone.
+    Its owner pickles that file's name. If the file has gone by then, `compute` runs again.
     """
 
-    def __init__(self, compute: Callable[[], np.ndarray], known: np.ndarray | None = None) -> None:
-        self._compute, self._path = compute, ""
-        self.array = compute() if known is None else known
+    def __init__(self, compute: Callable[[], np.ndarray], path: str = "") -> None:
+        self._compute, self._path = compute, path
 
-    @cached_property
+    @cached
     def array(self) -> np.ndarray:
         try:
             return np.asarray(np.load(self._path, mmap_mode="r"))
         except OSError:
             return self._compute()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def file(self) -> str:
         if not self._path:
             with (
                 suppress(OSError),
@@ -37,7 +36,7 @@ class SharedArray:
                 weakref.finalize(self, _remove, file.name, os.getpid())
                 np.save(file, self.array)
                 self._path = file.name
-        return {"_compute": self._compute, "_path": self._path}
+        return self._path
 
 
 def _remove(path: str, owner: int) -> None:

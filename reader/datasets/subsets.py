@@ -1,6 +1,7 @@
-"""`split`, and looking through torch's `Subset`s."""
+"""`split`, and the parts that it makes."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,21 +9,42 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Subset
 
+from reader.caching import cached
+from reader.datasets.routes import base_of, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.errors import PackError
 from reader.kernels.draws import key_of, permute
+from reader.pickles import Pickled, public
 from reader.store.summary import Summarized
 
+Rule = tuple[list[float], str | None, int, int]  # shares, by, seed, and which side
 
-class Split(Summarized, Subset[Any]):
+
+class Split(Summarized, Pickled, Subset[Any]):
     """A `Subset` whose indices workers share, and which has its dataset's helpers."""
 
-    def __init__(self, dataset: Any, indices: SharedArray) -> None:
-        self.dataset, self._indices = dataset, indices
+    _file = ""
+
+    def __init__(self, dataset: Any, rule: Rule, indices: np.ndarray) -> None:
+        self.dataset, self._rule = dataset, rule
+        self._shared.array = indices
+
+    @cached
+    def _shared(self) -> SharedArray:
+        return SharedArray(partial(_members, self.dataset, self._rule), self._file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """This class is not public, so the pickle has `split` make one, and then fills that."""
+        state = self.__getstate__() | {"_file": self._shared.file()}
+        return operator.getitem, (_AnySplit(), 0), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).clear()
+        super().__setstate__(state)
 
     @property
     def indices(self) -> np.ndarray:  # type: ignore[override]
-        return self._indices.array
+        return self._shared.array
 
     def __repr__(self) -> str:
         return f"Split: {len(self):,} samples of\n{self.dataset!r}"
@@ -36,35 +58,25 @@ class Split(Summarized, Subset[Any]):
         """One small field for the samples of this split."""
         return column_of(self, name)
 
+    def augmented(self, steps: Any) -> "Split":
+        """The same samples, with these steps in place of its dataset's."""
+        if not hasattr(self.dataset, "augmented"):
+            raise PackError(f"{type(self.dataset).__name__} takes no steps; split a reader.Dataset")
+        return Split(self.dataset.augmented(steps), self._rule, self.indices)
 
-class Through:
-    """The dataset that lies under any `Subset`s, and the way from their indices to its own."""
 
-    def __init__(self, dataset: Any) -> None:
-        self.subsets = []
-        while type(dataset) in (Subset, Split):
-            self.subsets.append(dataset)
-            dataset = dataset.dataset
-        self.dataset = dataset
-
-    def __call__(self, indices: np.ndarray) -> np.ndarray:
-        for subset in self.subsets:
-            chosen = subset.indices
-            if isinstance(chosen, np.ndarray):
-                indices = chosen[indices]
-            else:
-                indices = np.array([int(chosen[index]) for index in indices.tolist()])
-        return indices.astype(np.int64) % len(self.dataset) if self.subsets else indices
+class _AnySplit:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return split, ([None], [1])
 
 
 def column_of(dataset: Any, name: str) -> Any:
-    through = Through(dataset)
-    if not hasattr(through.dataset, "column"):
-        raise PackError(f"{type(through.dataset).__name__} has no columns; use a reader.Dataset")
-    values = through.dataset.column(name)
-    if through.dataset is dataset:
-        return values
-    return taken(values, through(np.arange(len(dataset))))
+    base = base_of(dataset)
+    if not hasattr(base, "column"):
+        raise PackError(f"{type(base).__name__} has no columns; use a reader.Dataset")
+    if base is dataset:
+        return base.column(name)
+    return taken(base.column(name), rows_in_base(dataset, np.arange(len(dataset))))
 
 
 def taken(values: Any, rows: np.ndarray) -> Any:
@@ -72,6 +84,7 @@ def taken(values: Any, rows: np.ndarray) -> Any:
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 
+@public
 def split(
     dataset: Any, fractions: Sequence[float], by: str | None = None, seed: int = 0
 ) -> list[Split]:
@@ -85,16 +98,16 @@ def split(
     total = sum(fractions)
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
-    assign = partial(_sides, dataset, [fraction / total for fraction in fractions], by, seed)
-    sides = assign()
+    shares = [float(fraction / total) for fraction in fractions]
+    sides = _sides(dataset, shares, by, seed)
     return [
-        Split(dataset, SharedArray(partial(_members, assign, side), np.flatnonzero(sides == side)))
+        Split(dataset, (shares, by, seed, side), np.flatnonzero(sides == side))
         for side in range(len(fractions))
     ]
 
 
-def _members(assign: Any, side: int) -> np.ndarray:
-    return np.flatnonzero(assign() == side)
+def _members(dataset: Any, rule: Rule) -> np.ndarray:
+    return np.flatnonzero(_sides(dataset, *rule[:3]) == rule[3])
 
 
 def _sides(dataset: Any, shares: list[float], by: str | None, seed: int) -> np.ndarray:

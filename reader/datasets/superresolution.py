@@ -6,20 +6,29 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from reader.augment.steps import Size, declared_size, draw_warp, random_crop, size_pair
+from reader.augment import folding
+from reader.augment.containers import views_of
+from reader.augment.crops import slack_for
+from reader.augment.step import Size, size_pair
 from reader.batches.collation import Batch
+from reader.batches.fields import FieldReader
+from reader.batches.host import HostBackend
+from reader.batches.memory import Memory
 from reader.batches.pictures import WIDER, Pictures
-from reader.batches.reading import Reading
-from reader.batches.target import Target
-from reader.datasets.base import BatchReader, Transform
-from reader.datasets.dataset import under
+from reader.datasets.base import Transform
+from reader.datasets.dataset import Derived
+from reader.datasets.routes import rows_in_base
 from reader.errors import PackError
 from reader.format import resample
+from reader.format.manifest import Field
 from reader.format.normalization import Scaling
 from reader.kernels.draws import branch, permute, uniform
+from reader.pickles import public
+from reader.store.pack import store_of
 
 
-class SuperResolutionDataset(BatchReader):
+@public
+class SuperResolutionDataset(Derived):
     """Samples of `lr`, `hr` and `scale`. Only the crop's rows are read.
 
     `scale` is one number or a range. `lr_size` is one number, (height, width), or None for the
@@ -27,9 +36,6 @@ class SuperResolutionDataset(BatchReader):
     pixels of `hr` come as `coord`, `target` and `cell`, with `hr_size`, and `hr` itself only if
     `keep_hr`. An epoch goes `repeat` times through the dataset. `fixed_seed` freezes the draws.
     """
-
-    _random = True
-    _images = ("lr", "hr")
 
     def __init__(
         self,
@@ -46,22 +52,23 @@ class SuperResolutionDataset(BatchReader):
         low, high = np.broadcast_to(np.array(scale, float), 2).tolist()
         if not 1 <= low <= high < np.inf or repeat < 1 or (queries is not None and queries < 1):
             raise ValueError("scale must be 1 or more, low to high; repeat and queries at least 1")
-        self.dataset, self.scale, self.queries, self.repeat = dataset, (low, high), queries, repeat
+        super().__init__(dataset)
+        self.scale, self.queries, self.repeat = (low, high), queries, repeat
         self.lr_size = None if lr_size is None else size_pair(lr_size)
         self.keep_hr, self.transform, self._fixed_seed = keep_hr, transform, fixed_seed
-        self._base, self._through, self._field = under(dataset, "SuperResolutionDataset")
-        self.pack = self._base.pack
+        if views_of(self._base.augment):
+            raise PackError("SuperResolutionDataset makes its own two pictures; leave out Views")
         if self._base.transform:
             raise ValueError("give the transform to SuperResolutionDataset, not to its dataset")
         self._check_sizes()
 
     def _check_sizes(self) -> None:
         """Now, and not at some unlucky draw hours later."""
-        if declared_size(self._base.augment):
+        if self._base._outlines()[0].resized:
             return
         needed = np.rint(np.multiply(self.lr_size or (1, 1), self.scale[1])).astype(int)
-        sizes = self.pack._store.picture_column(self._field, "extent")[:, 2:]
-        sizes = sizes[self._through(np.arange(len(self.dataset)))]
+        sizes = store_of(self.pack).picture_column(self._field, "extent")[:, 2:]
+        sizes = sizes[rows_in_base(self.dataset, np.arange(len(self.dataset)))]
         if len(small := np.flatnonzero((sizes < needed).any(axis=1))):
             raise PackError(
                 f"lr_size and scale need pictures of {needed[0]}x{needed[1]}, but {len(small)} are "
@@ -78,35 +85,47 @@ class SuperResolutionDataset(BatchReader):
     def _stored(self) -> list[str]:
         raise PackError("super-resolution crops are made on the host; leave out resident=True")
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, target: Target) -> Batch:
-        reading = Reading(self.pack, self._through(indices % len(self.dataset)), normalize=False)
-        reading.grid = self._field
-        warp = draw_warp(self._base.augment, reading.grid_sizes, branch(keys, 0))
+    @property
+    def _returned(self) -> dict[str, Field]:
+        field = msgspec.structs.replace(self._base.fields[self._field], storage="raw")
+        return {"lr": field, "hr": field}
+
+    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
+        rows = rows_in_base(self.dataset, indices % len(self.dataset))
+        reader = FieldReader(store_of(self.pack), rows, normalize=False, grid=self._field)
+        plan = reader.plan(self._base.augment, branch(keys, 0))
         scale = self.scale[0] + uniform(keys, 1) * (self.scale[1] - self.scale[0])
         if self.lr_size:
-            small = np.broadcast_to(self.lr_size, warp.size.shape)
+            small = np.broadcast_to(self.lr_size, plan.sizes.shape)
             large = np.rint(small * scale).astype(np.int64)
-            reading.warp = random_crop(warp, large, branch(keys, 1))
+            slack = slack_for(large, plan, "use a smaller lr_size or scale")
+            plan.crop(np.floor(uniform(branch(keys, 1), 2) * (slack + 1)), large)
         else:
-            small = np.maximum(warp.size / scale + 1e-9, 1).astype(np.int64)
-            large = np.minimum(np.rint(small * scale).astype(np.int64), warp.size)
-            reading.warp = warp.crop(np.zeros(large.shape), large, large)
+            small = np.maximum(plan.sizes / scale + 1e-9, 1).astype(np.int64)
+            large = np.minimum(np.rint(small * scale).astype(np.int64), plan.sizes)
+            plan.crop(np.zeros(large.shape), large)
 
-        field = msgspec.structs.replace(self._base.fields[self._field], storage="raw")
-        crops = reading.pixels(self._field, False, Target())
+        field = self._returned["hr"]
+        crops = HostBackend().write({"hr": reader.pictures(self._field, plan, False)})["hr"]
         hr = [np.ascontiguousarray(crop.transpose(1, 2, 0), field.dtype) for crop in crops]
         lr = [
             resample.resize(x, (h, w), "bicubic")
             for x, (h, w) in zip(hr, small.tolist(), strict=True)
         ]
-        scaling = reading.scaling(self._field) if self._base.normalize else None
+        scaling = reader.scaling(self._field, plan) if self._base.normalize else None
+        dtype = "float32" if scaling else WIDER.get(field.dtype, field.dtype)
+
+        def pictures(arrays: list[np.ndarray], sizes: np.ndarray, stacked: bool) -> Pictures:
+            passes = folding.fold(None, [], field, sizes, folding.Units(returned=scaling))
+            return Pictures(field, arrays, passes, dtype, stacked)
+
         one_scale = self.scale[0] == self.scale[1]
-        stacked = bool(self.lr_size) or (one_scale and self._base._stacks(self._field))
-        batch = {"lr": target.pixels("lr", Pictures(field, lr, None, scaling, stacked))}
+        stacked = bool(self.lr_size) or (
+            one_scale and self._base._outlines()[0].stacks(self._field)
+        )
+        batch: Batch = {"lr": pictures(lr, small, stacked)}
         if self.keep_hr or not self.queries:
-            batch["hr"] = target.pixels(
-                "hr", Pictures(field, hr, None, scaling, stacked and one_scale)
-            )
+            batch["hr"] = pictures(hr, large, stacked and one_scale)
         batch["scale"] = (large[:, 0] / small[:, 0]).astype(np.float32)
         if self.queries:
             batch |= _queries(hr, large, self.queries, branch(keys, 2), scaling)
@@ -126,6 +145,6 @@ def _queries(
         coords[i, :, 0], coords[i, :, 1] = (2 * y + 1) / height - 1, (2 * x + 1) / width - 1
         values = pixels.reshape(height * width, -1).take(places, axis=0)
         plain = values.astype(WIDER.get(values.dtype.name, values.dtype), copy=False)
-        targets.append(scaling.take(slice(i, i + 1)).apply(values) if scaling else plain)
+        targets.append(scaling.take([i]).apply(values.astype(np.float32)) if scaling else plain)
     cells = np.repeat((2 / sizes).astype(np.float32)[:, None], count, axis=1)
     return {"coord": coords, "target": np.stack(targets), "cell": cells, "hr_size": sizes}

@@ -1,22 +1,24 @@
-"""Drawing by class: random triplets, and batches of P classes with K samples each."""
+"""`TripletDataset`: random triplets, drawn by class."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Sampler
 
 from reader.batches.collation import Batch, Sample
+from reader.batches.host import HostBackend
+from reader.batches.memory import Memory
 from reader.batches.ragged import PIXEL_AXES
-from reader.batches.target import Target
-from reader.datasets.base import BatchReader
-from reader.datasets.dataset import under
+from reader.caching import cached
+from reader.datasets.dataset import Derived
+from reader.datasets.routes import rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.datasets.subsets import column_of, taken
 from reader.errors import PackError
-from reader.kernels.draws import branch, key_of, permute, uniform
-from reader.machine import placement
+from reader.format.manifest import Field
+from reader.kernels.draws import branch, uniform
+from reader.pickles import public
 
 ROLES = ("anchor", "positive", "negative")
 # The rows of a class index. The first three are in the order of the labels; ANCHORS lists, in the
@@ -24,7 +26,7 @@ ROLES = ("anchor", "positive", "negative")
 SAMPLE, CLASS_START, CLASS_SIZE, ANCHORS = range(4)
 
 
-def _class_index(dataset: Any) -> np.ndarray:
+def class_index(dataset: Any) -> np.ndarray:
     labels = column_of(dataset, "label")
     if not isinstance(labels, np.ndarray) or labels.ndim != 1:
         raise PackError("drawing by class needs one label for each sample")
@@ -37,21 +39,19 @@ def _class_index(dataset: Any) -> np.ndarray:
     return index
 
 
-class TripletDataset(BatchReader):
+@public
+class TripletDataset(Derived):
     """For each sample whose class has another: that anchor, a random positive and a negative.
 
     A sample has `anchor`, `positive` and `negative`, each with `NAME_label` and `NAME_index` (into
     `dataset`). Draws are fresh at every read, unless `fixed_seed` freezes them for validation.
     """
 
-    _random = True
-    _images = ROLES
+    _file = ""
 
     def __init__(self, dataset: Any, fixed_seed: int | None = None) -> None:
-        self.dataset, self._fixed_seed = dataset, fixed_seed
-        self._base, self._through, self._field = under(dataset, "TripletDataset")
-        self.pack, self.transform = self._base.pack, self._base.transform
-        self._index = SharedArray(partial(_class_index, dataset))
+        super().__init__(dataset)
+        self._fixed_seed, self.transform = fixed_seed, self._base.transform
         index = self._index.array
         self._count = int((index[ANCHORS] >= 0).sum())
         if not self._count:
@@ -60,6 +60,13 @@ class TripletDataset(BatchReader):
             raise PackError(
                 "no triplet exists: all samples have one label, so there is no negative"
             )
+
+    @cached
+    def _index(self) -> SharedArray:
+        return SharedArray(partial(class_index, self.dataset), self._file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_file": self._index.file()}
 
     def __len__(self) -> int:
         return self._count
@@ -73,10 +80,20 @@ class TripletDataset(BatchReader):
         return f"TripletDataset: {len(self):,} anchors from\n{self.dataset!r}"
 
     def _stored(self) -> list[str]:
-        return [self._field, "label"]
+        return [self._field]
+
+    @property
+    def _returned(self) -> dict[str, Field]:
+        field = self._base.fields[self._field]
+        return {key: field for role in ROLES for key in self._picture_keys(role).values()}
+
+    def _picture_keys(self, role: str) -> dict[str, str]:
+        """For the image, or for each of its views, the key that it has in this role."""
+        views = [outline.view for outline in self._base._outlines()]
+        return {view or self._field: f"{role}_{view}" if view else role for view in views}
 
     def _draw(self, indices: np.ndarray, keys: np.ndarray) -> Iterator[tuple[str, Any, Any]]:
-        """Each role with its samples, and the keys for their crops."""
+        """Each role with its samples, and the keys for their steps."""
         index, draws = self._index.array, uniform(keys, 2).T
         anchor = index[ANCHORS, indices]
         start, size = index[CLASS_START, anchor], index[CLASS_SIZE, anchor]
@@ -86,73 +103,29 @@ class TripletDataset(BatchReader):
         for number, (role, place) in enumerate(zip(ROLES, places, strict=True)):
             yield role, index[SAMPLE, place], branch(keys, number)
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, target: Target) -> Batch:
-        batch, stacked = {}, self._base._stacks(self._field)
+    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
+        batch: Batch = {}
         for role, samples, own_keys in self._draw(indices, keys):
-            reading = self._base._reading(self._through(samples), own_keys)
-            batch[role] = reading.pixels(self._field, stacked, target)
-            batch[f"{role}_label"] = reading.annotation("label", target)
-            batch[f"{role}_index"] = samples
+            rows = rows_in_base(self.dataset, samples)
+            read = self._base._read(rows, own_keys, memory, [self._field, "label"])
+            batch |= {key: read[name] for name, key in self._picture_keys(role).items()}
+            batch |= {f"{role}_label": read["label"], f"{role}_index": samples}
         return batch
 
-    def _sample(self, index: int, key: Any = None, target: Target | None = None) -> dict[str, Any]:
+    def _samples(
+        self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend
+    ) -> list[dict[str, Any]]:
         """The dataset's own transform sees each of the three as a sample of its own."""
         if self.transform is None:
-            return super()._sample(index, key, target)
-        indices, sample = np.array([index], np.int64), {}
-        for role, samples, own_keys in self._draw(indices, self._keys(indices, key)):
-            rows = self._through(samples)
-            sample[role] = self._base._sample(int(rows[0]), own_keys, target)[self._field]
-            label = self._base._reading(rows, own_keys).annotation("label", Target())
-            sample |= Target().finish(
-                {f"{role}_label": label[0, ...], f"{role}_index": samples[0, ...]}
-            )
-        ragged = () if self._base._stacks(self._field) else ROLES
-        return Sample(sample, dict.fromkeys(ragged, PIXEL_AXES))
-
-
-class ClassBalancedSampler(Sampler[list[int]]):
-    """A batch sampler: `classes` random classes a batch, with `samples` random samples of each.
-
-    A class with too few samples repeats some; a class of one is left out, unless `samples` is 1.
-    An epoch has `batches` batches: by default, as many samples over all ranks as the dataset has.
-    Each pass is the next epoch, and each rank draws its own.
-    """
-
-    def __init__(
-        self, dataset: Any, classes: int, samples: int, *, batches: int | None = None, seed: int = 0
-    ) -> None:
-        if classes < 1 or samples < 1 or (batches is not None and batches < 1):
-            raise ValueError("classes, samples and batches must each be at least 1")
-        self.classes, self.samples, self.seed = classes, samples, seed
-        self._index = index = _class_index(dataset)
-        starts = np.unique(index[CLASS_START])
-        self._starts = starts[index[CLASS_SIZE, starts] >= min(samples, 2)]
-        if len(self._starts) < classes:
-            raise PackError(
-                f"a batch needs {classes} classes, but {len(self._starts)} can give pairs"
-            )
-        self._rank, ranks = placement(None, None)
-        self._batches = batches or max(len(dataset) // (classes * samples * ranks), 1)
-        self._epoch = 0
-
-    def __len__(self) -> int:
-        return self._batches
-
-    def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
-
-    def __iter__(self) -> Iterator[list[int]]:
-        epoch, self._epoch = self._epoch, self._epoch + 1
-        slots, picks = (
-            np.arange(self.classes, dtype=np.int64),
-            np.arange(self.samples, dtype=np.int64),
-        )
-        for number in range(self._batches):
-            key = key_of("classes", self.seed, epoch, self._rank, number)
-            batch: list[int] = []
-            for start in self._starts[permute(slots, len(self._starts), key)].tolist():
-                size = self._index[CLASS_SIZE, start]
-                places = start + permute(picks % size, size, key_of(key, start))
-                batch += self._index[SAMPLE, places].tolist()
-            yield batch
+            return super()._samples(indices, keys, backend)
+        stacks = all(outline.stacks(self._field) for outline in self._base._outlines())
+        ragged = dict.fromkeys(() if stacks else self._returned, PIXEL_AXES)
+        triplets: list[dict[str, Any]] = [Sample((), ragged) for _ in indices]
+        for role, samples, own_keys in self._draw(indices, self._keys(indices, keys)):
+            rows = rows_in_base(self.dataset, samples)
+            labels = self._base._read(rows, own_keys, Memory(), ["label"])["label"]
+            small = HostBackend().finish({f"{role}_label": labels, f"{role}_index": samples})
+            for i, sample in enumerate(self._base._samples(rows, own_keys, backend)):
+                triplets[i] |= {key: sample[name] for name, key in self._picture_keys(role).items()}
+                triplets[i] |= {key: values[i] for key, values in small.items()}
+        return triplets

@@ -2,27 +2,28 @@
 
 from typing import Any
 
-from reader.datasets.units import fields_of
+from reader.batches.fields import SHEAR
+from reader.datasets.units import FieldTransform
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
+from reader.pickles import public
 
 
-class ToTVTensors:
+@public
+class ToTVTensors(FieldTransform):
     """A transform that wraps a sample's fields as `tv_tensors`, by their kinds in a pack.
 
     Keypoints become x and y, with `NAME_visibility` beside them. The fields that `to_original`
     needs are dropped, since torchvision would not keep them true.
     """
 
-    def __init__(self, pack: Any) -> None:
-        self._fields = fields_of(pack)
-
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         try:
             from torchvision import tv_tensors
         except ImportError:
             raise PackError("ToTVTensors needs torchvision: pip install torchvision") from None
-        result = {name: value for name, value in sample.items() if name not in GEOMETRY_FIELDS[1:]}
+        dropped = (*GEOMETRY_FIELDS[1:], SHEAR)
+        result = {name: value for name, value in sample.items() if name not in dropped}
         kinds = {name: field.kind for name, field in self._fields.items() if name in sample}
         sizes = [sample[name].shape[-2:] for name in kinds if self._fields[name].has_pixels]
         size = tuple(min(sizes, key=lambda sides: sides.numel(), default=()))

@@ -8,10 +8,8 @@ import numpy as np
 import simplejpeg
 import zstandard
 
-from reader.errors import PackError
-from reader.format.geometry import Warp
+from reader.errors import MEND, PackError
 from reader.format.manifest import Field
-from reader.store.folder import MEND
 
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
 _MARGIN = 17  # rows: chroma is interpolated from the next block of up to 16
@@ -34,22 +32,23 @@ def decode(data: np.ndarray, field: Field, height: int, width: int) -> np.ndarra
         return simplejpeg.decode_jpeg(data, _colours(field))
 
 
-def decode_window(
-    data: np.ndarray, field: Field, height: int, width: int, warp: Warp
-) -> tuple[np.ndarray, Warp]:
-    """As much of a JPEG as one sample's warp needs, and the warp in those pixels.
+def decode_part(
+    data: np.ndarray, field: Field, height: int, width: int, bottom: float, reduction: float
+) -> tuple[np.ndarray, int]:
+    """As much of a picture as is needed to read down to `bottom`, and how often it was halved.
 
-    The decoder is told that the picture ends below the window, and shrinks it by 2, 4 or 8 where
-    that still leaves more pixels than the output has.
+    A JPEG's decoder is told that the picture ends there, and shrinks it by 2, 4 or 8 if the reader
+    would shrink it by at least as much, which is `reduction`.
     """
+    if field.storage != "jpeg":
+        return decode(data, field, height, width), 0
     with _damage_explained(field):
         at, baseline = _frame_header(data.data, height, width)
-        ((top, _),), ((high, wide),), ((rows, columns),) = (part.tolist() for part in warp[:3])
-        shrink = next((n for n in (8, 4, 2) if high >= n * rows and wide >= n * columns), 1)
-        needed = min(int(top + high) + _MARGIN, height) if baseline else height
+        halvings = next((n for n in (3, 2, 1) if reduction >= 1 << n), 0)
+        needed = min(int(bottom) + _MARGIN, height) if baseline else height
         shortened = bytearray(data.data)
         struct.pack_into(">H", shortened, at, needed)
-        size = -(-needed // shrink), -(-width // shrink)
+        size = -(-needed >> halvings), -(-width >> halvings)
         pixels = simplejpeg.decode_jpeg(
             shortened,
             _colours(field),
@@ -57,9 +56,9 @@ def decode_window(
             min_width=size[1],
             strict=needed == height,  # the unread rows count as excess data
         )
-    if pixels.shape[:2] != size or (shrink > 1 and min(size) < 16):  # too small to tell its scale
-        return decode(data, field, height, width), warp
-    return pixels, Warp(warp.corner / shrink, warp.extent / shrink, warp.size, warp.flip)
+    if pixels.shape[:2] != size or (halvings and min(size) < 16):  # too small to tell its scale
+        return decode(data, field, height, width), 0
+    return pixels, halvings
 
 
 def _colours(field: Field) -> str:

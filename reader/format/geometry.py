@@ -1,80 +1,83 @@
-"""Where boxes and keypoints go when a picture moves. The build and `augment` share this."""
+"""Where boxes and keypoints go when a picture moves. The build and `augment` share this.
 
-from typing import NamedTuple
+A move is a (..., 3, 3) matrix that takes a point (x, y, 1) to its new place. A size is (h, w).
+"""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+
+from reader.format.manifest import Field
 
 GEOMETRY_FIELDS = ("original_size", "valid_size", "resize_scale", "resize_offset")
 
 
-class Warp(NamedTuple):
-    """For each sample: a window of its picture, scaled to `size`, then flipped. All are y, x."""
+def matrix_of(scale: Any = 1.0, offset: Any = 0.0) -> np.ndarray:
+    """The move `point * scale + offset`. One of them has the shape (..., 2), as x, y."""
+    shape = np.broadcast(scale, offset).shape[:-1]
+    matrix = np.zeros((*shape, 9))
+    matrix[..., 0:5:4], matrix[..., 2:6:3], matrix[..., 8] = scale, offset, 1
+    return matrix.reshape(*shape, 3, 3)
 
-    corner: np.ndarray  # (B, 2) float64, stored pixels
-    extent: np.ndarray  # (B, 2) float64, stored pixels
-    size: np.ndarray  # (B, 2) int64
-    flip: np.ndarray  # (B, 2) bool
 
-    @classmethod
-    def identity(cls, sizes: np.ndarray) -> "Warp":
-        return cls(np.zeros(sizes.shape), sizes.astype(float), sizes, np.zeros(sizes.shape, bool))
+def determinant(matrix: np.ndarray) -> np.ndarray:
+    return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
 
-    def crop(self, corner: np.ndarray, extent: np.ndarray, size: np.ndarray) -> "Warp":
-        """Go on to take a window of the result, and scale it to `size`."""
-        step = self.extent / self.size
-        corner = np.where(self.flip, self.size - corner - extent, corner)
-        size = np.ascontiguousarray(np.broadcast_to(size, self.size.shape), np.int64).copy()
-        return Warp(self.corner + corner * step, extent * step, size, self.flip)
 
-    def scaled(self, ratio: np.ndarray) -> "Warp":
-        """The same move for a pair member that is `ratio` times as large."""
-        size = np.maximum(np.rint(self.size * ratio), 1).astype(np.int64)
-        return Warp(self.corner * ratio, self.extent * ratio, size, self.flip)
+def move_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(..., K, 2) points."""
+    x, y, offset = (matrix[..., None, :2, column] for column in range(3))
+    return points[..., :1] * x + points[..., 1:2] * y + offset
 
-    def take(self, samples: np.ndarray | slice) -> "Warp":
-        return Warp(*(part[samples] for part in self))
 
-    def affine(self) -> tuple[np.ndarray, np.ndarray]:
-        """(B, 2) scale and offset as x, y: new = stored * scale + offset."""
-        scale = self.size / self.extent
-        offset = -self.corner * scale
-        scale = np.where(self.flip, -scale, scale)
-        offset = np.where(self.flip, self.size - offset, offset)
-        return scale[:, ::-1], offset[:, ::-1]
+def boxes_around(boxes: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest x, y of the moved corners of (..., 4) xyxy boxes."""
+    linear, offset = matrix[..., :2, :2], matrix[..., :2, 2]
+    first, second = linear * boxes[..., None, :2], linear * boxes[..., None, 2:]
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return low[..., 0] + low[..., 1] + offset, high[..., 0] + high[..., 1] + offset
 
 
 def move_boxes(
-    boxes: np.ndarray, scale: np.ndarray, offset: np.ndarray, size: np.ndarray
+    boxes: np.ndarray, matrix: np.ndarray, size: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 4) xyxy boxes moved and clipped to `size` (h, w), and which still have an area.
-
-    The other arguments have shape (2,) or (N, 2).
-    """
-    first, second = boxes[:, :2] * scale + offset, boxes[:, 2:] * scale + offset
-    limit = size[..., ::-1]
-    low = np.minimum(np.maximum(np.minimum(first, second), 0), limit).astype(np.float32)
-    high = np.minimum(np.maximum(np.maximum(first, second), 0), limit).astype(np.float32)
+    """(N, 4) xyxy boxes moved and clipped to `size`, and which still have an area."""
+    low, high = (
+        np.minimum(np.maximum(corner, 0), size[..., ::-1]).astype(np.float32)
+        for corner in boxes_around(boxes, matrix)
+    )
     return np.concatenate([low, high], axis=1), (high > low).all(axis=1)
 
 
-def move_keypoints(
-    keypoints: np.ndarray, scale: np.ndarray, offset: np.ndarray, size: np.ndarray | None
+def _move_keypoints(
+    keypoints: np.ndarray, field: Field, matrix: np.ndarray, size: np.ndarray | None
 ) -> np.ndarray:
-    """(N, K, 3) keypoints moved. Unlabelled ones, and those outside `size`, become 0, 0, 0."""
-    moved = keypoints.astype(np.float32)
-    points = keypoints[..., :2] * scale[..., None, :] + offset[..., None, :]
+    moved, points = keypoints.astype(np.float32), move_points(keypoints, matrix)
     moved[..., :2] = points
     hidden = keypoints[..., 2] <= 0
     if size is not None:
         hidden |= ((points < 0) | (points > size[..., None, ::-1])).any(axis=-1)
     moved[hidden] = 0
-    return moved
+    if not field.flip_order:
+        return moved
+    return np.where(determinant(matrix)[..., None, None] < 0, moved[:, field.flip_order], moved)
 
 
-def valid_size(
-    original: np.ndarray, scale: np.ndarray, offset: np.ndarray, size: np.ndarray
-) -> np.ndarray:
-    """(B, 2) height and width of the part of the result that is picture and not padding."""
-    whole = np.concatenate([np.zeros(original.shape), original[:, ::-1]], axis=1)
-    box = np.rint(move_boxes(whole, scale, offset, size)[0]).astype(np.int64)
-    return np.ascontiguousarray((box[:, 2:] - box[:, :2])[:, ::-1])
+def move_instances(
+    values: dict[str, Any], fields: Mapping[str, Field], matrix: np.ndarray, size: np.ndarray,
+    crops: bool = True,
+) -> dict[str, np.ndarray]:  # fmt: skip
+    """Replace the boxes and keypoints among `values` by their moved selves.
+
+    Keypoints that are unlabelled become 0, 0, 0, as do those outside `size` if the move `crops`.
+    A mirror swaps left and right ones. Returns, for each box field, which boxes have an area left.
+    """
+    kept = {}
+    for name, field in fields.items():
+        if field.kind == "boxes" and name in values:
+            values[name], kept[name] = move_boxes(np.reshape(values[name], (-1, 4)), matrix, size)
+        elif field.kind == "keypoints" and len(values.get(name, ())):
+            points = np.asarray(values[name])
+            values[name] = _move_keypoints(points, field, matrix, size if crops else None)
+    return kept

@@ -16,25 +16,29 @@ class Scaling(NamedTuple):
     constants: np.ndarray  # float32 (samples or 1, 5, channels)
     log: bool
 
-    def take(self, samples: slice) -> "Scaling":
+    def take(self, samples: Any) -> "Scaling":
         return self._replace(constants=self.constants[samples]) if len(self.constants) > 1 else self
 
-    def apply(self, pixels: np.ndarray) -> np.ndarray:
-        """One (H, W, C) picture, normalized to float32."""
-        shift, scale, base, low, high = self.constants[0]
-        values = pixels.astype(np.float32)
-        values = np.log1p(values) if self.log else values
-        result: np.ndarray = np.clip((values - shift) * scale + base, low, high)
-        return result
+    def apply(self, values: Any, library: Any = np) -> Any:
+        """Normalize floats: NumPy's as (..., C), or with `library=torch` as (..., C, H, W)."""
+        shift, scale, base, low, high = self._beside(values, library)
+        values = (library.log1p(values) if self.log else values) - shift
+        values *= scale
+        values += base
+        return values.clip(low, high)
 
-    def undo(self, values: np.ndarray, dtype: str) -> np.ndarray:
-        """The inverse of `apply`, rounded to `dtype`. What was clipped stays clipped."""
-        shift, scale, base, _, _ = self.constants[0].astype(np.float64)
-        pixels = (values - base) / np.where(scale, scale, np.inf) + shift
-        pixels = np.expm1(pixels) if self.log else pixels
-        if np.dtype(dtype).kind in "iu":
-            pixels = np.rint(pixels).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return pixels.astype(dtype)
+    def undo(self, values: Any, library: Any = np) -> Any:
+        """The inverse of `apply`. What was clipped stays clipped."""
+        shift, scale, base, _, _ = self._beside(values, library)
+        values = (values - base) / library.where(scale != 0, scale, np.inf) + shift
+        return library.expm1(values) if self.log else values
+
+    def _beside(self, values: Any, library: Any) -> Any:
+        """The five constants, shaped for `values` and on their device."""
+        constants = self.constants[0] if len(self.constants) == 1 else self.constants.swapaxes(0, 1)
+        if library is np:
+            return constants
+        return library.tensor(constants[..., None, None], device=values.device)
 
 
 @lru_cache(64)
@@ -58,17 +62,3 @@ def scaling_of(field: Field, low: Any = 0.0, high: Any = 1.0) -> Scaling:
         if not how.range_from:  # another member's range may be exceeded
             constants[:, LOW], constants[:, HIGH] = sorted(how.to)
     return Scaling(constants.astype(np.float32), bool(how and how.method == "log1p"))
-
-
-def normalized(values: Any, constants: Any, log: bool) -> Any:
-    """Normalize a float (B, C, H, W) tensor in place, by constants on the same device."""
-    shift, scale, base, low, high = constants[..., None, None].unbind(-4)
-    values = values.log1p_() if log else values
-    return values.sub_(shift).mul_(scale).add_(base).clamp_(low, high)
-
-
-def denormalized(values: Any, constants: Any, log: bool) -> Any:
-    """The inverse of `normalized`, as a new tensor. What was clipped stays clipped."""
-    shift, scale, base, _, _ = constants[..., None, None].unbind(-4)
-    values = (values - base) * scale.reciprocal().nan_to_num(posinf=0, neginf=0) + shift
-    return values.expm1() if log else values

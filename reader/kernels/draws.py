@@ -1,10 +1,9 @@
 """Random numbers and permutations as pure functions of keys: nothing is stored or shared."""
 
 import numpy as np
-import torch
 import xxhash
 
-from reader.kernels.jit import Array, kernel
+from reader.kernels.jit import Array, helper, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -14,12 +13,7 @@ def key_of(*parts: object) -> np.uint64:
     return np.uint64(xxhash.xxh3_64_intdigest(" ".join(map(str, parts)).encode()))
 
 
-def fresh_keys(count: int) -> Array:
-    """Keys from torch's generator, which a DataLoader seeds anew for each worker."""
-    return torch.randint(2**63 - 1, (count,), device="cpu").numpy().view(np.uint64)
-
-
-@kernel("(u8,)")
+@helper
 def _mix(x: np.uint64) -> np.uint64:
     """The finalizer of SplitMix64."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -27,7 +21,7 @@ def _mix(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@kernel("(u8, i8)")
+@helper
 def subkey(key: np.uint64, number: int) -> np.uint64:
     mixed: np.uint64 = _mix(_mix(key) + np.uint64(number + 1) * _GOLDEN)
     return mixed

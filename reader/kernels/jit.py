@@ -1,150 +1,113 @@
-"""What the compiled kernels are made of: their decorator, and typed access to raw addresses.
+"""The three kinds of compiled function: kernels, their helpers, and stages.
 
-Numba has no 16-bit floats on the CPU, and a kernel reads from many maps in one call. So a kernel
-takes plain addresses, plus a `tag`: an empty array whose type says what lies at them.
+Python calls a kernel. A stage is one step of a picture's way to the batch: it is compiled and
+cached on its own, and the kernel in `program.py` calls it by its address. So a new stage or dtype
+adds one small compilation, and multiplies nothing.
 """
 
+import inspect
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-import pyarrow as pa
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+from reader.kernels.cache import KernelCache
+from reader.kernels.elements import ElementType
 
 Array = np.ndarray
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+Function = Callable[..., Any]
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+
+if hasattr(os, "register_at_fork"):  # a child would inherit the lock, but not the thread with it
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
-def kernel(*signature: str, nogil: bool = False) -> Callable[[Callable[..., Any]], Any]:
+def _cached(function: Function, **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def kernel(signature: str = "", nogil: bool = False) -> Callable[[Function], Any]:
     """Compile a function: at import if a signature is given, so that forked workers inherit it.
 
     Only long kernels release the GIL, since taking it back from a busy thread costs up to 5 ms.
     """
 
-    def compile_(function: Callable[..., Any]) -> Any:
-        options = _OPTIONS | {"nogil": nogil}
-        try:
-            return numba.njit(*signature, cache=True, **options)(function)
-        except (RuntimeError, OSError):  # no folder can be written: compile in each process
-            return numba.njit(*signature, **options)(function)
+    def compiled(function: Function) -> Any:
+        dispatcher = _cached(function, nogil=nogil)
+        if signature:
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+        return dispatcher
 
-    return compile_
-
-
-def inner(function: Callable[..., Any]) -> Any:
-    """A kernel's helper that allocates nothing. It counts no references, which takes atomics."""
-    return numba.njit(_nrt=False, **_OPTIONS)(function)
+    return compiled
 
 
-def either(given: Callable[..., Any], absent: Callable[..., Any]) -> Any:
-    """In a kernel: `absent` where the first argument is None, else `given`. Only that compiles."""
+def helper(function: Function) -> Any:
+    """For kernels and stages to call. It cannot allocate, and so counts no references."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
 
-    def choose(*arguments: Any) -> Any:
-        return absent if isinstance(arguments[0], types.NoneType) else given
 
-    def stub() -> None:
-        pass
-
-    overload(stub, jit_options=_OPTIONS | {"_nrt": False}, strict=False)(choose)
-    return stub
+def allocating_helper(function: Function) -> Any:
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 @cache
-def tag(dtype: str) -> np.ndarray:
-    return np.empty(0, [(dtype, np.uint16)] if dtype in ("float16", "bfloat16") else dtype)
+def stage(function: Function, *dtypes: str) -> int:
+    """The address of a stage's code.
+
+    Its parameters are three records, annotated with their classes from `records.py`, and then an
+    `Element` for each of `dtypes`.
+    """
+    parameters = list(inspect.signature(function).parameters.values())[:3]
+    records = [numba.from_dtype(parameter.annotation.dtype) for parameter in parameters]
+    signature = (*records, *map(ElementType, dtypes))
+    with global_compiler_lock:
+        dispatcher = _stage_dispatcher(function)
+        dispatcher.compile(signature)
+        compiled = dispatcher.overloads[signature]
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-def bytes_at(address: int, size: int) -> np.ndarray:
-    """A read-only view of memory that the caller keeps alive."""
-    return np.frombuffer(pa.foreign_buffer(address, size), np.uint8)
-
-
-def _short_float(tag_type: Any) -> str | None:
-    return next(iter(tag_type.dtype.fields)) if isinstance(tag_type.dtype, types.Record) else None
-
-
-@intrinsic
-def pointer(_context: Any, address: Any, kind: Any) -> Any:
-    """`address` as an indexable pointer to a NumPy scalar type, or to what a tag stands for."""
-    if isinstance(kind, types.NumberClass):
-        item = kind.instance_type
-    else:
-        item = types.uint16 if _short_float(kind) else kind.dtype
-    result = types.CPointer(item)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(result))
-
-    return result(types.int64, kind), generate
+@cache
+def _stage_dispatcher(function: Function) -> Any:
+    return _cached(function, no_cpython_wrapper=True)
 
 
 @intrinsic
-def copy_bytes(_context: Any, target: Any, source: Any, count: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        to, origin = (builder.inttoptr(a, ir.IntType(8).as_pointer()) for a in arguments[:2])
-        numba.core.cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
+def call(_context: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
+    """Run a stage on three records, or their addresses. Its exceptions pass on."""
 
-    return types.void(types.int64, types.int64, types.int64), generate
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        kinds, convention = [types.voidptr] * 3, context.call_conv
+        function_type = convention.get_function_type(types.none, kinds)
+        function = builder.inttoptr(arguments[0], function_type.as_pointer())
+        function.args = [ir.Argument(builder.function, kind) for kind in function_type.args]
+        records = [
+            (builder.inttoptr if isinstance(value.type, ir.IntType) else builder.bitcast)(
+                value, cgutils.voidptr_t
+            )
+            for value in arguments[1:]
+        ]
+        status, _ = convention.call_function(builder, function, types.none, kinds, records)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
 
-
-@intrinsic
-def fill_bytes(_context: Any, target: Any, value: Any, count: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        to = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        numba.core.cgutils.memset(builder, to, arguments[2], arguments[1])
-
-    return types.void(types.int64, types.uint8, types.int64), generate
-
-
-def number(stored: Any, kind: np.ndarray) -> Any:
-    """In a kernel: the value of a stored element, as float32."""
-
-
-def element(value: Any, kind: np.ndarray) -> Any:
-    """In a kernel: the element to store for a float32, rounded to the nearest."""
-
-
-def _from_half(stored: Any, kind: Any) -> Any:
-    bits = np.uint32((stored & 0x7FFF) << 13)
-    magnitude = bits.view(np.float32) * np.float32(2.0**112)
-    special = np.uint32(bits | 0x7F800000).view(np.float32)
-    magnitude = special if bits >= 0x0F800000 else magnitude
-    return -magnitude if stored & 0x8000 else magnitude
-
-
-def _to_half(value: Any, kind: Any) -> Any:
-    bits = np.float32(value).view(np.uint32)
-    size = np.uint32(bits & 0x7FFFFFFF)
-    normal = np.uint32(size - 0x38000000 + 0xFFF + ((size >> 13) & 1)) >> 13
-    # Adding 0.5 lets the processor's own rounding line up the bits of a subnormal.
-    tiny = np.uint32(np.float32(size.view(np.float32) + np.float32(0.5)).view(np.uint32) & 0x7FF)
-    half = np.uint16(tiny if size < 0x38800000 else normal)
-    half = np.uint16(0x7C00) if size >= 0x47800000 else half
-    half = np.uint16(0x7E00) if size > 0x7F800000 else half
-    return np.uint16(half | np.uint16((bits >> 16) & 0x8000))
-
-
-def _to_bfloat(value: Any, kind: Any) -> Any:
-    bits = np.float32(value).view(np.uint32)
-    rounded = np.uint16(np.uint32(bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
-    return rounded if value == value else np.uint16(0x7FC0)
-
-
-@overload(number, strict=False)
-def _number(stored: Any, kind: Any) -> Any:
-    return _from_half if _short_float(kind) else lambda stored, kind: np.float32(stored)
-
-
-@overload(element, strict=False)
-def _element(value: Any, kind: Any) -> Any:
-    if _short_float(kind):
-        return _to_half if _short_float(kind) == "float16" else _to_bfloat
-    if isinstance(kind.dtype, types.Float):
-        return lambda value, kind: value
-    if kind.dtype.bitwidth <= 16:
-        return lambda value, kind: np.int32(np.floor(value + np.float32(0.5)))
-    return lambda value, kind: np.int64(np.rint(value))
+    return types.void(types.int64, first, second, third), generate

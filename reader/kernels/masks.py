@@ -1,64 +1,108 @@
-"""Expands instance masks from their runs, straight into the caller's memory."""
+"""Instance masks, from their runs: written straight into the caller's memory, or only measured."""
 
 import numpy as np
 
-from reader.kernels.jit import Array, fill_bytes, kernel, pointer
-from reader.kernels.vectors import fence, stream_bytes
-from reader.kernels.windows import taps
+from reader.kernels.jit import Array, allocating_helper, call, helper, kernel
+from reader.kernels.layers import box_of, cut, spans_of
+from reader.kernels.picks import nearest, row_in_source
+from reader.kernels.pointers import address_of, fill_bytes, hold, pointer, record
+from reader.kernels.records import LAYER, Mask, Picture
+from reader.kernels.streaming import put_bytes
+from reader.kernels.vectors import fence
+
+_ZEROS = 8192
 
 
 @kernel(nogil=True)
-def write_masks(
-    addresses: Array, sizes: Array, counts: Array, stored: Array,
-    warp: tuple[Array, Array, Array, Array], out: int,
-) -> int:  # fmt: skip
-    """Write `counts[i]` masks for each sample i, whose stored size is `stored[i]`.
-
-    Returns the first sample whose runs do not cover its picture exactly, or -1.
-    """
-    corner, extent, size, flip = warp
-    mask, zeros = 0, np.zeros(8192, np.uint8)
-    for i in range(len(counts)):
-        height, width = stored[i, 0], stored[i, 1]
-        rows, columns = size[i, 0], size[i, 1]
-        ys = taps(corner[i, 0], extent[i, 0], rows, height, False, True)[0]
-        xs = taps(corner[i, 1], extent[i, 1], columns, width, False, True)[0]
-        row_of, column_of = _outputs_before(ys, height), _outputs_before(xs, width)
-        for _ in range(counts[i]):
-            for start in range(0, rows * columns, len(zeros)):
-                count = min(len(zeros), rows * columns - start)
-                stream_bytes(out + start, np.int64(zeros.ctypes.data), count)
-            runs = pointer(addresses[mask], np.uint32)
-            at = 0
-            for run in range(sizes[mask] // 4):
-                end = at + runs[run]
-                if end > height * width:
-                    return i
-                while run & 1 and at < end:
-                    y = at // width
-                    x, stop = at - y * width, min(end - y * width, width)
-                    at += stop - x
-                    x, stop = column_of[x], column_of[stop]
-                    x, stop = (columns - stop, columns - x) if flip[i, 1] else (x, stop)
-                    for row in range(row_of[y], row_of[y + 1]):
-                        row = rows - 1 - row if flip[i, 0] else row
-                        fill_bytes(out + row * columns + x, 1, stop - x)
-                at = end
-            if at != height * width:
-                return i
-            mask += 1
-            out += rows * columns
+def draw_masks(masks: Array, targets: Array) -> bool:
+    """Run each mask's stage. Returns whether the runs of all of them cover their picture."""
+    zeros = np.empty(_ZEROS, np.uint8)
+    fill_bytes(address_of(zeros), 0, _ZEROS)
+    for i in range(len(masks)):
+        mask, target, covered = masks[i], targets[i], 0
+        runs = pointer(mask.runs, np.uint32)
+        for run in range(mask.run_count):
+            covered += runs[run]
+            mask.source_area += runs[run] * (run & 1)
+        if covered != mask.height * mask.width:
+            return False
+        for start in range(0, mask.clear, _ZEROS):
+            count = min(_ZEROS, mask.clear - start)
+            put_bytes(target.address + start, address_of(zeros), count, True)
+        mask.left, mask.top = target.width, target.height
+        if mask.source_area:
+            call(record(mask.layer, 0, LAYER).stage, mask, target, mask)
     fence()
-    return -1
+    hold(zeros)
+    return True
 
 
-@kernel()
-def _outputs_before(inputs: Array, limit: int) -> Array:
-    """For each input position 0..limit, how many outputs come from before it."""
-    before = np.empty(limit + 1, np.int64)
-    count = 0
-    for position in range(limit + 1):
-        while count < len(inputs) and inputs[count] < position:
-            count += 1
-        before[position] = count
-    return before
+@helper
+def _mark(mask: Mask, target: Picture, y: int, start: int, stop: int) -> None:
+    if start < stop:
+        mask.area += stop - start
+        mask.left, mask.right = min(mask.left, start), max(mask.right, stop)
+        mask.top, mask.bottom = min(mask.top, y), max(mask.bottom, y + 1)
+        if target.address:
+            fill_bytes(target.address + y * target.stride + start, 1, stop - start)
+
+
+def upright(mask: Mask, target: Picture, _: Mask) -> None:
+    layer, width = record(mask.layer, 0, LAYER), mask.width
+    left, right, top, bottom = box_of(layer, target.height, target.width)
+    xs = _boundaries(nearest(layer, 0, left, right, target.width, width), left, width)
+    ys = _boundaries(nearest(layer, 1, top, bottom, target.height, mask.height), top, mask.height)
+    runs, at = pointer(mask.runs, np.uint32), 0
+    for run in range(mask.run_count):
+        end = at + runs[run]
+        while run & 1 and at < end:
+            y = at // width
+            x, stop = at - y * width, min(end - y * width, width)
+            at += stop - x
+            for row in range(min(ys[y], ys[y + 1]), max(ys[y], ys[y + 1])):
+                _mark(mask, target, row, min(xs[x], xs[stop]), max(xs[x], xs[stop]))
+        at = end
+
+
+@allocating_helper
+def _boundaries(taken: Array, start: int, limit: int) -> Array:
+    """Where each boundary 0..limit between source pixels falls among the outputs."""
+    found, count, before = np.empty(limit + 1, np.int64), len(taken), 0
+    mirrored = count > 0 and taken[0] > taken[-1]
+    for boundary in range(limit + 1):
+        while before < count and taken[count - 1 - before if mirrored else before] < boundary:
+            before += 1
+        found[boundary] = start + (count - before if mirrored else before)
+    return found
+
+
+def turned(mask: Mask, target: Picture, _: Mask) -> None:
+    """Expands the rows that hold the mask, and looks up only outputs that fall in its box."""
+    layer, width, runs = record(mask.layer, 0, LAYER), mask.width, pointer(mask.runs, np.uint32)
+    last = runs[mask.run_count - 1] * (mask.run_count & 1)
+    top, bottom = runs[0] // width, (mask.height * width - last - 1) // width + 1
+    dense = np.empty((bottom - top) * width, np.uint8)
+    fill_bytes(address_of(dense), 0, len(dense))
+    at, left, right = -top * width, width, 0
+    for run in range(mask.run_count):
+        if run & 1 and runs[run]:
+            fill_bytes(address_of(dense) + at, 1, runs[run])
+            x, stop = at % width, at % width + runs[run]
+            left, right = 0 if stop > width else min(left, x), min(max(right, stop), width)
+        at += runs[run]
+    spans, m = spans_of(layer, target.height, target.width), layer.matrix
+    for axis, low, high in ((0, left, right), (1, top, bottom)):
+        cut(spans, m[axis, 0], m[axis, 1], m[axis, 2] - low + 1e-6)
+        cut(spans, -m[axis, 0], -m[axis, 1], high - 1e-6 - m[axis, 2])
+    values = pointer(address_of(dense), np.uint8)
+    for y in range(target.height):
+        u, du, v, dv = row_in_source(layer, y)
+        start = spans[y, 0]
+        for x in range(start, spans[y, 1]):
+            column = min(max(int(u + x * du), left), right - 1)
+            row = min(max(int(v + x * dv), top), bottom - 1)
+            if not values[(row - top) * width + column]:
+                _mark(mask, target, y, start, x)
+                start = x + 1
+        _mark(mask, target, y, start, spans[y, 1])
+    hold(dense)

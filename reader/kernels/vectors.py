@@ -1,98 +1,103 @@
-"""The vector code that the compiler does not find by itself, as portable LLVM."""
+"""Short vectors as values, for the loops that the compiler does not vectorize well by itself.
 
+They are LLVM's own vectors, so they compile on any processor. `+`, `-`, `*`, `&`, `|`, `<<` and
+`>>` work between two of one type, or with a number on the right.
+"""
+
+import operator
+from collections.abc import Iterable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from reader.kernels.jit import copy_bytes, inner
-
-LINE = 64  # bytes in a cache line
-_INT, _FLOAT, _BYTE = ir.IntType(32), ir.FloatType(), ir.IntType(8)
-_AHEAD = 2048  # the processor's own prefetch stops at the end of each 4 kB page
+_INT = ir.IntType(32)
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    where = builder.inttoptr(address, _BYTE.as_pointer())
-    signature = ir.FunctionType(ir.VoidType(), [where.type, _INT, _INT, _INT])
-    function = numba.core.cgutils.get_or_insert_function(
-        builder.module, signature, "llvm.prefetch.p0"
-    )
-    builder.call(function, [where, _INT(0), _INT(3), _INT(1)])
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        super().__init__(f"Vector_{dtype}_{count}")
+        self.dtype, self.count = dtype, count
+        self.floats = isinstance(dtype, types.Float)
 
 
-@intrinsic
-def prefetch(_context: Any, address: Any) -> Any:
-    """Start loading a cache line. No address can make this fail."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        _prefetch(builder, arguments[0])
-
-    return types.void(types.int64), generate
+@register_model(Vector)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        item = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(item, vector.count))
 
 
-def _load(builder: Any, address: Any, kind: Any) -> Any:
-    """Load a vector, and ask for the memory that follows."""
-    _prefetch(builder, builder.add(address, address.type(_AHEAD)))
-    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    """A number in every lane. A vector stays as it is."""
+    if isinstance(kind, Vector):
+        return value
+    item = context.cast(builder, value, kind, vector.dtype)
+    first = builder.insert_element(context.get_value_type(vector)(None), item, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
-def _stream(builder: Any, vector: Any, address: Any) -> None:
-    store = builder.store(vector, builder.inttoptr(address, vector.type.as_pointer()), align=LINE)
-    store.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+def _define(symbol: Any, on_integers: str, on_floats: str = "") -> None:
+    @type_callable(symbol)
+    def result_type(_context: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            fits = left == right or isinstance(right, types.Number)
+            return left if isinstance(left, Vector) and fits else None
+
+        return typer
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, other = signature.args
+        right = _spread(context, builder, arguments[1], other, vector)
+        if vector.floats:
+            return getattr(builder, on_floats)(arguments[0], right, flags=["contract"])
+        return getattr(builder, on_integers)(arguments[0], right)
 
 
-def _spread(builder: Any, value: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
 
 
 @intrinsic(prefer_literal=True)
-def stream_normalized(_context: Any, out: Any, pixels: Any, channel: Any, constants: Any) -> Any:
-    """One channel of sixteen uint8 RGB pixels to an aligned line of float32.
+def load(_context: Any, address: Any, dtype: Any, count: Any) -> Any:
+    """`count` values of a NumPy scalar type from any address. `count` is a constant."""
+    vector = Vector(dtype.dtype, count.literal_value)
 
-    `channel` is a literal. `constants` is its shift, scale, base, low and high.
-    """
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        at = builder.inttoptr(arguments[0], context.get_value_type(vector).as_pointer())
+        return builder.load(at, align=1)
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        to, source, _, table = arguments
-        shift, scale, base, low, high = (
-            _spread(builder, builder.extract_value(table, k), 16) for k in range(5)
-        )
-        loaded = _load(builder, source, ir.VectorType(_BYTE, 48))
-        places = ir.VectorType(_INT, 16)([*range(channel.literal_value, 48, 3)])
-        value = builder.uitofp(
-            builder.shuffle_vector(loaded, loaded, places), ir.VectorType(_FLOAT, 16)
-        )
-        value = builder.fmul(builder.fsub(value, shift), scale, flags=["contract"])
-        value = builder.fadd(value, base, flags=["contract"])
-        value = builder.select(builder.fcmp_ordered("<", value, low), low, value)
-        _stream(builder, builder.select(builder.fcmp_ordered(">", value, high), high, value), to)
-
-    return types.void(types.int64, types.int64, channel, constants), generate
+    return vector(types.int64, dtype, count), generate
 
 
 @intrinsic
-def _stream_line(_context: Any, target: Any, source: Any) -> Any:
+def store(_context: Any, address: Any, vector: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        _stream(builder, _load(builder, arguments[1], ir.VectorType(_INT, LINE // 4)), arguments[0])
+        at, value = arguments
+        builder.store(value, builder.inttoptr(at, value.type.as_pointer()), align=1)
 
-    return types.void(types.int64, types.int64), generate
+    return types.void(types.int64, vector), generate
 
 
-@inner
-def stream_bytes(target: int, source: int, count: int) -> None:
-    """Copy past the caches. An ordinary store first reads the line that it overwrites."""
-    head = min(-target % LINE, count)
-    tail = head + (count - head) // LINE * LINE
-    if head:
-        copy_bytes(target, source, head)
-    for at in range(head, tail, LINE):
-        _stream_line(target + at, source + at)
-    if tail < count:
-        copy_bytes(target + tail, source + tail, count - tail)
+@intrinsic
+def stream(_context: Any, address: Any, vector: Any) -> Any:
+    """Store one whole, aligned cache line without reading it first."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        at, value = arguments
+        stored = builder.store(value, builder.inttoptr(at, value.type.as_pointer()), align=64)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+
+    return types.void(types.int64, vector), generate
 
 
 @intrinsic
@@ -106,21 +111,82 @@ def fence(_context: Any) -> Any:
 
 
 @intrinsic
-def blend_four(_context: Any, out: Any, values: Any, weights: Any, count: Any) -> Any:
-    """out[0:4] = the sum over k of values[3 * k : 3 * k + 4] * weights[k], all in float32."""
+def prefetch(_context: Any, address: Any) -> Any:
+    """Start loading a cache line. No address can make this fail."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        utilities = numba.core.cgutils
-        four = ir.VectorType(_FLOAT, 4)
-        to, origin, table = (builder.inttoptr(a, _FLOAT.as_pointer()) for a in arguments[:3])
-        total = utilities.alloca_once(builder, four)
-        builder.store(four([-0.0] * 4), total)
-        with utilities.for_range(builder, arguments[3]) as loop:
-            at = builder.gep(origin, [builder.mul(loop.index, loop.index.type(3))])
-            pixel = builder.load(builder.bitcast(at, four.as_pointer()), align=4)
-            weight = builder.load(builder.gep(table, [loop.index]))
-            term = builder.fmul(pixel, _spread(builder, weight, 4), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        builder.store(builder.load(total), builder.bitcast(to, four.as_pointer()), align=4)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        where = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        builder.call(function, [where, _INT(0), _INT(3), _INT(1)])
 
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+    return types.void(types.int64), generate
+
+
+@intrinsic
+def convert(_context: Any, vector: Any, dtype: Any) -> Any:
+    """Each value in another type, which must hold it. Floats are cut to whole numbers."""
+    result = Vector(dtype.dtype, vector.count)
+    if vector.floats:
+        how = "fptosi"
+    elif result.floats:
+        how = "sitofp" if vector.dtype.signed else "uitofp"
+    else:
+        how = "zext" if result.dtype.bitwidth > vector.dtype.bitwidth else "trunc"
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return getattr(builder, how)(arguments[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def view(_context: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as values of another type."""
+    result = Vector(dtype.dtype, vector.count * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def clip(_context: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Of floats. NaN stays NaN."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        for beyond, limit, kind in zip("<>", arguments[1:], (low, high), strict=True):
+            limit = _spread(context, builder, limit, kind, vector)
+            value = builder.select(builder.fcmp_ordered(beyond, value, limit), limit, value)
+        return value
+
+    return vector(vector, low, high), generate
+
+
+def _shuffled(vector: Vector, places: list[int]) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        mask = ir.VectorType(_INT, len(places))(places)
+        return builder.shuffle_vector(arguments[0], arguments[-1], mask)
+
+    return Vector(vector.dtype, len(places)), generate
+
+
+@intrinsic
+def join(_context: Any, first: Any, second: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    result, generate = _shuffled(first, list(range(2 * first.count)))
+    return result(first, second), generate
+
+
+def picker(places: Iterable[int]) -> Any:
+    """Makes a function that takes these lanes of a vector, in this order."""
+    listed = list(places)
+
+    @intrinsic
+    def pick(_context: Any, vector: Any) -> Any:
+        result, generate = _shuffled(vector, listed)
+        return result(vector), generate
+
+    return pick

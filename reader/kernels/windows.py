@@ -1,146 +1,163 @@
-"""Makes the lines of a cropped, scaled and flipped picture, in the picture's own dtype."""
-
-from typing import Any
+"""Stages that paint an upright layer at another scale: first down the columns, then across."""
 
 import numpy as np
 
-from reader.kernels.jit import Array, element, inner, kernel, number, pointer
-from reader.kernels.vectors import blend_four
+from reader.kernels.elements import Element, element, number
+from reader.kernels.jit import Array, allocating_helper, helper
+from reader.kernels.layers import bounds_of, box_of
+from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, pointer
+from reader.kernels.records import Layer, Picture
+from reader.kernels.vectors import convert, join, load, picker, store, view
 
-_AS_STORED, _PICKED, _BLENDED = range(3)
+# Byte k of word 4 * half + c is channel c of pixel 4 * half + k.
+_PACKED = picker(16 * (p // 4) + 4 * c + p % 4 for p in range(8) for c in range(3))
 
 
-@kernel()
-def taps(
-    start: float, extent: float, count: int, limit: int, flip: bool, nearest: bool
-) -> tuple[Array, Array, Array]:
-    """For each output along one axis: its first input, how many it takes, and their weights.
+@allocating_helper
+def _taps(
+    layer: Layer, axis: int, start: int, stop: int, count: int, source: Picture
+) -> tuple[Array, Array]:
+    """For outputs start..stop of `count`: each one's first input and how many, and their weights.
 
-    The weights are a triangle that widens when shrinking, as in Pillow. No tap leaves the window.
+    The weights are a triangle that widens when shrinking, as in Pillow.
     """
-    step = extent / count
-    reach = max(step, 1.0)
-    low = min(max(int(np.floor(start + 1e-6)), 0), limit - 1)
-    high = max(min(int(np.ceil(start + extent - 1e-6)), limit), low + 1)
-    first, number_of = np.empty(count, np.int64), np.ones(count, np.int64)
-    weights = np.zeros((count, 1 if nearest else int(np.ceil(reach)) * 2 + 1), np.float32)
-    for i in range(count):
-        at = count - 1 - i if flip else i
-        centre = start + (i + 0.5) * step
-        if nearest:
-            first[at] = min(max(int(centre), low), high - 1)
-            continue
+    limit, scale = source.height if axis else source.width, 1 / (1 << source.halvings)
+    low, high = bounds_of(layer, axis, limit, source.halvings)
+    step, offset = layer.matrix[axis, axis] * scale, layer.matrix[axis, 2] * scale
+    reach = max(layer.reach[axis] * scale, 1.0)
+    most = int(np.ceil(reach)) * 2 + 1
+    inputs, weights = (
+        np.empty((stop - start, 2), np.int64),
+        np.empty((stop - start, most), np.float32),
+    )
+    for at in range(stop - start):
+        i = count - 1 - start - at if layer.flip[axis] else start + at
+        centre = offset + (i + 0.5) * step
         begin = min(max(int(centre - reach + 0.5), low), high - 1)
-        end = max(min(int(centre + reach + 0.5), high, begin + weights.shape[1]), begin + 1)
+        end = max(min(int(centre + reach + 0.5), high, begin + most), begin + 1)
         total = 0.0
         for k in range(end - begin):
             weights[at, k] = max(1.0 - abs(begin + k + 0.5 - centre) / reach, 1e-12)
             total += weights[at, k]
-        for k in range(end - begin):
-            weights[at, k] /= total
-        first[at], number_of[at] = begin, end - begin
-    return first, number_of, weights
+        for k in range(most):
+            weights[at, k] = weights[at, k] / total if k < end - begin else 0
+        inputs[at, 0], inputs[at, 1] = begin, end - begin
+    return inputs, weights
 
 
-@kernel()
-def plan_lines(
-    source: Array, height: int, width: int, channels: int, warp: Any, i: int, nearest: bool
-) -> Any:
-    """The taps and buffers for picture `i` of a warp."""
-    corner, extent, size, flip = warp[0][i], warp[1][i], warp[2][i], warp[3][i]
-    unscaled = True
-    for axis in range(2):
-        whole = abs(corner[axis] - np.rint(corner[axis])) < 1e-6
-        unscaled &= whole and abs(extent[axis] - size[axis]) < 1e-6
-    picked = nearest or unscaled
-    down = taps(corner[0], extent[0], size[0], height, flip[0], picked)
-    left, counts, weights = taps(corner[1], extent[1], size[1], width, flip[1], picked)
-    how = _PICKED if picked else _BLENDED
-    if unscaled and left[-1] - left[0] == size[1] - 1:
-        how = _AS_STORED
-    first = min(left[0], left[-1])
-    span = (max(left[0] + counts[0], left[-1] + counts[-1]) - first) * channels
-    across = (left - first) * channels, counts, weights, counts.max()
-    # Vector loads and stores run a little past the ends.
-    sums = np.zeros(span + weights.shape[1] * channels + 4, np.float32)
-    blended = np.empty(size[1] * channels + 4, np.float32)
-    line = np.empty(size[1] * channels * source.itemsize, np.uint8)
-    return (how, first, span, width, channels), down, across, (sums, blended, line)
+@allocating_helper
+def _row_buffer(xs: Array, most: int, channels: int) -> tuple[Array, int, int]:
+    """Room for one blended source row, the first column in it, and its length."""
+    first = min(xs[0, 0], xs[-1, 0])
+    span = (max(xs[0, 0] + xs[0, 1], xs[-1, 0] + xs[-1, 1]) - first) * channels
+    sums = np.empty(4 * (span + most * channels + 4), np.uint8)  # vectors run past the end
+    fill_bytes(address_of(sums), 0, len(sums))
+    return sums, first, span
 
 
-@inner
-def line_of(source: Array, address: int, lines: Any, y: int, rgb: Any) -> int:
-    """The address of output line `y`. It is valid until the next call."""
-    (how, first, span, width, channels), down, across, (sums, blended, line) = lines
-    pixel, made = channels * source.itemsize, np.int64(line.ctypes.data)
-    row = address + (down[0][y] * width + first) * pixel
-    if how == _AS_STORED:
-        return row
-    if how == _PICKED:
-        _pick(source, row, across[0], channels, rgb, made)
-        return int(made)
-    _blend_down(source, row, width * pixel, down[2][y], down[1][y], sums, span)
-    _blend_across(sums, across, channels, rgb, source.itemsize == 1, blended)
-    values, floats = pointer(made, source), pointer(blended.ctypes.data, np.float32)
-    for x in range(len(blended) - 4):
-        values[x] = element(floats[x], source)
-    return int(made)
-
-
-@inner
-def _pick(source: Array, row: int, places: Array, channels: int, rgb: Any, out: int) -> None:
-    values, picked = pointer(row, source), pointer(out, source)
-    if rgb is not None:
-        for x in range(len(places)):
-            at = places[x]
-            red, green, blue = values[at], values[at + 1], values[at + 2]
-            picked[3 * x], picked[3 * x + 1], picked[3 * x + 2] = red, green, blue
-    else:
-        for c in range(channels):
-            for x in range(len(places)):
-                picked[x * channels + c] = values[places[x] + c]
-
-
-@inner
+@helper
 def _blend_down(
-    source: Array, row: int, stride: int, weights: Array, count: int, sums: Array, span: int
+    row: int, stride: int, weights: int, count: int, sums: int, span: int, stored: Element
 ) -> None:
-    out = pointer(sums.ctypes.data, np.float32)
-    upper, lower = pointer(row, source), pointer(row + stride * min(count - 1, 1), source)
-    a, b = (weights[0], weights[1]) if count > 1 else (np.float32(0.5), np.float32(0.5))
+    out, weight = pointer(sums, np.float32), pointer(weights, np.float32)
+    upper, lower = pointer(row, stored), pointer(row + stride * min(count - 1, 1), stored)
+    a, b = (weight[0], weight[1]) if count > 1 else (np.float32(0.5), np.float32(0.5))
     for x in range(span):
-        out[x] = number(upper[x], source) * a + number(lower[x], source) * b
+        out[x] = number(upper[x], stored) * a + number(lower[x], stored) * b
     for k in range(2, count):
-        values, weight = pointer(row + k * stride, source), weights[k]
+        values, share = pointer(row + k * stride, stored), weight[k]
         for x in range(span):
-            out[x] += number(values[x], source) * weight
+            out[x] += number(values[x], stored) * share
 
 
-@inner
-def _blend_across(
-    sums: Array, across: Any, channels: int, rgb: Any, finite: bool, out: Array
-) -> None:
-    places, counts, weights, most = across
-    start, to = np.int64(sums.ctypes.data), np.int64(out.ctypes.data)
-    if rgb is not None:
-        # A pixel is one vector. Where no NaN can meet a weight of 0, all pixels take equally many
-        # taps, and the usual counts get loops that the compiler unrolls.
-        table, stride = np.int64(weights.ctypes.data), weights.strides[0]
-        if finite and most == 2:
-            for x in range(len(places)):
-                blend_four(to + 12 * x, start + 4 * places[x], table + x * stride, 2)
-        elif finite and most == 3:
-            for x in range(len(places)):
-                blend_four(to + 12 * x, start + 4 * places[x], table + x * stride, 3)
-        else:
-            for x in range(len(places)):
-                count = most if finite else counts[x]
-                blend_four(to + 12 * x, start + 4 * places[x], table + x * stride, count)
-    else:
-        values, blended = pointer(start, np.float32), pointer(to, np.float32)
-        for x in range(len(places)):
+def resample(source: Picture, target: Picture, layer: Layer, stored: Element) -> None:
+    left, right, top, bottom = box_of(layer, target.height, target.width)
+    count, channels = right - left, source.channels
+    if not count:
+        return
+    xs, across = _taps(layer, 0, left, right, target.width, source)
+    ys, down = _taps(layer, 1, top, bottom, target.height, source)
+    buffer, first, span = _row_buffer(xs, across.shape[1], channels)
+    line = np.empty(4 * (count * channels + 4), np.uint8)
+    sums, blended = pointer(address_of(buffer), np.float32), pointer(address_of(line), np.float32)
+    for y in range(bottom - top):
+        row = source.address + ys[y, 0] * source.stride + first * source.pixel
+        weights = address_of(down) + y * down.strides[0]
+        _blend_down(row, source.stride, weights, ys[y, 1], address_of(buffer), span, stored)
+        for x in range(count):
+            at = (xs[x, 0] - first) * channels
+            if channels == 3:  # a pixel is one vector
+                start = address_of(buffer) + 4 * at
+                pixel = load(start, np.float32, 4) * across[x, 0]
+                for k in range(1, xs[x, 1]):
+                    pixel = pixel + load(start + 12 * k, np.float32, 4) * across[x, k]
+                store(address_of(line) + 12 * x, pixel)
+                continue
             for c in range(channels):
                 total = np.float32(0)
-                for k in range(counts[x]):
-                    total += values[places[x] + k * channels + c] * weights[x, k]
+                for k in range(xs[x, 1]):
+                    total += sums[at + k * channels + c] * across[x, k]
                 blended[x * channels + c] = total
+        out = pointer(target.address + (top + y) * target.stride + left * target.pixel, stored)
+        for x in range(count * channels):
+            out[x] = element(blended[x], stored)
+    hold((down, buffer, line))
+
+
+def resample_rgb8(source: Picture, target: Picture, layer: Layer, stored: Element) -> None:
+    """As `resample`, eight pixels at a time: vector k of a group holds its pixels k and k + 4."""
+    left, right, top, bottom = box_of(layer, target.height, target.width)
+    count, groups = right - left, (right - left + 7) // 8
+    if not count:
+        return
+    xs, across = _taps(layer, 0, left, right, target.width, source)
+    ys, down = _taps(layer, 1, top, bottom, target.height, source)
+    buffer, first, span = _row_buffer(xs, across.shape[1], 3)
+    most = 1
+    for x in range(count):
+        most = max(most, xs[x, 1])
+    room = np.empty(groups * (64 + 128 * most + 24) + 64, np.uint8)
+    table = address_of(room) + -address_of(room) % 64
+    places = table + groups * 128 * most
+    line = places + groups * 64
+    for x in range(8 * groups):
+        own = min(x, count - 1)
+        pointer(places, np.int64)[x] = address_of(buffer) + 12 * (xs[own, 0] - first)
+        for k in range(most):
+            at = table + ((x // 8 * 4 + x % 4) * most + k) * 32 + x % 8 // 4 * 16
+            for lane in range(4):
+                pointer(at, np.float32)[lane] = across[own, k]
+    for y in range(bottom - top):
+        row = source.address + ys[y, 0] * source.stride + first * 3
+        weights = address_of(down) + y * down.strides[0]
+        _blend_down(row, source.stride, weights, ys[y, 1], address_of(buffer), span, stored)
+        if most == 2:  # the usual counts get loops that the compiler unrolls
+            _blend_across(places, table, 2, groups, line)
+        elif most == 3:
+            _blend_across(places, table, 3, groups, line)
+        else:
+            _blend_across(places, table, most, groups, line)
+        copy_bytes(target.address + (top + y) * target.stride + left * 3, line, count * 3)
+    hold((down, buffer, room))
+
+
+@helper
+def _blend_across(places: int, table: int, taps: int, groups: int, out: int) -> None:
+    for group in range(groups):
+        at, weights, step = places + 64 * group, table + 128 * taps * group, 32 * taps
+        levels = _pair(at, weights, taps) | _pair(at + 8, weights + step, taps) << 8
+        levels = levels | _pair(at + 16, weights + 2 * step, taps) << 16
+        levels = levels | _pair(at + 24, weights + 3 * step, taps) << 24
+        store(out + 24 * group, _PACKED(view(levels, np.uint8)))
+
+
+@helper
+def _pair(places: int, weights: int, taps: int) -> Element:
+    one, other = pointer(places, np.int64)[0], pointer(places, np.int64)[4]
+    total = join(load(one, np.float32, 4), load(other, np.float32, 4)) * load(
+        weights, np.float32, 8
+    )
+    for k in range(1, taps):
+        pixels = join(load(one + 12 * k, np.float32, 4), load(other + 12 * k, np.float32, 4))
+        total = total + pixels * load(weights + 32 * k, np.float32, 8)
+    return convert(total + 0.5, np.int32)

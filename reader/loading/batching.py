@@ -1,64 +1,99 @@
 """Makes one batch of any map-style dataset for the `Loader`, and says which sample failed."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import torch
 
+from reader.batches.arranging import arranged, shapes_of
 from reader.batches.collation import Batch, stack
-from reader.batches.resident import ResidentTarget
-from reader.batches.target import Target
-from reader.datasets.base import BatchReader
-from reader.datasets.subsets import Through
+from reader.batches.host import HostBackend
+from reader.batches.joining import joined
+from reader.batches.pictures import UNWRITTEN, Parts
+from reader.batches.ragged import Ragged
+from reader.batches.resident import ResidentBackend
+from reader.datasets.base import reads_batches
+from reader.datasets.routes import Route, routes
 from reader.errors import PackError
+from reader.format.manifest import Field
+
+Array = np.ndarray
 
 
-class Maker:
-    def __init__(self, dataset: Any, target: Target) -> None:
-        self.target = target
-        self.inner = Through(dataset)
-        self.dataset = dataset = self.inner.dataset
-        # A subclass with its own __getitem__ must be read through it.
-        self.ours = getattr(type(dataset), "__getitem__", None) is BatchReader.__getitem__
-
-    def make(self, indices: np.ndarray, keys: np.ndarray) -> Batch:
-        rows = self.inner(indices)
-        with self.target.making():
-            if self.ours and self.dataset.transform is None:
-                try:
-                    batch: Batch = self.dataset._batch(rows, keys, self.target)
-                except Exception:
-                    self._samples(indices, rows, keys)  # raises, if one sample is to blame
-                    raise
-                return batch
-            return self.target.finish(self._converted(stack(self._samples(indices, rows, keys))))
-
-    def _samples(self, indices: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> list[Any]:
-        samples = []
-        resident = self.target if isinstance(self.target, ResidentTarget) else None
-        for i, row in enumerate(rows.tolist()):
+def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) -> Batch:
+    found, layout = list(routes(dataset, indices)), backend.layout
+    with backend.making():
+        if all(reads_batches(r.dataset) and r.dataset.transform is None for r in found):
             try:
-                dataset = self.dataset
-                samples.append(
-                    dataset._sample(row, keys[i : i + 1], resident) if self.ours else dataset[row]
-                )
+                parts = [
+                    own._read(rows, own._keys(rows, keys[places]), backend.memory)
+                    for own, rows, places in found
+                ]
+                batch = joined(parts, [route.places for route in found], layout)
+                return backend.finish(batch | _valid_sizes(batch, found) if layout.pad else batch)
+            except Exception:
+                _samples(found, indices, keys, backend, alone=True)  # raises, if one is to blame
+                raise
+        batch = stack(_samples(found, indices, keys, backend))
+        pictures = _pictures(batch, found)
+        if layout.pad and not pictures:
+            raise PackError("pad needs one of reader's datasets, which tell what is a picture")
+        batch |= _valid_sizes(batch, found) if layout.pad else {}
+        batch |= {name: arranged(batch[name], field, layout) for name, field in pictures.items()}
+        return backend.finish(batch)
+
+
+def _samples(
+    found: list[Route], indices: Array, keys: Array, backend: HostBackend, alone: bool = False
+) -> list[Any]:
+    """The batch sample by sample, each after its dataset's transform."""
+    plain = copy.copy(backend) if isinstance(backend, ResidentBackend) else HostBackend()
+    plain.layout, samples = plain.layout._replace(pad=None), [None] * len(indices)
+    for dataset, rows, places in found:
+        ours, each = reads_batches(dataset), [slice(i, i + 1) for i in range(len(rows))]
+        for group in dataset._groups(len(rows)) if ours and not alone else each:
+            try:
+                if ours:
+                    read = dataset._samples(rows[group], keys[places[group]], plain)
+                else:
+                    read = [dataset[rows[group].item()]]
             except Exception as error:
-                raise _with_index(error, int(indices[i])) from error
-        return samples
-
-    def _converted(self, batch: Batch) -> Batch:
-        """Apply `dtype` and `channels_last` to the images of a batch made sample by sample."""
-        images = getattr(self.dataset, "_images", ())
-        for name in batch.keys() & images:
-            if self.target.dtype:
-                batch[name] = batch[name].to(getattr(torch, self.target.dtype))
-            if self.target.channels_last and getattr(batch[name], "ndim", 0) == 4:
-                batch[name] = batch[name].contiguous(memory_format=torch.channels_last)
-        return batch
+                raise _with_indices(error, indices[places[group]].tolist()) from error
+            for place, sample in zip(places[group].tolist(), read, strict=True):
+                samples[place] = sample
+    return samples
 
 
-def _with_index(error: Exception, index: int) -> Exception:
-    message = f"sample {index}: {error}"
+def _pictures(batch: Batch, found: list[Route]) -> dict[str, Field]:
+    """The keys that hold images or masks. A transform may have put anything under them."""
+    fields = {k: v for route in found for k, v in getattr(route.dataset, "_returned", {}).items()}
+    return {
+        name: field
+        for name, field in fields.items()
+        if field.kind in ("image", "mask", "instance_masks")
+        and isinstance(batch.get(name), (*UNWRITTEN, torch.Tensor, Ragged))
+    }
+
+
+def _valid_sizes(batch: Batch, found: list[Route]) -> Batch:
+    """The sizes before padding: of the smallest picture, and of each image if there are several."""
+    pictures, sizes = _pictures(batch, found), {}
+    for name in pictures:
+        value = batch[name]
+        shapes = Parts.of(value).shapes if isinstance(value, UNWRITTEN) else shapes_of(value)
+        sizes[name] = shapes[:, -2:].copy()
+    images = [name for name, field in pictures.items() if field.kind == "image"]
+    added = {f"{name}_valid_size": sizes[name] for name in images if len(images) > 1}
+    if sizes and "valid_size" not in batch:
+        added["valid_size"] = min(sizes.values(), key=lambda own: own.prod(axis=1).sum()).copy()
+    return added
+
+
+def _with_indices(error: Exception, indices: list[int]) -> Exception:
+    message = (
+        f"{f'sample {indices[0]}' if len(indices) == 1 else f'one of samples {indices}'}: {error}"
+    )
     try:
         return type(error)(message)
     except Exception:  # its constructor wants other arguments

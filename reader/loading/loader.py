@@ -12,25 +12,31 @@ import numpy as np
 import torch
 
 from reader.batches.collation import CUDA_IN_WORKER, Batch
-from reader.batches.device import DeviceTarget
-from reader.batches.resident import ResidentTarget
-from reader.batches.target import ReusedTarget, Target
+from reader.batches.device import DeviceBackend
+from reader.batches.host import HostBackend
+from reader.batches.memory import ReusedMemory
+from reader.batches.pictures import Layout
+from reader.batches.resident import ResidentBackend
+from reader.caching import cached
 from reader.datasets.base import BatchReader, checked_indices
-from reader.datasets.subsets import Through
+from reader.datasets.routes import base_of
 from reader.errors import PackError
 from reader.kernels.draws import key_of, keys_at
-from reader.loading.batching import Maker
-from reader.loading.ranks import Steps
-from reader.loading.read_ahead import Ahead, Step
-from reader.machine import placement, usable_cores
+from reader.loading.batching import make_batch
+from reader.loading.ranks import RankShare, placement
+from reader.loading.read_ahead import BatchIndices, ReadAhead
+from reader.machine import usable_cores
+from reader.pickles import Pickled, public
+from reader.store.pack import store_of
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 
-class Loader:
+@public
+class Loader(Pickled):
     """Iterates over a dataset in batches. Each pass is the next epoch.
 
-    It uses threads, not processes, and no shared memory. Order and random crops depend only on
+    It uses threads, not processes, and no shared memory. Order and random draws depend only on
     `seed`, the epoch and a sample's position in it. A batch is never overwritten while anything
     refers to it. docs/reader.md describes every argument.
     """
@@ -54,6 +60,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         even: bool = True,
+        pad: int | None = None,
     ) -> None:
         if isinstance(dataset, str | os.PathLike):
             raise TypeError(f"Loader takes a dataset: pass reader.Dataset({dataset!r})")
@@ -67,6 +74,8 @@ class Loader:
             raise ValueError(
                 f"dtype is one of {_DTYPES}, not {dtype!r}; for integers, read with normalize=False"
             )
+        if pad is not None and (isinstance(pad, bool) or not isinstance(pad, int) or pad < 1):
+            raise ValueError(f"pad is a whole number such as 32, or 1 for no rounding; got {pad!r}")
         self.threads = 0 if resident else min(usable_cores(), 8) if threads is None else threads
         self.prefetch = self.threads + 1 if prefetch is None else prefetch
         if batch_size < 1 or self.threads < 0 or self.prefetch < 1:
@@ -75,22 +84,31 @@ class Loader:
         self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
         self.rank, self.world_size = placement(rank, world_size)
         self.device = _device(device)
-        self._steps = Steps(len(dataset), batch_size, self.rank, self.world_size, drop_last, even)
-        self._maker = Maker(dataset, self._target(dtype, channels_last, resident))
-        self._ahead = Ahead(self._maker.inner, self._steps, shuffle)
+        self._even, self._resident = even, resident
+        self._layout = (str(dtype).removeprefix("torch.") if dtype else None), channels_last, pad
         self._next = self._consumed = (0, 0)  # epoch, position
         self._told = 0  # the epoch last passed to the samplers
+        _ = self._backend, self._ahead  # whatever they refuse, they refuse now
 
-    def _target(self, dtype: torch.dtype | None, channels_last: bool, resident: bool) -> Target:
-        name = str(dtype).removeprefix("torch.") if dtype else None
-        if resident:
-            inner = Through(self.dataset).dataset
-            if not isinstance(inner, BatchReader):
+    @cached
+    def _share(self) -> RankShare:
+        ranks = self.rank, self.world_size
+        return RankShare(len(self.dataset), self.batch_size, *ranks, self.drop_last, self._even)
+
+    @cached
+    def _ahead(self) -> ReadAhead:
+        return ReadAhead(self.dataset, self._share, self.shuffle)
+
+    @cached
+    def _backend(self) -> HostBackend:
+        layout, base = Layout(*self._layout), base_of(self.dataset)
+        if self._resident:
+            if not isinstance(base, BatchReader):
                 raise PackError("resident=True needs one of reader's datasets, or a Subset of one")
-            return ResidentTarget(name, channels_last, self.device, inner.pack, inner._stored())
+            return ResidentBackend(layout, self.device, store_of(base.pack), base._stored())
         if self.device.type != "cpu":
-            return DeviceTarget(name, channels_last, self.device)
-        return ReusedTarget(name, channels_last, spares=self.prefetch + 3)
+            return DeviceBackend(layout, self.device)
+        return HostBackend(ReusedMemory(spares=self.prefetch + 3), layout)
 
     @property
     def _samplers(self) -> list[Any]:
@@ -103,7 +121,7 @@ class Loader:
         if self.sampler is not None:
             whole, rest = divmod(len(cast(Sized, self.sampler)), self.batch_size)
             return whole + bool(rest and not self.drop_last)
-        return self._steps.count()
+        return self._share.count()
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass epoch `epoch`. A loaded state of that epoch keeps its position."""
@@ -132,11 +150,11 @@ class Loader:
     def _identity(self) -> dict[str, Any]:
         """All that the order depends on, apart from the seed."""
         identity = {
-            "samples": self._steps.size,
+            "samples": self._share.size,
             "shuffle": "sampler" if self._samplers else self.shuffle,
         }
         if self.shuffle == "block":
-            identity |= {"global_batch": self._steps.global_batch, "span": self._ahead.per_span}
+            identity |= {"global_batch": self._share.global_batch, "span": self._ahead.per_span}
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
@@ -148,14 +166,14 @@ class Loader:
         with closing(steps), closing(self._made(steps, key)) as batches:
             for batch, position, last in batches:
                 self._consumed = (epoch + 1, 0) if last else (epoch, position)
-                yield self._maker.target.deliver(batch)
+                yield self._backend.deliver(batch)
                 del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
 
-    def _ordered(self, epoch: int, start: int) -> Generator[Step, None, None]:
-        return self._ahead.steps(self._ahead.order(key_of("order", self.seed, epoch)), start)
+    def _ordered(self, epoch: int, start: int) -> Generator[BatchIndices, None, None]:
+        return self._ahead.batches(self._ahead.order(key_of("order", self.seed, epoch)), start)
 
-    def _sampled(self, epoch: int, start: int) -> Generator[Step, None, None]:
+    def _sampled(self, epoch: int, start: int) -> Generator[BatchIndices, None, None]:
         told, self._told = self._told, epoch
         for sampler in self._samplers:
             # An epoch that the caller has set on the sampler itself is left alone.
@@ -167,28 +185,30 @@ class Loader:
             batches = torch.utils.data.BatchSampler(sampler, self.batch_size, self.drop_last)
         position = 0
         for batch in batches:
-            indices = checked_indices(list(batch), self._steps.size)
+            indices = checked_indices(list(batch), self._share.size)
             first, position = position, position + len(indices)
             if position > start:
-                yield indices, np.arange(first, position, dtype=np.int64), position
+                yield BatchIndices(indices, np.arange(first, position, dtype=np.int64), position)
 
-    def _made(self, steps: Iterator[Step], key: np.uint64) -> Any:
+    def _made(self, steps: Iterator[BatchIndices], key: np.uint64) -> Any:
         """Each step's batch, the position after it, and whether it is the last."""
 
-        def make(indices: np.ndarray, positions: np.ndarray) -> Batch:
-            return self._maker.make(indices, keys_at(key, positions))
+        def make(step: BatchIndices) -> Batch:
+            return make_batch(
+                self.dataset, step.indices, keys_at(key, step.positions), self._backend
+            )
 
         if not self.threads:
             for step, following in itertools.pairwise(itertools.chain(steps, [None])):
                 if step:
-                    yield make(*step[:2]), step[2], following is None
+                    yield make(step), step.done, following is None
             return
         pool = ThreadPoolExecutor(self.threads, thread_name_prefix="reader.Loader")
         pending: deque[tuple[Future[Batch], int]] = deque()
 
         def submit(count: int) -> None:
-            for indices, positions, after in itertools.islice(steps, count):
-                pending.append((pool.submit(make, indices, positions), after))
+            for step in itertools.islice(steps, count):
+                pending.append((pool.submit(make, step), step.done))
 
         try:
             submit(self.prefetch)

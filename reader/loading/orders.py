@@ -11,7 +11,7 @@ _LANE_BLOCKS = 4
 _BLOCK_BYTES, _BLOCK_ROWS = 1 << 20, 32
 
 
-class Plain:
+class Order:
     """In order, or fully shuffled."""
 
     def __init__(self, size: int, window: int, key: np.uint64 | None) -> None:
@@ -27,7 +27,7 @@ class Plain:
         return min(number * self.window, self.size)
 
 
-class Blocks(Plain):
+class BlockOrder(Order):
     """Shuffles blocks of neighbouring samples, so that the disk reads long runs.
 
     Each slot of the global batch is a lane that draws from a few blocks of its own at a time. So a
@@ -56,7 +56,7 @@ class Blocks(Plain):
         return (block * self.block + row + int(self.key or 0) % self.size) % self.size
 
 
-class Spans(Plain):
+class ShardOrder(Order):
     """Shuffles shards, then all samples within each span of shards that fits a cache."""
 
     def __init__(self, starts: np.ndarray, per_span: int, key: np.uint64) -> None:

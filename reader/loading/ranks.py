@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 
 @dataclass(frozen=True)
-class Steps:
+class RankShare:
     """Deals the positions of an epoch out to ranks, one global batch at a time."""
 
     size: int
@@ -40,3 +41,17 @@ class Steps:
             last = self.drop_last and left < self.global_batch
             if mine.size:
                 yield mine, self.size if last else first + count
+
+
+def placement(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Rank and world size: as given, else from torch.distributed."""
+    started = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if world_size is None:
+        world_size = torch.distributed.get_world_size() if started else 1
+    if rank is None:
+        if world_size > 1 and not started:
+            raise ValueError("pass rank together with world_size")
+        rank = torch.distributed.get_rank() if world_size > 1 else 0
+    if not 0 <= rank < world_size:
+        raise ValueError(f"rank must lie in 0..{world_size - 1}, got {rank}; see world_size")
+    return rank, world_size

@@ -3,78 +3,82 @@
 import warnings
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.batches.rows import Rows
 from reader.datasets.base import BatchReader
 from reader.datasets.dataset import Dataset
-from reader.datasets.subsets import Through
+from reader.datasets.routes import base_of, rows_in_base
 from reader.kernels import paging
-from reader.loading.orders import Blocks, Plain, Spans
-from reader.loading.ranks import Steps
+from reader.loading.orders import BlockOrder, Order, ShardOrder
+from reader.loading.ranks import RankShare
+from reader.store.pack import store_of
 from reader.store.remote import Remote
 
-Step = tuple[np.ndarray, np.ndarray, int]  # indices, their positions, the position afterwards
 _WINDOW_STEPS = 16
 _DOWNLOADS = 4
 _SPANS_HELD = 3  # in a cache: the last, the current and the next
 
 
-class Ahead:
-    def __init__(self, through: Through, steps: Steps, shuffle: bool | str) -> None:
-        self._through, self._steps, self._shuffle = through, steps, shuffle
-        self._pack = pack = (
-            through.dataset.pack if isinstance(through.dataset, BatchReader) else None
-        )
-        self._remote = pack._folder if pack and isinstance(pack._folder, Remote) else None
-        # Only a plain Dataset's indices tell which pictures it will read.
-        self._knows_rows = (
-            isinstance(through.dataset, Dataset) and not through.dataset.pack._store.manifest.pool
-        )
-        self.per_span = 0
-        self._bytes = (
-            pack._store.manifest.bytes if pack and (self._remote or shuffle == "block") else 0
-        )
-        if self._remote and self._bytes > self._remote.cache_size:
-            self._plan_spans(self._remote.cache_size, pack)
+class BatchIndices(NamedTuple):
+    indices: np.ndarray  # into the dataset
+    positions: np.ndarray  # in the epoch
+    done: int  # how far all ranks together have come afterwards
 
-    def _plan_spans(self, cache_size: int, pack: Any) -> None:
+
+class ReadAhead:
+    def __init__(self, dataset: Any, share: RankShare, shuffle: bool | str) -> None:
+        self._dataset, self._share, self._shuffle = dataset, share, shuffle
+        base, self._remote, self._knows_rows = base_of(dataset), None, False
+        self.per_span, self._bytes, self._sample_bytes = 0, 0, 0.0
+        if not isinstance(base, BatchReader):
+            return
+        self._store = store = store_of(base.pack)
+        self._remote = store.folder if isinstance(store.folder, Remote) else None
+        # Only a plain Dataset's indices tell which pictures it will read.
+        self._knows_rows = isinstance(base, Dataset) and not store.manifest.pool
+        if self._remote or shuffle == "block":
+            self._bytes = store.manifest.bytes
+            self._sample_bytes = self._bytes / len(store)
+        if self._remote and self._bytes > self._remote.cache_size:
+            self._plan_spans(self._remote.cache_size)
+
+    def _plan_spans(self, cache_size: int) -> None:
+        dataset, store = self._dataset, self._store
         if self._shuffle == "block" and self._knows_rows:
-            rows = self._through(np.arange(self._steps.size if self._through.subsets else 0))
+            whole = base_of(dataset) is dataset
+            rows = rows_in_base(dataset, np.arange(0 if whole else self._share.size))
             if (np.diff(rows) > 0).all():  # a subset must keep the pack's order
-                starts = pack._store.samples.starts
+                starts = store.samples.starts
                 self._starts = rows.searchsorted(starts) if rows.size else starts
-                largest = max(
-                    sum(file.bytes for file in s.files) for s in pack._store.manifest.shards
-                )
+                largest = max(sum(file.bytes for file in s.files) for s in store.manifest.shards)
                 self.per_span = max(cache_size // _SPANS_HELD // largest, 1)
         if self._shuffle and not self.per_span:
             warnings.warn(
-                f"{pack.path} is larger than its cache, so this order fetches shards again and "
+                f"{store.path} is larger than its cache, so this order fetches shards again and "
                 'again; use shuffle="block" on a Dataset or a split, or raise cache_size',
-                stacklevel=4,
+                stacklevel=6,
             )
 
-    def order(self, key: np.uint64) -> Plain:
-        steps, pack = self._steps, self._pack
+    def order(self, key: np.uint64) -> Order:
+        share = self._share
         if self.per_span:
-            return Spans(self._starts, self.per_span, key)
-        if self._shuffle == "block" and steps.size:
-            sample_bytes = self._bytes / len(pack) if pack else 0
-            return Blocks(steps.size, steps.global_batch, sample_bytes, key)
-        return Plain(steps.size, _WINDOW_STEPS * steps.global_batch, key if self._shuffle else None)
+            return ShardOrder(self._starts, self.per_span, key)
+        if self._shuffle == "block" and share.size:
+            return BlockOrder(share.size, share.global_batch, self._sample_bytes, key)
+        return Order(share.size, _WINDOW_STEPS * share.global_batch, key if self._shuffle else None)
 
-    def steps(self, order: Plain, start: int) -> Generator[Step, None, None]:
-        """This rank's indices, positions and progress. A helper's failure is left to the read."""
+    def batches(self, order: Order, start: int) -> Generator[BatchIndices, None, None]:
+        """This rank's batches. A helper's failure is left to the read."""
         active = self._knows_rows and (self._remote or self._shuffle == "block")
         helpers, current = (
-            ThreadPoolExecutor(_DOWNLOADS if self._remote else 1, "reader.Ahead"),
+            ThreadPoolExecutor(_DOWNLOADS if self._remote else 1, "reader.ReadAhead"),
             None,
         )
         try:
-            for positions, after in self._steps.positions(start):
+            for positions, after in self._share.positions(start):
                 window = order.window_of(int(positions[0])) if active else None
                 if window is not None and window != current:
                     if self._remote:
@@ -84,31 +88,31 @@ class Ahead:
                             helpers.submit(self._advise, paging.want, order, number)
                         helpers.submit(self._advise, paging.release, order, window - 2)
                     current = window
-                yield order(positions), positions, after
+                yield BatchIndices(order(positions), positions, after)
         finally:
             helpers.shutdown(cancel_futures=True)
 
-    def _rows(self, order: Plain, window: int) -> Rows:
-        if isinstance(order, Spans):
+    def _rows(self, order: Order, window: int) -> Rows:
+        if isinstance(order, ShardOrder):
             indices = order.firsts(window)
         else:
             first, stop = (order.window_start(max(number, 0)) for number in (window, window + 1))
             positions = np.arange(first, stop, dtype=np.int64)
-            slots = positions % self._steps.global_batch // self._steps.batch_size
-            indices = order(positions[slots == self._steps.rank])
-        return Rows(self._through.dataset.pack._store.samples, self._through(indices))
+            slots = positions % self._share.global_batch // self._share.batch_size
+            indices = order(positions[slots == self._share.rank])
+        return Rows(self._store.samples, rows_in_base(self._dataset, indices))
 
-    def _stores(self) -> list[str]:
-        return [name for name, field in self._through.dataset.fields.items() if field.has_pixels]
+    def _pictured(self) -> list[str]:
+        return [name for name, field in base_of(self._dataset).fields.items() if field.has_pixels]
 
-    def _advise(self, advice: Any, order: Plain, window: int) -> None:
+    def _advise(self, advice: Any, order: Order, window: int) -> None:
         rows = self._rows(order, window)
         rows = Rows(rows.shards, np.sort(rows.rows))
-        for store in self._stores():
-            advice(*rows.pictures(store).T[:2])
+        for name in self._pictured():
+            advice(*rows.pictures(name).T[:2])
 
     def _download(
-        self, helpers: ThreadPoolExecutor, remote: Remote, order: Plain, window: int
+        self, helpers: ThreadPoolExecutor, remote: Remote, order: Order, window: int
     ) -> None:
         """Fetching this window's files again marks them as in use, so that others are evicted."""
         files, budget = {}, remote.cache_size * 2 // _SPANS_HELD
@@ -117,8 +121,8 @@ class Ahead:
             for shard in dict.fromkeys(rows.shard.tolist()):
                 parts = [
                     "table",
-                    *["index"] * bool(self._stores()),
-                    *(f"{s}.pixels" for s in self._stores()),
+                    *["index"] * bool(self._pictured()),
+                    *(f"{s}.pixels" for s in self._pictured()),
                 ]
                 files.update(
                     {file.name: file for part in parts if (file := rows.shards.file(part, shard))}

@@ -9,12 +9,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xxhash
 
-from reader.errors import PackError
+from reader.errors import MEND, PackError
 from reader.format import manifest as manifests
 from reader.format.manifest import MANIFEST, File, Manifest
 from reader.machine import map_limit
 
-MEND = "copy it again, or run packer build to mend it"
 _CHUNK_BYTES = 8 << 20
 
 

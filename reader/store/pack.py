@@ -3,21 +3,21 @@
 import operator
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
 
+from reader.caching import cached
 from reader.errors import PackError
 from reader.format.manifest import Field, Finding
-from reader.pickles import public
+from reader.pickles import Pickled, public
 from reader.store.folder import Folder
 from reader.store.store import Store
 from reader.store.summary import Summarized, field_lines
 
 
 @public
-class Pack(Summarized):
+class Pack(Summarized, Pickled):
     """A map-style dataset of dicts of NumPy values. It needs no torch.
 
     Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
@@ -34,25 +34,19 @@ class Pack(Summarized):
         cache_size: int | str | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._folder, self._verify = folder_at(path, cache, cache_size, storage_options), verify
-        self._store = Store(self._folder, self._folder.manifest(verify=verify), verify)
+        folder = folder_at(path, cache, cache_size, storage_options)
+        self._where, self._verify = folder.arguments, verify
+        self._store = Store(folder, folder.manifest(verify=verify), verify)
         self.pack_id = self._store.manifest.pack_id
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"where": self._folder.arguments, "_verify": self._verify, "pack_id": self.pack_id}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "where" in state:  # the first release pickled the folder itself
-            self._folder = folder_at(*vars(self).pop("where"))
-
-    @cached_property
+    @cached
     def _store(self) -> Store:
-        return Store(self._folder, self._folder.manifest(self.pack_id, self._verify), self._verify)
+        folder = folder_at(*self._where)
+        return Store(folder, folder.manifest(self.pack_id, self._verify), self._verify)
 
     @property
     def path(self) -> str:
-        return self._folder.location
+        return self._where[0]
 
     @property
     def fields(self) -> dict[str, Field]:

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from reader.errors import PackError
+from reader.errors import MEND, PackError
 from reader.format.columns import Column, index_columns
 from reader.format.manifest import NPY_HEADER_BYTES, STAMP_BYTES, Field, File, Shard
-from reader.store.folder import MEND, Folder
+from reader.store.folder import Folder
 
 # A column has three addresses: its outer offsets, its inner offsets and its values.
 VALUES = 2

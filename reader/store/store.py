@@ -1,15 +1,15 @@
 """`Store`: one version of a pack, as the rest of `reader` and `packer` see it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from reader.errors import PackError
+from reader.caching import cached
+from reader.errors import MEND, PackError
 from reader.format import codecs
 from reader.format.columns import table_columns
 from reader.format.manifest import Field, Manifest
-from reader.store.folder import MEND, Folder
+from reader.store.folder import Folder
 from reader.store.row import Row, whole_column
 from reader.store.shards import VALUES, Shards
 
@@ -33,7 +33,7 @@ class Store:
         """The name of the first field of a kind."""
         return next((name for name, field in self.fields.items() if field.kind == kind), None)
 
-    @cached_property
+    @cached
     def samples(self) -> Shards:
         manifest = self.manifest
         table = table_columns(self.fields, bool(manifest.pool))
@@ -41,7 +41,7 @@ class Store:
         pictured = {} if manifest.pool else manifest.stored_fields
         return Shards(self.folder, manifest.shards, table, pictured, per_instance, self.verify)
 
-    @cached_property
+    @cached
     def pictures(self) -> Shards:
         """The shards with the pixels: the samples' own, unless samples share a pool of them."""
         manifest = self.manifest

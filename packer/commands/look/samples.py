@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from reader.format.normalization import scaling_of
 from reader.store.store import Store
 
@@ -12,5 +14,8 @@ def in_source_units(store: Store, index: int) -> dict[str, Any]:
     for name, field in store.fields.items():
         if field.prenormalized:
             ends = [sample[key] for key in (f"{name}_min", f"{name}_max") if key in sample]
-            sample[name] = scaling_of(field, *ends).undo(sample[name], field.dtype)
+            pixels = scaling_of(field, *ends).undo(sample[name].astype(np.float64))
+            if np.dtype(field.dtype).kind in "iu":
+                pixels = np.rint(pixels).clip(np.iinfo(field.dtype).min, np.iinfo(field.dtype).max)
+            sample[name] = pixels.astype(field.dtype)
     return sample

@@ -155,7 +155,7 @@ def test_streaming_stores_equal_plain_ones(tmp_path, monkeypatch, keys, channels
     for augment in ([], [reader.RandomFlip()]):
         batches = []
         for limit in (0, 2**60):
-            monkeypatch.setattr("reader.batches.pictures._STREAM_BYTES", limit)
+            monkeypatch.setattr("reader.batches.host._STREAM_BYTES", limit)
             batches += reader.Loader(
                 reader.Dataset(pack, augment=augment), 5, channels_last=channels_last
             )

@@ -7,7 +7,8 @@ import torch
 from support import build_coco, build_folder, noise, save, shapes_coco
 
 import reader
-from reader.batches.device import DeviceTarget
+from reader.batches.device import DeviceBackend
+from reader.batches.pictures import Layout
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=cuda)]
@@ -39,7 +40,7 @@ def test_normalizing_on_the_device_equals_the_host(tmp_path, keys, device):
     )
     loader = reader.Loader(dataset, 8, shuffle=True, device=device, channels_last=True)
     if device == "cpu":
-        loader._maker.target = DeviceTarget(None, True, torch.device("cpu"))
+        loader._backend = DeviceBackend(Layout(channels_last=True), torch.device("cpu"))
     assert_same_batches(loader, reader.Loader(dataset, 8, shuffle=True), device)
 
 
@@ -91,7 +92,7 @@ def test_resident_holds_its_own_copy_and_starts_no_thread(tmp_path):
 
 
 def test_resident_checks_the_fit_first(shapes, monkeypatch):
-    monkeypatch.setattr("reader.batches.resident.available_memory", lambda device: 100_000)
+    monkeypatch.setattr("reader.batches.resident.available_memory", lambda: 100_000)
     with pytest.raises(reader.PackError, match=r"needs .* leave out resident=True"):
         reader.Loader(reader.Dataset(shapes), resident=True)
 

@@ -11,7 +11,7 @@ from support import noise
 import packer
 import reader
 from reader.kernels.draws import key_of
-from reader.loading.orders import Blocks, Plain, Spans
+from reader.loading.orders import BlockOrder, Order, ShardOrder
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def test_blocks_mix_classes_like_a_full_shuffle(numbered):
 
 
 def test_a_rank_reads_runs_of_neighbours():
-    order = Blocks(100_000, 64, 150_000, key_of(0))
+    order = BlockOrder(100_000, 64, 150_000, key_of(0))
     positions = np.arange(order.window)
     rows = np.sort(order(positions[positions % 64 < 16]))
     assert len(rows) / (1 + (np.diff(rows) > 1).sum()) >= 6
@@ -93,9 +93,9 @@ def test_orders_take_no_memory_per_sample():
     starts = np.arange(0, 10**10 + 1, 10**7)
     tracemalloc.start()
     for order in (
-        Plain(10**10, 1, key_of(0)),
-        Blocks(10**10, 512, 3000, key_of(0)),
-        Spans(starts, 7, key_of(0)),
+        Order(10**10, 1, key_of(0)),
+        BlockOrder(10**10, 512, 3000, key_of(0)),
+        ShardOrder(starts, 7, key_of(0)),
     ):
         assert len(set(order(np.arange(9 * 10**9, 9 * 10**9 + 512)).tolist())) == 512
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,0 +1,254 @@
+"""Steps that change the values of image fields, and leave all else as it is."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from reader.augment.crops import random_extents
+from reader.augment.folding import full_range
+from reader.augment.operations import Blur, Effect, Erase, Noise, Recolour
+from reader.augment.plan import Plan
+from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Range, Size, between, numbers
+from reader.format.manifest import Field
+from reader.kernels.draws import branch, uniform
+from reader.pickles import public
+
+Array = np.ndarray
+
+
+@dataclass(eq=False)
+class ColourStep(Augment):
+    """`fields` names the image fields or views to change. All of them share one draw."""
+
+    _: KW_ONLY
+    fields: Any = None
+
+    def __post_init__(self) -> None:
+        if self.fields is not None:
+            names = [self.fields] if isinstance(self.fields, str) else self.fields
+            fits = isinstance(names, list | tuple) and {type(name) for name in names} == {str}
+            self._require(fits, "fields is a list of one or more names", self.fields)
+            self.fields = tuple(names)
+
+    def _outline(self, outline: Outline) -> Outline:
+        known = [name for name, field in outline.manifest.fields.items() if field.kind == "image"]
+        known += outline.views
+        if not known:
+            raise self._unsuitable("needs an image field, and the pack has none")
+        for name in self.fields or ():
+            if name not in known:
+                raise self._unsuitable(f"has {name!r} in fields; the images are {', '.join(known)}")
+        images = outline.of_kind("image")
+        if self.fields and outline.view not in self.fields:
+            images = {name: field for name, field in images.items() if name in self.fields}
+        if images:
+            self._check(images)
+        return outline
+
+    def _check(self, images: dict[str, Field]) -> None:
+        """Raise unless the step has a meaning for these fields."""
+
+    def _check_rgb(self, images: dict[str, Field], gray_too: bool) -> None:
+        """Gray fields are left alone, as in torchvision, unless the step would then do nothing."""
+        counts = {field.channels for field in images.values()}
+        for name, field in images.items():
+            if field.channels not in (1, 3) or not (gray_too or 3 in counts):
+                raise self._unsuitable(
+                    f"changes the colours of RGB pictures, but {name!r} has {field.channels} "
+                    "channel(s); leave that out, or choose other fields with fields="
+                )
+
+    def _check_range(self, images: dict[str, Field]) -> None:
+        for name, field in images.items():
+            if not full_range(field):
+                raise self._unsuitable(
+                    f"needs 8 or 16-bit pictures with a value for white, but {name!r} is "
+                    f"{field.dtype}; leave it out, or choose other fields with fields="
+                )
+
+    def _recolour(self, plan: Plan, effect: Any, amount: Any, on: Array | None = None) -> None:
+        effect, amount = (np.broadcast_to(part, len(plan)) for part in (effect, amount))
+        plan.add(Recolour(plan.on if on is None else on, effect, amount, self.fields))
+
+
+@public
+@dataclass(eq=False)
+class ColorJitter(ColourStep):
+    """Random brightness, contrast, saturation and hue, in a random order.
+
+    Each is a range of factors, or a number x for 1 - x to 1 + x. `hue` is a shift of up to +-0.5.
+    """
+
+    brightness: Range | None = None
+    contrast: Range | None = None
+    saturation: Range | None = None
+    hue: Range | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("brightness", "contrast", "saturation", "hue"):
+            value, (low, same, high) = getattr(self, name), (0.0, 1.0, math.inf)
+            low, same, high = (-0.5, 0.0, 0.5) if name == "hue" else (low, same, high)
+            if len(numbers(value)) == 1:
+                self._number(name, 0, high)
+                value = max(same - value, low), same + value
+            ends = None if value is None else self._range(name, value, low, high)
+            setattr(self, name, None if ends == (same, same) else ends)
+
+    def _check(self, images: dict[str, Field]) -> None:
+        if self.saturation or self.hue:
+            self._check_rgb(images, gray_too=bool(self.brightness or self.contrast))
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        used = {
+            effect: ends
+            for effect in (Effect.BRIGHTNESS, Effect.CONTRAST, Effect.SATURATION, Effect.HUE)
+            if (ends := getattr(self, effect.name.lower()))
+        }
+        if used:
+            amounts = between(np.array([*used.values()]).T, uniform(keys, len(used)))
+            for which in uniform(branch(keys, 0), len(used)).argsort(axis=1).T:
+                self._recolour(plan, np.array([*used])[which], amounts[np.arange(len(plan)), which])
+
+
+@public
+@dataclass(eq=False)
+class RandomGrayscale(ColourStep):
+    """With probability `p`, all three channels become the picture's luma."""
+
+    p: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("p", 0, 1)
+
+    def _check(self, images: dict[str, Field]) -> None:
+        self._check_rgb(images, gray_too=False)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        self._recolour(plan, Effect.SATURATION, 0.0, uniform(keys, 1)[:, 0] < self.p)
+
+
+@public
+@dataclass(eq=False)
+class RandomSolarize(ColourStep):
+    """With probability `p`, inverts the values from `threshold` up. It is in the source's units."""
+
+    threshold: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("threshold", 0)
+        self._number("p", 0, 1)
+
+    def _check(self, images: dict[str, Field]) -> None:
+        self._check_range(images)
+        for name, field in images.items():
+            white = full_range(field) or 0
+            if self.threshold > white or 0 < self.threshold < 1:
+                raise self._unsuitable(
+                    f"has the threshold {self.threshold:g}, but {name!r} goes from 0 to {white:g}; "
+                    "give it in those units"
+                )
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        self._recolour(plan, Effect.SOLARIZE, self.threshold, uniform(keys, 1)[:, 0] < self.p)
+
+
+@public
+@dataclass(eq=False)
+class RandomGamma(ColourStep):
+    """Raises values, as shares of white, to a random power. CT and HDR use their own range."""
+
+    gamma: Sequence[float] = (0.7, 1.5)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.gamma = self._range("gamma", self.gamma, ABOVE_ZERO)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        self._recolour(plan, Effect.GAMMA, between(self.gamma, uniform(keys, 1)[:, 0]))
+
+
+@public
+@dataclass(eq=False)
+class GaussianBlur(ColourStep):
+    """Blurs by a random `sigma`. `kernel_size` is one odd number, or width and height."""
+
+    kernel_size: Size
+    sigma: Range = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.kernel_size = wide, high = self._size(self.kernel_size, "kernel_size")
+        self._require(wide % 2 and high % 2, "kernel_size is odd", self.kernel_size)
+        ends = numbers(self.sigma)
+        self.sigma = self._range("sigma", ends * 2 if len(ends) == 1 else self.sigma, ABOVE_ZERO)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        wide, high = (int(side) // 2 for side in numbers(self.kernel_size))
+        sigma = between(self.sigma, uniform(keys, 1)[:, 0])
+        plan.add(Blur(plan.on, sigma, (wide, high), self.fields))
+
+
+@public
+@dataclass(eq=False)
+class GaussianNoise(ColourStep):
+    """Adds normal noise: in shares of white for 8 and 16-bit pictures, else in the source's units.
+
+    Without `clip`, values may leave the range of such a picture, and are not rounded.
+    """
+
+    mean: float = 0.0
+    sigma: float = 0.1
+    clip: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("mean")
+        self._number("sigma", 0)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        own = branch(keys, 0).view(np.int64)
+        plan.add(Noise(plan.on, own, self.mean, self.sigma, self.clip, self.fields))
+
+
+@public
+@dataclass(eq=False)
+class RandomErasing(ColourStep):
+    """With probability `p`, sets a random rectangle to `value`, which is a normalized value.
+
+    That is one number, one for each channel, or "random" for standard normal noise.
+    """
+
+    p: float = 0.5
+    scale: Sequence[float] = (0.02, 0.33)
+    ratio: Sequence[float] = (0.3, 3.3)
+    value: Fill | Literal["random"] = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("p", 0, 1)
+        self.scale = self._range("scale", self.scale, 0, 1)
+        self.ratio = self._range("ratio", self.ratio, ABOVE_ZERO)
+        if not (isinstance(self.value, str) and self.value == "random"):
+            self.value = self._colour("value")
+
+    def _check(self, images: dict[str, Field]) -> None:
+        for name, field in images.items():
+            self._check_channels(name, field, "value", numbers(self.value) or (0,))
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        place, tries = random_extents(plan.sizes, self.scale, self.ratio, keys)
+        tries = tries[..., ::-1]  # its ratio is height over width
+        fits: Any = (tries < plan.sizes[:, None]).all(axis=-1)
+        extent = tries[np.arange(len(plan)), fits.argmax(axis=1)]
+        corner = np.floor(place * (plan.sizes - extent + 1))
+        box = np.column_stack([corner[:, ::-1], (corner + extent)[:, ::-1]]).astype(np.int64)
+        on = fits.any(axis=1) & (uniform(branch(keys, 0), 1)[:, 0] < self.p)
+        own = branch(keys, 1).view(np.int64)
+        plan.add(Erase(on, box, own, numbers(self.value) or None, self.fields))

@@ -1,0 +1,129 @@
+"""Steps that hold other steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from reader.augment.plan import Plan
+from reader.augment.step import Augment, Outline, draw, numbers, outline_after, step_list
+from reader.format.geometry import GEOMETRY_FIELDS
+from reader.kernels.draws import branch, uniform
+from reader.pickles import public
+
+Array = np.ndarray
+
+
+class _Branching(Augment):
+    """Each sample takes one of several lists of steps."""
+
+    steps: Any
+
+    def __post_init__(self) -> None:
+        self.steps = step_list(self.steps, type(self).__name__)
+        self._require(self.steps, "steps lists one step or more", self.steps)
+        self._require(not views_of(self.steps), "Views cannot be left to chance", self.steps)
+
+    def _branches(self) -> list[tuple[list[Augment], float]]:
+        raise NotImplementedError
+
+    def _outline(self, outline: Outline) -> Outline:
+        every = [(outline_after(steps, outline), chance) for steps, chance in self._branches()]
+        ends = [end for end, chance in every if chance]
+        if len(classes := {end.classes for end, _ in every} - {0}) > 1:
+            raise self._unsuitable(f"holds steps with different num_classes: {sorted(classes)}")
+        return replace(
+            outline,
+            size=ends[0].size if len({end.size for end in ends}) == 1 else None,
+            resized=any(end.resized for end in ends),
+            turned=any(end.turned for end in ends),
+            mixed=any(end.mixed for end in ends),
+            classes=max(classes, default=0),
+        )
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        branches, chances = zip(*self._branches(), strict=True)
+        limits = np.cumsum(chances)
+        taken = limits.searchsorted(uniform(keys, 1)[:, 0] * limits[-1], "right")
+        for number, steps in enumerate(branches):
+            with plan.only(taken == number):
+                if plan.on.any():
+                    draw(steps, plan, branch(keys, number))
+
+
+@public
+@dataclass(eq=False)
+class RandomApply(_Branching):
+    """Each sample takes all of `steps` with probability `p`, or none of them."""
+
+    steps: Sequence[Augment]
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("p", 0, 1)
+
+    def _branches(self) -> list[tuple[list[Augment], float]]:
+        return [(list(self.steps), self.p), ([], 1 - self.p)]
+
+
+@public
+@dataclass(eq=False)
+class RandomChoice(_Branching):
+    """Each sample takes one of `steps`. `p` gives their weights, which are equal by default."""
+
+    steps: Sequence[Augment]
+    p: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        weights = numbers([1] * len(self.steps) if self.p is None else self.p)
+        fits = len(weights) == len(self.steps) and min(weights) >= 0
+        self._require(
+            fits and sum(weights) > 0, "p has a weight of 0 or more for each step", self.p
+        )
+        self.p = weights
+
+    def _branches(self) -> list[tuple[list[Augment], float]]:
+        return [([step], p) for step, p in zip(self.steps, numbers(self.p), strict=True)]
+
+
+@public
+class Views(Augment):
+    """Each name becomes a field in place of the image, made by its own steps and draws.
+
+    Steps before and after `Views` are drawn once for all views. The picture is decoded once.
+    """
+
+    def __init__(self, **views: Sequence[Augment]) -> None:
+        self.views = {name: step_list(steps, "Views") for name, steps in views.items()}
+        self._require(views, "give each view a name, as in Views(a=[...], b=[...])", views)
+        self._require(not any(map(views_of, self.views.values())), "views cannot nest", views)
+
+    def __repr__(self) -> str:
+        return f"Views({', '.join(f'{name}={steps}' for name, steps in self.views.items())})"
+
+    def _outline(self, outline: Outline) -> Outline:
+        images = outline.of_kind("image")
+        placed = [name for name in outline.fields if name in GEOMETRY_FIELDS[1:]]
+        placed += outline.of_kind("mask", "instance_masks", "boxes", "keypoints")
+        placed += [name for name, field in outline.fields.items() if field.per_instance]
+        if len(images) != 1 or placed:
+            raise self._unsuitable(
+                "needs one image field and nothing that lies on it, but the samples have "
+                f"{', '.join(dict.fromkeys([*images, *placed])) or 'no image'}; choose with fields="
+            )
+        if tuple(self.views) != outline.views:
+            raise self._unsuitable("can stand only once in a list")
+        if taken := self.views.keys() & outline.fields.keys() - images.keys():
+            raise self._unsuitable(f"has the name {min(taken)!r}, which is a field; rename it")
+        return outline_after(self.views[str(outline.view)], outline)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        view = str(plan.view)
+        draw(self.views[view], plan, branch(keys, list(self.views).index(view)))
+
+
+def views_of(steps: Sequence[Augment]) -> tuple[str, ...]:
+    return tuple(name for step in steps if isinstance(step, Views) for name in step.views)

@@ -1,0 +1,184 @@
+"""Steps that join samples of one batch, and the one that tidies instances afterwards."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reader.augment.operations import Clean, Mix, Tile
+from reader.augment.plan import Plan
+from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, numbers
+from reader.kernels.draws import uniform
+from reader.pickles import public
+
+Array = np.ndarray
+
+
+class _Joining(Augment):
+    def _outline(self, outline: Outline) -> Outline:
+        if outline.views:
+            raise self._unsuitable("does not go with Views")
+        for name, field in outline.of_kind("image", "mask").items():
+            if not (field.ratio or outline.manifest.pool):
+                raise self._unsuitable(
+                    f"needs {name!r} to keep one ratio to {outline.manifest.grid!r} in size; "
+                    "build with a resize"
+                )
+        return replace(outline, mixed=True)
+
+
+def class_label(outline: Outline) -> str | None:
+    """The field with one class for each sample."""
+    return next((name for name, field in outline.of_kind("label").items() if not field.shape), None)
+
+
+@public
+@dataclass(eq=False)
+class Mosaic(_Joining):
+    """With probability `p`, the sample and three others around a random point, as in YOLO.
+
+    The canvas has twice `size`. Follow it with `RandomAffine(..., size=size)`; it is then not made.
+    """
+
+    size: Size
+    p: float = 1
+    fill: Fill = 114
+
+    def __post_init__(self) -> None:
+        self.size, self.fill = self._size(self.size), self._colour("fill")
+        self._number("p", 0, 1)
+
+    def _outline(self, outline: Outline) -> Outline:
+        self._check_fill(outline, self.fill)
+        if label := class_label(outline):
+            raise self._unsuitable(
+                f"shows four samples, which one {label!r} cannot describe; use CutMix, or leave "
+                "that field out with fields="
+            )
+        canvas = tuple(2 * side for side in numbers(self.size))
+        same = self.p == 1 or outline.size == canvas
+        return super()._outline(outline.with_size(canvas if same else None))
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        draws, count, size = uniform(keys, 6), len(plan), np.array(self.size)
+        centre = np.floor((draws[:, 1:3] + 0.5) * size[::-1])
+        samples = (np.arange(count)[:, None] + _distinct(draws[:, 3:], count)) % count
+        before = [[1, 1], [0, 1], [1, 0], [0, 0]]  # the tiles that end at the centre, along x and y
+        corners = centre[:, None] - plan.sizes[samples][..., ::-1] * before
+        with plan.only(draws[:, 0] < self.p):
+            canvas = plan.sized(2 * size)
+            plan.add(Tile(plan.on, samples, corners, plan.sizes, canvas, numbers(self.fill)))
+
+
+def _distinct(shares: Array, count: int) -> Array:
+    """(B, 4): 0, then three numbers below `count`. All four differ if there are that many."""
+    chosen = np.zeros((len(shares), 4), np.int64)
+    for k in range(1, 4):
+        number = (shares[:, k - 1] * (count - k if count > k else count)).astype(np.int64)
+        for taken in np.sort(chosen[:, :k], axis=1).T if count > k else ():
+            number += number >= taken
+        chosen[:, k] = number
+    return chosen
+
+
+@dataclass(eq=False)
+class _Mixing(_Joining):
+    alpha: float = 1
+    num_classes: int | None = None
+
+    def __post_init__(self) -> None:
+        self._number("alpha", ABOVE_ZERO)
+        if self.num_classes is not None:
+            self._whole("num_classes", 1)
+
+    def _outline(self, outline: Outline) -> Outline:
+        if not outline.size:
+            raise self._unsuitable("needs pictures of one size; put a crop or a Resize before it")
+        if class_label(outline):
+            labels = outline.manifest.classes
+            count = self.num_classes or outline.classes or max(labels) + 1
+            if min(labels) < 0 or max(labels) >= count or outline.classes not in (0, count):
+                raise self._unsuitable(
+                    f"needs labels from 0 to num_classes - 1, which is {count - 1} and the same in "
+                    f"every step; the pack's go from {min(labels)} to {max(labels)}"
+                )
+            outline = replace(outline, classes=count)
+        return super()._outline(outline)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        own = np.arange(len(plan))
+        partner = np.roll(own, 1)  # as in torchvision
+        share = np.random.default_rng(keys).beta(self.alpha, self.alpha, len(plan))
+        on = (partner != own) & (plan.sizes == plan.sizes[partner]).all(axis=1)
+        plan.add(Mix(on, partner, *self._parts(plan.sizes[:, ::-1], share, keys)))
+
+    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
+        """The `box`, `weight` and `share` of a `Mix`."""
+        raise NotImplementedError
+
+
+@public
+class MixUp(_Mixing):
+    """Blends each sample with the one before it in the batch, by a weight from Beta(alpha, alpha).
+
+    `label` becomes each class's share, and the two samples' instances are joined.
+    """
+
+    def _outline(self, outline: Outline) -> Outline:
+        if masks := outline.of_kind("mask"):
+            raise self._unsuitable(f"cannot blend the class indices of {min(masks)!r}; use CutMix")
+        return super()._outline(outline)
+
+    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
+        return np.column_stack([0 * whole, whole]), share, share
+
+
+@public
+class CutMix(_Mixing):
+    """Pastes a rectangle from the sample before it in the batch, into images and class masks.
+
+    Its share of the area comes from Beta(alpha, alpha). `label` becomes each class's share.
+    """
+
+    def _outline(self, outline: Outline) -> Outline:
+        if instances := [name for name, field in outline.fields.items() if field.per_instance]:
+            raise self._unsuitable(f"would hide parts of {instances[0]!r}; use MixUp or Mosaic")
+        for name, field in outline.of_kind("mask").items():
+            if field.statistics and max(field.statistics.max, -field.statistics.min) > 2**24:
+                raise self._unsuitable(f"takes class indices up to 2**24, and {name!r} has more")
+        return super()._outline(outline)
+
+    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
+        centre, half = (
+            np.floor(uniform(keys, 2) * whole),
+            np.floor(np.sqrt(share)[:, None] / 2 * whole),
+        )
+        low, high = np.maximum(centre - half, 0), np.minimum(centre + half, whole)
+        box = np.column_stack([low, high]).astype(np.int64)
+        return box, np.ones(len(box)), ((high - low) / whole).prod(axis=1)
+
+
+@public
+@dataclass(eq=False)
+class CleanInstances(Augment):
+    """Fits each box to what is left of its mask, and drops instances from every instance field.
+
+    One goes if a side is under `min_size` pixels, or under `min_visible` of its area is left.
+    """
+
+    _random = False
+
+    min_size: float = 1
+    min_visible: float = 0
+
+    def __post_init__(self) -> None:
+        self._number("min_size", 0)
+        self._number("min_visible", 0, 1)
+
+    def _outline(self, outline: Outline) -> Outline:
+        kinds = {field.kind for field in outline.manifest.fields.values()}
+        if not kinds & {"boxes", "instance_masks"}:
+            raise self._unsuitable("needs boxes or instance masks, and the pack has neither")
+        return outline
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        plan.add(Clean(plan.on, self.min_size, self.min_visible))

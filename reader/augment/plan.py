@@ -1,0 +1,116 @@
+"""`Plan`: what the steps of `augment` have drawn for one batch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from reader.augment.operations import Blur, Colour, Mix, Operation, Recolour, Sharpen, Tile, Warp
+from reader.augment.window import Window
+from reader.format.geometry import matrix_of
+
+Array = np.ndarray
+# For the samples that are on: from (B, tries) shares in 0..1 to labelled stored pixels, else NaN.
+FindLabelled = Callable[[Array, Array], Array]
+
+
+class Plan:
+    """A `window` of each stored picture, and then `operations`. Steps add to it in turn.
+
+    A step draws for all samples, and counts only for those that are `on`.
+    """
+
+    def __init__(self, sizes: Array, find_labelled: FindLabelled, view: str | None = None) -> None:
+        self.stored_sizes = self.sizes = sizes  # (B, 2): as stored, and after the steps so far
+        self.view, self.find_labelled = view, find_labelled
+        self.window: Window | None = None
+        self.operations: list[Operation] = []
+        self.on = np.ones(len(sizes), bool)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @contextmanager
+    def only(self, chosen: Array) -> Iterator[None]:
+        """Steps that draw meanwhile count only for the chosen samples."""
+        outer, self.on = self.on, self.on & chosen
+        yield
+        self.on = outer
+
+    def add(self, operation: Operation) -> None:
+        on = self.on & operation.on
+        if not on.any():
+            return
+        operation, last = (
+            operation._replace(on=on),
+            self.operations[-1] if self.operations else None,
+        )
+        if isinstance(operation, Mix) and isinstance(last, Mix) and not (on & last.on).any():
+            # Two branches of a choice: neither may take a partner that the other has mixed.
+            merged = (where(on, new, old) for new, old in zip(operation, last, strict=True))
+            self.operations[-1] = Mix(*merged)
+        else:
+            self.operations.append(operation)
+        if isinstance(operation, Warp | Tile):
+            self.sizes = operation.size
+
+    def sized(self, size: Any) -> Array:
+        """`size` for the samples that are on, and their present size for the others."""
+        return np.where(self.on[:, None], size, self.sizes).astype(np.int64, copy=False)
+
+    def warp(
+        self, matrix: Array, size: Any, fill: Colour | None = None,
+        antialiased: bool = False, exact: bool = False,
+    ) -> None:  # fmt: skip
+        matrix = where(self.on, matrix, np.eye(3))
+        self.add(Warp(self.on, matrix, self.sizes, self.sized(size), fill, antialiased, exact))
+
+    def resize(self, size: Any) -> None:
+        self.warp(matrix_of((size / self.sizes)[:, ::-1]), size, antialiased=True)
+
+    def crop(self, corner: Array, extent: Any, size: Any = None) -> None:
+        """Take a part that lies within the picture, given as y, x. Then scale it to any `size`."""
+        corner, extent = where(self.on, corner, 0), self.sized(extent)
+        if self.operations:
+            self.warp(matrix_of(offset=-corner[:, ::-1]), extent)
+            if size:
+                self.resize(size)
+        else:
+            self.sizes = self.sized(size) if size else extent
+            self.window = self._window().crop(corner, extent, self.sizes)
+
+    def flip(self, flips: Array) -> None:
+        """Mirror the (B, 2) axes y, x. It goes ahead of colour changes, to join the move before."""
+        flips, at = flips & self.on[:, None], len(self.operations)
+        while at and isinstance(self.operations[at - 1], Recolour | Blur | Sharpen):
+            at -= 1
+        if not at:
+            self.window = (window := self._window())._replace(flip=window.flip ^ flips)
+        elif flips.any():
+            matrix = matrix_of(1 - 2 * flips[:, ::-1], (flips * self.sizes)[:, ::-1])
+            self.operations.insert(at, Warp(flips.any(axis=1), matrix, self.sizes, self.sizes))
+
+    def _window(self) -> Window:
+        return self.window or Window.whole(self.stored_sizes)
+
+    @property
+    def matrix(self) -> Array:
+        """From each sample's own stored pixels to its present ones."""
+        matrix = self._window().matrix
+        for operation in self.operations:
+            if isinstance(operation, Warp):
+                matrix = operation.matrix @ matrix
+            elif isinstance(operation, Tile):
+                matrix = matrix_of(offset=where(operation.on, operation.corners[:, 0], 0)) @ matrix
+        return matrix
+
+    @property
+    def mixes(self) -> list[Tile | Mix]:
+        """The operations that bring in other samples."""
+        return [operation for operation in self.operations if isinstance(operation, Tile | Mix)]
+
+
+def where(on: Array, chosen: Array, other: Array | float) -> Array:
+    """For each sample, its row of `chosen` if it is on, else that of `other`."""
+    return np.where(on.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, other)

@@ -1,0 +1,161 @@
+"""What every step is, and what is known of a dataset's samples before any is read."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reader.augment.operations import Colour
+from reader.augment.passes import limits_of
+from reader.augment.plan import Plan
+from reader.errors import PackError
+from reader.format.manifest import Field, Manifest
+from reader.kernels.draws import branch
+
+Size = int | Sequence[int]
+Range = float | Sequence[float]
+Fill = float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Each step checks itself against this, and gives the outline of its result."""
+
+    manifest: Manifest
+    fields: Mapping[str, Field]  # those that are read
+    size: tuple[int, int] | None  # the grid's, if all samples have one
+    view: str | None = None  # the view that is being made
+    views: tuple[str, ...] = ()
+    resized: bool = False
+    turned: bool = False
+    mixed: bool = False  # a sample depends on others of its batch
+    classes: int = 0  # the length of `label`, once it is a vector
+
+    def of_kind(self, *kinds: str) -> dict[str, Field]:
+        return {name: field for name, field in self.fields.items() if field.kind in kinds}
+
+    def with_size(self, size: Any) -> "Outline":
+        return replace(self, size=size and (int(size[0]), int(size[1])), resized=True)
+
+    def stacks(self, name: str) -> bool:
+        """Whether a pixel field has one size in all samples."""
+        field = self.manifest.fields[name]
+        return bool(self.size and field.ratio) if self.resized else None not in field.shape
+
+
+class Augment:
+    """A step. Subclasses are dataclasses that check their arguments with the methods here."""
+
+    _random: ClassVar[bool] = True
+
+    def _outline(self, outline: Outline) -> Outline:
+        return outline
+
+    def _draw(self, plan: Plan, keys: np.ndarray) -> None:
+        """Add to the plan. All of a sample's random numbers follow from its key."""
+        raise NotImplementedError
+
+    def _require(self, holds: object, rule: str, got: object) -> None:
+        if not holds:
+            raise ValueError(f"{type(self).__name__}: {rule}; got {got!r}")
+
+    def _unsuitable(self, problem: str) -> PackError:
+        return PackError(f"{type(self).__name__} {problem}")
+
+    def _size(self, size: Any, name: str = "size") -> tuple[int, int]:
+        try:
+            return size_pair(size)
+        except ValueError as error:
+            raise ValueError(f"{type(self).__name__}: {name}: {error}") from None
+
+    def _number(self, name: str, low: float = -math.inf, high: float = math.inf) -> None:
+        value = getattr(self, name)
+        fits = _is_number(value) and low <= value <= high
+        self._require(fits, f"{name} is a number{_within(low, high)}", value)
+
+    def _whole(self, name: str, low: int, high: float = math.inf) -> None:
+        value = getattr(self, name)
+        fits = isinstance(value, Integral) and low <= int(value) <= high
+        self._require(fits, f"{name} is a whole number{_within(low, high)}", value)
+
+    def _range(
+        self, name: str, value: Any, low: float = -math.inf, high: float = math.inf
+    ) -> tuple[float, float]:
+        ends = numbers(value)
+        fits = len(ends) == 2 and low <= ends[0] <= ends[1] <= high
+        self._require(fits, f"{name} is (low, high){_within(low, high)}", value)
+        return ends[0], ends[1]
+
+    def _colour(self, name: str) -> Colour:
+        value = getattr(self, name)
+        colour = numbers(0 if value is None else value)
+        self._require(colour, f"{name} is a number, or one for each channel", value)
+        return colour
+
+    def _check_channels(self, name: str, field: Field, key: str, colour: Colour) -> None:
+        if len(colour) not in (1, field.channels):
+            raise self._unsuitable(
+                f"has {len(colour)} numbers in {key}, but {name!r} has {field.channels} channel(s)"
+            )
+
+    def _check_fill(self, outline: Outline, fill: Any) -> None:
+        for name, field in outline.of_kind("image").items():
+            self._check_channels(name, field, "fill", fill)
+            low, high = limits_of(field.dtype)
+            if not low <= min(fill) <= max(fill) <= high:
+                raise self._unsuitable(f"has the fill {fill}, which {name!r} ({field.dtype}) lacks")
+
+
+ABOVE_ZERO = 1e-12
+
+
+def _within(low: float, high: float) -> str:
+    if high < math.inf:
+        return f" from {0 if low == ABOVE_ZERO else low:g} to {high:g}"
+    return " above 0" if low == ABOVE_ZERO else f" of {low:g} or more" if low > -math.inf else ""
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def numbers(value: Any) -> tuple[float, ...]:
+    """One finite number or several as a tuple, and anything else as an empty one."""
+    values = tuple(value) if isinstance(value, Iterable) else (value,)
+    return values if all(map(_is_number, values)) else ()
+
+
+def size_pair(size: Any) -> tuple[int, int]:
+    sides = numbers(size) * (1 + isinstance(size, Integral))
+    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+        raise ValueError(f"a size is one whole number above 0, or (height, width); got {size!r}")
+    return int(sides[0]), int(sides[1])
+
+
+def step_list(steps: Any, owner: str) -> list[Augment]:
+    listed = [] if steps is None else list(steps) if isinstance(steps, Iterable) else [steps]
+    for step in listed:
+        if not isinstance(step, Augment):
+            raise TypeError(
+                f"{owner} takes steps such as reader.RandomFlip(), not {step!r}; "
+                "other callables go in transform="
+            )
+    return listed
+
+
+def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
+    for step in steps:
+        outline = step._outline(outline)
+    return outline
+
+
+def draw(steps: Sequence[Augment], plan: Plan, keys: np.ndarray) -> None:
+    for number, step in enumerate(steps):
+        step._draw(plan, branch(keys, number))
+
+
+def between(ends: Any, shares: np.ndarray) -> np.ndarray:
+    return ends[0] + shares * (ends[1] - ends[0])

@@ -1,0 +1,169 @@
+"""Steps that mirror, turn, shear or shift the picture."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from reader.augment.plan import Plan
+from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Range, Size, between, numbers
+from reader.format.geometry import matrix_of, move_points
+from reader.kernels.draws import uniform
+from reader.pickles import public
+
+Array = np.ndarray
+
+
+@public
+@dataclass(eq=False)
+class RandomFlip(Augment):
+    """Mirror left to right with probability `p`, and top to bottom with probability `vertical`."""
+
+    p: float = 0.5
+    vertical: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._number("p", 0, 1)
+        self._number("vertical", 0, 1)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        plan.flip(uniform(keys, 2) < (self.vertical, self.p))
+
+
+@public
+class RandomHorizontalFlip(RandomFlip):
+    """Mirror left to right with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p)
+
+
+@public
+class RandomVerticalFlip(RandomFlip):
+    """Mirror top to bottom with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = p
+        self._number("p", 0, 1)
+        super().__init__(0, p)
+
+    def __repr__(self) -> str:
+        return f"RandomVerticalFlip(p={self.vertical})"
+
+
+def turn(degrees: Array, shear_x: Any = 0.0, shear_y: Any = 0.0) -> Array:
+    """Shears along x and then y, by these slopes, and a clockwise turn about the origin."""
+    cos, sin = np.cos(np.radians(degrees)).round(15), np.sin(np.radians(degrees)).round(15)
+    a, c = cos + sin * shear_y, sin - cos * shear_y
+    matrix = np.zeros((len(degrees), 3, 3))
+    matrix[:, 0, 0], matrix[:, 0, 1], matrix[:, 2, 2] = a, -a * shear_x - sin, 1
+    matrix[:, 1, 0], matrix[:, 1, 1] = c, -c * shear_x + cos
+    return matrix
+
+
+def placed(matrix: Array, origin: Array, place: Array) -> Array:
+    """The same move, shifted so that it takes the (B, 2) points `origin` to `place`."""
+    return matrix_of(offset=place - move_points(origin[:, None], matrix)[:, 0]) @ matrix
+
+
+@public
+@dataclass(eq=False)
+class RandomRot90(Augment):
+    """With probability `p`, 0 to 3 quarter turns, equally likely. No pixel is interpolated."""
+
+    p: float = 1
+
+    def __post_init__(self) -> None:
+        self._number("p", 0, 1)
+
+    def _outline(self, outline: Outline) -> Outline:
+        square = outline.size and outline.size[0] == outline.size[1]
+        return replace(outline if square else outline.with_size(None), turned=True)
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        chance, quarter = uniform(keys, 2).T
+        quarters = (quarter * 4).astype(int)
+        size = np.where(quarters[:, None] % 2, plan.sizes[:, ::-1], plan.sizes)
+        matrix = placed(turn(-90.0 * quarters), plan.sizes[:, ::-1] / 2, size[:, ::-1] / 2)
+        with plan.only((chance < self.p) & (quarters > 0)):
+            plan.warp(matrix, size, exact=True)
+
+
+class _Turning(Augment):
+    degrees: Any
+    fill: Any
+
+    def __post_init__(self) -> None:
+        self.degrees, self.fill = self._angles("degrees", self.degrees), self._colour("fill")
+
+    def _angles(self, name: str, value: Any, limit: float = np.inf) -> tuple[float, float]:
+        ends = numbers(value)
+        return self._range(name, (-ends[0], ends[0]) if len(ends) == 1 else value, -limit, limit)
+
+    def _outline(self, outline: Outline) -> Outline:
+        self._check_fill(outline, self.fill)
+        return replace(outline, turned=outline.turned or any(self.degrees))
+
+
+@public
+@dataclass(eq=False)
+class RandomRotation(_Turning):
+    """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x."""
+
+    degrees: Range
+    _: KW_ONLY
+    fill: Fill = 0
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        matrix, centre = (
+            turn(-between(self.degrees, uniform(keys, 1)[:, 0])),
+            plan.sizes[:, ::-1] / 2,
+        )
+        plan.warp(placed(matrix, centre, centre), plan.sizes, numbers(self.fill))
+
+
+@public
+@dataclass(eq=False)
+class RandomAffine(_Turning):
+    """Shear, scale and turn clockwise about the centre, then shift by whole pixels.
+
+    `translate` is the largest shift, as shares of the width and the height. `shear` is an angle or
+    a range along x, or two ranges for x and y. `size` gives only the central window of the result.
+    """
+
+    degrees: Range
+    translate: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    shear: Range | None = None
+    _: KW_ONLY
+    fill: Fill = 0
+    size: Size | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shifts = numbers((0, 0) if self.translate is None else self.translate)
+        fits = len(shifts) == 2 and 0 <= min(shifts) <= max(shifts) <= 1
+        self._require(fits, "translate is two shares from 0 to 1", self.translate)
+        scale = (1, 1) if self.scale is None else self.scale
+        self.translate, self.scale = shifts, self._range("scale", scale, ABOVE_ZERO)
+        shear: Any = 0 if self.shear is None else self.shear
+        along = (shear[:2], shear[2:]) if len(numbers(shear)) == 4 else (shear, 0)
+        self.shear = (*self._angles("shear", along[0], 89), *self._angles("shear", along[1], 89))
+        self.size = None if self.size is None else self._size(self.size)
+
+    def _outline(self, outline: Outline) -> Outline:
+        outline = super()._outline(outline.with_size(self.size) if self.size else outline)
+        return replace(outline, turned=outline.turned or any(numbers(self.shear)))
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        draws, shear, whole = uniform(keys, 6), numbers(self.shear), plan.sizes[:, ::-1]
+        slopes = np.tan(
+            np.radians([between(shear[:2], draws[:, 0]), between(shear[2:], draws[:, 1])])
+        )
+        matrix = turn(between(self.degrees, draws[:, 2]), *slopes)
+        matrix[:, :2, :2] *= between(self.scale, draws[:, 3])[:, None, None]
+        size = plan.sized(self.size or plan.sizes)
+        shift = np.rint((2 * draws[:, 4:] - 1) * self.translate * whole)
+        centre = whole / 2 + shift - np.rint((whole - size[:, ::-1]) / 2)
+        plan.warp(placed(matrix, whole / 2, centre), size, numbers(self.fill))

@@ -1,0 +1,35 @@
+"""Gives finished tensors the `Layout` that the kernels give while they write."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from reader.augment.folding import MASK_FILL
+from reader.batches.pictures import Layout
+from reader.batches.ragged import Ragged
+from reader.format.manifest import Field
+
+
+def shapes_of(value: Any) -> np.ndarray:
+    if isinstance(value, Ragged):
+        return value.shapes
+    return np.tile(np.array(value.shape[1:], np.int64), (len(value), 1))
+
+
+def arranged(value: Any, field: Field, layout: Layout) -> Any:
+    """A stacked or `Ragged` field of images, class masks or instance masks."""
+    image = field.kind == "image"
+    if image and layout.dtype:
+        value = value.to(getattr(torch, layout.dtype))
+    if layout.pad:
+        shapes = layout.padded(shapes_of(value), field)
+        size, fill = (int(shapes.prod(axis=1).sum()),), MASK_FILL if field.kind == "mask" else 0
+        padded = Ragged(torch.full(size, fill, dtype=value.dtype, device=value.device), shapes)
+        for room, sample in zip(padded, value, strict=True):
+            room[..., : sample.shape[-2], : sample.shape[-1]] = sample
+        value = padded.values.view(-1, *shapes[0]) if field.has_pixels else padded
+    if isinstance(value, Ragged):
+        return value
+    last = image and layout.channels_last and value.ndim == 4
+    return value.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)

@@ -1,0 +1,155 @@
+"""`FieldReader`: reads the fields of some rows of one pack, each as its kind demands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.augment import folding
+from reader.augment.operations import Mix, Tile, Warp
+from reader.augment.plan import Plan, where
+from reader.augment.step import Augment, draw
+from reader.batches import foreground
+from reader.batches.instances import Instances
+from reader.batches.memory import Memory
+from reader.batches.pictures import WIDER, Pictures, Stored
+from reader.batches.ragged import Ragged, ragged_items
+from reader.batches.rows import Rows
+from reader.caching import cached
+from reader.errors import MEND, PackError
+from reader.format import geometry
+from reader.format.normalization import Scaling, fixed_scaling, scaling_of
+from reader.store.store import Store, check_shapes
+
+Array = np.ndarray
+SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can turn a picture
+
+
+class FieldReader:
+    def __init__(self, store: Store, rows: Array, normalize: bool, grid: str | None = None) -> None:
+        self.store, self.fields, self.normalize = store, store.fields, normalize
+        self.rows, self.grid = Rows(store.samples, rows), grid or str(store.manifest.grid)
+        self._sources: dict[str, Stored] = {}
+        self._instances: Instances | None = None
+
+    def source(self, name: str) -> Stored:
+        if name not in self._sources:
+            rows, manifest = self.rows, self.store.manifest
+            try:
+                rows = Rows(self.store.pictures, rows.fixed(name)) if manifest.pool else rows
+            except IndexError:
+                raise PackError(f"{name!r} names a picture that is not there; {MEND}") from None
+            self._sources[name] = Stored(rows, manifest.stored_as(name))
+        return self._sources[name]
+
+    def plan(self, steps: Sequence[Augment], keys: Array, view: str | None = None) -> Plan:
+        plan = Plan(np.ascontiguousarray(self.source(self.grid).sizes), self._find_labelled, view)
+        draw(steps, plan, keys)
+        return plan
+
+    def _find_labelled(self, on: Array, shares: Array) -> Array:
+        if name := self.store.first_of("mask"):
+            found = foreground.in_class_masks(self.source(name), self.fields[name], on, shares)
+            return found * (self.source(self.grid).sizes / self.source(name).sizes)[:, None, ::-1]
+        name, sizes = str(self.store.first_of("instance_masks")), self.source(self.grid).sizes
+        return foreground.in_instance_masks(self.rows, name, sizes, on, shares)
+
+    def scaling(self, name: str, plan: Plan | None = None) -> Scaling | None:
+        field = self.fields[name]
+        if field.normalize and field.normalize.method == "minmax":
+            return scaling_of(field, *self._range(name, plan))
+        return fixed_scaling(field) if field.normalize else None
+
+    def _range(self, name: str, plan: Plan | None) -> tuple[Array, Array]:
+        """The range that `minmax` scales. Samples that are joined have the range of all of them."""
+        low, high = self.rows.fixed(f"{name}_min"), self.rows.fixed(f"{name}_max")
+        for mix in plan.mixes if plan else ():
+            others = mix.samples if isinstance(mix, Tile) else mix.partner[:, None]
+            low = where(mix.on, np.minimum(low, low[others].min(axis=1)), low)
+            high = where(mix.on, np.maximum(high, high[others].max(axis=1)), high)
+        return low, high
+
+    def pictures(self, name: str, plan: Plan | None, stacked: bool) -> Pictures:
+        field, source = self.fields[name], self.source(name)
+        window, operations = folding.in_pixels_of(plan, source.sizes) if plan else (None, [])
+        names = {name, str(plan and plan.view)}
+        operations = [one for one in operations if folding.concerns(one, field, names)]
+        # Float storage is normalized already. Only moves that add no fill can work on it as it is.
+        as_it_is = self.normalize and all(isinstance(o, Warp) and not o.fill for o in operations)
+        stored = self.scaling(name) if field.prenormalized and not as_it_is else None
+        normalizes = self.normalize and (stored or not field.prenormalized)
+        units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
+        passes = folding.fold(window, operations, field, source.sizes, units)
+        if stacked and plan and (passes.size != passes.size[0]).any():
+            raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
+        floats = units.returned or (field.prenormalized and not stored)
+        own = "int64" if field.kind == "mask" else WIDER.get(field.dtype, field.dtype)
+        return Pictures(field, source, passes, "float32" if floats else own, stacked)
+
+    def annotation(self, name: str, plan: Plan | None, memory: Memory) -> Any:
+        """Any field but an image or a class mask."""
+        field = self.fields[name]
+        if field.kind == "instance_masks" or (field.per_instance and plan):
+            if self._instances is None:
+                self._instances = Instances(self.rows, self.fields, plan or self.plan([], _NO_KEYS))
+            return self._instances.value(name)
+        if field.kind == "text":
+            return self.rows.text(name)
+        if field.storage == "flat" or None in field.shape:
+            return self._list(name, memory)
+        if plan and plan.mixes and name in self._range_ends:
+            return self._range(name[:-4], plan)[name.endswith("_max")]
+        return self.rows.fixed(name)
+
+    @cached
+    def _range_ends(self) -> set[str]:
+        how = {name: field.normalize for name, field in self.fields.items()}
+        scaled = [name for name, own in how.items() if own and own.method == "minmax"]
+        return {f"{name}_{end}" for name in scaled for end in ("min", "max")}
+
+    def _list(self, name: str, memory: Memory) -> Any:
+        field = self.fields[name]
+        values, counts = self.rows.items(
+            name, lambda shape, dtype: memory.empty(name, shape, dtype)
+        )
+        if field.storage == "column":
+            return ragged_items(values, counts)
+        shapes = self.rows.fixed(f"{name}.shape")
+        check_shapes(name, field, shapes, counts)
+        varying = [axis for axis, side in enumerate(field.shape) if side is None]
+        if varying:
+            return Ragged(values, shapes, (None, varying[-1] + 1))
+        return values.reshape(len(shapes), *shapes[0])
+
+    def shares(self, name: str, plan: Plan, classes: int) -> Array:
+        """A label as (B, classes): each class's share of the mixed picture."""
+        shares = np.zeros((len(plan), classes), np.float32)
+        shares[np.arange(len(plan)), self.rows.fixed(name)] = 1
+        for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
+            theirs = (mix.share * mix.on).astype(np.float32)[:, None]
+            shares = shares * (1 - theirs) + shares[mix.partner] * theirs
+        return shares
+
+    def geometry(self, plan: Plan) -> dict[str, Array]:
+        """The fields that say where the source lies. Where several are joined, none does: NaN."""
+        if not self.fields.keys() >= set(geometry.GEOMETRY_FIELDS):
+            return {}
+        moved, scale = plan.matrix, self.rows.fixed("resize_scale")
+        moved[:, :2, 2] = geometry.move_points(self.rows.fixed("resize_offset")[:, None], moved)[
+            :, 0
+        ]
+        moved[:, :2, :2] *= scale[:, None]
+        original = self.rows.fixed("original_size")[:, ::-1]
+        whole = np.column_stack([0 * original, original])
+        box = np.rint(geometry.move_boxes(whole, moved, plan.sizes)[0]).astype(np.int64)
+        valid = (box[:, 2:] - box[:, :2])[:, ::-1].copy()
+        for mix in plan.mixes:
+            moved[mix.on], valid[mix.on] = np.nan, plan.sizes[mix.on]
+        numbers = moved.reshape(-1, 9).astype(np.float32)
+        parts = {"resize_scale": [0, 4], "resize_offset": [2, 5], SHEAR: [1, 3]}
+        return {name: numbers.take(at, axis=1) for name, at in parts.items()} | {
+            "valid_size": valid
+        }
+
+
+_NO_KEYS = np.zeros(0, np.uint64)

@@ -1,0 +1,55 @@
+"""Random labelled pixels of stored masks, for `RandomCrop(foreground=...)`.
+
+Both functions take (B, tries) shares in 0..1, and return (B, tries, 2) pixel centres as x, y. They
+are NaN for a sample that is not `on`, or has no labelled pixel.
+"""
+
+import numpy as np
+
+from reader.batches.pictures import Stored
+from reader.batches.records import picture_records
+from reader.batches.rows import Rows, gather
+from reader.batches.sources import bytes_at
+from reader.format import codecs
+from reader.format.manifest import Field
+from reader.kernels import foreground, program
+from reader.kernels.jit import stage
+from reader.kernels.records import Search
+
+Array = np.ndarray
+
+
+def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Array:
+    """Every class but 0 and 255 counts."""
+    searches = np.zeros(len(on), Search.dtype)
+    searches["shares"], searches["found"] = shares, np.nan
+    table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
+    masks, wanted = picture_records(table[:, 0], table[:, 2:], 1, itemsize), np.flatnonzero(on)
+    find = stage(foreground.find_labelled, field.dtype)
+    if not field.encoded:
+        program.run_each(find, masks, searches, wanted)
+    for i in wanted.tolist() if field.encoded else ():
+        address, size, height, width = table[i].tolist()
+        pixels = codecs.decode(bytes_at(address, size), field, height, width)
+        masks["address"][i] = pixels.ctypes.data
+        program.run_each(find, masks, searches, np.array([i]))
+    return searches["found"]
+
+
+def in_instance_masks(rows: Rows, name: str, sizes: Array, on: Array, shares: Array) -> Array:
+    """A pixel counts once for each instance that covers it."""
+    addresses, lengths, counts = rows.spans(name)
+    runs, first = np.empty(lengths.sum() // 4, np.uint32), (lengths.cumsum() - lengths) // 4
+    gather(addresses, lengths, runs)
+    mask = np.repeat(np.arange(len(first)), lengths // 4)
+    filled = runs * ((np.arange(len(runs)) - first[mask]) & 1)
+    covered, passed = (
+        np.concatenate([[0], part.cumsum(dtype=np.int64)]) for part in (filled, runs)
+    )
+    ends = covered[np.append(first, len(runs))[np.concatenate([[0], counts.cumsum()])]]
+    found, on = np.full((*shares.shape, 2), np.nan), on & (np.diff(ends) > 0)
+    wanted = (ends[:-1, None] + np.floor(shares * np.diff(ends)[:, None]).astype(np.int64))[on]
+    run = covered.searchsorted(wanted, "right") - 1
+    place = passed[run] - passed[first[mask[run]]] + wanted - covered[run]
+    found[on] = np.stack(np.divmod(place, sizes[on, 1:])[::-1], axis=-1) + 0.5
+    return found

@@ -1,0 +1,47 @@
+"""Joins the unfinished batches of several datasets into one, before any pixel is written."""
+
+from typing import Any
+
+import numpy as np
+
+from reader.batches.collation import Batch
+from reader.batches.pictures import InstanceMasks, Layout, Parts, Pictures
+from reader.batches.ragged import Ragged
+from reader.errors import PackError
+
+
+def joined(batches: list[Batch], places: list[np.ndarray], layout: Layout) -> Batch:
+    """Batch k gives the samples at `places[k]`. A field that some of them lack is left out."""
+    if len(batches) == 1:
+        return batches[0]
+    order, batch = np.concatenate(places).argsort(), {}
+    for name in (name for name in batches[0] if all(name in other for other in batches)):
+        values = [other[name] for other in batches]
+        if len(forms := {_form(value, layout) for value in values}) > 1:
+            raise PackError(
+                f"the datasets give {name!r} as {' and as '.join(sorted(forms))}; build them "
+                "alike, or leave it out with fields="
+            )
+        unwritten = isinstance(values[0], Pictures | InstanceMasks)
+        batch[name] = Parts(values, list(places)) if unwritten else _in_order(values, order)
+    return batch
+
+
+def _form(value: Any, layout: Layout) -> str:
+    if isinstance(value, Pictures | InstanceMasks):
+        return f"{value.field.kind} of {layout.dtype_of(value)}"
+    return "text" if isinstance(value, list) else "numbers"
+
+
+def _in_order(values: list[Any], order: np.ndarray) -> Any:
+    if all(
+        isinstance(value, np.ndarray) and value.shape[1:] == values[0].shape[1:] for value in values
+    ):
+        return np.concatenate(values)[order]
+    samples = [sample for value in values for sample in value]
+    ordered = [samples[at] for at in order.tolist()]
+    if isinstance(values[0], list):
+        return ordered
+    axes = next((value._axes for value in values if isinstance(value, Ragged)), (None, None))
+    shapes = np.array([sample.shape for sample in ordered], np.int64)
+    return Ragged(np.concatenate([sample.ravel() for sample in ordered]), shapes, axes)

@@ -1,0 +1,51 @@
+"""Where an index leads: through torch's `Subset`s and `ConcatDataset`s to a dataset and its row."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch.utils.data import ConcatDataset, Subset
+
+
+class Route(NamedTuple):
+    """The samples at `places` of a batch are `rows` of `dataset`."""
+
+    dataset: Any
+    rows: np.ndarray
+    places: np.ndarray
+
+
+def _acts_as(dataset: Any, kind: type[Any]) -> bool:
+    return getattr(type(dataset), "__getitem__", None) is kind.__getitem__
+
+
+def base_of(dataset: Any) -> Any:
+    """The dataset under any subsets."""
+    return base_of(dataset.dataset) if _acts_as(dataset, Subset) else dataset
+
+
+def rows_in_base(dataset: Any, indices: np.ndarray) -> np.ndarray:
+    while _acts_as(dataset, Subset):
+        chosen, dataset = dataset.indices, dataset.dataset
+        if isinstance(chosen, np.ndarray):
+            indices = chosen[indices]
+        else:
+            indices = np.array([int(chosen[index]) for index in indices.tolist()])
+        if len(indices) and not -len(dataset) <= indices.min() <= indices.max() < len(dataset):
+            raise IndexError(f"a Subset's indices go beyond the {len(dataset):,} samples under it")
+        indices = indices.astype(np.int64) % len(dataset)
+    return indices
+
+
+def routes(dataset: Any, indices: np.ndarray, places: np.ndarray | None = None) -> Iterator[Route]:
+    """One for each dataset that has some of the indices."""
+    rows, base = rows_in_base(dataset, indices), base_of(dataset)
+    places = np.arange(len(rows)) if places is None else places
+    if not _acts_as(base, ConcatDataset):
+        yield Route(base, rows, places)
+        return
+    starts = np.array([0, *base.cumulative_sizes])
+    parts = starts.searchsorted(rows, "right") - 1
+    for part in np.unique(parts).tolist():
+        chosen = parts == part
+        yield from routes(base.datasets[part], rows[chosen] - starts[part], places[chosen])

@@ -1,0 +1,215 @@
+"""Stages that change the colours of a band in place. Values are in the source's units.
+
+A stage that needs a figure of the whole picture gathers it in its notes while `band.measuring`,
+in 256 lanes so that the loop vectorizes, and adds the lanes up at the first band afterwards.
+"""
+
+import numpy as np
+
+from reader.kernels.approximations import exp, log
+from reader.kernels.elements import Element
+from reader.kernels.jit import helper
+from reader.kernels.pointers import pointer
+from reader.kernels.records import NOTE_FLOATS, Band, Change, Picture
+
+F = np.float32
+LUMA = F(0.299), F(0.587), F(0.114)
+_LANES = 256
+_RESULT = 2 * _LANES  # where in the notes the finished figures lie
+
+
+@helper
+def plane(band: Band, channel: int) -> Element:
+    return pointer(band.address + channel * band.plane, F)
+
+
+@helper
+def _notes(band: Band, channel: int) -> Element:
+    return pointer(band.notes + 4 * NOTE_FLOATS * channel, F)
+
+
+@helper
+def clipped(value: float, low: float, high: float) -> float:
+    """NaN stays NaN."""
+    value = low if value < low else value
+    return high if value > high else value
+
+
+@helper
+def _line(band: Band, channel: int, gain: float, bias: float, change: Change) -> None:
+    values, low, high = plane(band, channel), F(change.low), F(change.high)
+    for x in range(band.count):
+        values[x] = clipped(values[x] * gain + bias, low, high)
+
+
+def brightness(band: Band, _: Picture, change: Change) -> None:
+    for c in range(band.channels):
+        _line(band, c, F(change.amount), F(0), change)
+
+
+def rescale(band: Band, _: Picture, change: Change) -> None:
+    """Each channel times its first value plus its second; then `expm1`, if `second` is set."""
+    given = pointer(change.values, F)
+    for c in range(band.channels):
+        _line(band, c, given[c], given[band.channels + c], change)
+        values = plane(band, c)
+        for x in range(band.count if change.second else 0):
+            values[x] = np.expm1(values[x])
+
+
+def clip(band: Band, _: Picture, change: Change) -> None:
+    """To each channel's first and second value."""
+    given = pointer(change.values, F)
+    for c in range(band.channels):
+        values, low, high = plane(band, c), given[c], given[band.channels + c]
+        for x in range(band.count):
+            values[x] = clipped(values[x], low, high)
+
+
+def to_levels(band: Band, _: Picture, _change: Change) -> None:
+    for c in range(band.channels):
+        values = plane(band, c)
+        for x in range(band.count):
+            values[x] = np.floor(values[x] + F(0.5))
+
+
+def contrast(band: Band, picture: Picture, change: Change) -> None:
+    """Away from the mean gray. Values that are not finite count as 0 in it."""
+    sums = _notes(band, 0)
+    if band.measuring:
+        for c in range(band.channels):
+            weight = LUMA[c] if band.channels == 3 else F(1 / band.channels)
+            for start in range(0, band.count, _LANES):
+                values = pointer(band.address + c * band.plane + 4 * start, F)
+                for x in range(min(_LANES, band.count - start)):
+                    sums[x] += values[x] * weight if abs(values[x]) < F(np.inf) else F(0)
+        return
+    if not band.top:
+        total = 0.0
+        for x in range(_LANES):
+            total += sums[x]
+        sums[_RESULT] = total / (picture.height * picture.width) * (1 - change.amount)
+    for c in range(band.channels):
+        _line(band, c, F(change.amount), sums[_RESULT], change)
+
+
+def saturation(band: Band, _: Picture, change: Change) -> None:
+    red, green, blue = plane(band, 0), plane(band, 1), plane(band, 2)
+    kept, low, high = F(change.amount), F(change.low), F(change.high)
+    for x in range(band.count):
+        r, g, b = red[x], green[x], blue[x]
+        gray = (r * LUMA[0] + g * LUMA[1] + b * LUMA[2]) * (F(1) - kept)
+        red[x], green[x] = clipped(r * kept + gray, low, high), clipped(g * kept + gray, low, high)
+        blue[x] = clipped(b * kept + gray, low, high)
+
+
+def hue(band: Band, _: Picture, change: Change) -> None:
+    """Turns HSV's hue, in sixths of the circle. The largest and smallest value stay."""
+    red, green, blue = plane(band, 0), plane(band, 1), plane(band, 2)
+    turn = F(6 * change.amount)
+    for x in range(band.count):
+        r, g, b = red[x], green[x], blue[x]
+        most, least = r if r > g else g, r if r < g else g
+        most, least = most if most > b else b, least if least < b else b
+        chroma = most - least
+        rise = g - b if most == r else b - r if most == g else r - g
+        sector = F(0) if most == r else F(2) if most == g else F(4)
+        angle = rise / (chroma if chroma > F(1e-30) else F(1)) + sector + turn
+        angle -= F(6) * np.floor(angle * F(1 / 6))
+        red[x] = least + chroma * clipped(abs(angle - F(3)) - F(1), F(0), F(1))
+        green[x] = least + chroma * clipped(F(2) - abs(angle - F(2)), F(0), F(1))
+        blue[x] = least + chroma * clipped(F(2) - abs(angle - F(4)), F(0), F(1))
+
+
+def solarize(band: Band, _: Picture, change: Change) -> None:
+    threshold, high = F(change.amount), F(change.high)
+    for c in range(band.channels):
+        values = plane(band, c)
+        for x in range(band.count):
+            level = np.floor(values[x] + F(0.5))
+            values[x] = high - level if level >= threshold else level
+
+
+def posterize(band: Band, _: Picture, change: Change) -> None:
+    """Keeps the `amount` highest bits."""
+    step = F((change.high + 1) / (1 << int(change.amount)))
+    for c in range(band.channels):
+        values, inverse = plane(band, c), F(1) / step
+        for x in range(band.count):
+            values[x] = np.floor((values[x] + F(0.5)) * inverse) * step
+
+
+@helper
+def _note_range(band: Band, channel: int, notes: Element, first: bool) -> None:
+    """Of the finite values."""
+    for x in range(_LANES if first else 0):
+        notes[x], notes[_LANES + x] = np.inf, -np.inf
+    for start in range(0, band.count, _LANES):
+        values = pointer(band.address + channel * band.plane + 4 * start, F)
+        for x in range(min(_LANES, band.count - start)):
+            value, low, high = values[x] + values[x] * F(0), notes[x], notes[_LANES + x]
+            notes[x] = value if value < low else low
+            notes[_LANES + x] = value if value > high else high
+
+
+@helper
+def _noted_range(band: Band, notes: Element) -> tuple[float, float]:
+    """The lowest value, and the distance to the highest."""
+    if not band.top:
+        low, high = notes[0], notes[_LANES]
+        for x in range(_LANES):
+            low, high = min(low, notes[x]), max(high, notes[_LANES + x])
+        notes[_RESULT], notes[_RESULT + 1] = low, high - low
+    return notes[_RESULT], notes[_RESULT + 1]
+
+
+def autocontrast(band: Band, _: Picture, change: Change) -> None:
+    for c in range(band.channels):
+        if band.measuring:
+            _note_range(band, c, _notes(band, c), band.top == 0)
+            continue
+        low, span = _noted_range(band, _notes(band, c))
+        if span > 0:
+            _line(band, c, F(change.high / span), F(-low * change.high / span), change)
+
+
+def gamma(band: Band, _: Picture, change: Change) -> None:
+    """Over the range 0..high, or over the picture's own if there is none."""
+    bounded, power = change.high < np.inf, F(change.amount)
+    if band.measuring:
+        for c in range(band.channels):
+            _note_range(band, c, _notes(band, 0), band.top == 0 and c == 0)
+        return
+    low, span = (F(0), F(change.high)) if bounded else _noted_range(band, _notes(band, 0))
+    for c in range(band.channels if span > 0 else 0):
+        values, inverse = plane(band, c), F(1) / span
+        for x in range(band.count):
+            share = (values[x] - low) * inverse
+            changed = low + span * exp(power * log(share))
+            values[x] = changed if (share > 0) & (share < 1) else values[x]
+
+
+def equalize(band: Band, picture: Picture, change: Change) -> None:
+    """Pillow's equalization of each channel, over 256 bins."""
+    to_bin, high = F(255 / change.high), F(change.high)
+    for c in range(band.channels):
+        values, table = plane(band, c), _notes(band, c)
+        counts = pointer(band.notes + 4 * NOTE_FLOATS * c, np.uint32)
+        bins = pointer(band.staging, np.int32)
+        for x in range(band.count):
+            bins[x] = np.int32(clipped(values[x], F(0), high) * to_bin + F(0.5)) & 255
+        if band.measuring:
+            for x in range(band.count):  # two sets of counts, since neighbours are often equal
+                counts[bins[x] + _LANES * (x & 1)] += 1
+            continue
+        if not band.top:
+            last = 0
+            for level in range(256):
+                last = counts[level] + counts[_LANES + level] or last
+            step, below = (picture.height * picture.width - last) // 255, 0
+            table[_RESULT + 256] = step
+            for level in range(256 if step else 0):
+                table[_RESULT + level] = min((below + step // 2) // step, 255) / to_bin
+                below += counts[level] + counts[_LANES + level]
+        for x in range(band.count if table[_RESULT + 256] else 0):
+            values[x] = table[_RESULT + bins[x]]

@@ -1,0 +1,77 @@
+"""The stage that blurs or sharpens: down the columns of a ring of float rows, then across."""
+
+import numpy as np
+
+from reader.kernels.colours import clipped
+from reader.kernels.elements import Element, element, number
+from reader.kernels.jit import helper
+from reader.kernels.pointers import address_of, copy_bytes, hold, pointer
+from reader.kernels.records import Kernel, Picture
+from reader.kernels.vectors import load, store
+
+F = np.float32
+_BLOCK = 128  # bytes: four vectors, whose sums overlap in the processor
+
+
+def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) -> None:
+    """Beyond its edges the picture is mirrored, without repeating the edge."""
+    height, width, channels = source.height, source.width, source.channels
+    wide, high = kernel.radius[0], kernel.radius[1]
+    count, held, pixel = width * channels, 2 * high + 1, 4 * channels
+    size, margin = (4 * count // _BLOCK + 1) * _BLOCK, (wide * pixel // 64 + 1) * 64
+    buffer = np.empty((held + 2) * size + 2 * margin + 8 * (held + 2 * wide + 1) + 64, np.uint8)
+    ring = address_of(buffer) + -address_of(buffer) % 64
+    result, middle = ring + held * size, ring + (held + 1) * size + margin
+    rows, shifts = middle + size + margin, middle + size + margin + 8 * held
+    for k in range(2 * wide + 1):
+        pointer(shifts, np.int64)[k] = middle + (k - wide) * pixel
+    own, low, top = F(kernel.own), F(kernel.low), F(kernel.high)
+    for newest in range(height + 2 * high):
+        values = pointer(source.address + _mirrored(newest - high, height) * source.stride, stored)
+        floats = pointer(ring + newest % held * size, F)
+        for x in range(count):
+            floats[x] = number(values[x], stored)
+        for x in range(count, size // 4):
+            floats[x] = 0
+        y = newest - 2 * high
+        if y < 0:
+            continue
+        for k in range(held):
+            pointer(rows, np.int64)[k] = ring + (y + k) % held * size
+        _weigh(rows, kernel.down, high, middle, size)
+        for k in range(1, wide + 1):
+            for x in (-k, width - 1 + k):
+                copy_bytes(middle + x * pixel, middle + _mirrored(x, width) * pixel, pixel)
+        _weigh(shifts, kernel.across, wide, result, size)
+        sums, centre = pointer(result, F), pointer(pointer(rows, np.int64)[high], F)
+        to, origin = target.address + y * target.stride, source.address + y * source.stride
+        out = pointer(to, stored)
+        for x in range(count):
+            value = sums[x] + own * centre[x] if own else sums[x]
+            out[x] = element(clipped(value, low, top), stored)
+        if kernel.keeps_border:
+            edge = width * source.pixel if y == 0 or y == height - 1 else source.pixel
+            far = width * source.pixel - edge
+            copy_bytes(to, origin, edge)
+            copy_bytes(to + far, origin + far, edge)
+    hold(buffer)
+
+
+@helper
+def _mirrored(at: int, size: int) -> int:
+    if 0 <= at < size:
+        return at
+    at = abs(at) % max(2 * size - 2, 1)
+    return at if at < size else 2 * size - 2 - at
+
+
+@helper
+def _weigh(lines: int, weights: int, radius: int, out: int, size: int) -> None:
+    """The weighted sum of the 2 * radius + 1 lines whose addresses lie at `lines`."""
+    line, weight = pointer(lines, np.int64), pointer(weights, F)
+    for at in range(0, size, _BLOCK):
+        total = load(line[radius] + at, F, 32) * weight[0]
+        for k in range(1, radius + 1):
+            pair = load(line[radius - k] + at, F, 32) + load(line[radius + k] + at, F, 32)
+            total = total + pair * weight[k]
+        store(out + at, total)

@@ -1,0 +1,108 @@
+"""Paints a moved picture from its layers, and finds the pixels on which a layer lies."""
+
+import numpy as np
+
+from reader.kernels.jit import Array, allocating_helper, call, helper
+from reader.kernels.pointers import address_of, copy_bytes, hold, pointer, record
+from reader.kernels.records import LAYER, PICTURE, Layer, Painting, Picture
+
+
+def paint(current: Picture, target: Picture, painting: Painting) -> None:
+    height, width = painting.height, painting.width
+    target.height, target.width, target.stride = height, width, width * target.pixel
+    lowest = highest = 0
+    for number in range(painting.count):  # nothing under a layer that covers all is painted
+        layer = record(painting.layers, number, LAYER)
+        if layer.stage:
+            lowest, highest = number if _covers(layer, height, width) else lowest, number
+    for number in range(lowest, highest + 1):
+        layer = record(painting.layers, number, LAYER)
+        source = record(painting.inputs, layer.source, PICTURE) if layer.source >= 0 else current
+        if lowest == highest and layer.shifted:  # a plain crop is a view
+            left, top = round(layer.matrix[0, 2]), round(layer.matrix[1, 2])
+            inside = 0 <= left <= source.width - width and 0 <= top <= source.height - height
+            if inside:
+                target.address = source.address + top * source.stride + left * source.pixel
+                target.stride = source.stride
+                return
+        if layer.stage:
+            call(layer.stage, source, target, layer)
+
+
+@helper
+def _covers(layer: Layer, height: int, width: int) -> bool:
+    edges = pointer(layer.edges, np.float64)
+    for at in range(0, 3 * layer.edge_count, 3):
+        a, b = edges[at], edges[at + 1]
+        if (
+            a * (0.5 if a > 0 else width - 0.5) + b * (0.5 if b > 0 else height - 0.5)
+            < -edges[at + 2]
+        ):
+            return False
+    return True
+
+
+@helper
+def _between(slope: float, offset: float, start: int, stop: int) -> tuple[int, int]:
+    """The part of start..stop whose pixel centres have `slope * centre + offset >= 0`."""
+    if slope == 0:
+        return start, stop if offset >= 0 else start
+    crossing = min(max(-offset / slope - 0.5, start - 1.0), stop + 1.0)
+    if slope > 0:
+        return min(max(int(np.ceil(crossing)), start), stop), stop
+    return start, max(min(int(np.floor(crossing)) + 1, stop), start)
+
+
+@helper
+def box_of(layer: Layer, height: int, width: int) -> tuple[int, int, int, int]:
+    """The left, right, top and bottom of a layer whose edges are all upright."""
+    edges = pointer(layer.edges, np.float64)
+    left, right, top, bottom = 0, width, 0, height
+    for at in range(0, 3 * layer.edge_count, 3):
+        if edges[at]:
+            left, right = _between(edges[at], edges[at + 2], left, right)
+        else:
+            top, bottom = _between(edges[at + 1], edges[at + 2], top, bottom)
+    return left, right, top, bottom
+
+
+@helper
+def cut(spans: Array, a: float, b: float, c: float) -> None:
+    """Leave of each row's span what has `a x + b y + c >= 0`."""
+    for y in range(len(spans)):
+        if spans[y, 0] < spans[y, 1]:
+            spans[y, 0], spans[y, 1] = _between(a, b * (y + 0.5) + c, spans[y, 0], spans[y, 1])
+
+
+@allocating_helper
+def spans_of(layer: Layer, height: int, width: int) -> Array:
+    """For each row, the first pixel of any layer and the one after its last."""
+    spans, edges = np.empty((height, 2), np.int64), pointer(layer.edges, np.float64)
+    for y in range(height):
+        spans[y, 0], spans[y, 1] = 0, width
+    for at in range(0, 3 * layer.edge_count, 3):
+        cut(spans, edges[at], edges[at + 1], edges[at + 2])
+    return spans
+
+
+@helper
+def bounds_of(layer: Layer, axis: int, limit: int, halvings: int) -> tuple[int, int]:
+    """The source pixels that may be read along x (axis 0) or y: at least one, and all there."""
+    scale = 1 / (1 << halvings)
+    low = min(max(int(np.floor(layer.low[axis] * scale + 1e-6)), 0), limit - 1)
+    return low, max(min(int(np.ceil(layer.high[axis] * scale - 1e-6)), limit), low + 1)
+
+
+def fill(_source: Picture, target: Picture, layer: Layer) -> None:
+    pixel, size = target.pixel, target.width * target.pixel
+    line = np.empty(size, np.uint8)
+    start, done = address_of(line), pixel
+    copy_bytes(start, layer.fill, pixel)
+    while done < size:
+        copy_bytes(start + done, start, min(done, size - done))
+        done *= 2
+    spans = spans_of(layer, target.height, target.width)
+    for y in range(target.height):
+        out = target.address + y * target.stride + spans[y, 0] * pixel
+        copy_bytes(out, start, (spans[y, 1] - spans[y, 0]) * pixel)
+    hold(line)

@@ -1,0 +1,104 @@
+"""Runs each sample's list of stages, from its source picture to its place in the batch.
+
+Some stages take a whole picture and leave the next in a scratch buffer. The others work on a band
+of rows, and neighbouring ones all run on one band before the next is loaded.
+"""
+
+import numpy as np
+
+from reader.kernels.jit import Array, call, helper, kernel
+from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, record
+from reader.kernels.records import BAND, NOTE_FLOATS, PICTURE, Band, Picture
+from reader.kernels.streaming import LINE
+from reader.kernels.vectors import fence, prefetch
+
+# An instruction's role:
+REPLACE = 0  # stage(picture, next picture, argument)
+WRITE = 1  # stage(picture, output, argument)
+LOAD = 2  # this and all that follow are stage(band, picture, argument); it fills the band
+CHANGE = 3  # changes the band
+MEASURE = 4  # changes the band, after a first run over all bands in which it only takes notes
+KEEP = 5  # stores the band in the next picture
+STORE = 6  # stores the band in the output
+
+_BAND_PIXELS = 1024
+_PREFETCHED = 4096  # bytes
+_PICTURE_BYTES, _BAND_BYTES = PICTURE.itemsize, BAND.itemsize
+
+
+def room_for(slots: int, channels: int, widest: int) -> tuple[int, int]:
+    """The bytes of one plane of a band, and those that `run` needs beside its two pictures."""
+    plane = (max(widest, _BAND_PIXELS) // 16 + 3) * LINE
+    return plane, (3 * plane + slots * NOTE_FLOATS * 4) * channels
+
+
+@kernel(nogil=True)
+def run(
+    program: Array, inputs: Array, outputs: Array, first: int, stop: int, scratch: Array,
+    picture_bytes: int, plane: int,
+) -> None:  # fmt: skip
+    """Run `program[:, i]` for samples first..stop. `scratch` is two pictures, then `room_for`."""
+    own = np.empty(2 * _PICTURE_BYTES + _BAND_BYTES, np.uint8)
+    picture, spare = record(address_of(own), 0, PICTURE), record(address_of(own), 1, PICTURE)
+    band, buffers = record(address_of(own) + 2 * _PICTURE_BYTES, 0, BAND), address_of(scratch)
+    band.address, band.plane, band.channels = buffers + 2 * picture_bytes, plane, inputs[0].channels
+    band.staging = band.address + plane * band.channels
+    for i in range(first, stop):
+        if i + 2 < stop:  # with small pictures, most time goes into waiting for the next
+            ahead = inputs[i + 2]
+            for offset in range(0, min(ahead.height * ahead.stride, _PREFETCHED), LINE):
+                prefetch(ahead.address + offset)
+        copy_bytes(address_of(picture), address_of(inputs[i]), _PICTURE_BYTES)
+        loaded = 0
+        for slot in range(len(program)):
+            instruction = program[slot, i]
+            role = instruction.role if instruction.stage else CHANGE
+            replaces = (role == REPLACE) | (role == KEEP)
+            if replaces:
+                in_first = 0 <= picture.address - buffers < picture_bytes
+                _like(picture, spare, buffers + picture_bytes * in_first, instruction.pixel)
+            target = address_of(spare if replaces else outputs[i])
+            if role <= WRITE:
+                call(instruction.stage, picture, target, instruction.argument)
+            elif role == LOAD:
+                loaded = slot
+            elif role != CHANGE:
+                _bands(program, i, loaded, slot, band, picture, target)
+            if replaces:
+                copy_bytes(address_of(picture), target, _PICTURE_BYTES)
+    fence()
+    hold(own)
+
+
+@helper
+def _like(picture: Picture, spare: Picture, address: int, pixel: int) -> None:
+    fill_bytes(address_of(spare), 0, _PICTURE_BYTES)
+    spare.address, spare.height, spare.width = address, picture.height, picture.width
+    spare.channels, spare.pixel, spare.stride = picture.channels, pixel, picture.width * pixel
+
+
+@helper
+def _bands(
+    program: Array, i: int, first: int, last: int, band: Band, picture: Picture, target: int
+) -> None:
+    measures, note_bytes = program[last, i].role == MEASURE, NOTE_FLOATS * 4 * band.channels
+    notes = band.staging + 2 * band.plane * band.channels
+    if measures:
+        fill_bytes(notes + last * note_bytes, 0, note_bytes)
+    rows = max(_BAND_PIXELS // picture.width, 1)
+    for top in range(0, picture.height, rows):
+        band.top, band.rows = top, min(rows, picture.height - top)
+        band.count = band.rows * picture.width
+        for slot in range(first, last + 1):
+            instruction = program[slot, i]
+            if instruction.stage:
+                band.notes, band.measuring = notes + slot * note_bytes, measures and slot == last
+                other = target if instruction.role >= KEEP else address_of(picture)
+                call(instruction.stage, band, other, instruction.argument)
+
+
+@kernel(nogil=True)
+def run_each(stage: int, pictures: Array, arguments: Array, chosen: Array) -> None:
+    """Run one stage that only reads a picture, for the chosen samples."""
+    for i in chosen:
+        call(stage, pictures[i], pictures[i], arguments[i])

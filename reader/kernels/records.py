@@ -1,0 +1,152 @@
+"""The records through which Python tells the stages what to do.
+
+Each class gives a NumPy dtype. Python fills arrays of it, and compiled code reads their items by
+name. Pairs of numbers are x, y, and positions are in pixels from a picture's top left corner.
+"""
+
+from typing import Annotated, ClassVar, get_args
+
+import numpy as np
+
+Array = np.ndarray
+
+
+class Record:
+    dtype: ClassVar[np.dtype]
+
+    def __init_subclass__(cls) -> None:
+        plain = {int: "i8", float: "f8", bool: "?"}
+        fields = [
+            (name, plain[kind]) if kind in plain else (name, *get_args(kind)[1:])
+            for name, kind in cls.__annotations__.items()
+        ]
+        cls.dtype = np.dtype(fields, align=True)
+
+
+class Picture(Record):
+    """Pixels in memory. A pixel's channels lie side by side, unless `plane` is set."""
+
+    address: int
+    height: int
+    width: int
+    channels: int
+    stride: int  # bytes from one row to the next
+    pixel: int  # bytes from one pixel to the next
+    plane: int  # bytes from one channel to the next, if each has a plane of its own
+    halvings: int  # how often the JPEG decoder has halved it
+    streamed: bool  # whether writes to it should bypass the caches
+
+
+class Band(Record):
+    """Some rows of a picture as float32, a plane for each channel. They fit the first cache."""
+
+    address: int
+    plane: int
+    channels: int
+    top: int
+    rows: int
+    count: int  # pixels
+    staging: int  # the address of room for twice as many planes
+    notes: int  # the address of this stage's own NOTE_FLOATS for each channel
+    measuring: bool  # this stage is to fill its notes, and change nothing
+
+
+NOTE_FLOATS = 1024
+
+
+class Instruction(Record):
+    stage: int  # its address, or 0 to do nothing for this sample
+    role: int  # see program.py
+    argument: int  # the address of the stage's third record
+    pixel: int  # the bytes of a pixel that it leaves
+
+
+class Scaling(Record):
+    """The address of (5, channels) float32: shift, scale, base, low and high."""
+
+    constants: int
+
+
+class Layer(Record):
+    """What one source picture, or one colour, contributes to a moved picture."""
+
+    stage: int  # the address of the stage that paints it, or 0
+    source: int  # the sample that it shows, or one of CURRENT, FILL and UNUSED
+    matrix: Annotated[Array, "f8", (3, 3)]  # from the result to the source
+    flip: Annotated[Array, "u1", (2,)]  # the result is mirrored afterwards
+    shifted: bool  # the matrix only moves it by whole pixels, and it is not mirrored
+    reach: Annotated[Array, "f8", (2,)]  # the source pixels to average over, against aliasing
+    low: Annotated[Array, "f8", (2,)]  # no source pixel outside low..high is read
+    high: Annotated[Array, "f8", (2,)]
+    edges: int  # the address of (edge_count, 3) float64: it lies where all a x + b y + c >= 0
+    edge_count: int
+    fill: int  # the address of a pixel
+
+
+CURRENT, FILL, UNUSED = -1, -2, -3
+
+
+class Painting(Record):
+    """A moved picture: layers painted over one another."""
+
+    height: int
+    width: int
+    layers: int  # their address
+    count: int
+    inputs: int  # the address of all samples' Pictures
+
+
+class Change(Record):
+    """The argument of every stage in `colours.py` and `patches.py`."""
+
+    amount: float
+    second: float
+    low: float  # results are clipped to low..high
+    high: float
+    box: Annotated[Array, "i8", (4,)]  # left, top, right, bottom
+    key: int
+    values: int  # the address of (2, channels) float32
+    partner: int  # the address of another sample's Picture
+    load: int  # the address of the stage that loads that
+
+
+class Kernel(Record):
+    """A filter: `own` times the picture, plus the picture weighted down and then across."""
+
+    down: int  # the address of float32 weights, from the centre outwards
+    across: int
+    radius: Annotated[Array, "i8", (2,)]
+    own: float
+    low: float
+    high: float
+    keeps_border: bool
+
+
+class Mask(Record):
+    """One instance mask to draw. Drawing fills in the fields from `source_area` on."""
+
+    runs: int  # the address of uint32 run lengths, row by row, starting with zeros
+    run_count: int
+    height: int
+    width: int
+    layer: int  # its address
+    clear: int  # the bytes to zero at the target first
+    source_area: int
+    area: int
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+TRIES = 16
+
+
+class Search(Record):
+    """Which labelled pixels of a mask are wanted, as shares of their count, and where they are."""
+
+    shares: Annotated[Array, "f8", (TRIES,)]
+    found: Annotated[Array, "f8", (TRIES, 2)]
+
+
+PICTURE, BAND, LAYER = Picture.dtype, Band.dtype, Layer.dtype

@@ -1,0 +1,23 @@
+"""Writing past the caches. An ordinary store first reads the line that it overwrites."""
+
+import numpy as np
+
+from reader.kernels.jit import helper
+from reader.kernels.pointers import copy_bytes
+from reader.kernels.vectors import load, prefetch, stream
+
+LINE = 64  # bytes in a cache line
+AHEAD = 2048  # the processor's own prefetch stops at the end of each 4 kB page
+
+
+@helper
+def put_bytes(target: int, source: int, count: int, streamed: bool) -> None:
+    head = min(-target % LINE, count) if streamed else count
+    tail = head + (count - head) // LINE * LINE
+    if head:
+        copy_bytes(target, source, head)
+    for at in range(head, tail, LINE):
+        prefetch(source + at + AHEAD)
+        stream(target + at, load(source + at, np.int32, 16))
+    if tail < count:
+        copy_bytes(target + tail, source + tail, count - tail)

@@ -1,0 +1,96 @@
+"""Stages that write a whole picture into the batch, with nothing to change on the way."""
+
+import numpy as np
+
+from reader.kernels.elements import Element, size_of
+from reader.kernels.jit import helper
+from reader.kernels.pointers import address_of, hold, pointer
+from reader.kernels.records import Picture, Scaling
+from reader.kernels.streaming import AHEAD, LINE, put_bytes
+from reader.kernels.vectors import clip, convert, load, picker, prefetch, stream
+
+_CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
+_RED, _GREEN, _BLUE = (picker(range(channel, 48, 3)) for channel in range(3))
+
+
+@helper
+def runs_of(first: Picture, second: Picture, rows: int) -> tuple[int, int]:
+    """How many runs of pixels `rows` rows are in both pictures, and how long each is."""
+    width = first.width
+    joined = first.stride == width * first.pixel and second.stride == width * second.pixel
+    return (1, rows * width) if joined else (rows, width)
+
+
+@helper
+def constants_of(k: Element, c: int, channels: int) -> tuple[float, ...]:
+    """One channel's shift, scale, base, low and high."""
+    return k[c], k[channels + c], k[2 * channels + c], k[3 * channels + c], k[4 * channels + c]
+
+
+def copy(source: Picture, target: Picture, _: Scaling) -> None:
+    """The same dtype and the same layout."""
+    runs, length = runs_of(source, target, source.height)
+    for run in range(runs):
+        to, origin = target.address + run * target.stride, source.address + run * source.stride
+        put_bytes(to, origin, length * source.pixel, target.streamed)
+
+
+def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: Element) -> None:
+    """The same values in a dtype that holds them all, and in either layout."""
+    size, channels = size_of(wanted), source.channels
+    staging = np.empty(_CHUNK * channels * size, np.uint8)
+    staged = address_of(staging)
+    runs, length = runs_of(source, target, source.height)
+    for run in range(runs):
+        for start in range(0, length, _CHUNK):
+            count = min(_CHUNK, length - start)
+            values = pointer(source.address + run * source.stride + start * source.pixel, stored)
+            out = target.address + run * target.stride + start * target.pixel
+            to = pointer(staged if target.streamed else out, wanted)
+            apart = _CHUNK if target.streamed else target.plane // size
+            if not target.plane:
+                for x in range(count * channels):
+                    to[x] = values[x]
+            elif channels == 3:  # constant strides let the compiler vectorize
+                for x in range(count):
+                    red, green, blue = values[3 * x], values[3 * x + 1], values[3 * x + 2]
+                    to[x], to[apart + x], to[2 * apart + x] = red, green, blue
+            else:
+                for c in range(channels):
+                    for x in range(count):
+                        to[c * apart + x] = values[x * channels + c]
+            if target.streamed:
+                for c in range(channels if target.plane else 1):
+                    origin = staged + c * apart * size
+                    put_bytes(out + c * target.plane, origin, count * target.pixel, True)
+    hold(staging)
+
+
+def normalize_rgb8(source: Picture, target: Picture, scaling: Scaling) -> None:
+    """Streams uint8 RGB to float32 planes. Each row of the target is whole cache lines.
+
+    Nothing is staged, so the arithmetic overlaps the stores.
+    """
+    k, plane = pointer(scaling.constants, np.float32), target.plane
+    red, green, blue = constants_of(k, 0, 3), constants_of(k, 1, 3), constants_of(k, 2, 3)
+    runs, length = runs_of(source, target, source.height)
+    for run in range(runs):
+        line, out = source.address + run * source.stride, target.address + run * target.stride
+        for start in range(0, length // 16, 64):  # a plane at a time: mixed streams are slow
+            stop = min(start + 64, length // 16)
+            for n in range(start, stop):
+                prefetch(line + n * 48 + AHEAD)
+                pixels = _RED(load(line + n * 48, np.uint8, 48))
+                stream(out + n * LINE, _scaled(pixels, red))
+            for n in range(start, stop):
+                pixels = _GREEN(load(line + n * 48, np.uint8, 48))
+                stream(out + plane + n * LINE, _scaled(pixels, green))
+            for n in range(start, stop):
+                pixels = _BLUE(load(line + n * 48, np.uint8, 48))
+                stream(out + 2 * plane + n * LINE, _scaled(pixels, blue))
+
+
+@helper
+def _scaled(pixels: Element, constants: tuple[float, ...]) -> Element:
+    shift, scale, base, low, high = constants
+    return clip((convert(pixels, np.float32) - shift) * scale + base, low, high)

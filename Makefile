@@ -3,8 +3,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 ECOSYSTEM ?= .venv-ecosystem
+WINDOWS ?= .venv-windows
 
-.PHONY: demo test test-ecosystem test-install schemas
+.PHONY: demo test test-ecosystem test-install test-windows schemas
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -33,6 +34,10 @@ test-ecosystem:
 test-install: $(READY)
 	$(BIN)/python scripts/check_install.py
 	$(BIN)/python scripts/check_install.py --lowest
+
+# ARGS go to pytest: make test-windows ARGS="tests/test_examples.py -x"
+test-windows:
+	$(PYTHON) scripts/check_windows.py $(WINDOWS) $(ARGS)
 
 schemas: $(READY)
 	$(BIN)/python scripts/make_schemas.py

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import packer
@@ -15,6 +16,8 @@ import reader
 ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("PACKER_CORPUS", ROOT.parent / "shared" / "corpus"))
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+WINDOWS = sys.platform == "win32"
+not_on_windows = pytest.mark.skipif(WINDOWS, reason="needs what Windows, or Wine, does not have")
 
 
 def noise(*shape, seed=0, dtype=np.uint8):

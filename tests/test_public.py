@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from support import ROOT, cli, coco_recipe, one_image, python, recipe_file
+from support import ROOT, cli, coco_recipe, not_on_windows, one_image, python, recipe_file
 
 import packer
 import reader
@@ -57,6 +57,7 @@ def test_version_and_completion():
     assert "--dry-run" in cli(env=os.environ | asked).stdout
 
 
+@not_on_windows
 def test_progress_with_and_without_a_terminal(tmp_path):
     recipe = recipe_file(tmp_path, coco_recipe(tmp_path, one_image(tmp_path, [])))
     plain = cli("build", recipe).stderr
@@ -72,6 +73,7 @@ def test_progress_with_and_without_a_terminal(tmp_path):
         assert (b"\x1b[38;" in drawn) == (not no_color)
 
 
+@not_on_windows
 def test_the_main_job_needs_nothing_of_posix(tmp_path):
     """The nearest to Windows that Linux gets: packer's own modules are told that they run there."""
     recipe = recipe_file(

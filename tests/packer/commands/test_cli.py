@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from support import cli, cli_json, coco_recipe, one_image, recipe_file, shapes_coco
+from support import WINDOWS, cli, cli_json, coco_recipe, one_image, recipe_file, shapes_coco
 
 import packer
 import reader
@@ -57,6 +57,10 @@ def test_names_cannot_drive_the_terminal(tmp_path):
 
 def test_bench(shapes):
     result = cli_json("bench", shapes.path, "--seconds", 0.1)
+    if WINDOWS:  # it can neither drop a file's pages nor tell private memory from shared
+        assert result["cold_samples_per_second"] is result["shared_bytes"] is None
+        assert min(result["warm_samples_per_second"], result["rss_bytes"]) > 0
+        return
     assert min(result["cold_samples_per_second"], result["warm_samples_per_second"]) > 0
     assert (
         20 * 48 * 64 * 3

@@ -8,6 +8,7 @@ from support import (
     build_coco,
     cli,
     noise,
+    not_on_windows,
     shapes_coco,
 )
 
@@ -18,6 +19,7 @@ from reader.store.pack import store_of
 NASTY = '<img src=x onerror="document.title=1">$title</pre>'
 
 
+@not_on_windows
 def test_report_in_a_browser(tmp_path):
     coco = shapes_coco(tmp_path)
     coco["categories"][0]["name"] = NASTY

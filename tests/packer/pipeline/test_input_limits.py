@@ -1,23 +1,24 @@
 """Limits on what a build takes in."""
 
 import json
-import resource
 import struct
 import zlib
 
 import pytest
-from support import build, build_coco, cli, coco_recipe, found, one_image, recipe_file
+from support import WINDOWS, build, build_coco, cli, coco_recipe, found, one_image, recipe_file
 
 import reader
 
 
 def capped():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
 
 def quick(*arguments, status):
-    return cli(*arguments, status=status, preexec_fn=capped, timeout=60)
+    return cli(*arguments, status=status, preexec_fn=None if WINDOWS else capped, timeout=60)
 
 
 def test_a_huge_picture_is_refused_from_its_header(tmp_path):

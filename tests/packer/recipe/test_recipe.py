@@ -1,10 +1,9 @@
 import json
 import runpy
 
-import jsonschema
 import pytest
 from ruamel.yaml import YAML
-from support import ROOT, build, one_image
+from support import ROOT, build, not_on_windows, one_image
 
 import reader
 from reader.sizes import parse_size
@@ -63,7 +62,10 @@ def test_sizes(text, size):
     assert parse_size(text) == size
 
 
+@not_on_windows
 def test_schemas_are_current_and_hold(shapes):
+    import jsonschema  # needs bcryptprimitives.dll, which Wine 8 lacks
+
     schemas = runpy.run_path(ROOT / "scripts/make_schemas.py")["rendered"]()
     assert schemas == {name: (ROOT / "schemas" / name).read_text() for name in schemas}
     recipe, manifest = map(json.loads, schemas.values())

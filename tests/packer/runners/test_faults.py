@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from servers import wait_for
-from support import cli, cli_json, coco_recipe, finding, recipe_file, shapes_coco
+from support import cli, cli_json, coco_recipe, finding, not_on_windows, recipe_file, shapes_coco
 
 import packer
 import reader
@@ -98,6 +97,7 @@ def test_killed_at_fifty_moments(project, tmp_path, half):
     assert resumed >= 5
 
 
+@not_on_windows
 def test_ctrl_c_and_a_second_build(project, hooked, tmp_path):
     recipe, pack, earlier = project
     stall = f"pathlib.Path({str(tmp_path / 'there')!r}).touch(); time.sleep(600)"
@@ -143,7 +143,10 @@ def test_a_decoder_that_hangs_is_named(project, hooked):
     assert "7.png took more than 4 seconds" in errors
 
 
+@not_on_windows
 def test_a_write_that_fails(project):
+    import resource
+
     recipe, pack, earlier = project
     errors = cli(
         "build",
@@ -166,6 +169,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@not_on_windows
 def test_the_disk_fills_up_and_then_turns_read_only(project, small_disk, hooked):
     recipe, pack, earlier = project
     pack = shutil.copytree(pack, small_disk / "pack")

@@ -5,7 +5,16 @@ import os
 import unicodedata
 
 import pytest
-from support import build, build_folder, coco_recipe, finding, noise, save, shapes_coco
+from support import (
+    build,
+    build_folder,
+    coco_recipe,
+    finding,
+    noise,
+    not_on_windows,
+    save,
+    shapes_coco,
+)
 
 import reader
 
@@ -106,6 +115,7 @@ def test_recipes(data, tmp_path, form):
     assert build(tmp_path / "r.yaml").pack_id == clean
 
 
+@not_on_windows
 def test_links_loops_and_odd_names(data, tmp_path):
     (data / "linked").symlink_to(save(tmp_path / "elsewhere/d.png", noise(4, 4, seed=2)).parent)
     (data / "été/up").symlink_to(tmp_path)

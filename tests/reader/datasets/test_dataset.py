@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_editing_a_sample_changes_no_later_read(tmp_path, options):
             assert np.array_equal(sample["masks"], plain["masks"])
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_start_methods(shapes, method):
     dataset = reader.Dataset(shapes.path)
     expected = list(dataset)

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from servers import torchrun
-from support import noise
+from support import noise, not_on_windows
 
 import packer
 import reader
@@ -112,6 +112,7 @@ def mapped_kilobytes(path):
     return total
 
 
+@not_on_windows
 def test_block_shuffle_lets_go_of_pages(numbered):
     held = {}
     for how in ("block", True):
@@ -156,6 +157,7 @@ dist.destroy_process_group()
 """
 
 
+@not_on_windows
 def test_stop_on_four_ranks_and_go_on_with_two(numbered, tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
     results = {}

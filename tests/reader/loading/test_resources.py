@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import build_coco, one_image, python
+from support import build_coco, not_on_windows, one_image, python
 
 import packer
+
+pytestmark = not_on_windows
 
 
 def test_two_thousand_shards_and_two_hundred_kept_batches(tmp_path):

@@ -10,13 +10,15 @@ from contextlib import closing
 import pytest
 import s3fs
 from servers import Proxy, free_ports, listens, running, seaweed, wait_for
-from support import cli, cli_json, noise, same_samples
+from support import cli, cli_json, noise, not_on_windows, same_samples
 from torch.utils.data import DataLoader
 
 import packer
 import reader
 from packer.commands.copy import copy
 from reader.store.pack import store_of
+
+pytestmark = not_on_windows
 
 
 @pytest.fixture(scope="module")

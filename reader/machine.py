@@ -13,7 +13,7 @@ def usable_cores() -> int:
 def map_limit() -> int:
     """How many memory maps a process may have."""
     try:
-        return int(Path("/proc/sys/vm/max_map_count").read_text())
+        return int(Path("/proc/sys/vm/max_map_count").read_bytes())
     except (OSError, ValueError):
         return 65_530
 
@@ -29,7 +29,7 @@ def available_memory(device: Any = None) -> int:
 
     available = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
-        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_bytes()))
     return available
 
 

@@ -5,8 +5,9 @@ import json
 import posixpath
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -48,12 +49,13 @@ def _write(pack: Store, root: Path, progress: bool) -> str | None:
     if not single and len({folder.casefold() for folder in folders.values()}) < len(folders):
         folders = {name: f"{n}_{folder}" for n, (name, folder) in enumerate(folders.items())}
     names = {name: _pool_stems(pack, name) if pack.manifest.pool else stems for name in pixels}
-    coco = CocoWriter(pack, root / "annotations.json") if pack.first_of("boxes") else None
     rows, padded = [], _padded_to(pack)
     with (
-        open(root / "samples.jsonl", "x") as lines,
+        _new(root / "samples.jsonl") as lines,
+        _new(root / "annotations.json") if pack.first_of("boxes") else nullcontext() as file,
         meter("exporting", len(pack), progress) as show,
     ):
+        coco = CocoWriter(pack, file) if file else None
         for index in range(len(pack)):
             sample, files = in_source_units(pack, index), {}
             if padded:
@@ -74,15 +76,21 @@ def _write(pack: Store, root: Path, progress: bool) -> str | None:
             print(json.dumps(files | rest), file=lines)
             rows.append([file.partition("/")[2] for file in files.values()])
             show(index + 1)
-    if coco:
-        coco.close()
+        if coco:
+            coco.finish()
     if not pixels:
         return None
     source = _source(pack, root, rows, {name: folders[name] for name in pixels}, bool(coco))
     keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
     resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
-    YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, root / "recipe.yaml")
+    with _new(root / "recipe.yaml") as recipe:
+        YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, recipe)
     return str(root / "recipe.yaml")
+
+
+def _new(path: Path) -> TextIO:
+    """A text file with the same bytes on every system."""
+    return path.open("x", encoding="utf-8", newline="")
 
 
 def _padded_to(pack: Store) -> list[int | None] | None:
@@ -133,7 +141,7 @@ def _source(
     pack: Store, root: Path, rows: list[list[str]], folders: dict[str, str], coco: bool
 ) -> Any:
     def table(name: str, header: list[str], body: Any) -> str:
-        with open(root / name, "x", encoding="utf-8", newline="") as file:
+        with _new(root / name) as file:
             csv.writer(file).writerows([header, *body])
         return name
 

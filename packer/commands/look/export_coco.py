@@ -1,8 +1,7 @@
 """Writes a pack's instances as COCO JSON, one annotation at a time."""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -11,8 +10,8 @@ from reader.store.store import Store
 
 
 class CocoWriter:
-    def __init__(self, pack: Store, path: Path) -> None:
-        self._pack, self._file = pack, path.open("x")
+    def __init__(self, pack: Store, file: TextIO) -> None:
+        self._pack, self._file = pack, file
         self._images: list[dict[str, Any]] = []
         self._names = {
             k: pack.first_of(k) for k in ("boxes", "label", "instance_masks", "keypoints")
@@ -59,7 +58,7 @@ class CocoWriter:
         self._file.write(f"{self._separator}\n{json.dumps(ids | entry)}")
         self._separator = ","
 
-    def close(self) -> None:
+    def finish(self) -> None:
         shared: dict[str, Any] = {}
         if name := self._names["keypoints"]:
             field = self._pack.fields[name]
@@ -68,5 +67,4 @@ class CocoWriter:
         classes = self._pack.manifest.classes if self._names["label"] else {0: "object"}
         categories = [{"id": label, "name": name} | shared for label, name in classes.items()]
         rest = {"info": {}, "images": self._images, "categories": categories}
-        with self._file:
-            self._file.write(f"\n], {json.dumps(rest)[1:]}")
+        self._file.write(f"\n], {json.dumps(rest)[1:]}")

@@ -1,5 +1,8 @@
 """The one error that users catch."""
 
+# For a PermissionError from deleting or replacing a file.
+IN_USE = "end the programs that have it open (Windows locks a file in use) or check its permissions"
+
 
 class PackError(Exception):
     """Something is wrong with a pack, a recipe or the data. The message says what to do."""

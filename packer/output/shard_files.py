@@ -5,10 +5,12 @@ tells whether it is the one needed and whether it is whole. An Arrow file carrie
 all else that the manifest needs, and an index is written after its pixels.
 """
 
+import filecmp
 import os
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +22,7 @@ import xxhash
 from packer.findings import Findings
 from packer.output.moments import Moments
 from packer.runners.watch import Watch
+from reader.errors import IN_USE, PackError
 from reader.format.columns import Column
 from reader.format.manifest import NPY_HEADER_BYTES, File
 
@@ -90,8 +93,16 @@ def draft(pack: Path) -> Iterator[BinaryIO]:
 
 
 def keep(file: BinaryIO, path: Path) -> None:
+    """Give a draft its name. Windows does not replace a file that is open or mapped."""
     file.close()
-    os.replace(file.name, path)
+    for pause in (0.05, 0.2, 1, 0):  # a reader of the manifest or a virus scanner soon lets go
+        with suppress(PermissionError):
+            return os.replace(file.name, path)
+        with suppress(OSError):
+            if filecmp.cmp(file.name, path, shallow=False):
+                return
+        time.sleep(pause)
+    raise PackError(f"cannot write {path}; {IN_USE}, and run the command again")
 
 
 class PixelWriter:

@@ -2,10 +2,12 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from packer.output.folder import Output, explained
 from packer.output.shard_files import DRAFTS
+from reader.errors import IN_USE, PackError
 from reader.format.manifest import MANIFEST, PACK_ID, version_name
 from reader.store.folder import Folder
 
@@ -33,6 +35,19 @@ def clean(path: str, dry_run: bool = False) -> dict[str, Any]:
             size = drafts + sum(os.lstat(output.path / name).st_size for name in names)
             if not dry_run:
                 output.drop_drafts()
-                for name in names:
-                    (output.path / name).unlink()
+                _remove([output.path / name for name in names])
     return {"dry_run": dry_run, "removed": names, "bytes_freed": size}
+
+
+def _remove(paths: list[Path]) -> None:
+    refused = []
+    for path in paths:
+        try:
+            path.unlink()
+        except PermissionError:
+            refused.append(path)
+    if refused:
+        raise PackError(
+            f"cannot remove {len(refused):,} of {len(paths):,} old files, such as {refused[0]}; "
+            f"{IN_USE}, and run packer clean again. The current version is whole"
+        )

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import filelock
 import pyarrow as pa
 
-from reader.errors import PackError, missing_extra
+from reader.errors import IN_USE, PackError, missing_extra
 from reader.format.manifest import FILE_NAME, MANIFEST, File
 from reader.sizes import parse_size
 from reader.store.folder import Folder, map_file
@@ -79,14 +79,15 @@ class Remote(Folder):
             yield self.read(file.name, start=start, end=end)
 
     def map(self, file: File, verify: bool) -> pa.Buffer:
-        for last in (False, False, True):
+        for _ in range(2):
             path = self.fetch(file)
-            try:
+            with suppress(PackError):  # evicted just now, or damaged in the cache
                 return map_file(str(path), file, verify)
-            except PackError:  # evicted just now, or damaged in the cache
-                if last:
-                    raise
+            try:  # only now, since the error kept the file mapped
                 path.unlink(missing_ok=True)
+            except PermissionError:
+                raise PackError(f"{path} is damaged and cannot be removed; {IN_USE}") from None
+        return map_file(str(self.fetch(file)), file, verify)
 
     def fetch(self, file: File) -> Path:
         """The file in the cache. It gets its name only once it is whole and checked."""

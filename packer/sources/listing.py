@@ -3,10 +3,11 @@
 import os
 import posixpath
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from packer import text
@@ -69,6 +70,7 @@ class Finder:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = [os.fspath(folder) for folder in dict.fromkeys(folders)]
+        self._names_in = cache(lambda folder: set(os.listdir(folder)))
 
     @cached_property
     def _by_base_name(self) -> dict[str, list[tuple[str, str]]]:
@@ -78,11 +80,19 @@ class Finder:
                 index[_parts(name)[0]].append((folder, name))
         return index
 
+    def _lies_at(self, folder: str, name: str) -> bool:
+        """Windows and macOS open a file by any letter case, but its own name must be recorded."""
+        parts = name.split("/")
+        return os.path.isfile(f"{folder}/{name}") and (
+            sys.platform == "linux"
+            or all(p in self._names_in("/".join([folder, *parts[:i]])) for i, p in enumerate(parts))
+        )
+
     def find(self, written: str) -> tuple[str, str, bool]:
         """The file's full path, its recorded name, and whether it lay at the written path."""
         name = posixpath.normpath(written.strip().replace("\\", "/"))
         inside = not re.match(r"/|\.\./|[A-Za-z]:", name)
-        found = [(f, name) for f in self._folders if inside and os.path.isfile(f"{f}/{name}")]
+        found = [(f, name) for f in self._folders if inside and self._lies_at(f, name)]
         if not found:
             wanted = _parts(name)
             candidates = self._by_base_name.get(wanted[0], [])

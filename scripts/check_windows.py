@@ -1,6 +1,7 @@
 """Runs the examples and the tests of this checkout on a Windows Python, under Wine.
 
-The first run sets that Python up in FOLDER. Other arguments go to pytest.
+The first run sets that Python up in FOLDER. Other arguments go to pytest. A FOLDER serves any
+checkout, but only one run at a time.
 """
 
 import argparse
@@ -61,6 +62,8 @@ def wine(folder: Path, *command: object) -> int:
         program.stdin.close()
         try:
             return program.wait()
+        except KeyboardInterrupt:
+            return 130
         finally:
             subprocess.run(["wineserver", "-k"], env=env)
 
@@ -106,7 +109,9 @@ def main() -> None:
     folder = arguments.folder.resolve()
     require("wine")
     set_up(folder)
-    sys.exit(wine(folder, folder / "python/python.exe", "-m", "pytest", "-q", *arguments.pytest))
+    # Wine starts processes slowly, and on Windows one test's timeout ends the whole run.
+    pytest = [folder / "python/python.exe", "-m", "pytest", "-q", "--timeout=900"]
+    sys.exit(wine(folder, *pytest, *arguments.pytest))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import argparse
 import copy
 import json
 import random
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable
@@ -177,13 +178,11 @@ def _shard_bytes(folder: Path, pattern: str, runs_only: bool = False, **keys: An
             data[at : at + 8] = data[at + 4 : at + 8] + data[at : at + 4]
         else:
             data[at] = draws.choice([0, 1, 127, 128, 255, draws.randrange(256)])
-        try:
-            path.unlink()
-            path.write_bytes(data)
-            read_all(pack, draws)
-        finally:
-            path.unlink()
-            path.write_bytes(files[path])
+        # A copy each time: an error keeps the file mapped, and then Windows cannot rewrite it.
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+            trial = shutil.copytree(pack, Path(scratch, "p"))
+            (trial / path.relative_to(pack)).write_bytes(data)
+            read_all(trial, draws)
 
     return case
 

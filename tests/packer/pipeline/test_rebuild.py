@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, cli_json, coco_recipe, noise, same_samples, save, shapes_coco
+from support import (
+    cli,
+    cli_json,
+    coco_recipe,
+    noise,
+    not_on_windows,
+    same_samples,
+    save,
+    shapes_coco,
+)
 
 import packer
 import reader
@@ -94,6 +103,7 @@ def test_float_storage_follows_its_normalization(project):
     assert project.rebuild(storage="float32", normalize="imagenet")["images_decoded"] == 40
 
 
+@not_on_windows
 def test_a_job_keeps_its_version_until_clean(project):
     dataset = reader.Dataset(project.pack)
     expected, worker = reader.Dataset(project.pack)[39], pickle.dumps(dataset)

@@ -4,7 +4,7 @@ import sys
 from contextlib import ExitStack
 
 from servers import free_ports, listens, running, wait_for
-from support import cli, coco_recipe, recipe_file, shapes_coco
+from support import cli, coco_recipe, not_on_windows, recipe_file, shapes_coco
 
 import packer
 import reader
@@ -12,6 +12,7 @@ from packer.commands.look.inspection import verify
 from reader.store.pack import store_of
 
 
+@not_on_windows  # Dask's scheduler never finishes calibrating its clock under Wine
 def test_a_cluster_build_survives_a_killed_worker(tmp_path):
     recipe = recipe_file(
         tmp_path,

@@ -13,7 +13,16 @@ from pathlib import Path
 import psutil
 import pytest
 from servers import wait_for
-from support import cli, cli_json, coco_recipe, finding, not_on_windows, recipe_file, shapes_coco
+from support import (
+    ROOT,
+    cli,
+    cli_json,
+    coco_recipe,
+    finding,
+    not_on_windows,
+    recipe_file,
+    shapes_coco,
+)
 
 import packer
 import reader
@@ -56,7 +65,7 @@ def hooked(tmp_path):
     def environment(code):
         (tmp_path / "hook").mkdir()
         (tmp_path / "hook/sitecustomize.py").write_text(f"""
-import ctypes, os, pathlib, time
+import faulthandler, os, pathlib, time
 from packer.formats import common
 decode, cursed = common.decode, pathlib.Path({str(tmp_path / "images/7.png")!r}).read_bytes()
 def hooked(data, *rest):
@@ -65,7 +74,7 @@ def hooked(data, *rest):
     return decode(data, *rest)
 common.decode = hooked
 """)
-        return os.environ | {"PYTHONPATH": str(tmp_path / "hook")}
+        return os.environ | {"PYTHONPATH": f"{tmp_path / 'hook'}{os.pathsep}{ROOT}"}
 
     return environment
 
@@ -126,7 +135,7 @@ def test_a_dead_worker_is_replaced(project, hooked, tmp_path):
 
 def test_a_decoder_that_crashes_is_named(project, hooked):
     recipe, pack, earlier = project
-    env = hooked("ctypes.string_at(0)")
+    env = hooked("faulthandler._sigsegv()")
     assert "7.png: it crashed its decoder" in cli("build", recipe, env=env, status=1).stderr
     assert reader.Pack(pack).pack_id == earlier
     recipe.write_text(json.dumps(json.loads(recipe.read_text()) | {"on_error": "skip"}))

@@ -108,7 +108,7 @@ def test_tables_that_need_a_hand(data, tmp_path, content, message):
 @pytest.mark.parametrize("form", [*SAVED, "as typed"])
 def test_recipes(data, tmp_path, form):
     text = "source:\n  type: folder\n  root: data/été\nresize: [3, 2]\n"
-    (tmp_path / "r.yaml").write_text(text)
+    (tmp_path / "r.yaml").write_text(text, "utf-8")
     clean = build(tmp_path / "r.yaml").pack_id
     typed = text.replace("data/été", ".\\data\\été\\").replace("[3, 2]", '["3", 2.0]')
     (tmp_path / "r.yaml").write_bytes(SAVED[form](text) if form in SAVED else typed.encode())

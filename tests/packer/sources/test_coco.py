@@ -180,7 +180,7 @@ def test_file_names(tmp_path, name):
 def test_missing_ambiguous_and_resized_images_are_all_named(tmp_path):
     coco = shapes_coco(tmp_path, 5)
     (tmp_path / "images/1.png").unlink()
-    (tmp_path / "images/2.png").rename(save(tmp_path / "images/x/2.png", noise(4, 4)))
+    (tmp_path / "images/2.png").replace(save(tmp_path / "images/x/2.png", noise(4, 4)))
     save(tmp_path / "images/y/2.png", noise(4, 4))
     save(tmp_path / "images/3.png", noise(4, 5))
     messages = [

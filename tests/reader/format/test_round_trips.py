@@ -30,7 +30,7 @@ PIXELS = [
 
 
 def round_trip(values, field):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # the views map it
         packer.write(
             [{"x": value} for value in values], folder, fields={"x": field}, shard_size=300
         )

@@ -2,6 +2,8 @@
 
 from reader.pickles import public
 
+# For a PermissionError from deleting or replacing a file.
+IN_USE = "end the programs that have it open (Windows locks a file in use) or check its permissions"
 MEND = "copy it again, or run packer build to mend it"
 
 

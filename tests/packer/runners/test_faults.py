@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -14,7 +13,16 @@ from pathlib import Path
 import psutil
 import pytest
 from servers import wait_for
-from support import cli, cli_json, coco_recipe, finding, recipe_file, shapes_coco
+from support import (
+    ROOT,
+    cli,
+    cli_json,
+    coco_recipe,
+    finding,
+    not_on_windows,
+    recipe_file,
+    shapes_coco,
+)
 
 import packer
 import reader
@@ -57,7 +65,7 @@ def hooked(tmp_path):
     def environment(code):
         (tmp_path / "hook").mkdir()
         (tmp_path / "hook/sitecustomize.py").write_text(f"""
-import ctypes, os, pathlib, time
+import faulthandler, os, pathlib, time
 from packer.formats import pillow
 decode, cursed = pillow.decode, pathlib.Path({str(tmp_path / "images/7.png")!r}).read_bytes()
 def hooked(data, *rest):
@@ -66,8 +74,7 @@ def hooked(data, *rest):
     return decode(data, *rest)
 pillow.decode = hooked
 """)
-        paths = [str(tmp_path / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+        return os.environ | {"PYTHONPATH": f"{tmp_path / 'hook'}{os.pathsep}{ROOT}"}
 
     return environment
 
@@ -99,6 +106,7 @@ def test_killed_at_fifty_moments(project, tmp_path, half):
     assert resumed >= 5
 
 
+@not_on_windows
 def test_ctrl_c_and_a_second_build(project, hooked, tmp_path):
     recipe, pack, earlier = project
     stall = f"pathlib.Path({str(tmp_path / 'there')!r}).touch(); time.sleep(600)"
@@ -127,7 +135,7 @@ def test_a_dead_worker_is_replaced(project, hooked, tmp_path):
 
 def test_a_decoder_that_crashes_is_named(project, hooked):
     recipe, pack, earlier = project
-    env = hooked("ctypes.string_at(0)")
+    env = hooked("faulthandler._sigsegv()")
     assert "7.png: it crashed its decoder" in cli("build", recipe, env=env, status=1).stderr
     assert reader.Pack(pack).pack_id == earlier
     recipe.write_text(json.dumps(json.loads(recipe.read_text()) | {"on_error": "skip"}))
@@ -144,7 +152,10 @@ def test_a_decoder_that_hangs_is_named(project, hooked):
     assert "7.png took more than 4 seconds" in errors
 
 
+@not_on_windows
 def test_a_write_that_fails(project):
+    import resource
+
     recipe, pack, earlier = project
     errors = cli(
         "build",
@@ -167,6 +178,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@not_on_windows
 def test_the_disk_fills_up_and_then_turns_read_only(project, small_disk, hooked):
     recipe, pack, earlier = project
     pack = shutil.copytree(pack, small_disk / "pack")

@@ -5,7 +5,16 @@ import os
 import unicodedata
 
 import pytest
-from support import build, build_folder, coco_recipe, finding, noise, save, shapes_coco
+from support import (
+    build,
+    build_folder,
+    coco_recipe,
+    finding,
+    noise,
+    not_on_windows,
+    save,
+    shapes_coco,
+)
 
 import reader
 
@@ -99,13 +108,14 @@ def test_tables_that_need_a_hand(data, tmp_path, content, message):
 @pytest.mark.parametrize("form", [*SAVED, "as typed"])
 def test_recipes(data, tmp_path, form):
     text = "source:\n  type: folder\n  root: data/été\nresize: [3, 2]\n"
-    (tmp_path / "r.yaml").write_text(text)
+    (tmp_path / "r.yaml").write_text(text, "utf-8")
     clean = build(tmp_path / "r.yaml").pack_id
     typed = text.replace("data/été", ".\\data\\été\\").replace("[3, 2]", '["3", 2.0]')
     (tmp_path / "r.yaml").write_bytes(SAVED[form](text) if form in SAVED else typed.encode())
     assert build(tmp_path / "r.yaml").pack_id == clean
 
 
+@not_on_windows
 def test_links_loops_and_odd_names(data, tmp_path):
     (data / "linked").symlink_to(save(tmp_path / "elsewhere/d.png", noise(4, 4, seed=2)).parent)
     (data / "été/up").symlink_to(tmp_path)

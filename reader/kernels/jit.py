@@ -62,7 +62,7 @@ def kernel(signature: str = "", nogil: bool = False) -> Callable[[Function], Any
 
 def helper(function: Function) -> Any:
     """For kernels and stages to call. It cannot allocate, and so counts no references."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def allocating_helper(function: Function) -> Any:

@@ -59,7 +59,10 @@ def fold(
     folding = _Folding(window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
-    for operation in operations:
+    for number, operation in enumerate(operations):
+        folding.last_move_done = not any(
+            isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
+        )
         getattr(folding, type(operation).__name__.lower())(operation)
     return folding.finished()
 
@@ -87,6 +90,21 @@ def _scaled(operation: Operation, ratio: Array) -> Operation:
     return operation._replace(matrix=matrix, before=before, size=size)
 
 
+def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
+    """Which samples must be painted before this move, since one resampling cannot do both.
+
+    It cannot both turn a picture and average over a wide area, and a quarter turn stays exact.
+    """
+    if warp.exact:
+        apart = ~layers.unblended
+    elif warp.antialiased:
+        apart = ~layers.upright
+        apart &= apart.any() and layers.after(warp).averaging
+    else:
+        apart = layers.averaging & warp.matrix[:, (0, 1), (1, 0)].any(axis=1, keepdims=True)
+    return (apart & (layers.source >= CURRENT)).any(axis=1)
+
+
 class _Folding:
     """Has a method for each operation. A sample's moves wait in `layers` until they are needed."""
 
@@ -103,7 +121,7 @@ class _Folding:
         self.fractional = self.no_one  # must never be rounded to its levels again
         self.dtype = np.full(count, DTYPES.index(field.stored_dtype))
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
-        self.blended = False
+        self.blended = self.last_move_done = False
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -121,15 +139,10 @@ class _Folding:
 
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
-        moved = layers.after(warp)
-        # One resampling cannot both turn a picture and average over a wide area.
-        blends = moved.reach > 1 + 1e-6
-        unfoldable = ~layers.unblended if warp.exact else blends.any(axis=-1) & ~moved.upright
-        if (
-            first := warp.on & self.waiting & (unfoldable & (layers.source >= CURRENT)).any(1)
-        ).any():
+        if (first := warp.on & self.waiting & _unfoldable(layers, warp)).any():
             self._paint(first)
-            moved = self._layers().after(warp)
+            layers = self._layers()
+        moved = layers.after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)
         self.size, self.waiting = warp.size, self.waiting | warp.on
 
@@ -244,6 +257,7 @@ class _Folding:
 
     def _paint(self, on: Array) -> None:
         if self.layers is not None and (on := on & self.waiting).any():
+            on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
             self.passes.append(Paint(on, self.layers, self.size, self.dtype))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on

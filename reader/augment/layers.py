@@ -53,9 +53,14 @@ class Layers(NamedTuple):
         )
 
     @property
+    def averaging(self) -> Array:
+        """Which layers are shrunk with antialiasing."""
+        return np.maximum(self.reach[..., 0], self.reach[..., 1]) >= 1 + _TINY
+
+    @property
     def unblended(self) -> Array:
         """Which layers take each pixel as it is."""
-        return moves_whole_pixels(self.matrix) & (self.reach < 1 + _TINY).all(axis=-1)
+        return moves_whole_pixels(self.matrix) & ~self.averaging
 
     def after(self, warp: Warp) -> "Layers":
         """With one more move. What that uncovers is left without a layer."""

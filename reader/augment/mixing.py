@@ -7,7 +7,7 @@ import numpy as np
 from reader.augment.operations import Clean, Mix, Tile
 from reader.augment.plan import Plan
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, numbers
-from reader.kernels.draws import uniform
+from reader.kernels.draws import beta, uniform
 from reader.pickles import public
 
 Array = np.ndarray
@@ -106,8 +106,8 @@ class _Mixing(_Joining):
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         own = np.arange(len(plan))
-        partner = np.roll(own, 1)  # as in torchvision
-        share = np.random.default_rng(keys).beta(self.alpha, self.alpha, len(plan))
+        partner = (own - 1) % len(plan)  # as in torchvision
+        share = beta(keys, float(self.alpha))
         on = (partner != own) & (plan.sizes == plan.sizes[partner]).all(axis=1)
         plan.add(Mix(on, partner, *self._parts(plan.sizes[:, ::-1], share, keys)))
 

@@ -123,11 +123,15 @@ class FieldReader:
 
     def shares(self, name: str, plan: Plan, classes: int) -> Array:
         """A label as (B, classes): each class's share of the mixed picture."""
-        shares = np.zeros((len(plan), classes), np.float32)
-        shares[np.arange(len(plan)), self.rows.fixed(name)] = 1
+        labels, weights = self.rows.fixed(name)[:, None], np.ones((len(plan), 1))
         for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
-            theirs = (mix.share * mix.on).astype(np.float32)[:, None]
-            shares = shares * (1 - theirs) + shares[mix.partner] * theirs
+            theirs = (mix.share * mix.on)[:, None]
+            labels = np.concatenate([labels, labels[mix.partner]], axis=1)
+            weights = np.concatenate(
+                [weights * (1 - theirs), weights[mix.partner] * theirs], axis=1
+            )
+        shares = np.zeros((len(plan), classes), np.float32)
+        np.add.at(shares, (np.arange(len(plan))[:, None], labels), weights)
         return shares
 
     def geometry(self, plan: Plan) -> dict[str, Array]:

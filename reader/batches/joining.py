@@ -7,21 +7,23 @@ import numpy as np
 from reader.batches.collation import Batch
 from reader.batches.pictures import InstanceMasks, Layout, Parts, Pictures
 from reader.batches.ragged import Ragged
-from reader.errors import PackError
 
 
-def joined(batches: list[Batch], places: list[np.ndarray], layout: Layout) -> Batch:
+def can_join(batches: list[Batch], layout: Layout) -> bool:
+    """Whether each field that they share is of one kind, and pictures of one dtype."""
+    return len(batches) == 1 or all(
+        len({_form(batch[name], layout) for batch in batches if name in batch}) == 1
+        for name in batches[0]
+    )
+
+
+def joined(batches: list[Batch], places: list[np.ndarray]) -> Batch:
     """Batch k gives the samples at `places[k]`. A field that some of them lack is left out."""
     if len(batches) == 1:
         return batches[0]
     order, batch = np.concatenate(places).argsort(), {}
     for name in (name for name in batches[0] if all(name in other for other in batches)):
         values = [other[name] for other in batches]
-        if len(forms := {_form(value, layout) for value in values}) > 1:
-            raise PackError(
-                f"the datasets give {name!r} as {' and as '.join(sorted(forms))}; build them "
-                "alike, or leave it out with fields="
-            )
         unwritten = isinstance(values[0], Pictures | InstanceMasks)
         batch[name] = Parts(values, list(places)) if unwritten else _in_order(values, order)
     return batch

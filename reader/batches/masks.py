@@ -14,11 +14,11 @@ Array = np.ndarray
 
 def draw_masks(runs: MaskRuns, targets: Array, clear: Array | int) -> Array:
     """Zero `clear` bytes at each target and draw its mask. Returns the filled `Mask` records."""
-    layers, upright = layer_records(runs.layers), runs.layers.upright
+    layers, masks = layer_records(runs.layers), np.zeros(len(targets), Mask.dtype)
+    upright = runs.layers.upright[:, 0]
     for on, function in ((upright, kernels.upright), (~upright, kernels.turned)):
         if on.any():
-            layers.records["stage"][on] = stage(function)
-    masks = np.zeros(len(targets), Mask.dtype)
+            masks["stage"][on] = stage(function)
     masks["runs"], masks["run_count"], masks["clear"] = runs.addresses, runs.lengths // 4, clear
     masks["height"], masks["width"] = runs.sizes.T
     masks["layer"] = addresses_of(layers.records)

@@ -30,7 +30,7 @@ from reader.kernels.jit import stage
 from reader.kernels.streaming import LINE
 
 Array = np.ndarray
-_EFFECTS = {
+_EFFECTS: dict[int, Callable[..., None]] = {
     Effect.BRIGHTNESS: colours.brightness,
     Effect.CONTRAST: colours.contrast,
     Effect.SATURATION: colours.saturation,
@@ -47,16 +47,23 @@ _EFFECTS = {
     Effect.CLIP: colours.clip,
     Effect.TO_LEVELS: colours.to_levels,
 }
+_PAINTERS: dict[int, Callable[..., None]] = {
+    records.FILLED: layers.fill,
+    records.SHIFTED: picks.pick,
+    records.PICKED: picks.pick,
+    records.PICKED_TURNED: picks.pick_turned,
+}
+_NO_ARGUMENTS = np.zeros(1, records.Change.dtype)
 _MEASURED = np.isin(np.arange(len(Effect)), [Effect.CONTRAST, Effect.AUTOCONTRAST, Effect.EQUALIZE])
 _ITEMSIZES = np.array([np.dtype(dtype).itemsize for dtype in DTYPES])
-_FILL, _PICK, _PICK_TURNED, _RESAMPLE, _WARP, _WARP_WIDE = range(6)
 _THREAD = threading.local()
 
 
 class _Round(NamedTuple):
     """What runs for all samples before any may go on."""
 
-    instructions: Array  # (slots, samples)
+    slots: Array
+    stages: Array  # (slots, samples)
     inputs: Array
     outputs: Array
 
@@ -68,80 +75,79 @@ class Program:
         self._field, self._channels = pictures.field, pictures.field.channels
         self._held: list[Any] = []  # all that the records point to
         self._rounds: list[_Round] = []
-        self._slots: list[Array] = []
+        self._slots: list[tuple[int, int, int]] = []
+        self._stages: list[Array] = []
         self._inputs, self._loaded = inputs, np.zeros(len(inputs), bool)
-        self._stored = np.column_stack([inputs["height"], inputs["width"]])
-        self._size, self._widest = self._stored, int(outputs["width"].max())
-        self._picture_bytes = 0
+        self._heights, self._widths = inputs["height"], inputs["width"]
+        self._widest = self._picture_bytes = 0
         passes = pictures.passes
         for one in passes.passes:
             getattr(self, f"_{type(one).__name__.lower()}")(one)
         self._write(passes.dtype, passes.scaling, outputs, dtype)
 
     def run(self, first: int, stop: int) -> None:
-        for instructions, inputs, outputs in self._rounds:
-            plane, room = program.room_for(len(instructions), self._channels, self._widest)
+        for one in self._rounds:
+            plane, room = program.room_for(len(one.slots), self._channels, self._widest)
             scratch = _scratch("run", 2 * self._picture_bytes + room)
-            program.run(
-                instructions, inputs, outputs, first, stop, scratch, self._picture_bytes, plane
-            )
+            program.run(*one, first, stop, scratch, self._picture_bytes, plane)
 
-    def _add(
-        self, role: Any, stages: Array, argument: Array | None = None, dtype: Any = None
-    ) -> None:
-        """`dtype` is that of the picture which it leaves in the scratch memory, if it does."""
-        slot = np.zeros(len(stages), records.Instruction.dtype)
-        slot["stage"], slot["role"] = stages, role
-        if argument is not None:
-            slot["argument"] = addresses_of(argument) if len(argument) > 1 else argument.ctypes.data
-            self._held.append(argument)
-        if dtype is not None:
-            slot["pixel"] = pixel = _ITEMSIZES[dtype] * self._channels
-            largest = int((self._size[:, 0] * self._size[:, 1] * pixel * (stages != 0)).max())
-            self._picture_bytes = max(self._picture_bytes, (largest // LINE + 1) * LINE)
-        self._slots.append(slot)
+    def _add(self, role: int, stages: Array, arguments: Array = _NO_ARGUMENTS) -> None:
+        """`arguments` has a record for each sample, or one for all."""
+        self._slots.append((role, arguments.ctypes.data, arguments.itemsize * (len(arguments) > 1)))
+        self._stages.append(stages)
+        self._held.append(arguments)
+        if role in (program.REPLACE, program.KEEP):
+            pixels = int((self._heights * self._widths)[stages != 0].max())
+            size = pixels * self._channels * max(np.dtype(self._field.stored_dtype).itemsize, 4)
+            self._picture_bytes = max(self._picture_bytes, (size // LINE + 1) * LINE)
 
     def _paint(self, paint: Paint) -> None:
-        own, rgb = paint.layers, self._channels == 3
-        upright, unblended = own.upright, own.unblended
-        how = np.where(unblended | (self._field.kind == "mask"), _PICK_TURNED, _WARP) - upright
-        if not upright.all():
-            how += (how == _WARP) & (own.high - own.low >= 2).all(axis=-1)
-        how[own.source == records.FILL] = _FILL
-
-        def painter(choice: int) -> int:
-            dtype, how = DTYPES[choice // 6], choice % 6
-            if how <= _PICK_TURNED:
-                return stage((layers.fill, picks.pick, picks.pick_turned)[how])
-            if how == _RESAMPLE:
-                return stage(
-                    windows.resample_rgb8 if rgb and dtype == "uint8" else windows.resample, dtype
-                )
-            fast = rgb and dtype == "uint8" and how == _WARP_WIDE
-            return stage(warps.warp_rgb8) if fast else stage(warps.warp, dtype)
-
-        filled, on = layer_records(own), paint.on[:, None] & (own.source != records.UNUSED)
-        filled.records["stage"] = _stages(painter, 6 * paint.dtype[:, None] + how, on)
-        if (how == _PICK).any():
-            forwards = (
-                (own.matrix[..., 0, 0] > 0) & (own.matrix[..., 1, 1] > 0) & ~own.flip.any(axis=-1)
-            )
-            filled.records["shifted"] = unblended & forwards
-        for dtype in set(paint.dtype[paint.on].tolist()) if (how == _FILL).any() else ():
-            whole = np.dtype(DTYPES[dtype]).kind != "f"
-            colour = (np.rint(own.fill) if whole else own.fill).astype(DTYPES[dtype], order="C")
-            at = addresses_of(colour.reshape(-1, self._channels)).reshape(on.shape)
-            filled.records["fill"][paint.dtype == dtype] = at[paint.dtype == dtype]
-            self._held.append(colour)
-        painting = np.zeros(len(on), records.Painting.dtype)
-        painting["height"], painting["width"] = paint.size.T
-        painting["layers"], painting["count"] = addresses_of(filled.records), on.shape[1]
-        painting["inputs"], self._size = (
-            self._inputs.ctypes.data,
-            np.where(paint.on[:, None], paint.size, self._size),
+        filled, nearest = layer_records(paint.layers), self._field.kind == "mask"
+        painting, stages = (
+            np.zeros(len(paint.on), records.Painting.dtype),
+            paint.on * stage(layers.paint),
         )
-        self._held.append(filled)
-        self._add(program.REPLACE, paint.on * stage(layers.paint), painting, paint.dtype)
+        painting["height"], painting["width"] = paint.size.T
+        painting["layers"], painting["count"] = (
+            addresses_of(filled.records),
+            filled.records.shape[1],
+        )
+        painting["inputs"] = self._inputs.ctypes.data
+        for choice in set(paint.dtype[paint.on].tolist()):
+            on, dtype = paint.on & (paint.dtype == choice), DTYPES[choice]
+            used = layers.choose_painters(filled.records, on, nearest)
+            painters = np.array(
+                [used >> k & 1 and self._painter(k, dtype) for k in range(8)], np.int64
+            )
+            painting["painters"][on] = painters.ctypes.data
+            self._held += [filled, painters]
+            if painters[records.FILLED]:
+                fill = paint.layers.fill if "float" in dtype else np.rint(paint.layers.fill)
+                self._held.append(
+                    pixels := fill.astype(dtype, order="C").reshape(-1, self._channels)
+                )
+                filled.records["fill"][on] = addresses_of(pixels).reshape(len(on), -1)[on]
+        self._heights = np.where(paint.on, painting["height"], self._heights)
+        self._widths = np.where(paint.on, painting["width"], self._widths)
+        self._add(program.REPLACE, stages, painting)
+
+    def _painter(self, painter: int, dtype: str) -> int:
+        rgb8 = (self._channels, dtype) == (3, "uint8")
+        if painter == records.RESAMPLED:
+            return stage(windows.resample_rgb8 if rgb8 else windows.resample, dtype)
+        if painter == records.WARPED_WIDE and rgb8 and self._small:
+            return stage(warps.warp_rgb8)
+        if painter in (records.WARPED, records.WARPED_WIDE):
+            return stage(warps.warp, dtype)
+        return painter and stage(_PAINTERS[painter])
+
+    @property
+    def _small(self) -> bool:
+        """Whether 32 bits can address any picture so far."""
+        return (
+            max(self._picture_bytes, int((self._inputs["height"] * self._inputs["stride"]).max()))
+            < 2**32
+        )
 
     def _filter(self, one: Filter) -> None:
         kernel = np.zeros(len(one.on), records.Kernel.dtype)
@@ -154,13 +160,13 @@ class Program:
             self._held.append(weights)
         kernel["own"], kernel["keeps_border"] = one.own, one.keeps_border
         kernel["low"], kernel["high"] = one.limits
-        self._add(program.REPLACE, _typed(filters.convolve, one.dtype, one.on), kernel, one.dtype)
+        self._add(program.REPLACE, _typed(filters.convolve, one.dtype, one.on), kernel)
 
     def _load(self, on: Array, dtype: Array) -> None:
         if (new := on & ~self._loaded).any():
             self._add(program.LOAD, _typed(bands.load, dtype, new))
             self._loaded = self._loaded | new
-            self._widest = max(self._widest, int(self._size[:, 1].max()))
+            self._widest = max(self._widest, int(self._widths.max()))
 
     def _change(self, one: Change) -> None:
         self._load(one.on, one.dtype)
@@ -173,17 +179,18 @@ class Program:
         if one.partner is not None:
             change["partner"] = addresses_of(self._inputs)[one.partner]
             change["load"] = _typed(bands.load, one.dtype[one.partner], one.on)
-        measured = _MEASURED[one.effect] | ((one.effect == Effect.GAMMA) & np.isinf(one.limits[1]))
-        stages = _stages(lambda effect: stage(_EFFECTS[Effect(effect)]), one.effect, one.on)
-        self._add(np.where(measured, program.MEASURE, program.CHANGE), stages, change)
+        own_range = one.limits[1] == np.inf
+        change["measures"] = _MEASURED[one.effect] | (own_range and one.effect == Effect.GAMMA)
+        stages = _stages(lambda effect: stage(_EFFECTS[effect]), one.effect, one.on)
+        self._add(program.CHANGE, stages, change)
 
     def _keep(self, keep: Keep) -> None:
-        scaling = np.zeros(len(keep.on), records.Scaling.dtype)
-        unchanged = _stages(
-            lambda k: _unchanged(DTYPES[k], self._channels).ctypes.data, keep.dtype, keep.on
+        scaling, channels = np.zeros(len(keep.on), records.Scaling.dtype), self._channels
+        scaling["pixel"] = _ITEMSIZES[keep.dtype] * channels
+        scaling["constants"] = _stages(
+            lambda k: _unchanged(DTYPES[k], channels).ctypes.data, keep.dtype, keep.on
         )
-        scaling["constants"] = unchanged
-        self._add(program.KEEP, _typed(bands.store, keep.dtype, keep.on), scaling, keep.dtype)
+        self._add(program.KEEP, _typed(bands.store, keep.dtype, keep.on), scaling)
         self._loaded = self._loaded & ~keep.on
 
     def _share(self, share: Share) -> None:
@@ -198,48 +205,50 @@ class Program:
 
     def _write(self, held: Array, scaling: Scaling | None, outputs: Array, dtype: str) -> None:
         """The last stage. A picture that needs no arithmetic skips the float32 bands."""
-        planar, streamed = bool(outputs[0]["plane"]), bool(outputs[0]["streamed"])
-        starts = outputs["address"] | outputs["stride"] | outputs["plane"]
+        planar, logs = bool(outputs[0]["plane"]), bool(scaling and scaling.log)
+        whole_lines = dtype == "float32" and outputs[0]["streamed"] and outputs[0]["pixel"] == 4
+        if whole_lines:
+            starts = (
+                outputs["address"] | outputs["stride"] | outputs["plane"] | 4 * outputs["width"]
+            )
+            whole_lines = not (starts % LINE).any()
 
         def direct(choice: int) -> int:
             own = DTYPES[choice]
-            if scaling is None and own == dtype:
-                return stage(writes.cast, own, dtype) if planar else stage(writes.copy)
-            if scaling is None and "float" not in own + dtype:
+            if scaling is None and own == dtype and not planar:
+                return stage(writes.copy)
+            if scaling is None and (own == dtype or "float" not in own + dtype):
                 return stage(writes.cast, own, dtype)
-            usual = (own, dtype, self._channels) == ("uint8", "float32", 3) and planar and streamed
-            whole_lines = usual and not (starts % LINE | outputs["width"] % 16).any()
-            return (
-                stage(writes.normalize_rgb8) if whole_lines and not (scaling and scaling.log) else 0
-            )
+            usual = (own, self._channels) == ("uint8", 3) and whole_lines and not logs
+            return stage(writes.normalize_rgb8) if usual else 0
 
-        limited = self._field.dtype if np.dtype(dtype.lstrip("b")).kind in "iu" else "float32"
+        limited = "float32" if "float" in dtype else self._field.dtype
         constants = scaling.constants if scaling else _unchanged(limited, self._channels)
-        argument = addresses_of(constants).view(records.Scaling.dtype)
+        arguments = np.zeros(len(constants), records.Scaling.dtype)
+        arguments["constants"] = addresses_of(constants)
         self._held.append(constants)
-        stages = _stages(direct, held, ~self._loaded)
-        if stages.any():
-            self._add(program.WRITE, stages, argument)
+        self._add(program.WRITE, stages := _stages(direct, held, ~self._loaded), arguments)
         if (rest := stages == 0).any():
             self._load(rest, held)
-            if scaling and scaling.log:
+            if logs:
                 self._add(program.CHANGE, rest * stage(bands.log1p))
-            self._add(program.STORE, rest * stage(bands.store, dtype), argument)
+            last = stage(bands.stream_planes) if whole_lines else stage(bands.store, dtype)
+            self._add(program.STORE, rest * last, arguments)
         self._end_round(outputs)
 
     def _end_round(self, outputs: Array) -> None:
-        words = np.array([slot.view(np.int64) for slot in self._slots])  # faster than records
-        self._rounds.append(_Round(words.view(records.Instruction.dtype), self._inputs, outputs))
-        self._inputs, self._slots = outputs, []
+        slots = np.array(self._slots, records.Slot.dtype)
+        self._rounds.append(_Round(slots, np.array(self._stages, np.int64), self._inputs, outputs))
+        self._inputs, self._slots, self._stages = outputs, [], []
 
 
 def _stages(address: Callable[[int], int], choices: Array, on: Array) -> Array:
     """`address(choice)` where `on`, else 0. Only the stages that are used get compiled."""
-    used = np.bincount(choices[on])
-    table = np.zeros(len(used) + 1, np.int64)
-    for choice in np.flatnonzero(used).tolist():
-        table[choice] = address(choice)
-    return table.take(choices, mode="clip") * on
+    used = set(choices[on].tolist())
+    if len(used) == 1:
+        return on * address(used.pop())
+    table = [address(choice) if choice in used else 0 for choice in range(max(used, default=0) + 1)]
+    return np.array(table).take(choices, mode="clip") * on
 
 
 def _typed(function: Callable[..., None], dtypes: Array, on: Array) -> Array:

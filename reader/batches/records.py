@@ -25,7 +25,7 @@ def picture_records(addresses: Any, sizes: Array, channels: int, itemsize: Any) 
 
 
 class LayerRecords(NamedTuple):
-    records: Array  # (samples, layers), with no stage or fill yet
+    records: Array  # (samples, layers), with no painter or fill yet
     edges: Array  # what they point to
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from reader.kernels import vectors
 from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.jit import helper
 from reader.kernels.pointers import pointer
 from reader.kernels.records import Band, Picture, Scaling
-from reader.kernels.streaming import put_bytes
+from reader.kernels.streaming import LINE, prefetch_bytes, put_bytes
 from reader.kernels.writes import constants_of, runs_of
 
 
@@ -16,6 +17,8 @@ def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
     for run in range(runs):
         values = pointer(source.address + (band.top + run) * source.stride, stored)
         to = pointer(band.address + run * length * 4, np.float32)
+        later = source.address + (band.top + run + band.rows) * source.stride
+        prefetch_bytes(later, length * source.pixel)
         if channels == 3:  # constant strides let the compiler vectorize
             for x in range(length):
                 red, green = number(values[3 * x], stored), number(values[3 * x + 1], stored)
@@ -70,6 +73,19 @@ def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> Non
                     to[x * channels + c] = element(_scaled(values[c * apart + x], own), wanted)
         if target.streamed:
             put_bytes(out, band.staging, length * target.pixel, True)
+
+
+def stream_planes(band: Band, target: Picture, scaling: Scaling) -> None:
+    """As `store`, for float32 planes whose rows are whole cache lines. Nothing is staged."""
+    k, size = pointer(scaling.constants, np.float32), 4 * target.width
+    for c in range(band.channels):
+        shift, scale, base, low, high = constants_of(k, c, band.channels)
+        for row in range(band.rows):
+            values = band.address + c * band.plane + row * size
+            out = target.address + c * target.plane + (band.top + row) * target.stride
+            for at in range(0, size, LINE):
+                line = vectors.load(values + at, np.float32, 16)
+                vectors.stream(out + at, vectors.clip((line - shift) * scale + base, low, high))
 
 
 def log1p(band: Band, _picture: Picture, _: Scaling) -> None:

@@ -76,6 +76,14 @@ def to_levels(band: Band, _: Picture, _change: Change) -> None:
 def contrast(band: Band, picture: Picture, change: Change) -> None:
     """Away from the mean gray. Values that are not finite count as 0 in it."""
     sums = _notes(band, 0)
+    if band.measuring and band.channels == 3 and change.high < np.inf:
+        for start in range(0, band.count, _LANES):
+            red, apart = pointer(band.address + 4 * start, F), band.plane // 4
+            for x in range(min(_LANES, band.count - start)):
+                sums[x] += (
+                    red[x] * LUMA[0] + red[apart + x] * LUMA[1] + red[2 * apart + x] * LUMA[2]
+                )
+        return
     if band.measuring:
         for c in range(band.channels):
             weight = LUMA[c] if band.channels == 3 else F(1 / band.channels)

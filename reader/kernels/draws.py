@@ -1,5 +1,7 @@
 """Random numbers and permutations as pure functions of keys: nothing is stored or shared."""
 
+from typing import Any
+
 import numpy as np
 import xxhash
 
@@ -27,6 +29,11 @@ def subkey(key: np.uint64, number: int) -> np.uint64:
     return mixed
 
 
+@helper
+def _unit(key: np.uint64, number: int) -> Any:
+    return (subkey(key, number) >> np.uint64(11)) * 2.0**-53
+
+
 @kernel("(u8, i8[::1])")
 def keys_at(key: np.uint64, positions: Array) -> Array:
     keys = np.empty(len(positions), np.uint64)
@@ -50,8 +57,31 @@ def uniform(keys: Array, count: int) -> Array:
     numbers = np.empty((len(keys), count))
     for i in range(len(keys)):
         for k in range(count):
-            numbers[i, k] = (subkey(keys[i], k) >> np.uint64(11)) * 2.0**-53
+            numbers[i, k] = _unit(keys[i], k)
     return numbers
+
+
+@kernel()
+def beta(keys: Array, alpha: float) -> Array:
+    """A number from Beta(alpha, alpha) for each key: the share of one of two gamma numbers."""
+    numbers = np.empty(len(keys))
+    for i in range(len(keys)):
+        apart = _log_gamma(subkey(keys[i], -1), alpha) - _log_gamma(subkey(keys[i], -2), alpha)
+        numbers[i] = 1 / (1 + np.exp(apart))
+    return numbers
+
+
+@helper
+def _log_gamma(key: np.uint64, alpha: float) -> float:
+    """Marsaglia and Tsang's method for alpha + 1, lowered to alpha by a uniform factor."""
+    d, k = alpha + 2 / 3, 1
+    while True:
+        x = np.sqrt(-2 * np.log(1 - _unit(key, k))) * np.cos(2 * np.pi * _unit(key, k + 1))
+        root = 1 + x / np.sqrt(9 * d)
+        v = root * root * root
+        if v > 0 and np.log(1 - _unit(key, k + 2)) < x * x / 2 + d - d * v + d * np.log(v):
+            return np.log(d * v) + np.log(1 - _unit(key, 0)) / alpha
+        k += 3
 
 
 @kernel("(i8[::1], i8, u8)")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from reader.kernels.colours import clipped
-from reader.kernels.elements import Element, element, number
+from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.jit import helper
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer
 from reader.kernels.records import Kernel, Picture
-from reader.kernels.vectors import load, store
+from reader.kernels.vectors import clip, convert, load, store
 
 F = np.float32
 _BLOCK = 128  # bytes: four vectors, whose sums overlap in the processor
@@ -36,8 +36,9 @@ def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) 
         y = newest - 2 * high
         if y < 0:
             continue
+        slot = y % held
         for k in range(held):
-            pointer(rows, np.int64)[k] = ring + (y + k) % held * size
+            pointer(rows, np.int64)[k] = ring + (slot + k - held * (slot + k >= held)) * size
         _weigh(rows, kernel.down, high, middle, size)
         for k in range(1, wide + 1):
             for x in (-k, width - 1 + k):
@@ -46,9 +47,16 @@ def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) 
         sums, centre = pointer(result, F), pointer(pointer(rows, np.int64)[high], F)
         to, origin = target.address + y * target.stride, source.address + y * source.stride
         out = pointer(to, stored)
-        for x in range(count):
-            value = sums[x] + own * centre[x] if own else sums[x]
-            out[x] = element(clipped(value, low, top), stored)
+        for x in range(count if own else 0):
+            sums[x] += own * centre[x]
+        if size_of(stored) == 1:  # the compiler narrows only eight at a time
+            for at in range(0, count, 32):
+                levels = convert(clip(load(result + 4 * at, F, 32), low, top) + 256.5, np.int32)
+                store(result + at, convert(levels, np.uint8))
+            copy_bytes(to, result, count)
+        else:
+            for x in range(count):
+                out[x] = element(clipped(sums[x], low, top), stored)
         if kernel.keeps_border:
             edge = width * source.pixel if y == 0 or y == height - 1 else source.pixel
             far = width * source.pixel - edge

@@ -2,9 +2,47 @@
 
 import numpy as np
 
-from reader.kernels.jit import Array, allocating_helper, call, helper
+from reader.kernels import records
+from reader.kernels.jit import Array, allocating_helper, call, helper, kernel
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer, record
 from reader.kernels.records import LAYER, PICTURE, Layer, Painting, Picture
+
+_TINY = 1e-6
+
+
+@kernel()
+def choose_painters(layers: Array, on: Array, nearest: bool) -> int:
+    """Give each layer of the samples that are on a painter. Returns a bit for each one used."""
+    used = 0
+    for i in range(len(layers)):
+        for number in range(layers.shape[1] if on[i] else 0):
+            layer = layers[i, number]
+            layer.painter = _painter_for(layer, nearest)
+            used |= 1 << layer.painter
+    return used
+
+
+@helper
+def _painter_for(layer: Layer, nearest: bool) -> int:
+    """The compiled form of `upright` and `unblended` in `augment.layers`."""
+    if layer.source < records.CURRENT:
+        return records.FILLED if layer.source == records.FILL else records.NO_PAINTER
+    m, edges = layer.matrix, pointer(layer.edges, np.float64)
+    upright, unblended, wide = m[0, 1] == 0 and m[1, 0] == 0, True, True
+    for at in range(0, 3 * layer.edge_count, 3):
+        upright &= edges[at] * edges[at + 1] == 0
+    for axis in range(2):
+        a, b, c = m[axis, 0], m[axis, 1], m[axis, 2]
+        whole = abs(a - np.rint(a)) < 1e-9 and abs(b - np.rint(b)) < 1e-9
+        whole &= abs(np.rint(a)) + abs(np.rint(b)) == 1 and abs(c - np.rint(c)) < _TINY
+        unblended &= whole and layer.reach[axis] < 1 + _TINY
+        wide &= layer.high[axis] - layer.low[axis] >= 2
+    if not upright:
+        blended = records.WARPED_WIDE if wide else records.WARPED
+        return records.PICKED_TURNED if unblended or nearest else blended
+    if unblended and m[0, 0] > 0 and m[1, 1] > 0 and not (layer.flip[0] or layer.flip[1]):
+        return records.SHIFTED
+    return records.PICKED if unblended or nearest else records.RESAMPLED
 
 
 def paint(current: Picture, target: Picture, painting: Painting) -> None:
@@ -13,20 +51,20 @@ def paint(current: Picture, target: Picture, painting: Painting) -> None:
     lowest = highest = 0
     for number in range(painting.count):  # nothing under a layer that covers all is painted
         layer = record(painting.layers, number, LAYER)
-        if layer.stage:
+        if layer.painter:
             lowest, highest = number if _covers(layer, height, width) else lowest, number
     for number in range(lowest, highest + 1):
         layer = record(painting.layers, number, LAYER)
         source = record(painting.inputs, layer.source, PICTURE) if layer.source >= 0 else current
-        if lowest == highest and layer.shifted:  # a plain crop is a view
+        if lowest == highest and layer.painter == records.SHIFTED:  # a plain crop is a view
             left, top = round(layer.matrix[0, 2]), round(layer.matrix[1, 2])
             inside = 0 <= left <= source.width - width and 0 <= top <= source.height - height
             if inside:
                 target.address = source.address + top * source.stride + left * source.pixel
                 target.stride = source.stride
                 return
-        if layer.stage:
-            call(layer.stage, source, target, layer)
+        if layer.painter:
+            call(pointer(painting.painters, np.int64)[layer.painter], source, target, layer)
 
 
 @helper

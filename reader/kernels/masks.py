@@ -31,7 +31,7 @@ def draw_masks(masks: Array, targets: Array) -> bool:
             put_bytes(target.address + start, address_of(zeros), count, True)
         mask.left, mask.top = target.width, target.height
         if mask.source_area:
-            call(record(mask.layer, 0, LAYER).stage, mask, target, mask)
+            call(mask.stage, mask, target, mask)
     fence()
     hold(zeros)
     return True

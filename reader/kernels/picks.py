@@ -6,6 +6,7 @@ from reader.kernels.jit import Array, allocating_helper, helper
 from reader.kernels.layers import bounds_of, box_of, spans_of
 from reader.kernels.pointers import copy_bytes
 from reader.kernels.records import Layer, Picture
+from reader.kernels.streaming import ROWS_AHEAD, prefetch_bytes
 from reader.kernels.vectors import load, picker, store
 
 _MIRRORED = picker(3 * (15 - at // 3) + at % 3 for at in range(48))
@@ -38,6 +39,8 @@ def pick(source: Picture, target: Picture, layer: Layer) -> None:
     for y in range(top, bottom):
         row = source.address + ys[y - top] * source.stride
         out = target.address + y * target.stride + left * pixel
+        later = source.address + ys[min(y + ROWS_AHEAD, bottom - 1) - top] * source.stride
+        prefetch_bytes(later + min(xs[0], xs[-1]), abs(xs[-1] - xs[0]))
         done = count if forwards else count // 16 * 16 if backwards else 0
         if forwards:
             copy_bytes(out, row + xs[0], count * pixel)

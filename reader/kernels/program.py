@@ -6,20 +6,20 @@ of rows, and neighbouring ones all run on one band before the next is loaded.
 
 import numpy as np
 
+from reader.kernels import records
 from reader.kernels.jit import Array, call, helper, kernel
 from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, record
 from reader.kernels.records import BAND, NOTE_FLOATS, PICTURE, Band, Picture
-from reader.kernels.streaming import LINE
-from reader.kernels.vectors import fence, prefetch
+from reader.kernels.streaming import LINE, prefetch_bytes
+from reader.kernels.vectors import fence
 
-# An instruction's role:
+# A slot's role:
 REPLACE = 0  # stage(picture, next picture, argument)
 WRITE = 1  # stage(picture, output, argument)
 LOAD = 2  # this and all that follow are stage(band, picture, argument); it fills the band
-CHANGE = 3  # changes the band
-MEASURE = 4  # changes the band, after a first run over all bands in which it only takes notes
-KEEP = 5  # stores the band in the next picture
-STORE = 6  # stores the band in the output
+CHANGE = 3  # changes the band; its argument is a Change
+KEEP = 4  # stores the band in the next picture; its argument is a Scaling
+STORE = 5  # stores the band in the output
 
 _BAND_PIXELS = 1024
 _PREFETCHED = 4096  # bytes
@@ -34,10 +34,13 @@ def room_for(slots: int, channels: int, widest: int) -> tuple[int, int]:
 
 @kernel(nogil=True)
 def run(
-    program: Array, inputs: Array, outputs: Array, first: int, stop: int, scratch: Array,
+    slots: Array, stages: Array, inputs: Array, outputs: Array, first: int, stop: int, scratch: Array,
     picture_bytes: int, plane: int,
 ) -> None:  # fmt: skip
-    """Run `program[:, i]` for samples first..stop. `scratch` is two pictures, then `room_for`."""
+    """Run `stages[:, i]` for samples first..stop.
+
+    `scratch` holds two pictures of `picture_bytes`, and then what `room_for` asks for.
+    """
     own = np.empty(2 * _PICTURE_BYTES + _BAND_BYTES, np.uint8)
     picture, spare = record(address_of(own), 0, PICTURE), record(address_of(own), 1, PICTURE)
     band, buffers = record(address_of(own) + 2 * _PICTURE_BYTES, 0, BAND), address_of(scratch)
@@ -46,24 +49,27 @@ def run(
     for i in range(first, stop):
         if i + 2 < stop:  # with small pictures, most time goes into waiting for the next
             ahead = inputs[i + 2]
-            for offset in range(0, min(ahead.height * ahead.stride, _PREFETCHED), LINE):
-                prefetch(ahead.address + offset)
+            prefetch_bytes(ahead.address, min(ahead.height * ahead.stride, _PREFETCHED))
         copy_bytes(address_of(picture), address_of(inputs[i]), _PICTURE_BYTES)
         loaded = 0
-        for slot in range(len(program)):
-            instruction = program[slot, i]
-            role = instruction.role if instruction.stage else CHANGE
+        for slot in range(len(slots)):
+            if not stages[slot, i]:
+                continue
+            role, argument = slots[slot].role, slots[slot].arguments + i * slots[slot].stride
             replaces = (role == REPLACE) | (role == KEEP)
             if replaces:
+                pixel = (
+                    record(argument, 0, records.SCALING).pixel if role == KEEP else picture.pixel
+                )
                 in_first = 0 <= picture.address - buffers < picture_bytes
-                _like(picture, spare, buffers + picture_bytes * in_first, instruction.pixel)
+                _like(picture, spare, buffers + picture_bytes * in_first, pixel)
             target = address_of(spare if replaces else outputs[i])
             if role <= WRITE:
-                call(instruction.stage, picture, target, instruction.argument)
+                call(stages[slot, i], picture, target, argument)
             elif role == LOAD:
                 loaded = slot
-            elif role != CHANGE:
-                _bands(program, i, loaded, slot, band, picture, target)
+            elif role != CHANGE or record(argument, 0, records.CHANGE).measures:
+                _bands(slots, stages, i, loaded, slot, band, picture, target)
             if replaces:
                 copy_bytes(address_of(picture), target, _PICTURE_BYTES)
     fence()
@@ -79,9 +85,16 @@ def _like(picture: Picture, spare: Picture, address: int, pixel: int) -> None:
 
 @helper
 def _bands(
-    program: Array, i: int, first: int, last: int, band: Band, picture: Picture, target: int
+    slots: Array,
+    stages: Array,
+    i: int,
+    first: int,
+    last: int,
+    band: Band,
+    picture: Picture,
+    target: int,
 ) -> None:
-    measures, note_bytes = program[last, i].role == MEASURE, NOTE_FLOATS * 4 * band.channels
+    measures, note_bytes = slots[last].role == CHANGE, NOTE_FLOATS * 4 * band.channels
     notes = band.staging + 2 * band.plane * band.channels
     if measures:
         fill_bytes(notes + last * note_bytes, 0, note_bytes)
@@ -90,11 +103,10 @@ def _bands(
         band.top, band.rows = top, min(rows, picture.height - top)
         band.count = band.rows * picture.width
         for slot in range(first, last + 1):
-            instruction = program[slot, i]
-            if instruction.stage:
+            if stages[slot, i]:
                 band.notes, band.measuring = notes + slot * note_bytes, measures and slot == last
-                other = target if instruction.role >= KEEP else address_of(picture)
-                call(instruction.stage, band, other, instruction.argument)
+                other = target if slots[slot].role >= KEEP else address_of(picture)
+                call(stages[slot, i], band, other, slots[slot].arguments + i * slots[slot].stride)
 
 
 @kernel(nogil=True)

@@ -54,27 +54,26 @@ class Band(Record):
 NOTE_FLOATS = 1024
 
 
-class Instruction(Record):
-    stage: int  # its address, or 0 to do nothing for this sample
+class Slot(Record):
+    """One place in the samples' lists of stages. Each sample has its own stage there, or none."""
+
     role: int  # see program.py
-    argument: int  # the address of the stage's third record
-    pixel: int  # the bytes of a pixel that it leaves
+    arguments: int  # the address of the stages' third records
+    stride: int  # the bytes from one sample's to the next
 
 
 class Scaling(Record):
-    """The address of (5, channels) float32: shift, scale, base, low and high."""
-
-    constants: int
+    constants: int  # the address of (5, channels) float32: shift, scale, base, low and high
+    pixel: int  # the bytes of a pixel, if it is kept in the scratch memory
 
 
 class Layer(Record):
     """What one source picture, or one colour, contributes to a moved picture."""
 
-    stage: int  # the address of the stage that paints it, or 0
+    painter: int  # which of the painters below suits it
     source: int  # the sample that it shows, or one of CURRENT, FILL and UNUSED
     matrix: Annotated[Array, "f8", (3, 3)]  # from the result to the source
     flip: Annotated[Array, "u1", (2,)]  # the result is mirrored afterwards
-    shifted: bool  # the matrix only moves it by whole pixels, and it is not mirrored
     reach: Annotated[Array, "f8", (2,)]  # the source pixels to average over, against aliasing
     low: Annotated[Array, "f8", (2,)]  # no source pixel outside low..high is read
     high: Annotated[Array, "f8", (2,)]
@@ -84,6 +83,7 @@ class Layer(Record):
 
 
 CURRENT, FILL, UNUSED = -1, -2, -3
+NO_PAINTER, FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE = range(8)
 
 
 class Painting(Record):
@@ -94,11 +94,13 @@ class Painting(Record):
     layers: int  # their address
     count: int
     inputs: int  # the address of all samples' Pictures
+    painters: int  # the address of each painter's stage
 
 
 class Change(Record):
     """The argument of every stage in `colours.py` and `patches.py`."""
 
+    measures: bool  # it first runs over all bands only to take notes
     amount: float
     second: float
     low: float  # results are clipped to low..high
@@ -130,6 +132,7 @@ class Mask(Record):
     height: int
     width: int
     layer: int  # its address
+    stage: int
     clear: int  # the bytes to zero at the target first
     source_area: int
     area: int
@@ -149,4 +152,5 @@ class Search(Record):
     found: Annotated[Array, "f8", (TRIES, 2)]
 
 
-PICTURE, BAND, LAYER = Picture.dtype, Band.dtype, Layer.dtype
+PICTURE, BAND, SCALING = Picture.dtype, Band.dtype, Scaling.dtype
+LAYER, CHANGE = Layer.dtype, Change.dtype

@@ -165,10 +165,24 @@ def clip(_context: Any, vector: Any, low: Any, high: Any) -> Any:
     return vector(vector, low, high), generate
 
 
-def _shuffled(vector: Vector, places: list[int]) -> Any:
+@intrinsic
+def high_product(_context: Any, first: Any, second: Any) -> Any:
+    """`first * second >> 16`, of uint16."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        mask = ir.VectorType(_INT, len(places))(places)
-        return builder.shuffle_vector(arguments[0], arguments[-1], mask)
+        wide = ir.VectorType(_INT, first.count)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.trunc(builder.lshr(product, wide([16] * first.count)), arguments[0].type)
+
+    return first(first, second), generate
+
+
+def _shuffled(vector: Vector, places: list[int]) -> Any:
+    """Places count on from the first vector into the second, which is zeros if there is none."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first, second = (*arguments, arguments[0].type(None))[:2]
+        return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(places))
 
     return Vector(vector.dtype, len(places)), generate
 
@@ -180,13 +194,13 @@ def join(_context: Any, first: Any, second: Any) -> Any:
     return result(first, second), generate
 
 
-def picker(places: Iterable[int]) -> Any:
-    """Makes a function that takes these lanes of a vector, in this order."""
+def picker(places: Iterable[int | None]) -> Any:
+    """Makes a function that takes these lanes of a vector, in this order. None gives 0."""
     listed = list(places)
 
     @intrinsic
     def pick(_context: Any, vector: Any) -> Any:
-        result, generate = _shuffled(vector, listed)
+        result, generate = _shuffled(vector, [vector.count if p is None else p for p in listed])
         return result(vector), generate
 
     return pick

@@ -8,10 +8,24 @@ from reader.kernels.layers import bounds_of, spans_of
 from reader.kernels.picks import row_in_source
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer
 from reader.kernels.records import Layer, Picture
-from reader.kernels.vectors import load, picker, store, view
+from reader.kernels.streaming import prefetch_bytes
+from reader.kernels.vectors import high_product, join, load, picker, store, view
 
-_EVEN, _ODD = picker(range(0, 16, 2)), picker(range(1, 16, 2))
-_RGB = picker(4 * p + c for p in range(8) for c in range(3))
+_WARMED_BYTES = 400_000
+
+
+def _words(first: int) -> Element:
+    """From each of four 8-byte loads, the pixel at byte `first`, as four 16-bit values."""
+    return picker(
+        b for p in range(4) for c in range(4) for b in (8 * p + first + c if c < 3 else None, None)
+    )
+
+
+_UPPER_LEFT, _UPPER_RIGHT, _LOWER_LEFT, _LOWER_RIGHT = map(_words, (0, 3, 2, 5))
+# A group's eight pixels go in two vectors, 0 1 4 5 and 2 3 6 7, so that no lane crosses the middle.
+_FIRST = picker(2 * p for p in (0, 1, 4, 5) for _ in range(4))
+_SECOND = picker(2 * p for p in (2, 3, 6, 7) for _ in range(4))
+_RGB = picker(16 * (p // 4) + 8 * (p % 2) + 2 * c + p // 2 % 2 for p in range(8) for c in range(3))
 
 
 def warp(source: Picture, target: Picture, layer: Layer, stored: Element) -> None:
@@ -51,67 +65,75 @@ def _between(first: float, second: float, share: float) -> Element:
 
 
 def warp_rgb8(source: Picture, target: Picture, layer: Layer) -> None:
-    """As `warp`, to 1/256 of a pixel, in three loops a row. Its bounds hold 2x2 pixels or more."""
+    """As `warp`, to 1/256 of a pixel, in two loops a row. See `layers.choose_painters` for when."""
     spans, room = spans_of(layer, target.height, target.width), target.width // 8 * 8 + 8
     left, right = bounds_of(layer, 0, source.width, 0)
     top, bottom = bounds_of(layer, 1, source.height, 0)
-    buffer = np.empty(room * 36, np.uint8)
-    at, stride = address_of(buffer), source.stride
-    rows, columns = pointer(at, np.int32), pointer(at + 4 * room, np.int32)
-    acrosses, downs = pointer(at + 8 * room, np.int32), pointer(at + 12 * room, np.int32)
-    uppers, lowers, line = at + 16 * room, at + 24 * room, at + 32 * room
-    origin = source.address + top * stride + 3 * left
+    buffer = np.empty(room * 15, np.uint8)
+    at, stride = address_of(buffer), np.uint32(source.stride)
+    places, acrosses, downs, line = at, at + 4 * room, at + 8 * room, at + 12 * room
+    # Each load takes two pixels, and two more bytes on the side that surely has them.
+    upper = source.address + top * source.stride + 3 * left
+    lower = upper + source.stride - 2
+    _warm(source, left, right, top, bottom)
     for y in range(target.height):
         start, count = spans[y, 0], spans[y, 1] - spans[y, 0]
         u, du, v, dv = row_in_source(layer, y)
         u, v = u + start * du - 0.5 - left, v + start * dv - 0.5 - top
         groups = (count + 7) // 8
-        _fixed(u, du, right - left, 8 * groups, columns, acrosses)
-        _fixed(v, dv, bottom - top, 8 * groups, rows, downs)
-        for x in range(count):
-            # Each load takes two pixels, and two more bytes on the side that surely has them.
-            place = origin + rows[x] * stride + 3 * columns[x]
-            copy_bytes(uppers + 8 * x, place, 8)
-            copy_bytes(lowers + 8 * x, place + stride - 2, 8)
-        for group in range(groups):
-            across = load(at + 8 * room + 32 * group, np.uint16, 16)
-            down = load(at + 12 * room + 32 * group, np.uint16, 16)
-            upper = load(uppers + 64 * group, np.uint32, 16)
-            lower = load(lowers + 64 * group, np.uint32, 16)
-            a, b = _EVEN(upper), _EVEN(upper) >> 24 | _ODD(upper) << 8
-            c, d = _EVEN(lower) >> 16 | _ODD(lower) << 16, _ODD(lower) >> 8
-            pixels = (
-                _blended(a, b, c, d, across, down, 0) | _blended(a, b, c, d, across, down, 8) << 8
+        for x in range(8 * groups):
+            column, across = _fixed(u, du, x, right - left)
+            row, down = _fixed(v, dv, x, bottom - top)
+            pointer(places, np.uint32)[x] = np.uint32(row) * stride + np.uint32(3 * column)
+            pointer(acrosses, np.int32)[x], pointer(downs, np.int32)[x] = (
+                across,
+                down * 256 - (down >> 8),
             )
-            store(line + 24 * group, _RGB(view(pixels, np.uint8)))
+        for at in range(0, 32 * groups, 32):
+            across, down = load(acrosses + at, np.uint16, 16), load(downs + at, np.uint16, 16)
+            first = _blended(upper, lower, places + at, _FIRST(across), _FIRST(down))
+            second = _blended(upper, lower, places + at + 8, _SECOND(across), _SECOND(down))
+            store(line + at // 32 * 24, _RGB(view(first >> 8 | second & 0xFF00, np.uint8)))
         copy_bytes(target.address + y * target.stride + 3 * start, line, 3 * count)
     hold(buffer)
 
 
 @helper
-def _fixed(
-    first: float, step: float, limit: int, count: int, whole: Element, parts: Element
-) -> None:
-    """Positions as a pixel up to `limit - 2`, and the way to the next as 0..256, twice a word."""
-    start, each = np.float32(first * 256 + 0.5), np.float32(step * 256)
-    most, last = np.float32((limit - 1) * 256), np.int32(limit - 2)
-    for x in range(count):
-        place = start + np.float32(np.int32(x)) * each
-        place = place if place > 0 else np.float32(0)
-        fixed = np.int32(place if place < most else most)
-        pixel = np.int32(fixed >> 8)
-        pixel = pixel if pixel < last else last
-        part = np.int32(fixed - np.int32(pixel << 8))
-        whole[x], parts[x] = pixel, part | part << 16
+def _warm(source: Picture, left: int, right: int, top: int, bottom: int) -> None:
+    """A slanted walk defeats the processor's prefetch, so a small source is asked for at once."""
+    size = (right - left) * source.pixel
+    for y in range(top, bottom if size * (bottom - top) < _WARMED_BYTES else top):
+        prefetch_bytes(source.address + y * source.stride + left * source.pixel, size)
 
 
 @helper
-def _blended(
-    a: Element, b: Element, c: Element, d: Element, across: Element, down: Element, shift: int
-) -> Element:
-    """Red with blue (shift 0), or green (shift 8), of eight pixels: two channels to a word."""
-    a, b = view(a, np.uint16) >> shift & 255, view(b, np.uint16) >> shift & 255
-    c, d = view(c, np.uint16) >> shift & 255, view(d, np.uint16) >> shift & 255
-    upper = ((a << 8) + (b - a) * across + 128) >> 8
-    lower = ((c << 8) + (d - c) * across + 128) >> 8
-    return ((upper << 8) + (lower - upper) * down + 128) >> 8
+def _fixed(first: float, step: float, x: int, limit: int) -> tuple[Element, Element]:
+    """Position x of a row as a pixel up to `limit - 2`, and 0..256 for the way to the next."""
+    place = np.float32(first * 256 + 0.5) + np.float32(np.int32(x)) * np.float32(step * 256)
+    most, last = np.float32((limit - 1) * 256), np.int32(limit - 2)
+    place = place if place > 0 else np.float32(0)
+    fixed = np.int32(place if place < most else most)
+    pixel = np.int32(fixed >> 8)
+    pixel = pixel if pixel < last else last
+    return pixel, np.int32(fixed - np.int32(pixel << 8))
+
+
+@helper
+def _gathered(origin: int, places: int) -> Element:
+    at = pointer(places, np.uint32)
+    low = join(load(origin + at[0], np.uint64, 1), load(origin + at[1], np.uint64, 1))
+    high = join(load(origin + at[4], np.uint64, 1), load(origin + at[5], np.uint64, 1))
+    return view(join(low, high), np.uint8)
+
+
+@helper
+def _blended(upper: int, lower: int, places: int, across: Element, down: Element) -> Element:
+    """Four pixels, times 256. `across` goes up to 256, and `down` up to 65,535."""
+    above, below, back = _gathered(upper, places), _gathered(lower, places), across * 0xFFFF + 256
+    above = (
+        view(_UPPER_LEFT(above), np.uint16) * back + view(_UPPER_RIGHT(above), np.uint16) * across
+    )
+    below = (
+        view(_LOWER_LEFT(below), np.uint16) * back + view(_LOWER_RIGHT(below), np.uint16) * across
+    )
+    return high_product(above, down * 0xFFFF + 0xFFFF) + high_product(below, down) + 129

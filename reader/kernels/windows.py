@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from reader.kernels.elements import Element, element, number
+from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.jit import Array, allocating_helper, helper
 from reader.kernels.layers import bounds_of, box_of
 from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, pointer
 from reader.kernels.records import Layer, Picture
+from reader.kernels.streaming import ROWS_AHEAD, prefetch_bytes
 from reader.kernels.vectors import convert, join, load, picker, store, view
 
 # Byte k of word 4 * half + c is channel c of pixel 4 * half + k.
@@ -62,6 +63,7 @@ def _blend_down(
     out, weight = pointer(sums, np.float32), pointer(weights, np.float32)
     upper, lower = pointer(row, stored), pointer(row + stride * min(count - 1, 1), stored)
     a, b = (weight[0], weight[1]) if count > 1 else (np.float32(0.5), np.float32(0.5))
+    prefetch_bytes(row + (count + ROWS_AHEAD) * stride, span * size_of(stored))
     for x in range(span):
         out[x] = number(upper[x], stored) * a + number(lower[x], stored) * b
     for k in range(2, count):

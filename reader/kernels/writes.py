@@ -6,7 +6,7 @@ from reader.kernels.elements import Element, size_of
 from reader.kernels.jit import helper
 from reader.kernels.pointers import address_of, hold, pointer
 from reader.kernels.records import Picture, Scaling
-from reader.kernels.streaming import AHEAD, LINE, put_bytes
+from reader.kernels.streaming import AHEAD, LINE, ROWS_AHEAD, put_bytes
 from reader.kernels.vectors import clip, convert, load, picker, prefetch, stream
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
@@ -74,12 +74,13 @@ def normalize_rgb8(source: Picture, target: Picture, scaling: Scaling) -> None:
     k, plane = pointer(scaling.constants, np.float32), target.plane
     red, green, blue = constants_of(k, 0, 3), constants_of(k, 1, 3), constants_of(k, 2, 3)
     runs, length = runs_of(source, target, source.height)
+    ahead = AHEAD if runs == 1 else ROWS_AHEAD * source.stride
     for run in range(runs):
         line, out = source.address + run * source.stride, target.address + run * target.stride
         for start in range(0, length // 16, 64):  # a plane at a time: mixed streams are slow
             stop = min(start + 64, length // 16)
             for n in range(start, stop):
-                prefetch(line + n * 48 + AHEAD)
+                prefetch(line + n * 48 + ahead)
                 pixels = _RED(load(line + n * 48, np.uint8, 48))
                 stream(out + n * LINE, _scaled(pixels, red))
             for n in range(start, stop):

@@ -9,7 +9,7 @@ import torch
 from reader.batches.arranging import arranged, shapes_of
 from reader.batches.collation import Batch, stack
 from reader.batches.host import HostBackend
-from reader.batches.joining import joined
+from reader.batches.joining import can_join, joined
 from reader.batches.pictures import UNWRITTEN, Parts
 from reader.batches.ragged import Ragged
 from reader.batches.resident import ResidentBackend
@@ -30,8 +30,11 @@ def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) 
                     own._read(rows, own._keys(rows, keys[places]), backend.memory)
                     for own, rows, places in found
                 ]
-                batch = joined(parts, [route.places for route in found], layout)
-                return backend.finish(batch | _valid_sizes(batch, found) if layout.pad else batch)
+                if can_join(parts, layout):
+                    batch = joined(parts, [route.places for route in found])
+                    return backend.finish(
+                        batch | _valid_sizes(batch, found) if layout.pad else batch
+                    )
             except Exception:
                 _samples(found, indices, keys, backend, alone=True)  # raises, if one is to blame
                 raise

@@ -23,7 +23,7 @@ from reader.augment.window import Window, scaled_size
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling
-from reader.kernels.records import CURRENT
+from reader.kernels.records import CURRENT, UNUSED
 
 Array = np.ndarray
 MASK_FILL = 255
@@ -87,6 +87,18 @@ def _scaled(operation: Operation, ratio: Array) -> Operation:
     return operation._replace(matrix=matrix, before=before, size=size)
 
 
+def _unfoldable(layers: Layers, warp: asked.Warp, moved: Layers) -> Array:
+    """The samples for which one resampling cannot stand for the moves so far and then `warp`."""
+    # It cannot both turn a picture and average over a wide area.
+    shrunk = (moved.reach > 1 + 1e-6).any(axis=-1)
+    apart = ~layers.unblended if warp.exact else shrunk & ~moved.upright
+    if warp.antialiased:
+        # It would bring back detail that a shrink has lost, and leave seams between layers hard.
+        regained = (layers.reach > np.maximum(moved.reach, 1) + 1e-6).any(axis=-1)
+        apart = apart | regained | ((layers.source != UNUSED).sum(axis=1, keepdims=True) > 1)
+    return (apart & (layers.source >= CURRENT)).any(axis=1)
+
+
 class _Folding:
     """Has a method for each operation. A sample's moves wait in `layers` until they are needed."""
 
@@ -122,12 +134,7 @@ class _Folding:
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
         moved = layers.after(warp)
-        # One resampling cannot both turn a picture and average over a wide area.
-        blends = moved.reach > 1 + 1e-6
-        unfoldable = ~layers.unblended if warp.exact else blends.any(axis=-1) & ~moved.upright
-        if (
-            first := warp.on & self.waiting & (unfoldable & (layers.source >= CURRENT)).any(1)
-        ).any():
+        if (first := warp.on & self.waiting & _unfoldable(layers, warp, moved)).any():
             self._paint(first)
             moved = self._layers().after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)

@@ -175,10 +175,12 @@ class _Folding:
         """Writes what the normalization will turn into the wanted value."""
         self._round()
         returned, gain, bias = self.units.returned, np.ones(1), np.zeros(1)
+        value = np.array(erase.value or 0.0)
         if returned:
             gain, bias = self._inverse(returned)
-            self._clip_early(returned, gain, bias)
-        value = np.array(erase.value or 0.0)
+            low, high = returned.constants[:, LOW], returned.constants[:, HIGH]
+            if erase.value is None or ((value < low) | (value > high)).any():
+                self._clip_early(returned, gain, bias)
         values = self._values(gain * (erase.value is None), bias + gain * value)
         log = bool(returned and returned.log)
         arguments = {"box": erase.box, "key": erase.keys, "values": values, "second": log}

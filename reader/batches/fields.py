@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from reader.augment import folding
-from reader.augment.operations import Mix, Tile, Warp
+from reader.augment.operations import Mix, Operation, Tile, Warp
 from reader.augment.plan import Plan, where
 from reader.augment.step import Augment, draw
 from reader.batches import foreground
@@ -18,6 +18,7 @@ from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.errors import MEND, PackError
 from reader.format import geometry
+from reader.format.manifest import Field
 from reader.format.normalization import Scaling, fixed_scaling, scaling_of
 from reader.store.store import Store, check_shapes
 
@@ -74,8 +75,7 @@ class FieldReader:
         window, operations = folding.in_pixels_of(plan, source.sizes) if plan else (None, [])
         names = {name, str(plan and plan.view)}
         operations = [one for one in operations if folding.concerns(one, field, names)]
-        # Float storage is normalized already. Only moves that add no fill can work on it as it is.
-        as_it_is = self.normalize and all(isinstance(o, Warp) and not o.fill for o in operations)
+        as_it_is = self.normalize and all(_works_normalized(o, field) for o in operations)
         stored = self.scaling(name) if field.prenormalized and not as_it_is else None
         normalizes = self.normalize and (stored or not field.prenormalized)
         units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
@@ -150,6 +150,12 @@ class FieldReader:
         return {name: numbers.take(at, axis=1) for name, at in parts.items()} | {
             "valid_size": valid
         }
+
+
+def _works_normalized(operation: Operation, field: Field) -> bool:
+    """Whether float storage can be used as it is: by a move with no fill that blends no logs."""
+    logs = field.normalize is not None and field.normalize.method == "log1p"
+    return isinstance(operation, Warp) and not (operation.fill or (logs and operation.antialiased))
 
 
 _NO_KEYS = np.zeros(0, np.uint64)

@@ -118,8 +118,10 @@ class TripletDataset(Derived):
         """The dataset's own transform sees each of the three as a sample of its own."""
         if self.transform is None:
             return super()._samples(indices, keys, backend)
-        stacks = all(outline.stacks(self._field) for outline in self._base._outlines())
-        ragged = dict.fromkeys(() if stacks else self._returned, PIXEL_AXES)
+        uneven = [
+            o.view or self._field for o in self._base._outlines() if not o.stacks(self._field)
+        ]
+        ragged = {self._picture_keys(role)[name]: PIXEL_AXES for role in ROLES for name in uneven}
         triplets: list[dict[str, Any]] = [Sample((), ragged) for _ in indices]
         for role, samples, own_keys in self._draw(indices, self._keys(indices, keys)):
             rows = rows_in_base(self.dataset, samples)

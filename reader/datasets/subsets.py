@@ -38,6 +38,9 @@ class Split(Summarized, Pickled, Subset[Any]):
         state = self.__getstate__() | {"_file": self._shared.file()}
         return operator.getitem, (_AnySplit(), 0), state
 
+    def __copy__(self) -> "Split":
+        return Split(self.dataset, self._rule, self.indices)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).clear()
         super().__setstate__(state)

@@ -77,9 +77,10 @@ class RandomCrop(_Crop):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        sides = numbers(self.padding or 0)
+        sides = numbers(0 if self.padding is None else self.padding)
         fits = len(sides) in (1, 2, 4) and all(side == int(side) >= 0 for side in sides)
         self._require(fits, "padding is 1, 2 or 4 whole numbers of 0 or more", self.padding)
+        self.padding = int(sides[0]) if len(sides) == 1 else tuple(map(int, sides))
         self._number("foreground", 0, 1)
 
     def _outline(self, outline: Outline) -> Outline:
@@ -89,7 +90,7 @@ class RandomCrop(_Crop):
         return super()._outline(outline)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
-        left, top, right, bottom = (numbers(self.padding or 0) * 4)[:4]
+        left, top, right, bottom = (numbers(self.padding) * 4)[:4]
         slack = self._slack(plan, np.array([top + bottom, left + right], int))
         lowest = np.minimum(slack, 0) - (top, left)
         corner = np.floor(uniform(keys, 2) * (np.abs(slack) + 1))

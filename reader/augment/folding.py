@@ -23,7 +23,7 @@ from reader.augment.window import Window, scaled_size
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling
-from reader.kernels.records import CURRENT
+from reader.kernels.records import CURRENT, UNUSED
 
 Array = np.ndarray
 MASK_FILL = 255
@@ -91,15 +91,18 @@ def _scaled(operation: Operation, ratio: Array) -> Operation:
 
 
 def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
-    """Which samples must be painted before this move, since one resampling cannot do both.
+    """The samples for which one resampling cannot stand for the moves so far and then `warp`.
 
-    It cannot both turn a picture and average over a wide area, and a quarter turn stays exact.
+    It cannot both turn a picture and average over a wide area. A resize would also bring back
+    detail that a shrink has lost, and leave the seams between layers hard.
     """
     if warp.exact:
         apart = ~layers.unblended
     elif warp.antialiased:
-        apart = ~layers.upright
-        apart &= apart.any() and layers.after(warp).averaging
+        moved = layers.after(warp)
+        regained = (layers.reach > np.maximum(moved.reach, 1) + 1e-6).any(axis=-1)
+        seams = (layers.source != UNUSED).sum(axis=1, keepdims=True) > 1
+        apart = regained | seams | (moved.averaging & ~moved.upright)
     else:
         apart = layers.averaging & warp.matrix[:, (0, 1), (1, 0)].any(axis=1, keepdims=True)
     return (apart & (layers.source >= CURRENT)).any(axis=1)
@@ -139,8 +142,8 @@ class _Folding:
 
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
-        if (first := warp.on & self.waiting & _unfoldable(layers, warp)).any():
-            self._paint(first)
+        if (moving := warp.on & self.waiting).any():
+            self._paint(moving & _unfoldable(layers, warp))
             layers = self._layers()
         moved = layers.after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)
@@ -181,10 +184,12 @@ class _Folding:
         """Writes what the normalization will turn into the wanted value."""
         self._round()
         returned, gain, bias = self.units.returned, np.ones(1), np.zeros(1)
+        value = np.array(erase.value or 0.0)
         if returned:
             gain, bias = self._inverse(returned)
-            self._clip_early(returned, gain, bias)
-        value = np.array(erase.value or 0.0)
+            low, high = returned.constants[:, LOW], returned.constants[:, HIGH]
+            if erase.value is None or ((value < low) | (value > high)).any():
+                self._clip_early(returned, gain, bias)
         values = self._values(gain * (erase.value is None), bias + gain * value)
         log = bool(returned and returned.log)
         arguments = {"box": erase.box, "key": erase.keys, "values": values, "second": log}

@@ -34,8 +34,8 @@ def room_for(slots: int, channels: int, widest: int) -> tuple[int, int]:
 
 @kernel(nogil=True)
 def run(
-    slots: Array, stages: Array, inputs: Array, outputs: Array, first: int, stop: int, scratch: Array,
-    picture_bytes: int, plane: int,
+    slots: Array, stages: Array, inputs: Array, outputs: Array, first: int, stop: int,
+    scratch: Array, picture_bytes: int, plane: int,
 ) -> None:  # fmt: skip
     """Run `stages[:, i]` for samples first..stop.
 

@@ -206,12 +206,7 @@ class Program:
     def _write(self, held: Array, scaling: Scaling | None, outputs: Array, dtype: str) -> None:
         """The last stage. A picture that needs no arithmetic skips the float32 bands."""
         planar, logs = bool(outputs[0]["plane"]), bool(scaling and scaling.log)
-        whole_lines = dtype == "float32" and outputs[0]["streamed"] and outputs[0]["pixel"] == 4
-        if whole_lines:
-            starts = (
-                outputs["address"] | outputs["stride"] | outputs["plane"] | 4 * outputs["width"]
-            )
-            whole_lines = not (starts % LINE).any()
+        streams = dtype == "float32" and outputs[0]["streamed"] and outputs[0]["pixel"] == 4
 
         def direct(choice: int) -> int:
             own = DTYPES[choice]
@@ -219,7 +214,7 @@ class Program:
                 return stage(writes.copy)
             if scaling is None and (own == dtype or "float" not in own + dtype):
                 return stage(writes.cast, own, dtype)
-            usual = (own, self._channels) == ("uint8", 3) and whole_lines and not logs
+            usual = (own, self._channels) == ("uint8", 3) and streams and not logs
             return stage(writes.normalize_rgb8) if usual else 0
 
         limited = "float32" if "float" in dtype else self._field.dtype
@@ -232,7 +227,7 @@ class Program:
             self._load(rest, held)
             if logs:
                 self._add(program.CHANGE, rest * stage(bands.log1p))
-            last = stage(bands.stream_planes) if whole_lines else stage(bands.store, dtype)
+            last = stage(bands.stream_planes) if streams else stage(bands.store, dtype)
             self._add(program.STORE, rest * last, arguments)
         self._end_round(outputs)
 

@@ -4,11 +4,10 @@ import numpy as np
 
 from reader.kernels import vectors
 from reader.kernels.elements import Element, element, number, size_of
-from reader.kernels.jit import helper
 from reader.kernels.pointers import pointer
 from reader.kernels.records import Band, Picture, Scaling
 from reader.kernels.streaming import LINE, prefetch_bytes, put_bytes
-from reader.kernels.writes import constants_of, runs_of
+from reader.kernels.writes import constants_of, runs_of, scaled, scaled_vector, whole_lines
 
 
 def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
@@ -49,7 +48,7 @@ def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> Non
                 )
                 to = pointer(band.staging if target.streamed else out + c * target.plane, wanted)
                 for x in range(length):
-                    to[x] = element(_scaled(values[x], own), wanted)
+                    to[x] = element(scaled(values[x], own), wanted)
                 if target.streamed:
                     put_bytes(out + c * target.plane, band.staging, length * size, True)
             continue
@@ -62,30 +61,36 @@ def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> Non
                 constants_of(k, 2, channels),
             )
             for x in range(length):
-                red, green = _scaled(values[x], r), _scaled(values[apart + x], g)
-                blue = _scaled(values[2 * apart + x], b)
+                red, green = scaled(values[x], r), scaled(values[apart + x], g)
+                blue = scaled(values[2 * apart + x], b)
                 to[3 * x], to[3 * x + 1] = element(red, wanted), element(green, wanted)
                 to[3 * x + 2] = element(blue, wanted)
         else:
             for c in range(channels):
                 own = constants_of(k, c, channels)
                 for x in range(length):
-                    to[x * channels + c] = element(_scaled(values[c * apart + x], own), wanted)
+                    to[x * channels + c] = element(scaled(values[c * apart + x], own), wanted)
         if target.streamed:
             put_bytes(out, band.staging, length * target.pixel, True)
 
 
 def stream_planes(band: Band, target: Picture, scaling: Scaling) -> None:
-    """As `store`, for float32 planes whose rows are whole cache lines. Nothing is staged."""
-    k, size = pointer(scaling.constants, np.float32), 4 * target.width
+    """As `store`, for streaming to float32 planes. Nothing is staged."""
+    k = pointer(scaling.constants, np.float32)
+    runs = 1 if target.stride == 4 * target.width else band.rows
+    length = band.count // runs
     for c in range(band.channels):
-        shift, scale, base, low, high = constants_of(k, c, band.channels)
-        for row in range(band.rows):
-            values = band.address + c * band.plane + row * size
-            out = target.address + c * target.plane + (band.top + row) * target.stride
-            for at in range(0, size, LINE):
+        constants = constants_of(k, c, band.channels)
+        for run in range(runs):
+            values = band.address + c * band.plane + 4 * run * length
+            out = target.address + c * target.plane + (band.top + run) * target.stride
+            head, tail = whole_lines(out, length)
+            for at in range(4 * head, 4 * tail, LINE):
                 line = vectors.load(values + at, np.float32, 16)
-                vectors.stream(out + at, vectors.clip((line - shift) * scale + base, low, high))
+                vectors.stream(out + at, scaled_vector(line, constants))
+            for x in range(head + length - tail):
+                at = x if x < head else x - head + tail
+                pointer(out, np.float32)[at] = scaled(pointer(values, np.float32)[at], constants)
 
 
 def log1p(band: Band, _picture: Picture, _: Scaling) -> None:
@@ -93,11 +98,3 @@ def log1p(band: Band, _picture: Picture, _: Scaling) -> None:
         values = pointer(band.address + c * band.plane, np.float32)
         for x in range(band.count):
             values[x] = np.log1p(values[x])
-
-
-@helper
-def _scaled(value: float, constants: tuple[float, ...]) -> float:
-    shift, scale, base, low, high = constants
-    value = (value - shift) * scale + base
-    value = low if value < low else value  # written so that NaN stays NaN
-    return high if value > high else value

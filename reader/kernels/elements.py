@@ -8,7 +8,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 Element = Any
@@ -45,6 +47,28 @@ def element(value: Any, kind: Element) -> Any:
     """In a kernel: the element to store for a float32, rounded to the nearest."""
 
 
+def _converts_halves() -> bool:
+    """Whether the processor does. Without that, LLVM would call a library that is not there."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+f16c" in features or triple.startswith(("aarch64", "arm64"))
+
+
+@intrinsic
+def _widened(_context: Any, bits: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.uint16), generate
+
+
+@intrinsic
+def _narrowed(_context: Any, value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(arguments[0], ir.HalfType()), ir.IntType(16))
+
+    return types.uint16(types.float32), generate
+
+
 def _from_half(stored: Any, kind: Any) -> Any:
     bits = np.uint32((stored & 0x7FFF) << 13)
     magnitude = bits.view(np.float32) * np.float32(2.0**112)
@@ -73,11 +97,15 @@ def _to_bfloat(value: Any, kind: Any) -> Any:
 
 @overload(number, strict=False)
 def _number(stored: Any, kind: Any) -> Any:
+    if kind.short_float and _converts_halves():
+        return lambda stored, kind: _widened(stored)
     return _from_half if kind.short_float else lambda stored, kind: np.float32(stored)
 
 
 @overload(element, strict=False)
 def _element(value: Any, kind: Any) -> Any:
+    if kind.short_float == "float16" and _converts_halves():
+        return lambda value, kind: _narrowed(value)
     if kind.short_float:
         return _to_half if kind.short_float == "float16" else _to_bfloat
     if isinstance(kind.dtype, types.Float):

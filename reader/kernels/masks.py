@@ -67,12 +67,15 @@ def upright(mask: Mask, target: Picture, _: Mask) -> None:
 @allocating_helper
 def _boundaries(taken: Array, start: int, limit: int) -> Array:
     """Where each boundary 0..limit between source pixels falls among the outputs."""
-    found, count, before = np.empty(limit + 1, np.int64), len(taken), 0
+    found, count = np.empty(limit + 2, np.int64), len(taken)
+    fill_bytes(address_of(found), 0, 8 * len(found))
+    counts, before = pointer(address_of(found), np.int64), 0
+    for at in range(count):
+        counts[taken[at] + 1] += 1
     mirrored = count > 0 and taken[0] > taken[-1]
     for boundary in range(limit + 1):
-        while before < count and taken[count - 1 - before if mirrored else before] < boundary:
-            before += 1
-        found[boundary] = start + (count - before if mirrored else before)
+        before += counts[boundary]
+        counts[boundary] = start + (count - before if mirrored else before)
     return found
 
 

@@ -18,9 +18,12 @@ def nearest(layer: Layer, axis: int, start: int, stop: int, count: int, limit: i
     low, high = bounds_of(layer, axis, limit, 0)
     step, offset, flip = layer.matrix[axis, axis], layer.matrix[axis, 2], layer.flip[axis]
     taken = np.empty(stop - start, np.int64)
-    for at in range(start, stop):
-        centre = offset + ((count - 1 - at if flip else at) + 0.5) * step
-        taken[at - start] = min(max(int(centre), low), high - 1)
+    first, way = (count - 1 - start, -1) if flip else (start, 1)
+    least, most = np.float64(low), np.float64(high - 1)
+    for at in range(stop - start):  # with 32-bit conversions, this vectorizes
+        centre = offset + (np.int32(first + way * at) + 0.5) * step
+        centre = centre if centre > least else least
+        taken[at] = np.int32(centre if centre < most else most)
     return taken
 
 

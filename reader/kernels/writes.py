@@ -10,6 +10,7 @@ from reader.kernels.streaming import AHEAD, LINE, ROWS_AHEAD, put_bytes
 from reader.kernels.vectors import clip, convert, load, picker, prefetch, stream
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
+_STREAMED = 1024  # pixels
 _RED, _GREEN, _BLUE = (picker(range(channel, 48, 3)) for channel in range(3))
 
 
@@ -67,31 +68,46 @@ def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: 
 
 
 def normalize_rgb8(source: Picture, target: Picture, scaling: Scaling) -> None:
-    """Streams uint8 RGB to float32 planes. Each row of the target is whole cache lines.
-
-    Nothing is staged, so the arithmetic overlaps the stores.
-    """
-    k, plane = pointer(scaling.constants, np.float32), target.plane
-    red, green, blue = constants_of(k, 0, 3), constants_of(k, 1, 3), constants_of(k, 2, 3)
-    runs, length = runs_of(source, target, source.height)
+    """Streams uint8 RGB to float32 planes. Nothing is staged, so arithmetic overlaps the stores."""
+    k, (runs, length) = (
+        pointer(scaling.constants, np.float32),
+        runs_of(source, target, source.height),
+    )
     ahead = AHEAD if runs == 1 else ROWS_AHEAD * source.stride
     for run in range(runs):
         line, out = source.address + run * source.stride, target.address + run * target.stride
-        for start in range(0, length // 16, 64):  # a plane at a time: mixed streams are slow
-            stop = min(start + 64, length // 16)
-            for n in range(start, stop):
-                prefetch(line + n * 48 + ahead)
-                pixels = _RED(load(line + n * 48, np.uint8, 48))
-                stream(out + n * LINE, _scaled(pixels, red))
-            for n in range(start, stop):
-                pixels = _GREEN(load(line + n * 48, np.uint8, 48))
-                stream(out + plane + n * LINE, _scaled(pixels, green))
-            for n in range(start, stop):
-                pixels = _BLUE(load(line + n * 48, np.uint8, 48))
-                stream(out + 2 * plane + n * LINE, _scaled(pixels, blue))
+        for start in range(0, length, _STREAMED):  # a plane at a time: mixed streams are slow
+            for c in range(3):
+                to, constants = out + c * target.plane, constants_of(k, c, 3)
+                head, tail = whole_lines(to, length)
+                for x in range(head + start, min(head + start + _STREAMED, tail), 16):
+                    pixels = load(line + 3 * x, np.uint8, 48)
+                    if c == 0:
+                        prefetch(line + 3 * x + ahead)
+                    own = _RED(pixels) if c == 0 else _GREEN(pixels) if c == 1 else _BLUE(pixels)
+                    stream(to + 4 * x, scaled_vector(convert(own, np.float32), constants))
+                for x in range(0 if start else head + length - tail):
+                    at = x if x < head else x - head + tail
+                    value = np.float32(pointer(line, np.uint8)[3 * at + c])
+                    pointer(to, np.float32)[at] = scaled(value, constants)
 
 
 @helper
-def _scaled(pixels: Element, constants: tuple[float, ...]) -> Element:
+def whole_lines(out: int, count: int) -> tuple[int, int]:
+    """Which of `count` float32 at `out` fill whole cache lines: the first, and the one after."""
+    head = min(-out % LINE // 4, count)
+    return head, head + (count - head) // 16 * 16
+
+
+@helper
+def scaled(value: Element, constants: tuple[float, ...]) -> float:
     shift, scale, base, low, high = constants
-    return clip((convert(pixels, np.float32) - shift) * scale + base, low, high)
+    value = (value - shift) * scale + base
+    value = low if value < low else value  # written so that NaN stays NaN
+    return high if value > high else value
+
+
+@helper
+def scaled_vector(values: Element, constants: tuple[float, ...]) -> Element:
+    shift, scale, base, low, high = constants
+    return clip((values - shift) * scale + base, low, high)

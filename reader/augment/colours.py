@@ -70,7 +70,7 @@ class ColourStep(Augment):
                 )
 
     def _recolour(self, plan: Plan, effect: Any, amount: Any, on: Array | None = None) -> None:
-        effect, amount = (np.broadcast_to(part, len(plan)) for part in (effect, amount))
+        effect, amount = np.full(len(plan), effect), np.full(len(plan), amount)
         plan.add(Recolour(plan.on if on is None else on, effect, amount, self.fields))
 
 

@@ -56,6 +56,9 @@ def fold(
     window: Window | None, operations: list[Operation], field: Field, sizes: Array, units: Units
 ) -> Passes:
     """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too."""
+    if not (window or operations or units.stored):
+        dtype = np.full(len(sizes), DTYPES.index(field.stored_dtype))
+        return Passes([], sizes, dtype, np.zeros(len(sizes), bool), units.returned, False)
     folding = _Folding(window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
@@ -261,21 +264,21 @@ class _Folding:
         return self.layers.unless(~self.waiting, self._identity())
 
     def _paint(self, on: Array) -> None:
-        if self.layers is not None and (on := on & self.waiting).any():
+        if self.layers is not None and np.count_nonzero(on := on & self.waiting):
             on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
             self.passes.append(Paint(on, self.layers, self.size, self.dtype))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on
 
     def _keep(self, on: Array) -> None:
-        if (on := on & self.changed).any():
+        if np.count_nonzero(on := on & self.changed):
             own = DTYPES.index(self.field.dtype) if self.has_levels else _FLOAT32
             self.dtype = np.where(on, np.where(self.fractional, _FLOAT32, own), self.dtype)
             self.passes.append(Keep(on, self.dtype))
             self.changed, self.unrounded = self.changed & ~on, self.unrounded & ~on
 
     def _change(self, on: Array, effect: Any, limits: tuple[float, float], **given: Any) -> None:
-        if on.any():
+        if np.count_nonzero(on):
             self._paint(on)
             self.passes.append(Change(on, on * effect, limits, self.dtype, **given))
             self.changed, self.touched = self.changed | on, self.touched | on

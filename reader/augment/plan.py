@@ -40,7 +40,7 @@ class Plan:
 
     def add(self, operation: Operation) -> None:
         on = self.on & operation.on
-        if not on.any():
+        if not np.count_nonzero(on):
             return
         operation, last = (
             operation._replace(on=on),

@@ -11,10 +11,10 @@ from reader.augment.folding import MASK_FILL
 from reader.batches.collation import Batch
 from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
-from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts, Pictures
+from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
 from reader.batches.ragged import INSTANCE_AXES, PIXEL_AXES, Ragged, on_values
-from reader.batches.records import picture_records
 from reader.batches.sources import write_pictures
+from reader.kernels.pictures import describe
 
 Array = np.ndarray
 _STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
@@ -56,13 +56,18 @@ class HostBackend:
         stacked = field.has_pixels and bool(self.layout.pad or parts.stacks(shapes))
         last = stacked and self.layout.channels_last and field.kind == "image"
         counts = padded[:, -2] * padded[:, -1] * (padded[:, 0] if padded.shape[1] > 2 else 1)
-        flat = self.memory.empty(name, (int(counts.sum()),), dtype)
-        starts = flat.ctypes.data + (counts.cumsum() - counts) * flat.itemsize
+        ends = counts.cumsum()
+        flat = self.memory.empty(name, (int(ends[-1]),), dtype)
+        starts = flat.ctypes.data + (ends - counts) * flat.itemsize
         for part, at in zip(parts.parts, parts.places, strict=True):
             if isinstance(part, InstanceMasks):
                 _draw(part, starts[at], padded[at])
             else:
-                outputs = _outputs(part, starts[at], padded[at, -2:], flat, planar=not last)
+                channels, streamed = part.field.channels, flat.nbytes > _STREAM_BYTES
+                outputs = describe(
+                    starts[at], part.passes.size, padded[at, -2:], channels, flat.itemsize,
+                    channels > 1 and not last, streamed,
+                )  # fmt: skip
                 by_source[id(part.source)].append((part, outputs, dtype))
         if not stacked:
             return Ragged(flat, padded, PIXEL_AXES if field.has_pixels else INSTANCE_AXES)
@@ -79,22 +84,11 @@ class HostBackend:
         return whole
 
 
-def _outputs(pictures: Pictures, starts: Array, room: Array, flat: Array, planar: bool) -> Array:
-    channels, size = pictures.field.channels, flat.itemsize
-    planar = planar and channels > 1
-    outputs = picture_records(starts, room, 1 if planar else channels, size)
-    outputs["height"], outputs["width"] = pictures.passes.size.T
-    outputs["channels"], outputs["streamed"] = channels, flat.nbytes > _STREAM_BYTES
-    if planar:
-        outputs["plane"] = room[:, 0] * room[:, 1] * size
-    return outputs
-
-
 def _draw(masks: InstanceMasks, starts: Array, room: Array) -> None:
     counts = room[:, 0]
     owner = np.repeat(np.arange(len(counts)), counts)
     each = (room[:, 1] * room[:, 2])[owner]
     within = np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
-    targets = picture_records(starts[owner] + within * each, masks.shapes[owner, 1:], 1, 1)
-    targets["stride"] = room[owner, 2]
+    sizes = masks.shapes[owner, 1:]
+    targets = describe(starts[owner] + within * each, sizes, room[owner, 1:], 1, 1, False, False)
     draw_masks(masks.runs, targets, each)

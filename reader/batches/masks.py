@@ -29,4 +29,4 @@ def draw_masks(runs: MaskRuns, targets: Array, clear: Array | int) -> Array:
 
 def measure_masks(runs: MaskRuns, sizes: Array) -> Array:
     """The area and the box that each mask would have in a picture of its size."""
-    return draw_masks(runs, picture_records(0, sizes, 1, 1), 0)
+    return draw_masks(runs, picture_records(0 * sizes[:, 0], sizes, 1, 1), 0)

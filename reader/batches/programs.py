@@ -99,7 +99,7 @@ class Program:
         if role in (program.REPLACE, program.KEEP):
             pixels = int((self._heights * self._widths)[stages != 0].max())
             size = pixels * self._channels * max(np.dtype(self._field.stored_dtype).itemsize, 4)
-            self._picture_bytes = max(self._picture_bytes, (size // LINE + 1) * LINE)
+            self._picture_bytes = max(self._picture_bytes, (size // LINE + 2) * LINE)
 
     def _paint(self, paint: Paint) -> None:
         filled, nearest = layer_records(paint.layers), self._field.kind == "mask"
@@ -132,7 +132,7 @@ class Program:
         self._add(program.REPLACE, stages, painting)
 
     def _painter(self, painter: int, dtype: str) -> int:
-        rgb8 = (self._channels, dtype) == (3, "uint8")
+        rgb8 = self._is_rgb8(dtype)
         if painter == records.RESAMPLED:
             return stage(windows.resample_rgb8 if rgb8 else windows.resample, dtype)
         if painter == records.WARPED_WIDE and rgb8 and self._small:
@@ -160,11 +160,26 @@ class Program:
             self._held.append(weights)
         kernel["own"], kernel["keeps_border"] = one.own, one.keeps_border
         kernel["low"], kernel["high"] = one.limits
-        self._add(program.REPLACE, _typed(filters.convolve, one.dtype, one.on), kernel)
+        self._add(
+            program.REPLACE,
+            _stages(lambda k: stage(filters.convolve, DTYPES[k]), one.dtype, one.on),
+            kernel,
+        )
+
+    def _is_rgb8(self, dtype: str) -> bool:
+        return (self._channels, dtype) == (3, "uint8")
+
+    def _loader(self, choice: int) -> int:
+        dtype = DTYPES[choice]
+        return stage(bands.load_rgb8) if self._is_rgb8(dtype) else stage(bands.load, dtype)
+
+    def _keeper(self, choice: int) -> int:
+        dtype = DTYPES[choice]
+        return stage(bands.keep_rgb8) if self._is_rgb8(dtype) else stage(bands.store, dtype)
 
     def _load(self, on: Array, dtype: Array) -> None:
-        if (new := on & ~self._loaded).any():
-            self._add(program.LOAD, _typed(bands.load, dtype, new))
+        if np.count_nonzero(new := on & ~self._loaded):
+            self._add(program.LOAD, _stages(self._loader, dtype, new))
             self._loaded = self._loaded | new
             self._widest = max(self._widest, int(self._widths.max()))
 
@@ -178,7 +193,7 @@ class Program:
             self._held.append(one.values)
         if one.partner is not None:
             change["partner"] = addresses_of(self._inputs)[one.partner]
-            change["load"] = _typed(bands.load, one.dtype[one.partner], one.on)
+            change["load"] = _stages(self._loader, one.dtype[one.partner], one.on)
         own_range = one.limits[1] == np.inf
         change["measures"] = _MEASURED[one.effect] | (own_range and one.effect == Effect.GAMMA)
         stages = _stages(lambda effect: stage(_EFFECTS[effect]), one.effect, one.on)
@@ -190,7 +205,7 @@ class Program:
         scaling["constants"] = _stages(
             lambda k: _unchanged(DTYPES[k], channels).ctypes.data, keep.dtype, keep.on
         )
-        self._add(program.KEEP, _typed(bands.store, keep.dtype, keep.on), scaling)
+        self._add(program.KEEP, _stages(self._keeper, keep.dtype, keep.on), scaling)
         self._loaded = self._loaded & ~keep.on
 
     def _share(self, share: Share) -> None:
@@ -199,7 +214,9 @@ class Program:
         room = _scratch(f"share {len(self._rounds)}", int(sizes.sum()))
         self._held.append(room)
         starts = room.ctypes.data + sizes.cumsum() - sizes
-        outputs = picture_records(starts, share.size, self._channels, itemsize)
+        outputs = picture_records(starts, share.size, self._channels, 1)
+        outputs["pixel"] *= itemsize
+        outputs["stride"] *= itemsize
         self._add(program.WRITE, np.full(len(outputs), stage(writes.copy)))
         self._end_round(outputs)
 
@@ -214,7 +231,7 @@ class Program:
                 return stage(writes.copy)
             if scaling is None and (own == dtype or "float" not in own + dtype):
                 return stage(writes.cast, own, dtype)
-            usual = (own, self._channels) == ("uint8", 3) and streams and not logs
+            usual = self._is_rgb8(own) and streams and not logs
             return stage(writes.normalize_rgb8) if usual else 0
 
         limited = "float32" if "float" in dtype else self._field.dtype
@@ -223,7 +240,7 @@ class Program:
         arguments["constants"] = addresses_of(constants)
         self._held.append(constants)
         self._add(program.WRITE, stages := _stages(direct, held, ~self._loaded), arguments)
-        if (rest := stages == 0).any():
+        if np.count_nonzero(rest := stages == 0):
             self._load(rest, held)
             if logs:
                 self._add(program.CHANGE, rest * stage(bands.log1p))
@@ -239,15 +256,11 @@ class Program:
 
 def _stages(address: Callable[[int], int], choices: Array, on: Array) -> Array:
     """`address(choice)` where `on`, else 0. Only the stages that are used get compiled."""
-    used = set(choices[on].tolist())
+    used = set(choices[on].astype(np.uint8).tobytes())
     if len(used) == 1:
         return on * address(used.pop())
     table = [address(choice) if choice in used else 0 for choice in range(max(used, default=0) + 1)]
     return np.array(table).take(choices, mode="clip") * on
-
-
-def _typed(function: Callable[..., None], dtypes: Array, on: Array) -> Array:
-    return _stages(lambda choice: stage(function, DTYPES[choice]), dtypes, on)
 
 
 @lru_cache(None)

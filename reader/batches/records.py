@@ -1,27 +1,25 @@
 """Fills the arrays of records that the kernels read."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from reader.augment.layers import Layers
-from reader.kernels.records import Layer, Picture
+from reader.kernels.pictures import describe
+from reader.kernels.records import Layer
 
 Array = np.ndarray
 
 
 def addresses_of(array: Array) -> Array:
     """The address of each row. The caller keeps the array alive."""
-    return array.ctypes.data + array.strides[0] * np.arange(len(array))
+    start, stride = array.ctypes.data, array.strides[0] or 1
+    return np.arange(start, start + stride * len(array), stride)
 
 
-def picture_records(addresses: Any, sizes: Array, channels: int, itemsize: Any) -> Array:
+def picture_records(addresses: Array, sizes: Array, channels: int, itemsize: int) -> Array:
     """Contiguous (H, W, C) pictures."""
-    records = np.zeros(len(sizes), Picture.dtype)
-    records["address"], records["height"], records["width"] = addresses, sizes[:, 0], sizes[:, 1]
-    records["channels"], records["pixel"] = channels, channels * itemsize
-    records["stride"] = sizes[:, 1] * (channels * itemsize)
-    return records
+    return describe(addresses, sizes, sizes, channels, itemsize, False, False)
 
 
 class LayerRecords(NamedTuple):

@@ -6,6 +6,7 @@ from reader.kernels import vectors
 from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.pointers import pointer
 from reader.kernels.records import Band, Picture, Scaling
+from reader.kernels.rgb8 import channel_at, put_pixels
 from reader.kernels.streaming import LINE, prefetch_bytes, put_bytes
 from reader.kernels.writes import constants_of, runs_of, scaled, scaled_vector, whole_lines
 
@@ -30,6 +31,33 @@ def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
             for c in range(channels):
                 for x in range(length):
                     to[c * apart + x] = number(values[x * channels + c], stored)
+
+
+def load_rgb8(band: Band, source: Picture, _: Scaling) -> None:
+    """As `load`, eight pixels at a time."""
+    runs, length = runs_of(source, source, band.rows)
+    plane, later = band.plane, band.rows * source.stride
+    for run in range(runs):
+        line, to = (
+            source.address + (band.top + run) * source.stride,
+            band.address + 4 * run * length,
+        )
+        for x in range(0, length - 7, 8):
+            vectors.prefetch(line + 3 * x + later)
+            red, green = channel_at(line + 3 * x, 0), channel_at(line + 3 * x, 1)
+            blue = channel_at(line + 3 * x, 2)
+            vectors.store(to + 4 * x, red)
+            vectors.store(to + plane + 4 * x, green)
+            vectors.store(to + 2 * plane + 4 * x, blue)
+        for at in range(length // 8 * 24, 3 * length):
+            pointer(to + at % 3 * plane, np.float32)[at // 3] = pointer(line, np.uint8)[at]
+
+
+def keep_rgb8(band: Band, target: Picture, _: Scaling) -> None:
+    """As `store`, to the scratch memory with no normalization. It may write 21 bytes too many."""
+    out, planes, plane = target.address + band.top * target.stride, band.address, band.plane
+    for x in range(0, band.count, 8):
+        put_pixels(out + 3 * x, planes + 4 * x, plane)
 
 
 def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> None:

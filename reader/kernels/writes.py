@@ -6,12 +6,12 @@ from reader.kernels.elements import Element, size_of
 from reader.kernels.jit import helper
 from reader.kernels.pointers import address_of, hold, pointer
 from reader.kernels.records import Picture, Scaling
+from reader.kernels.rgb8 import channel_at
 from reader.kernels.streaming import AHEAD, LINE, ROWS_AHEAD, put_bytes
-from reader.kernels.vectors import clip, convert, load, picker, prefetch, stream
+from reader.kernels.vectors import clip, join, prefetch, stream
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
 _STREAMED = 1024  # pixels
-_RED, _GREEN, _BLUE = (picker(range(channel, 48, 3)) for channel in range(3))
 
 
 @helper
@@ -73,23 +73,30 @@ def normalize_rgb8(source: Picture, target: Picture, scaling: Scaling) -> None:
         pointer(scaling.constants, np.float32),
         runs_of(source, target, source.height),
     )
-    ahead = AHEAD if runs == 1 else ROWS_AHEAD * source.stride
+    plane, ahead = target.plane, AHEAD if runs == 1 else ROWS_AHEAD * source.stride
     for run in range(runs):
         line, out = source.address + run * source.stride, target.address + run * target.stride
         for start in range(0, length, _STREAMED):  # a plane at a time: mixed streams are slow
-            for c in range(3):
-                to, constants = out + c * target.plane, constants_of(k, c, 3)
-                head, tail = whole_lines(to, length)
-                for x in range(head + start, min(head + start + _STREAMED, tail), 16):
-                    pixels = load(line + 3 * x, np.uint8, 48)
-                    if c == 0:
-                        prefetch(line + 3 * x + ahead)
-                    own = _RED(pixels) if c == 0 else _GREEN(pixels) if c == 1 else _BLUE(pixels)
-                    stream(to + 4 * x, scaled_vector(convert(own, np.float32), constants))
-                for x in range(0 if start else head + length - tail):
-                    at = x if x < head else x - head + tail
-                    value = np.float32(pointer(line, np.uint8)[3 * at + c])
-                    pointer(to, np.float32)[at] = scaled(value, constants)
+            _stream_channel(line, out, start, length, constants_of(k, 0, 3), 0, ahead)
+            _stream_channel(line, out + plane, start, length, constants_of(k, 1, 3), 1, ahead)
+            _stream_channel(line, out + 2 * plane, start, length, constants_of(k, 2, 3), 2, ahead)
+
+
+@helper
+def _stream_channel(
+    line: int, to: int, start: int, length: int, constants: tuple[float, ...], c: int, ahead: int
+) -> None:
+    """The next cache lines of one channel of a run, and at its start the pixels around them."""
+    head, tail = whole_lines(to, length)
+    for x in range(head + start, min(head + start + _STREAMED, tail), 16):
+        if c == 0:
+            prefetch(line + 3 * x + ahead)
+        values = join(channel_at(line + 3 * x, c), channel_at(line + 3 * x + 24, c))
+        stream(to + 4 * x, scaled_vector(values, constants))
+    for x in range(0 if start else head + length - tail):
+        at = x if x < head else x - head + tail
+        value = np.float32(pointer(line, np.uint8)[3 * at + c])
+        pointer(to, np.float32)[at] = scaled(value, constants)
 
 
 @helper

@@ -62,11 +62,21 @@ def kernel(signature: str = "", nogil: bool = False) -> Callable[[Function], Any
 
 def helper(function: Function) -> Any:
     """For kernels and stages to call. It cannot allocate, and so counts no references."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _helper(function, _nrt=False, forceinline=True)
 
 
 def allocating_helper(function: Function) -> Any:
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _helper(function)
+
+
+def _helper(function: Function, **options: Any) -> Any:
+    """Numba would compile it once more for each constant that it is called with."""
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: template_for(
+        tuple(map(types.unliteral, given)), named
+    )
+    return dispatcher
 
 
 @cache

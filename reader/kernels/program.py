@@ -47,8 +47,8 @@ def run(
     band.address, band.plane, band.channels = buffers + 2 * picture_bytes, plane, inputs[0].channels
     band.staging = band.address + plane * band.channels
     for i in range(first, stop):
-        if i + 2 < stop:  # with small pictures, most time goes into waiting for the next
-            ahead = inputs[i + 2]
+        if i + 3 < stop:  # with small pictures, most time goes into waiting for the next
+            ahead = inputs[i + 3]
             prefetch_bytes(ahead.address, min(ahead.height * ahead.stride, _PREFETCHED))
         copy_bytes(address_of(picture), address_of(inputs[i]), _PICTURE_BYTES)
         loaded = 0

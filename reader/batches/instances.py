@@ -17,6 +17,7 @@ from reader.format import geometry
 from reader.format.manifest import Field
 
 Array = np.ndarray
+_SLACK = 1e-4  # boxes are float32, so an uncut one keeps its area only so nearly
 
 
 class Instances:
@@ -45,6 +46,11 @@ class Instances:
                 name for name, field in fields.items() if field.kind in ("boxes", "keypoints")
             ]
             self.placed = {name: rows.items(name)[0] for name in moving}
+        self._bounds: Array | None = None  # around each mask, to tell a cut where there is no box
+        if self._cleans and self._masks and not self._boxes:
+            whole = Layers.of(Window.whole(plan.stored_sizes), np.arange(len(counts)))
+            runs = self._runs(self._masks)._replace(layers=whole.take(self.owner))
+            self._bounds = _boxes_of(measure_masks(runs, runs.sizes))
         if plan.window:
             self._move(window.matrix[self.owner], window.size[self.owner])
         for operation in plan.operations:
@@ -96,10 +102,14 @@ class Instances:
     def _move(self, matrix: Array, size: Array) -> None:
         before = self.placed.get(str(self._boxes))
         kept = geometry.move_instances(self.placed, self._fields, matrix, size)
-        if before is not None and self._boxes:
-            if self._cleans:
-                whole = _area(np.column_stack(geometry.boxes_around(before, matrix)))
-                self.visible = self.visible * _area(self.placed[self._boxes]) / whole
+        after = self.placed.get(str(self._boxes))
+        if self._bounds is not None:
+            before, after = self._bounds, geometry.move_boxes(self._bounds, matrix, size)[0]
+            self._bounds = after
+        if self._cleans and before is not None and after is not None:
+            whole = _area(np.column_stack(geometry.boxes_around(before, matrix)))
+            self.visible = self.visible * _area(after) / whole
+        if self._boxes:
             self._keep(kept[self._boxes])
 
     def _join(self, samples: Array, on: Array) -> tuple[Array, Array]:
@@ -121,7 +131,7 @@ class Instances:
         visible = self._fit(on) if self.layers else self.visible
         boxes = self.placed[self._boxes] if self._boxes else self._mask_boxes
         large = (boxes[:, 2:] - boxes[:, :2] >= clean.min_size).all(axis=1)
-        self._keep(~on | (large & (visible > 0) & (visible >= clean.min_visible - 1e-9)))
+        self._keep(~on | (large & (visible > 0) & (visible >= clean.min_visible - _SLACK)))
 
     def _fit(self, chosen: Array) -> Array:
         """Fit the chosen boxes to their masks, and return the share of each instance that is left.
@@ -132,16 +142,12 @@ class Instances:
         found = measure_masks(runs, self.sizes[self.owner[chosen]])
         masked, rows = found["source_area"] > 0, np.flatnonzero(chosen)
         self._mask_boxes = np.zeros((len(chosen), 4), np.float32)
-        self._mask_boxes[rows] = np.column_stack(
-            [found[n] for n in ("left", "top", "right", "bottom")]
-        )
+        self._mask_boxes[rows] = _boxes_of(found)
         rows, visible = rows[masked], self.visible.copy()
         # A mask that lies wholly inside is all there, however its pixels were counted.
         left = found["area"] * np.abs(geometry.determinant(runs.layers.matrix[:, 0]))
         share = np.minimum(left[masked] / found["source_area"][masked], 1)
-        visible[rows] = np.where(
-            (visible[rows] > 1 - 1e-5) & (share > 0) & bool(self._boxes), 1, share
-        )
+        visible[rows] = np.where((visible[rows] > 1 - _SLACK) & (share > 0), 1, share)
         if self._boxes:
             self.placed[self._boxes][rows] = self._mask_boxes[rows]
         self.loose = self.loose & ~chosen
@@ -159,7 +165,12 @@ class Instances:
         )
         self.visible, self.loose = self.visible[chosen], self.loose[chosen]
         self.layers = self.layers and self.layers.take(chosen)
+        self._bounds = None if self._bounds is None else self._bounds[chosen]
         self.placed = {name: values[chosen] for name, values in self.placed.items()}
+
+
+def _boxes_of(measured: Array) -> Array:
+    return np.column_stack([measured[side] for side in ("left", "top", "right", "bottom")])
 
 
 def _area(boxes: Array) -> Array:

@@ -12,6 +12,7 @@ from reader.kernels.records import FILL, UNUSED
 
 Array = np.ndarray
 _TINY = 1e-6
+_NUDGE = 1e-8  # far above rounding errors, and far below _TINY
 # The four sides of a picture as a x + b y + c >= 0, before its width and height are added. A
 # point on a side belongs to the pixel after it.
 _SIDES = np.array([[1, 0, _TINY], [0, 1, _TINY], [-1, 0, -_TINY], [0, -1, -_TINY]])
@@ -73,6 +74,8 @@ class Layers(NamedTuple):
             sides[:, :, 2:, 2] += size
             edges = np.concatenate([edges, sides], axis=2)
         matrix, reach = matrix @ back, self.reach
+        # A centre that falls between two pixels takes the later one, however it is computed.
+        matrix[..., :2, 2] += _NUDGE * blends[:, None, None]
         if warp.antialiased:
             reach = where(warp.on, np.hypot(matrix[..., :2, 0], matrix[..., :2, 1]), reach)
         flip = np.zeros_like(self.flip)

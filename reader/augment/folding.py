@@ -59,7 +59,10 @@ def fold(
     folding = _Folding(window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
-    for operation in operations:
+    for number, operation in enumerate(operations):
+        folding.last_move_done = not any(
+            isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
+        )
         getattr(folding, type(operation).__name__.lower())(operation)
     return folding.finished()
 
@@ -87,15 +90,21 @@ def _scaled(operation: Operation, ratio: Array) -> Operation:
     return operation._replace(matrix=matrix, before=before, size=size)
 
 
-def _unfoldable(layers: Layers, warp: asked.Warp, moved: Layers) -> Array:
-    """The samples for which one resampling cannot stand for the moves so far and then `warp`."""
-    # It cannot both turn a picture and average over a wide area.
-    shrunk = (moved.reach > 1 + 1e-6).any(axis=-1)
-    apart = ~layers.unblended if warp.exact else shrunk & ~moved.upright
-    if warp.antialiased:
-        # It would bring back detail that a shrink has lost, and leave seams between layers hard.
+def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
+    """The samples for which one resampling cannot stand for the moves so far and then `warp`.
+
+    It cannot both turn a picture and average over a wide area. A resize would also bring back
+    detail that a shrink has lost, and leave the seams between layers hard.
+    """
+    if warp.exact:
+        apart = ~layers.unblended
+    elif warp.antialiased:
+        moved = layers.after(warp)
         regained = (layers.reach > np.maximum(moved.reach, 1) + 1e-6).any(axis=-1)
-        apart = apart | regained | ((layers.source != UNUSED).sum(axis=1, keepdims=True) > 1)
+        seams = (layers.source != UNUSED).sum(axis=1, keepdims=True) > 1
+        apart = regained | seams | (moved.averaging & ~moved.upright)
+    else:
+        apart = layers.averaging & warp.matrix[:, (0, 1), (1, 0)].any(axis=1, keepdims=True)
     return (apart & (layers.source >= CURRENT)).any(axis=1)
 
 
@@ -115,7 +124,7 @@ class _Folding:
         self.fractional = self.no_one  # must never be rounded to its levels again
         self.dtype = np.full(count, DTYPES.index(field.stored_dtype))
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
-        self.blended = False
+        self.blended = self.last_move_done = False
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -133,10 +142,10 @@ class _Folding:
 
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
+        if (moving := warp.on & self.waiting).any():
+            self._paint(moving & _unfoldable(layers, warp))
+            layers = self._layers()
         moved = layers.after(warp)
-        if (first := warp.on & self.waiting & _unfoldable(layers, warp, moved)).any():
-            self._paint(first)
-            moved = self._layers().after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)
         self.size, self.waiting = warp.size, self.waiting | warp.on
 
@@ -253,6 +262,7 @@ class _Folding:
 
     def _paint(self, on: Array) -> None:
         if self.layers is not None and (on := on & self.waiting).any():
+            on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
             self.passes.append(Paint(on, self.layers, self.size, self.dtype))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reader.augment.passes import DTYPES
 from reader.batches.arranging import arranged
 from reader.batches.collation import Batch
 from reader.batches.host import HostBackend
@@ -62,7 +63,7 @@ class DeviceBackend(HostBackend):
         staged = {}
         for name, pictures in fields.items():
             passes, field = pictures.passes, pictures.field
-            dtype = field.dtype if passes.changed.any() else field.stored_dtype
+            dtype = field.dtype if passes.changed.any() else DTYPES[passes.dtype[0]]
             dtype = "float32" if passes.fractional or len(set(passes.dtype.tolist())) > 1 else dtype
             dtype = dtype if passes.scaling or field.kind == "mask" else pictures.dtype
             staged[name] = replace(pictures, passes=passes._replace(scaling=None), dtype=dtype)

@@ -18,7 +18,7 @@ from reader.augment.passes import (
     Share,
     limits_of,
 )
-from reader.augment.plan import Plan
+from reader.augment.plan import Plan, where
 from reader.augment.window import Window, scaled_size
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
@@ -188,24 +188,23 @@ class _Folding:
         if returned:
             gain, bias = self._inverse(returned)
             low, high = returned.constants[:, LOW], returned.constants[:, HIGH]
-            if erase.value is None or ((value < low) | (value > high)).any():
-                self._clip_early(returned, gain, bias)
+            beyond = np.isfinite(low) if erase.value is None else (value < low) | (value > high)
+            if beyond.any():
+                self._clip_early(erase.on, returned, gain, bias)
         values = self._values(gain * (erase.value is None), bias + gain * value)
         log = bool(returned and returned.log)
         arguments = {"box": erase.box, "key": erase.keys, "values": values, "second": log}
         self._change(erase.on, Effect.ERASE, UNLIMITED, **arguments)
         self.fractional = self.fractional | erase.on
 
-    def _clip_early(self, scaling: Scaling, gain: Array, bias: Array) -> None:
+    def _clip_early(self, on: Array, scaling: Scaling, gain: Array, bias: Array) -> None:
         """A normalization that clips would clip the erased value too, so it clips first."""
-        if np.isinf(scaling.constants[:, LOW]).all():
-            return
-        ends = np.sort([scaling.constants[:, end] * gain + bias for end in (LOW, HIGH)], axis=0)
-        self._change(self.everyone, Effect.CLIP, UNLIMITED, values=self._values(*ends))
-        constants = scaling.constants.copy()
-        constants[:, LOW], constants[:, HIGH] = UNLIMITED
+        constants = np.broadcast_to(scaling.constants, (len(on), 5, self.field.channels)).copy()
+        on = on & np.isfinite(constants[:, LOW, 0])
+        ends = np.sort([where(on, constants[:, end], 0) * gain + bias for end in (LOW, HIGH)], 0)
+        self._change(on, Effect.CLIP, UNLIMITED, values=self._values(*ends))
+        constants[on, LOW], constants[on, HIGH] = UNLIMITED
         self.units = self.units._replace(returned=scaling._replace(constants=constants))
-        self.fractional = self.everyone
 
     def mix(self, mix: asked.Mix) -> None:
         self._share(one_dtype=False)

@@ -142,7 +142,8 @@ class _Folding:
 
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
-        if (moving := warp.on & self.waiting).any():
+        # A mask is never blended, and each further resampling would only shift its edges.
+        if (moving := warp.on & self.waiting).any() and (warp.exact or self.field.kind == "image"):
             self._paint(moving & _unfoldable(layers, warp))
             layers = self._layers()
         moved = layers.after(warp)

@@ -57,7 +57,7 @@ def test_a_box_without_a_mask_goes_around_its_corners(tmp_path):
     (sample,) = samples_of(pack, [TURN])
     cos, sin = np.sqrt(3) / 2, 0.5
     half = np.array([10 * cos + 5 * sin, 10 * sin + 5 * cos])
-    assert_within(sample["boxes"][0], [*((40, 30) - half), *((40, 30) + half)], 1e-4)
+    assert_within(sample["boxes"][0], np.concatenate([-half, half]) + np.tile([40, 30], 2), 1e-4)
 
 
 @pytest.mark.parametrize("absent", [(), ("masks",), ("boxes",)], ids=str)

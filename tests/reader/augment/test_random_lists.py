@@ -97,7 +97,7 @@ def test_annotations_stay_on_their_objects(scenes, steps, cleans, seed):
         for label in {*sample["labels"].tolist(), *np.unique(sample["mask"]).tolist()} - {0, 255}:
             instance = sample["masks"][sample["labels"] == label].any(axis=0)
             classed = sample["mask"] == label
-            painted = (abs(red - 8 * label) < 4) & (green > 190)
+            painted = (green > 100) & (abs(25 * red - label * green) < green / 2)
             assert (classed & painted)[core(instance)].all()
             assert instance[core(classed) | core(painted)].all()
         for mask, box in zip(sample["masks"], sample["boxes"], strict=True) if cleans else ():

@@ -1,5 +1,6 @@
 """The back end that makes a batch on the host, with kernels."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
 from reader.batches.ragged import INSTANCE_AXES, PIXEL_AXES, Ragged, on_values
+from reader.batches.records import addresses_of
 from reader.batches.sources import write_pictures
-from reader.kernels.pictures import describe
+from reader.kernels.pictures import describe, fill_margins
 
 Array = np.ndarray
 _STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
@@ -52,36 +54,37 @@ class HostBackend:
         """Make room for a field, and draw its masks there or note where its pictures go."""
         first, shapes = parts.parts[0], parts.shapes
         field, dtype = first.field, self.layout.dtype_of(first)
-        padded = self.layout.padded(shapes, field)
+        room = self.layout.padded(shapes, field)
         stacked = field.has_pixels and bool(self.layout.pad or parts.stacks(shapes))
         last = stacked and self.layout.channels_last and field.kind == "image"
-        counts = padded[:, -2] * padded[:, -1] * (padded[:, 0] if padded.shape[1] > 2 else 1)
-        ends = counts.cumsum()
-        flat = self.memory.empty(name, (int(ends[-1]),), dtype)
-        starts = flat.ctypes.data + (ends - counts) * flat.itemsize
+        flat, starts = self._allocated(name, room, dtype, stacked)
         for part, at in zip(parts.parts, parts.places, strict=True):
             if isinstance(part, InstanceMasks):
-                _draw(part, starts[at], padded[at])
-            else:
-                channels, streamed = part.field.channels, flat.nbytes > _STREAM_BYTES
-                outputs = describe(
-                    starts[at], part.passes.size, padded[at, -2:], channels, flat.itemsize,
-                    channels > 1 and not last, streamed,
-                )  # fmt: skip
-                by_source[id(part.source)].append((part, outputs, dtype))
+                _draw(part, starts[at], room[at])
+                continue
+            channels, streamed = part.field.channels, flat.nbytes > _STREAM_BYTES
+            outputs = describe(
+                starts[at], part.passes.size, room[at, -2:], channels, flat.itemsize,
+                channels > 1 and not last, streamed,
+            )  # fmt: skip
+            if self.layout.pad:
+                fill_margins(outputs, int(room[0, -2]), MASK_FILL if field.kind == "mask" else 0)
+            by_source[id(part.source)].append((part, outputs, dtype))
         if not stacked:
-            return Ragged(flat, padded, PIXEL_AXES if field.has_pixels else INSTANCE_AXES)
-        count, sides = len(shapes), padded[0].tolist()
+            return Ragged(flat, room, PIXEL_AXES if field.has_pixels else INSTANCE_AXES)
+        sides = room[0].tolist()
         if last:
-            whole = flat.reshape(count, *sides[1:], sides[0]).transpose(0, 3, 1, 2)
-        else:
-            whole = flat.reshape(count, *sides)
-        for picture, (height, width) in (
-            zip(whole, shapes[:, -2:].tolist(), strict=True) if self.layout.pad else ()
-        ):
-            fill = MASK_FILL if field.kind == "mask" else 0
-            picture[..., height:, :], picture[..., :height, width:] = fill, fill
-        return whole
+            return flat.reshape(-1, *sides[1:], sides[0]).transpose(0, 3, 1, 2)
+        return flat.reshape(-1, *sides)
+
+    def _allocated(self, name: str, shapes: Array, dtype: str, alike: bool) -> tuple[Array, Array]:
+        """One flat array for samples of these shapes, and the address of each."""
+        if alike:
+            flat = self.memory.empty(name, (len(shapes), math.prod(shapes[0].tolist())), dtype)
+            return flat.reshape(-1), addresses_of(flat)
+        counts = shapes.prod(axis=1)
+        flat = self.memory.empty(name, (int(counts.sum()),), dtype)
+        return flat, flat.ctypes.data + (counts.cumsum() - counts) * flat.itemsize
 
 
 def _draw(masks: InstanceMasks, starts: Array, room: Array) -> None:

@@ -240,7 +240,8 @@ class Program:
         arguments["constants"] = addresses_of(constants)
         self._held.append(constants)
         self._add(program.WRITE, stages := _stages(direct, held, ~self._loaded), arguments)
-        if np.count_nonzero(rest := stages == 0):
+        if np.count_nonzero(stages) < len(stages):
+            rest = stages == 0
             self._load(rest, held)
             if logs:
                 self._add(program.CHANGE, rest * stage(bands.log1p))

@@ -10,8 +10,8 @@ from reader.kernels import records
 from reader.kernels.jit import Array, call, helper, kernel
 from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, record
 from reader.kernels.records import BAND, NOTE_FLOATS, PICTURE, Band, Picture
-from reader.kernels.streaming import LINE, prefetch_bytes
-from reader.kernels.vectors import fence
+from reader.kernels.streaming import LINE
+from reader.kernels.vectors import fence, prefetch
 
 # A slot's role:
 REPLACE = 0  # stage(picture, next picture, argument)
@@ -22,7 +22,7 @@ KEEP = 4  # stores the band in the next picture; its argument is a Scaling
 STORE = 5  # stores the band in the output
 
 _BAND_PIXELS = 1024
-_PREFETCHED = 4096  # bytes
+_SAMPLES_AHEAD = 8
 _PICTURE_BYTES, _BAND_BYTES = PICTURE.itemsize, BAND.itemsize
 
 
@@ -47,9 +47,9 @@ def run(
     band.address, band.plane, band.channels = buffers + 2 * picture_bytes, plane, inputs[0].channels
     band.staging = band.address + plane * band.channels
     for i in range(first, stop):
-        if i + 3 < stop:  # with small pictures, most time goes into waiting for the next
-            ahead = inputs[i + 3]
-            prefetch_bytes(ahead.address, min(ahead.height * ahead.stride, _PREFETCHED))
+        ahead = inputs[min(i + _SAMPLES_AHEAD, stop - 1)]
+        prefetch(ahead.address)  # with small pictures, most time goes into finding their pages
+        prefetch(ahead.address + ahead.height * ahead.stride - 1)
         copy_bytes(address_of(picture), address_of(inputs[i]), _PICTURE_BYTES)
         loaded = 0
         for slot in range(len(slots)):

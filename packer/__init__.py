@@ -4,11 +4,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from packer.commands.look.preview import preview
     from packer.pipeline.building import build
     from packer.pipeline.writing import write
 
-__all__ = ["build", "write"]
-_MODULES = {"build": "pipeline.building", "write": "pipeline.writing"}
+__all__ = ["build", "preview", "write"]
+_MODULES = {
+    "build": "pipeline.building",
+    "preview": "commands.look.preview",
+    "write": "pipeline.writing",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -167,7 +167,7 @@ def preview(pack: str, **options: Any) -> Data:
     """Draw a contact sheet of samples with their annotations."""
     from packer.commands.look import preview
 
-    return preview.preview(_open(pack), **options)
+    return preview.write_sheet(_open(pack), **options)
 
 
 @command(display.wrote)

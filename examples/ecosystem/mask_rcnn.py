@@ -5,13 +5,17 @@ from pathlib import Path
 
 import torch
 from torchvision.models.detection import maskrcnn_resnet50_fpn
-from torchvision.transforms import v2
 
 import reader
 
 pack = reader.Pack(Path(__file__).parent.parent / "coco.pack")
-transform = v2.Compose([reader.ToTVTensors(pack), v2.Resize((128, 160)), v2.RandomHorizontalFlip()])
-dataset = reader.Dataset(pack, transform=transform)
+augment = [  # large-scale jitter, at a size and a range that suit a CPU and a few steps
+    reader.ScaleJitter((128, 128), (0.8, 1.25)),
+    reader.RandomCrop(128, pad_if_needed=True),
+    reader.RandomHorizontalFlip(),
+    reader.CleanInstances(),
+]
+dataset = reader.Dataset(pack, augment=augment)
 
 # The pack has normalized the images, so the model must not do it again.
 model = maskrcnn_resnet50_fpn(

@@ -1,5 +1,6 @@
 """One sample as a small picture with transparent layers of annotations over it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,19 @@ BACKGROUND = (28, 30, 34)
 FONT = ImageFont.load_default(11)
 _GAP = 2
 _MOST_PANELS = 6
+
+
+@dataclass
+class Scene:
+    """A sample and what each key is. Its images are (H, W, C) arrays in their fields' units."""
+
+    sample: dict[str, Any]
+    fields: Mapping[str, Field]
+    classes: Mapping[int, str]
+    grid: str  # the picture that instances lie on
+
+    def first_of(self, kind: str) -> str | None:
+        return next((name for name, field in self.fields.items() if field.kind == kind), None)
 
 
 @dataclass
@@ -44,14 +58,22 @@ def one_line(words: object, most: int = 120) -> str:
 
 
 def tile_of(store: Store, index: int, side: int, window: tones.Window | None = None) -> Tile:
-    fields = {name: field for name, field in store.fields.items() if field.has_pixels}
-    if not fields:
+    if not any(field.has_pixels for field in store.fields.values()):
         raise PackError(f"{store.path} has no image or mask field to show")
-    sample, names = in_source_units(store, index), list(fields)[:_MOST_PANELS]
+    sample, manifest = in_source_units(store, index), store.manifest
+    scene = Scene(sample, store.fields, manifest.classes, str(manifest.grid))
+    return draw_tile(scene, index, name_of(store, index), side, window)
+
+
+def draw_tile(
+    scene: Scene, index: int, title: str, side: int, window: tones.Window | None = None
+) -> Tile:
+    fields = {name: field for name, field in scene.fields.items() if field.has_pixels}
+    sample, names = scene.sample, list(fields)[:_MOST_PANELS]
     panels = {name: _panel(sample[name], fields[name], side, window) for name in names}
     width = sum(panel.width + _GAP for panel in panels.values()) - _GAP
     picture = Image.new("RGB", (width, max(p.height for p in panels.values())), BACKGROUND)
-    label = store.first_of("label")
+    label = scene.first_of("label")
     labels = np.ravel(sample[label]).tolist() if label else []
     layers: dict[str, Image.Image] = {}
     left = 0
@@ -59,14 +81,14 @@ def tile_of(store: Store, index: int, side: int, window: tones.Window | None = N
         picture.paste(panel, (left, 0))
         if len(panels) > 1:
             _tag(ImageDraw.Draw(picture), (left, panel.height - 14), name, (230, 230, 230))
-        drawn = _instances(store, sample, labels, panel.size) if name == store.manifest.grid else {}
-        mask = store.first_of("mask")
-        if mask and name == store.first_of("image") and "masks" not in drawn:
+        drawn = _instances(scene, labels, panel.size) if name == scene.grid else {}
+        mask = scene.first_of("mask")
+        if mask and name == scene.first_of("image") and "masks" not in drawn:
             drawn = {"masks": _tinted(_fitted(sample[mask], panel.size))} | drawn
         for kind, layer in drawn.items():
             layers.setdefault(kind, Image.new("RGBA", picture.size)).paste(layer, (left, 0))
         left += panel.width + _GAP
-    return Tile(index, name_of(store, index), picture, layers, labels, sample)
+    return Tile(index, title, picture, layers, labels, sample)
 
 
 def _panel(pixels: np.ndarray, field: Field, side: int, window: tones.Window | None) -> Image.Image:
@@ -90,24 +112,22 @@ def _tinted(mask: np.ndarray) -> Image.Image:
     return Image.fromarray(np.dstack([tones.mask_colours(mask), (mask != 0) * np.uint8(110)]))
 
 
-def _instances(
-    store: Store, sample: dict[str, Any], labels: list[int], size: tuple[int, int]
-) -> dict[str, Image.Image]:
-    scale = np.divide(size, sample[str(store.manifest.grid)].shape[1::-1])
-    label, layers = store.first_of("label"), {}
-    labels = labels if label and store.fields[label].per_instance else []
-    classes = store.manifest.classes
+def _instances(scene: Scene, labels: list[int], size: tuple[int, int]) -> dict[str, Image.Image]:
+    sample, classes = scene.sample, scene.classes
+    scale = np.divide(size, sample[scene.grid].shape[1::-1])
+    label, layers = scene.first_of("label"), {}
+    labels = labels if label and scene.fields[label].per_instance else []
 
     def colour(instance: int) -> tuple[int, int, int]:
         return tones.colour(labels[instance] if labels else instance)
 
-    if name := store.first_of("instance_masks"):
+    if name := scene.first_of("instance_masks"):
         tint = np.zeros((*size[::-1], 4), np.uint8)
         small = [_fitted(mask, size) > 0 for mask in sample[name]]
         for i in sorted(range(len(small)), key=lambda i: -small[i].sum()):
             tint[small[i]] = (*colour(i), 120)
         layers["masks"] = Image.fromarray(tint)
-    if name := store.first_of("boxes"):
+    if name := scene.first_of("boxes"):
         draw = ImageDraw.Draw(layers.setdefault("boxes", Image.new("RGBA", size)))
         boxes = (sample[name] * np.tile(scale, 2)).clip(0, np.tile(size, 2) - 1)
         for i, box in enumerate(boxes.tolist()):
@@ -121,11 +141,11 @@ def _instances(
                 classes.get(label_, label_),
                 colour(i),
             )
-    if name := store.first_of("keypoints"):
+    if name := scene.first_of("keypoints"):
         draw = ImageDraw.Draw(layers.setdefault("keypoints", Image.new("RGBA", size)))
         for points in sample[name]:
             seen = {k: tuple(p[:2] * scale) for k, p in enumerate(points) if p[2] > 0}
-            for a, b in store.fields[name].skeleton:
+            for a, b in scene.fields[name].skeleton:
                 if a in seen and b in seen:
                     draw.line([seen[a], seen[b]], "white")
             for k, (x, y) in seen.items():

@@ -1,0 +1,99 @@
+"""What a key of a plain batch holds, judged by its name, shapes and values."""
+
+from typing import Any
+
+import numpy as np
+
+from reader.format.manifest import Field, Kind, Normalization, Statistics
+
+Array = np.ndarray
+# The usual normalizations of 8-bit pictures as mean and std.
+_UNIT, _CENTRED, _NONE = (0, 1), (0.5, 0.5), (0, 1 / 255)
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PIXELS_JUDGED = 4096  # of each picture
+
+
+def field_of(name: str, values: list[Any], tensors: bool) -> tuple[Field, list[Array]] | None:
+    """A field for one key of all samples and its values as it is drawn, or None to pass it over."""
+    if not all(isinstance(value, Array) and value.dtype.kind in "biuf" for value in values):
+        return None
+    kind = _kind(name, values, tensors) if len({value.ndim for value in values}) == 1 else None
+    if kind == "image":
+        return _image([v.transpose(1, 2, 0) if tensors else np.atleast_3d(v) for v in values])
+    if kind == "keypoints" and values[0].shape[-1] == 2:
+        values = [np.dstack([points, points.any(axis=-1)]) for points in values]
+    elif kind in ("mask", "instance_masks"):
+        values = [mask if mask.dtype.kind in "iu" else (mask > 0.5).view("u1") for mask in values]
+    listed = name == "labels" and values[0].ndim == 1 and values[0].dtype.kind != "f"
+    per_instance = listed if kind == "label" else kind != "mask"
+    return kind and (Field(kind, "float32", per_instance=per_instance), values)
+
+
+def _kind(name: str, values: list[Array], tensors: bool) -> Kind | None:
+    shape, floats = values[0].shape, values[0].dtype.kind == "f"
+    if name in ("label", "labels") and len(shape) < 2:
+        return "label"
+    if len(shape) == 2:
+        if shape[1] == 4 and "box" in name:
+            return "boxes"
+        if name == "image" and not tensors:
+            return "image"
+        labelled = "mask" in name or (_wide(shape) and not floats)
+        return "mask" if labelled and min(shape) else None
+    if len(shape) != 3:
+        return None
+    if shape[2] in (2, 3) and "point" in name:
+        return "keypoints"
+    if "masks" in name or (values[0].dtype == bool and tensors):
+        return "instance_masks"
+    if not all(value.size for value in values):
+        return None
+    channels, *sides = shape if tensors else shape[::-1]
+    return "image" if name == "image" or (channels <= 4 and _wide(sides)) else None
+
+
+def _wide(sides: Any) -> bool:
+    """Whether both sides are too long to be coordinates or channels."""
+    return min(sides) > 4
+
+
+def _image(pictures: list[Array]) -> tuple[Field, list[Array]]:
+    eight_bits = Field("image", "uint8")
+    if pictures[0].dtype == np.uint8:
+        return eight_bits, pictures
+    steps = [max(int((p.shape[0] * p.shape[1] / _PIXELS_JUDGED) ** 0.5), 1) for p in pictures]
+    thinned = [p[::step, ::step, :3] for p, step in zip(pictures, steps, strict=True)]
+    channels = 3 if all(p.shape[2] == 3 for p in thinned) else 1
+    pixels = np.concatenate([p[..., :channels].reshape(-1, channels) for p in thinned])
+    # Padding and erased parts are 0 under any normalization, so they tell nothing.
+    pixels = pixels[np.isfinite(pixels).all(axis=1) & pixels.any(axis=1)].astype(np.float64)
+    if not pixels.size:
+        return eight_bits, pictures
+    if usual := _normalization(pixels):
+        return eight_bits, [_levels(picture[..., :channels], usual) for picture in pictures]
+    if channels == 1 and pixels.min() < -500:
+        seen = Statistics(pixels.min(), pixels.max(), (), ())
+        return Field("image", "float32", statistics=seen, display="ct"), pictures
+    low, high = np.percentile(pixels, [0.2, 99.8]).tolist()
+    window = Normalization("window", window=(min(low, 0), high))
+    return Field("image", "float32", normalize=window), pictures
+
+
+def _levels(values: Array, normalization: Any) -> Array:
+    mean, std = normalization
+    return (values * np.array(std) + mean) * 255
+
+
+def _normalization(pixels: Array) -> Any:
+    """The one that gives whole levels of 0..255 back, or else the narrowest that holds the values.
+
+    Mixed pictures and bfloat16 have no whole levels. A few values may lie outside, as noise does.
+    """
+    usual: list[Any] = [_UNIT, _CENTRED, _IMAGENET] if pixels.shape[1] == 3 else [_UNIT, _CENTRED]
+    usual += [_NONE] if pixels.max() > 32 else []
+    undone = [(one, _levels(pixels, one)) for one in usual]
+    holding = [(one, x) for one, x in undone if np.mean((x > -2) & (x < 257)) > 0.98]
+    whole = [one for one, x in holding if np.mean(np.abs(x - np.rint(x)) < 0.1) > 0.9]
+    signed = pixels.min() < 0
+    likely = [one for one, _ in holding if signed or one in (_UNIT, _NONE)]
+    return next(iter(whole + likely), None)

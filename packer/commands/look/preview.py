@@ -40,7 +40,7 @@ def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Im
         else:
             scenes.check_dataset(data)
             shown = scenes.of_dataset(data, _some(len(data)))
-        tiles = (draw_tile(one.scene, one.index, one.title, _SIDE) for one in shown)
+        tiles = (draw_tile(one.scene, one.number, one.title, _SIDE) for one in shown)
     return _sheet(tiles, output)
 
 

@@ -26,7 +26,7 @@ _MOST_OF_A_BATCH = 64
 
 
 class Shown(NamedTuple):
-    index: int
+    number: int
     title: str
     scene: Scene
 
@@ -69,7 +69,7 @@ def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
         else:
             classes = own.pack.classes if hasattr(own, "_returned") else {}
             shown += _guessed(indices, samples, classes)
-    return sorted(shown, key=lambda one: one.index)
+    return sorted(shown, key=lambda one: one.number)
 
 
 def _has_rows(value: Any) -> bool:

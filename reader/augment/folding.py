@@ -18,12 +18,12 @@ from reader.augment.passes import (
     Share,
     limits_of,
 )
-from reader.augment.plan import Plan
+from reader.augment.plan import Plan, where
 from reader.augment.window import Window, scaled_size
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling
-from reader.kernels.records import CURRENT
+from reader.kernels.records import CURRENT, UNUSED
 
 Array = np.ndarray
 MASK_FILL = 255
@@ -59,7 +59,10 @@ def fold(
     folding = _Folding(window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
-    for operation in operations:
+    for number, operation in enumerate(operations):
+        folding.last_move_done = not any(
+            isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
+        )
         getattr(folding, type(operation).__name__.lower())(operation)
     return folding.finished()
 
@@ -87,6 +90,24 @@ def _scaled(operation: Operation, ratio: Array) -> Operation:
     return operation._replace(matrix=matrix, before=before, size=size)
 
 
+def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
+    """The samples for which one resampling cannot stand for the moves so far and then `warp`.
+
+    It cannot both turn a picture and average over a wide area. A resize would also bring back
+    detail that a shrink has lost, and leave the seams between layers hard.
+    """
+    if warp.exact:
+        apart = ~layers.unblended
+    elif warp.antialiased:
+        moved = layers.after(warp)
+        regained = (layers.reach > np.maximum(moved.reach, 1) + 1e-6).any(axis=-1)
+        seams = (layers.source != UNUSED).sum(axis=1, keepdims=True) > 1
+        apart = regained | seams | (moved.averaging & ~moved.upright)
+    else:
+        apart = layers.averaging & warp.matrix[:, (0, 1), (1, 0)].any(axis=1, keepdims=True)
+    return (apart & (layers.source >= CURRENT)).any(axis=1)
+
+
 class _Folding:
     """Has a method for each operation. A sample's moves wait in `layers` until they are needed."""
 
@@ -103,7 +124,7 @@ class _Folding:
         self.fractional = self.no_one  # must never be rounded to its levels again
         self.dtype = np.full(count, DTYPES.index(field.stored_dtype))
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
-        self.blended = False
+        self.blended = self.last_move_done = False
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -121,15 +142,10 @@ class _Folding:
 
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
+        if (moving := warp.on & self.waiting).any():
+            self._paint(moving & _unfoldable(layers, warp))
+            layers = self._layers()
         moved = layers.after(warp)
-        # One resampling cannot both turn a picture and average over a wide area.
-        blends = moved.reach > 1 + 1e-6
-        unfoldable = ~layers.unblended if warp.exact else blends.any(axis=-1) & ~moved.upright
-        if (
-            first := warp.on & self.waiting & (unfoldable & (layers.source >= CURRENT)).any(1)
-        ).any():
-            self._paint(first)
-            moved = self._layers().after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)
         self.size, self.waiting = warp.size, self.waiting | warp.on
 
@@ -168,26 +184,27 @@ class _Folding:
         """Writes what the normalization will turn into the wanted value."""
         self._round()
         returned, gain, bias = self.units.returned, np.ones(1), np.zeros(1)
+        value = np.array(erase.value or 0.0)
         if returned:
             gain, bias = self._inverse(returned)
-            self._clip_early(returned, gain, bias)
-        value = np.array(erase.value or 0.0)
+            low, high = returned.constants[:, LOW], returned.constants[:, HIGH]
+            beyond = np.isfinite(low) if erase.value is None else (value < low) | (value > high)
+            if beyond.any():
+                self._clip_early(erase.on, returned, gain, bias)
         values = self._values(gain * (erase.value is None), bias + gain * value)
         log = bool(returned and returned.log)
         arguments = {"box": erase.box, "key": erase.keys, "values": values, "second": log}
         self._change(erase.on, Effect.ERASE, UNLIMITED, **arguments)
         self.fractional = self.fractional | erase.on
 
-    def _clip_early(self, scaling: Scaling, gain: Array, bias: Array) -> None:
+    def _clip_early(self, on: Array, scaling: Scaling, gain: Array, bias: Array) -> None:
         """A normalization that clips would clip the erased value too, so it clips first."""
-        if np.isinf(scaling.constants[:, LOW]).all():
-            return
-        ends = np.sort([scaling.constants[:, end] * gain + bias for end in (LOW, HIGH)], axis=0)
-        self._change(self.everyone, Effect.CLIP, UNLIMITED, values=self._values(*ends))
-        constants = scaling.constants.copy()
-        constants[:, LOW], constants[:, HIGH] = UNLIMITED
+        constants = np.broadcast_to(scaling.constants, (len(on), 5, self.field.channels)).copy()
+        on = on & np.isfinite(constants[:, LOW, 0])
+        ends = np.sort([where(on, constants[:, end], 0) * gain + bias for end in (LOW, HIGH)], 0)
+        self._change(on, Effect.CLIP, UNLIMITED, values=self._values(*ends))
+        constants[on, LOW], constants[on, HIGH] = UNLIMITED
         self.units = self.units._replace(returned=scaling._replace(constants=constants))
-        self.fractional = self.everyone
 
     def mix(self, mix: asked.Mix) -> None:
         self._share(one_dtype=False)
@@ -244,6 +261,7 @@ class _Folding:
 
     def _paint(self, on: Array) -> None:
         if self.layers is not None and (on := on & self.waiting).any():
+            on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
             self.passes.append(Paint(on, self.layers, self.size, self.dtype))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on

@@ -1,14 +1,14 @@
 """Train one small network with our steps, with torchvision's, and with none. Needs torchvision.
 
-Each seed gives all three the same first weights. torchvision's side and the validation pictures are
-read from the files with Pillow, so they owe nothing to the pack.
+Each seed gives every recipe the same first weights. torchvision's side and the validation pictures
+are read from the files with Pillow, so they owe nothing to the pack.
 """
 
 import argparse
 import math
 import statistics
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import torch
 from bench_common import parser
 from PIL import Image
 from torch import nn
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 import packer
@@ -42,19 +42,46 @@ class Files(torch.utils.data.Dataset[dict[str, Any]]):
         return {"image": self.transform(self.pictures[index]), "label": self.labels[index]}
 
 
-def ours(train: Any, options: argparse.Namespace, seed: int) -> Any:
-    steps = [
-        reader.RandomResizedCrop(options.size, SCALE),
-        reader.RandomHorizontalFlip(),
-        reader.TrivialAugmentWide(),
-        reader.RandomErasing(0.1),
-        reader.RandomChoice([reader.MixUp(0.2), reader.CutMix(1.0)]),
-    ]
+class BatchMixed:
+    """A loader whose batches go through torchvision's mixing, which draws once for each."""
+
+    def __init__(self, loader: Any, classes: int) -> None:
+        self.loader = loader
+        self.mix = v2.RandomChoice(
+            [v2.MixUp(alpha=0.2, num_classes=classes), v2.CutMix(alpha=1.0, num_classes=classes)]
+        )
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.mix, self.loader)
+
+
+def our_loader(train: Any, steps: list[Any], seed: int) -> reader.Loader:
     return reader.Loader(train.augmented(steps), BATCH, True, seed=seed, drop_last=True, threads=0)
 
 
+def our_steps(size: int) -> list[Any]:
+    return [
+        reader.RandomResizedCrop(size, SCALE),
+        reader.RandomHorizontalFlip(),
+        reader.TrivialAugmentWide(),
+        reader.RandomErasing(0.1),
+    ]
+
+
+def ours(train: Any, options: argparse.Namespace, seed: int) -> Any:
+    mix = reader.RandomChoice([reader.MixUp(0.2), reader.CutMix(1.0)])
+    return our_loader(train, [*our_steps(options.size), mix], seed)
+
+
+def hybrid(train: Any, options: argparse.Namespace, seed: int) -> Any:
+    """Our steps with torchvision's mixing, to tell the two parts' effects apart."""
+    return BatchMixed(our_loader(train, our_steps(options.size), seed), len(train.classes))
+
+
 def torchvision(train: Any, options: argparse.Namespace, seed: int) -> Any:
-    count = len(train.classes)
     steps = v2.Compose([
         v2.RandomResizedCrop(options.size, SCALE, interpolation=BILINEAR),
         v2.RandomHorizontalFlip(),
@@ -62,19 +89,16 @@ def torchvision(train: Any, options: argparse.Namespace, seed: int) -> Any:
         NORMALIZE,
         v2.RandomErasing(0.1),
     ])  # fmt: skip
-    mix = v2.RandomChoice(
-        [v2.MixUp(alpha=0.2, num_classes=count), v2.CutMix(alpha=1.0, num_classes=count)]
-    )
-    return DataLoader(
-        Files(options.folder, train, steps), BATCH, shuffle=True, drop_last=True,
-        collate_fn=lambda samples: mix(default_collate(samples)),
-        generator=torch.Generator().manual_seed(seed),
-    )  # fmt: skip
+    files, generator = Files(options.folder, train, steps), torch.Generator().manual_seed(seed)
+    loader = DataLoader(files, BATCH, shuffle=True, drop_last=True, generator=generator)
+    return BatchMixed(loader, len(train.classes))
 
 
 def unaugmented(train: Any, options: argparse.Namespace, seed: int) -> Any:
-    steps = [reader.Resize(options.size), reader.CenterCrop(options.size)]
-    return reader.Loader(train.augmented(steps), BATCH, True, seed=seed, drop_last=True, threads=0)
+    return our_loader(train, [reader.Resize(options.size), reader.CenterCrop(options.size)], seed)
+
+
+RECIPES = {recipe.__name__: recipe for recipe in (ours, torchvision, hybrid, unaugmented)}
 
 
 def network(classes: int, size: int) -> nn.Module:
@@ -123,6 +147,7 @@ def main() -> None:
     arguments.add_argument("--validation", type=float, default=0.2, help="the share held out")
     arguments.add_argument("--epochs", type=int, default=15)
     arguments.add_argument("--seeds", type=int, default=3, choices=range(2, 100), metavar="N")
+    arguments.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
     options = arguments.parse_args()
     torch.set_num_threads(1)
     dataset = packed(options.folder, options.work)
@@ -132,14 +157,14 @@ def main() -> None:
     print(f"{len(train):,} pictures to train on, {len(validation):,} to validate", flush=True)
     scores: dict[str, list[float]] = {}
     for seed in range(options.seeds):
-        for recipe in (ours, torchvision, unaugmented):
+        for name in options.recipes:
             torch.manual_seed(seed)
             model, start = network(len(dataset.classes), options.size), time.process_time()
-            loss = fit(model, recipe(train, options, seed), options.epochs)
+            loss = fit(model, RECIPES[name](train, options, seed), options.epochs)
             seconds, score = time.process_time() - start, accuracy(model, held_out)
-            scores.setdefault(recipe.__name__, []).append(score)
+            scores.setdefault(name, []).append(score)
             result = f"{score:.2f}%, last loss {loss:.3f}, {seconds:.0f} CPU seconds"
-            print(f"seed {seed} {recipe.__name__:12} {result}", flush=True)
+            print(f"seed {seed} {name:12} {result}", flush=True)
     for name, own in scores.items():
         print(f"{name:12} mean {statistics.mean(own):.2f}%, deviation {statistics.stdev(own):.2f}")
 

@@ -23,7 +23,7 @@ from reader.augment.window import Window, scaled_size
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling
-from reader.kernels.records import CURRENT, UNUSED
+from reader.kernels.records import CURRENT
 
 Array = np.ndarray
 MASK_FILL = 255
@@ -101,8 +101,7 @@ def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
     elif warp.antialiased:
         moved = layers.after(warp)
         regained = (layers.reach > np.maximum(moved.reach, 1) + 1e-6).any(axis=-1)
-        seams = (layers.source != UNUSED).sum(axis=1, keepdims=True) > 1
-        apart = regained | seams | (moved.averaging & ~moved.upright)
+        apart = regained | ~layers.covering(warp.before) | (moved.averaging & ~moved.upright)
     else:
         apart = layers.averaging & warp.matrix[:, (0, 1), (1, 0)].any(axis=1, keepdims=True)
     return (apart & (layers.source >= CURRENT)).any(axis=1)

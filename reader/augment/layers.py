@@ -63,6 +63,12 @@ class Layers(NamedTuple):
         """Which layers take each pixel as it is."""
         return moves_whole_pixels(self.matrix) & ~self.averaging
 
+    def covering(self, size: Array) -> Array:
+        """Which layers lie on every pixel of a picture of `size`."""
+        slopes, last = self.edges[..., :2], size[:, None, None, ::-1] - 0.5
+        least = np.minimum(slopes * 0.5, slopes * last).sum(axis=-1) + self.edges[..., 2]
+        return (least >= 0).all(axis=-1)
+
     def after(self, warp: Warp) -> "Layers":
         """With one more move. What that uncovers is left without a layer."""
         back, size = inverse(warp.matrix)[:, None], warp.before[:, None, ::-1]

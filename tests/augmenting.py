@@ -11,8 +11,6 @@ from reader.batches.device import DeviceBackend
 from reader.batches.pictures import Layout
 
 KINDS = {"mask": "mask", "masks": "instance_masks", "boxes": "boxes", "keypoints": "keypoints"}
-# Pillow cuts off a turned pixel's fraction, and the kernel rounds after each of its two blends.
-TURNED = 2
 LUMA = np.array([0.299, 0.587, 0.114])
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from augmenting import (
-    TURNED,
     affine_draws,
     assert_distributed_alike,
     assert_within,
@@ -93,7 +92,7 @@ def test_a_turn(pack, name):
     """torchvision blends the edge with the fill for a tensor, but not for a PIL image."""
     ours, theirs = TURNS[name]
     (image,) = images_of(pack, [ours])
-    assert_within(image, theirs(Image.fromarray(PHOTO)), TURNED)
+    assert_within(image, theirs(Image.fromarray(PHOTO)), 1)
     on_black, on_white = (theirs(torch.full((3, 40, 56), float(n)))[0] for n in (0, 255))
     inside = (on_white - on_black > 254.99).numpy()
     assert_within(image[inside], theirs(tensor(PHOTO)).permute(1, 2, 0).numpy()[inside], 1)
@@ -137,8 +136,7 @@ def test_the_fourteen_operations(pack, steps, bins, chosen):
     images = images_of(pack, [ours], [0] * 800)
     found = [closest(image, results) for image in images]
     for image, key in zip(images, found, strict=True):
-        turned = key[0] in ("Rotate", "ShearX", "ShearY")
-        assert_within(image, results[key], TURNED if turned else 1)
+        assert_within(image, results[key], 1)
     assert len({name for name, _, _ in found}) == 14
     drawn = [closest(np.asarray(theirs(Image.fromarray(PHOTO))), results) for _ in range(800)]
     assert_distributed_alike(*([[*results].index(key) for key in own] for own in (found, drawn)))

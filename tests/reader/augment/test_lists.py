@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from augmenting import (
-    TURNED,
     assert_share,
     assert_within,
     batch_of,
@@ -64,18 +63,18 @@ def centre(pixels, height, width):
 LESS_CONTRAST = reader.ColorJitter(contrast=(0.5, 0.5))
 CROP, CROPPED = reader.CenterCrop((20, 30)), PHOTO[10:30, 13:43]
 LISTS = {
-    "crop, turn": ([CROP, turn(30, RED)], rotated(CROPPED, 30, RED), TURNED),
-    "turn, crop": ([turn(30, RED), CROP], rotated(PHOTO, 30, RED)[10:30, 13:43], TURNED),
-    "flip, turn": ([FLIP, turn(30)], rotated(PHOTO[:, ::-1], 30), TURNED),
-    "turn, flip": ([turn(30), FLIP], rotated(PHOTO, 30)[:, ::-1], TURNED),
+    "crop, turn": ([CROP, turn(30, RED)], rotated(CROPPED, 30, RED), 1),
+    "turn, crop": ([turn(30, RED), CROP], rotated(PHOTO, 30, RED)[10:30, 13:43], 1),
+    "flip, turn": ([FLIP, turn(30)], rotated(PHOTO[:, ::-1], 30), 1),
+    "turn, flip": ([turn(30), FLIP], rotated(PHOTO, 30)[:, ::-1], 1),
     "turn, border": (
         [turn(30, RED), reader.RandomCrop((46, 62), padding=3, fill=BLUE)],
         bordered(rotated(PHOTO, 30, RED), 3, BLUE),
-        TURNED,
+        1,
     ),
     "contrast, crop": ([LESS_CONTRAST, CROP], contrasted(PHOTO)[10:30, 13:43], 1),
     "crop, contrast": ([CROP, LESS_CONTRAST], contrasted(CROPPED), 1),
-    "colour, turn": ([SOLARIZE, turn(30, RED)], rotated(solarized(PHOTO), 30, RED), TURNED),
+    "colour, turn": ([SOLARIZE, turn(30, RED)], rotated(solarized(PHOTO), 30, RED), 1),
     "turn, colour": ([turn(30, RED), LESS_CONTRAST], contrasted(rotated(PHOTO, 30, RED)), 2),
     "resize, crop": ([reader.Resize(30), CROP], resized(PHOTO, 30, 42)[5:25, 6:36], 1),
     "crop, resize": ([CROP, reader.Resize(34)], resized(CROPPED, 34, 51), 1),
@@ -219,7 +218,7 @@ def test_a_choice_is_made_for_each_sample(pack):
     taken = [closest(image, choices) for image in images]
     assert set(taken) == set(choices)
     for image, name in zip(images, taken, strict=True):
-        assert_within(image, choices[name], TURNED * (name == "turn"))
+        assert_within(image, choices[name], name == "turn")
 
 
 def test_fields_share_a_draw_unless_one_is_named(tmp_path):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from augmenting import (
     LUMA,
-    TURNED,
     assert_share,
     assert_within,
     box_around,
@@ -88,15 +87,15 @@ CASES = {
         ImageOps.expand(PIL, (1, 2, 3, 4), FILL),
         0,
     ),
-    "rotation": (reader.RandomRotation((25, 25), fill=FILL), rotated(PHOTO, 25, FILL), TURNED),
+    "rotation": (reader.RandomRotation((25, 25), fill=FILL), rotated(PHOTO, 25, FILL), 1),
     "half turn": (reader.RandomRotation((180, 180)), PHOTO[::-1, ::-1], 0),
-    "affine turn": (fixed_affine(25), rotated(PHOTO, -25, FILL), TURNED),
-    "affine scale": (fixed_affine(0, 0.7), about_centre(0, 0.7, 0, 0), TURNED),
-    "affine of all": (fixed_affine(-70, 1.3, 12, -20), about_centre(-70, 1.3, 12, -20), TURNED),
+    "affine turn": (fixed_affine(25), rotated(PHOTO, -25, FILL), 1),
+    "affine scale": (fixed_affine(0, 0.7), about_centre(0, 0.7, 0, 0), 1),
+    "affine of all": (fixed_affine(-70, 1.3, 12, -20), about_centre(-70, 1.3, 12, -20), 1),
     "affine window": (
         fixed_affine(25, size=(20, 30)),
         rotated(PHOTO, -25, FILL)[10:30, 13:43],
-        TURNED,
+        1,
     ),
     "brightness": (jitter(brightness=1.4), ImageEnhance.Brightness(PIL).enhance(1.4), 1),
     "less contrast": (jitter(contrast=0.3), ImageEnhance.Contrast(PIL).enhance(0.3), 1),
@@ -125,7 +124,7 @@ def test_a_turn_is_unbiased_against_unrounded_values(pack):
     planes = (Image.fromarray(plane) for plane in PHOTO.astype(np.float32).transpose(2, 0, 1))
     exact = np.dstack([plane.rotate(25, Image.BILINEAR) for plane in planes])
     (image,) = images_of(pack, [reader.RandomRotation((25, 25))])
-    assert_within(image, exact, 1.3)
+    assert_within(image, exact, 0.8)
     assert abs((image - exact).mean()) < 0.03
 
 
@@ -153,7 +152,6 @@ def policy_results(strength, shear, shift, degrees, factor, bits):
 
 
 LEVELS = dict.fromkeys(["identity", "posterize", "solarize", "equalize", "shift x", "shift y"], 0)
-LEVELS |= dict.fromkeys(["rotate", "shear x", "shear y"], TURNED)
 
 
 @pytest.mark.parametrize("magnitude", [9, 23])

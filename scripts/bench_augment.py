@@ -69,16 +69,16 @@ RECIPES = {
 
 def pack_for(recipe: Recipe, coco: Path, work: Path) -> Path:
     """The photos that the rivals hold, at the same size."""
-    import augment_rivals
+    import rival_common
 
-    augment_rivals.COCO = coco
+    rival_common.COCO = coco
     if recipe.resize is None:
         count = len(list(coco.glob("train2017/*.jpg")))
         annotations = repeated_coco(coco, count, work / "coco.json")
         keys = coco_recipe(annotations, coco / "train2017", resize={"long_side": 640})
         keys["source"] |= {"crowd": "drop", "empty": "drop"}
         return Path(packer.build(keys | {"normalize": "imagenet"})["output"])
-    photos = augment_rivals.photos(recipe.resize[0])
+    photos = rival_common.photos(recipe.resize[0])
     samples = [{"image": photo, "label": i} for i, photo in enumerate(photos)]
     fields = {"image": {"kind": "image", "normalize": "imagenet"}}
     return Path(packer.write(samples, work / f"{recipe.resize[0]}.pack", fields=fields)["output"])
@@ -101,13 +101,14 @@ def microseconds(step: Callable[[], Any], count: int, seconds: float = 0.4) -> f
 
 def compare(name: str, pack: Path) -> dict[str, float]:
     """The three take turns. Each figure is the median of its turns."""
-    import augment_rivals
+    import rival_albumentations
+    import rival_opencv
 
     recipe = RECIPES[name]
     sides = {
         "packer": (partial(next, iter(loader_for(recipe, pack, _BATCHES, 0))), recipe.batch),
-        "OpenCV": getattr(augment_rivals, f"cv_{name}")(),
-        "albumentations": getattr(augment_rivals, f"albu_{name}")(),
+        "OpenCV": getattr(rival_opencv, f"cv_{name}")(),
+        "albumentations": getattr(rival_albumentations, f"albu_{name}")(),
     }
     turns = [{side: microseconds(*made) for side, made in sides.items()} for _ in range(_ROUNDS)]
     return {side: median(turn[side] for turn in turns) for side in sides}

@@ -13,13 +13,12 @@ from bench_common import parser
 from peer_workloads import WORKLOADS, prepare
 
 import reader
-from reader.batches import pictures, reading
-from reader.kernels import paging
+from reader.kernels import masks, paging, program
 
 STEP_SECONDS, STEPS = 0.05, 10
 RELEASING = [
-    (pictures, "write_pixels"),
-    (reading, "write_masks"),
+    (program, "run"),
+    (masks, "draw_masks"),
     (paging, "_advise"),
     (simplejpeg, "decode_jpeg"),
 ]

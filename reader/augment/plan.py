@@ -27,6 +27,7 @@ class Plan:
         self.window: Window | None = None
         self.operations: list[Operation] = []
         self.on = np.ones(len(sizes), bool)
+        self._only_crops = True  # so far, whichever samples the other steps fell on
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -34,12 +35,12 @@ class Plan:
     @contextmanager
     def only(self, chosen: Array) -> Iterator[None]:
         """Steps that draw meanwhile count only for the chosen samples."""
-        outer, self.on = self.on, self.on & chosen
+        outer, self.on, self._only_crops = self.on, self.on & chosen, False
         yield
         self.on = outer
 
     def add(self, operation: Operation) -> None:
-        on = self.on & operation.on
+        on, self._only_crops = self.on & operation.on, False
         if not np.count_nonzero(on):
             return
         operation, last = (
@@ -72,7 +73,7 @@ class Plan:
     def crop(self, corner: Array, extent: Any, size: Any = None) -> None:
         """Take a part that lies within the picture, given as y, x. Then scale it to any `size`."""
         corner, extent = where(self.on, corner, 0), self.sized(extent)
-        if self.operations:
+        if not self._only_crops:
             self.warp(matrix_of(offset=-corner[:, ::-1]), extent)
             if size:
                 self.resize(size)

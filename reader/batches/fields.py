@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from reader.augment import folding
+from reader.augment.members import in_pixels_of
 from reader.augment.operations import Mix, Operation, Tile, Warp
 from reader.augment.plan import Plan, where
 from reader.augment.step import Augment, draw
@@ -72,7 +73,7 @@ class FieldReader:
 
     def pictures(self, name: str, plan: Plan | None, stacked: bool) -> Pictures:
         field, source = self.fields[name], self.source(name)
-        window, operations = folding.in_pixels_of(plan, source.sizes) if plan else (None, [])
+        window, operations = in_pixels_of(plan, source.sizes) if plan else (None, [])
         names = {name, str(plan and plan.view)}
         operations = [one for one in operations if folding.concerns(one, field, names)]
         as_it_is = self.normalize and all(_works_normalized(o, field) for o in operations)

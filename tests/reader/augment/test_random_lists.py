@@ -14,7 +14,7 @@ from augmenting import (
     written,
 )
 from fuzz import GUARD, Guarded
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reader
@@ -234,8 +234,6 @@ ALONE = lists(
 @settings(max_examples=80)
 @given(st.sampled_from(["rgb", "deep", "ct", "hdr"]), ALONE, SEEDS)
 def test_a_sample_does_not_depend_on_its_batch(odd, name, steps, seed):
-    """But two RandomResizedCrops are one resampling only if no sample takes a step in between."""
-    assume(str(steps).count("RandomResizedCrop") < 2)
     dataset = reader.Dataset(odd[name], ["image"], steps)
     (whole,), singles = (list(reader.Loader(dataset, n, seed=seed, threads=0)) for n in (6, 1))
     for image, single in zip(whole["image"], singles, strict=True):

@@ -1,132 +1,27 @@
-"""The rivals of bench_augment.py: albumentations, and OpenCV by hand.
+"""The recipes of bench_augment.py in OpenCV, by hand. It does not antialias."""
 
-Each `albu_*` and `cv_*` function returns `(step, n)`: `step()` makes one batch of n samples. Both
-get their best case: decoded pictures in RAM, a batch that is overwritten, and a faster
-normalization than albumentations' own. OpenCV's does not antialias.
-"""
-
-import functools
-import glob
-import itertools
 import math
-import os
 import random
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-
-import albumentations as A
 import cv2
 import numpy as np
-from pycocotools import coco
-
-cv2.setNumThreads(0)
-
-Array = np.ndarray
-Rival = tuple[Callable[[], Any], int]
-COCO = Path()  # set by the benchmark
-MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-GAIN, BIAS = 1 / (255 * STD), -MEAN / STD
-RAMP = np.arange(256, dtype=np.float32)
-LUMA = np.float32([0.299, 0.587, 0.114])
-EYE = np.eye(3, dtype=np.float32)
-GREY = np.tile(LUMA, (3, 1))
-U = random.uniform
-
-
-def coin(p: float = 0.5) -> bool:
-    return random.random() < p
-
-
-def jpeg_files() -> list[str]:
-    return sorted(glob.glob(f"{COCO}/train2017/*.jpg"))
-
-
-@functools.cache
-def photos(side: int) -> list[Array]:
-    return [
-        cv2.resize(cv2.imread(f, cv2.IMREAD_COLOR_RGB), (side, side), interpolation=cv2.INTER_AREA)
-        for f in jpeg_files()
-    ]
-
-
-@functools.cache
-def instances() -> list[Any]:
-    """(HWC image, xyxy boxes, NHW uint8 masks) of the photos that have instances, long side 640."""
-    index, items = coco.COCO(f"{COCO}/annotations/instances_train2017.json"), []
-    for key, info in index.imgs.items():
-        anns = [a for a in index.imgToAnns[key] if not a["iscrowd"] and min(a["bbox"][2:]) > 1]
-        if not anns:
-            continue
-        k = 640 / max(info["width"], info["height"])
-        size = round(info["width"] * k), round(info["height"] * k)
-        image = cv2.resize(
-            cv2.imread(f"{COCO}/train2017/{info['file_name']}", cv2.IMREAD_COLOR_RGB), size
-        )
-        boxes = np.float32([a["bbox"] for a in anns]) * k
-        boxes[:, 2:] += boxes[:, :2]
-        masks = np.stack(
-            [cv2.resize(index.annToMask(a), size, interpolation=cv2.INTER_NEAREST) for a in anns]
-        )
-        items.append((image, np.minimum(boxes, np.float32(size * 2)), masks))
-    return items
-
-
-def put(image: Array, out: Array) -> None:
-    for c, plane in enumerate(cv2.split(image)):
-        cv2.addWeighted(
-            plane, float(GAIN[c]), plane, 0, float(BIAS[c]), dst=out[c], dtype=cv2.CV_32F
-        )
-
-
-def batches(
-    items: list[Any],
-    one: Any,
-    shape: tuple[int, ...] = (3, 224, 224),
-    n: int = 64,
-    after: Any = lambda batch: batch,
-) -> Rival:
-    """Call `one(item, out)` for each slot of a preallocated batch."""
-    batch, source = np.ones((n, *shape), np.float32), itertools.cycle(items)
-
-    def step() -> Any:
-        for out in batch:
-            one(next(source), out)
-        return after(batch)
-
-    return step, n
-
-
-def two_views(view: Any) -> Any:
-    def one(image: Array, out: Array) -> None:
-        view(image, out[0])
-        view(image, out[1])
-
-    return one
-
-
-def mix(batch: Array) -> Array:
-    """MixUp or CutMix in place, with the mirrored batch as timm does, and soft labels."""
-    lam, n = np.random.beta(1, 1), len(batch)
-    if coin():
-        for a, b in zip(
-            batch[: n // 2].reshape(n // 2, -1, 224),
-            batch[: n // 2 - 1 : -1].reshape(n // 2, -1, 224),
-            strict=False,
-        ):
-            mixed = cv2.addWeighted(a, lam, b, 1 - lam, 0)
-            cv2.addWeighted(b, lam, a, 1 - lam, 0, dst=b)
-            a[:] = mixed
-    else:
-        r, x, y = int(112 * math.sqrt(1 - lam)), random.randrange(224), random.randrange(224)
-        cut = batch[:, :, max(y - r, 0) : y + r, max(x - r, 0) : x + r]
-        cut[:] = cut[::-1].copy()
-    labels = np.zeros((n, 1000), np.float32)
-    labels[range(n), range(n)] = lam
-    labels[range(n), range(n - 1, -1, -1)] += 1 - lam
-    return batch
+from rival_common import (
+    EYE,
+    GREY,
+    LUMA,
+    RAMP,
+    Array,
+    Rival,
+    U,
+    batches,
+    coin,
+    instances,
+    mix,
+    photos,
+    put,
+    two_views,
+)
 
 
 def move_boxes(boxes: Array, matrix: Array) -> tuple[Array, Array]:
@@ -159,109 +54,6 @@ def mosaic_plan(items: list[Any]) -> Any:
     matrix = np.float32([[sx, 0, U(256, 384) - 640 * sx], [0, s, U(256, 384) - 640 * s]])
     boxes, keep = move_boxes(np.concatenate(boxes), matrix)
     return tiles, matrix, boxes[keep]
-
-
-def albu_simple(steps: list[Any], side: int = 224, **options: Any) -> Rival:
-    t = A.Compose(steps, seed=0)
-    return batches(photos(side), lambda image, out: put(t(image=image)["image"], out), **options)
-
-
-def albu_A() -> Rival:
-    shift = A.Affine(
-        translate_percent={"x": (0, 0), "y": (-0.001, 0.001)}, interpolation=cv2.INTER_NEAREST, p=1
-    )
-    return albu_simple([A.ColorJitter(0.4, 0.4, 0.4, 0, p=1), shift])
-
-
-def albu_A2() -> Rival:
-    affine = A.Affine((0.9, 1.1), (-0.1, 0.1), rotate=(-15, 15), keep_ratio=True, p=1)
-    return albu_simple([A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=1), affine])
-
-
-def albu_B() -> Rival:
-    """No TrivialAugment in albumentations: OneOf over its nearest 14 operations."""
-    still = (0, 0)
-    trivial = A.OneOf(
-        [
-            A.NoOp(p=1),
-            A.Affine(shear={"x": (-45, 45), "y": still}, p=1),
-            A.Affine(shear={"x": still, "y": (-45, 45)}, p=1),
-            A.Affine(translate_px={"x": (-32, 32), "y": still}, p=1),
-            A.Affine(translate_px={"x": still, "y": (-32, 32)}, p=1),
-            A.Affine(rotate=(-135, 135), p=1),
-            A.ColorJitter(0.99, 0, 0, 0, p=1),
-            A.ColorJitter(0, 0.99, 0, 0, p=1),
-            A.ColorJitter(0, 0, 0.99, 0, p=1),
-            A.Sharpen(p=1),
-            A.Posterize((2, 7), p=1),
-            A.Solarize((0, 1), p=1),
-            A.AutoContrast(p=1),
-            A.Equalize(p=1),
-        ],
-        p=1,
-    )
-    return albu_simple(
-        [A.RandomResizedCrop((224, 224)), A.HorizontalFlip(), trivial, A.Erasing(p=0.1)],
-        256,
-        after=mix,
-    )
-
-
-def albu_C() -> Rival:
-    t = A.Compose(
-        [
-            A.RandomResizedCrop((224, 224)),
-            A.HorizontalFlip(),
-            A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=0.8),
-            A.ToGray(p=0.2),
-            A.GaussianBlur(0, (0.1, 2), p=0.5),
-        ],
-        seed=0,
-    )
-    return batches(
-        photos(256),
-        two_views(lambda image, out: put(t(image=image)["image"], out)),
-        (2, 3, 224, 224),
-        32,
-    )
-
-
-def albu_D() -> Rival:
-    t = A.Compose(
-        [
-            A.LongestMaxSize(list(range(64, 1281, 8))),
-            A.RandomCrop(640, 640, pad_if_needed=True),
-            A.HorizontalFlip(),
-        ],
-        A.BboxParams("pascal_voc", clip=True),
-        seed=0,
-    )
-
-    def one(item: Any, out: Array) -> None:
-        put(t(image=item[0], bboxes=item[1], masks=item[2])["image"], out)
-
-    return batches(instances(), one, (3, 640, 640), 16)
-
-
-def albu_E() -> Rival:
-    """A.Mosaic straight to 640, which is less work than YOLO's 1280 canvas."""
-    t = A.Compose(
-        [
-            A.Mosaic(target_size=(640, 640), cell_shape=(640, 640), p=1),
-            A.Affine((0.5, 1.5), (-0.1, 0.1), keep_ratio=True, fill=114, p=1),
-            A.HueSaturationValue(3, 70, 40, p=1),
-            A.HorizontalFlip(),
-        ],
-        A.BboxParams("pascal_voc", clip=True),
-        seed=0,
-    )
-    items = [{"image": image, "bboxes": boxes} for image, boxes, _ in instances()]
-    return batches(
-        items,
-        lambda item, out: put(t(**item, mosaic_metadata=random.sample(items, 3))["image"], out),
-        (3, 640, 640),
-        16,
-    )
 
 
 def table(values: Array) -> Array:

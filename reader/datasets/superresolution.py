@@ -96,7 +96,7 @@ class SuperResolutionDataset(Derived):
         plan = reader.plan(self._base.augment, branch(keys, 0))
         scale = self.scale[0] + uniform(keys, 1) * (self.scale[1] - self.scale[0])
         if self.lr_size:
-            small = np.full(plan.sizes.shape, self.lr_size, np.int64)
+            small: np.ndarray = np.full(plan.sizes.shape, self.lr_size, np.int64)
             large = np.rint(small * scale).astype(np.int64)
             slack = slack_for(large, plan, "use a smaller lr_size or scale")
             plan.crop(np.floor(uniform(branch(keys, 1), 2) * (slack + 1)), large)

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from reader import pickles
+from reader.errors import PORTING
 
 if TYPE_CHECKING:
     from reader.augment.colours import (
@@ -129,6 +130,8 @@ __all__ = [
     "unbatch",
 ]
 
+_TORCHVISION = ("Auto", "Compose", "Grayscale", "Interpolation", "Pad", "Random", "Sanitize", "To")
+
 pickles.install()
 
 
@@ -137,7 +140,8 @@ def __getattr__(name: str) -> object:
         if name in names:
             value = globals()[name] = getattr(importlib.import_module(f"reader.{module}"), name)
             return value
-    raise AttributeError(f"module 'reader' has no attribute {name!r}")
+    advice = f"; {PORTING}" if name.startswith(_TORCHVISION) else ""
+    raise AttributeError(f"module 'reader' has no attribute {name!r}{advice}")
 
 
 def __dir__() -> list[str]:

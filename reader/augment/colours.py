@@ -212,6 +212,12 @@ class GaussianNoise(ColourStep):
         self._number("mean")
         self._number("sigma", 0)
 
+    def _check(self, images: dict[str, Field]) -> None:
+        if self.sigma > 1 and (white := max(full_range(field) or 0 for field in images.values())):
+            self._warn(
+                f"sigma is a share of white, so {self.sigma:g} levels is {self.sigma:g} / {white:g}"
+            )
+
     def _draw(self, plan: Plan, keys: Array) -> None:
         own = branch(keys, 0).view(np.int64)
         plan.add(Noise(plan.on, own, self.mean, self.sigma, self.clip, self.fields))

@@ -1,23 +1,28 @@
 """What every step is, and what is known of a dataset's samples before any is read."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from reader.augment.operations import Colour
 from reader.augment.passes import limits_of
 from reader.augment.plan import Plan
-from reader.errors import PackError
+from reader.errors import PORTING, PackError
 from reader.format.manifest import Field, Manifest
 from reader.kernels.draws import branch
 
 Size = int | Sequence[int]
 Range = float | Sequence[float]
 Fill = float | Sequence[float]
+_TORCHVISION_ONLY = {
+    "antialias", "center", "expand", "inplace", "interpolation", "labels_getter", "padding_mode",
+    "transforms",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ class Augment:
 
     _random: ClassVar[bool] = True
 
+    def __new__(cls, *_: Any, **named: Any) -> Self:
+        if foreign := named.keys() & _TORCHVISION_ONLY:
+            raise TypeError(f"{cls.__name__} takes no {min(foreign)}=; {PORTING}")
+        return super().__new__(cls)
+
     def _outline(self, outline: Outline) -> Outline:
         return outline
 
@@ -64,6 +74,9 @@ class Augment:
 
     def _unsuitable(self, problem: str) -> PackError:
         return PackError(f"{type(self).__name__} {problem}")
+
+    def _warn(self, doubt: str) -> None:
+        warnings.warn(f"{type(self).__name__}: {doubt}", stacklevel=2)
 
     def _size(self, size: Any, name: str = "size") -> tuple[int, int]:
         try:
@@ -105,6 +118,8 @@ class Augment:
         for name, field in outline.of_kind("image").items():
             self._check_channels(name, field, "fill", fill)
             low, high = limits_of(field.dtype)
+            if low == 0 and max(fill) <= 1 and any(value % 1 for value in fill):
+                self._warn(f"fill is in the source's units, 0 to {high:g}, so {fill} is black")
             if not low <= min(fill) <= max(fill) <= high:
                 raise self._unsuitable(f"has the fill {fill}, which {name!r} ({field.dtype}) lacks")
 
@@ -138,6 +153,8 @@ def size_pair(size: Any) -> tuple[int, int]:
 def step_list(steps: Any, owner: str) -> list[Augment]:
     listed = [] if steps is None else list(steps) if isinstance(steps, Iterable) else [steps]
     for step in listed:
+        if isinstance(step, type) and issubclass(step, Augment):
+            raise TypeError(f"{owner} takes steps, not their classes: write {step.__name__}(...)")
         if not isinstance(step, Augment):
             raise TypeError(
                 f"{owner} takes steps such as reader.RandomFlip(), not {step!r}; "

@@ -112,7 +112,8 @@ def reads_batches(dataset: Any) -> bool:
 def checked_indices(indices: Any, size: int) -> np.ndarray:
     rows = np.asarray(indices)
     if rows.ndim != 1 or rows.dtype.kind not in "iu":
-        raise TypeError(f"a batch needs one or more whole numbers as indices, got {indices!r}")
+        advice = "; pass a sampler of batches as batch_sampler=" if rows.ndim == 2 else ""
+        raise TypeError(f"a batch needs whole numbers as indices, got {indices!r}{advice}")
     checked_index(rows.min(), size)
     checked_index(rows.max(), size)
     return rows.astype(np.int64) % size

@@ -63,6 +63,8 @@ class Dataset(BatchReader):
         self.pack = pack
         names = self.pack.fields if fields is None else fields
         self._names = [names] if isinstance(names, str) else list(names)
+        if any(isinstance(name, Augment) for name in self._names):
+            raise TypeError("the second argument is fields; pass steps as augment=[...]")
         if not self.fields:
             raise ValueError("fields is empty; name at least one, or pass None for all")
         self.augment = step_list(augment, "augment")

@@ -1,8 +1,10 @@
 """`to_original`: from a sample's pixels back to those of its source picture."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from reader.batches.fields import SHEAR
@@ -19,19 +21,20 @@ def to_original(
     """Boxes, keypoints or masks in a sample's pixels, as they lie in the source picture.
 
     This undoes the build's resize and every move of `augment`, and clips nothing. The last axis
-    tells them apart: 4 is xyxy boxes, 2 or 3 is keypoints, and anything else is (..., H, W) masks,
-    as is any bool or uint8 tensor. Give the field's `flip_order` to undo a mirror's swap of left
-    and right keypoints. Masks get `fill` where the sample does not show the source.
+    tells them apart: 4 is xyxy boxes, 2 or 3 is keypoints, and anything else is masks of the
+    sample's own size, as is any bool or uint8 tensor. Give the field's `flip_order` to undo a
+    mirror's swap of left and right keypoints. Masks get `fill` where the sample does not show the
+    source.
     """
     if not sample.keys() >= {"resize_scale", "resize_offset"}:
-        raise PackError("to_original needs a sample with resize_scale and resize_offset")
+        raise PackError("to_original needs resize_scale and resize_offset; add them to fields=")
+    if np.ndim(sample["resize_scale"]) != 1:
+        raise PackError("to_original takes one sample, not a batch; see reader.unbatch")
     values = boxes if isinstance(boxes, Tensor) else torch.tensor(boxes)
     scale, offset, shear = (
         torch.tensor(sample[key].tolist() if key in sample else [0.0, 0.0], device=values.device)
         for key in ("resize_scale", "resize_offset", SHEAR)
     )
-    if scale.ndim != 1:
-        raise PackError("to_original takes one sample, not a batch; see reader.unbatch")
     if scale.isnan().any():
         raise PackError("this sample joins several pictures, so it has no one original")
     determinant = scale.prod() - shear.prod()
@@ -50,8 +53,7 @@ def to_original(
         points = torch.cat([back(values[..., :2]), values[..., 2:]], dim=-1)
         points = points.where((values[..., 2:] > 0).all(-1, keepdim=True), 0)
         return points[..., list(flip_order), :] if len(flip_order) and determinant < 0 else points
-    if "original_size" not in sample or values.ndim < 2:
-        raise PackError("to_original takes boxes, keypoints, or masks with original_size at hand")
+    _check_masks(values, sample)
     y, x = (torch.arange(n, device=values.device) + 0.5 for n in sample["original_size"].tolist())
     column = (x * scale[0] + y[:, None] * shear[0] + offset[0]).floor().long()
     row = (y[:, None] * scale[1] + x * shear[1] + offset[1]).floor().long()
@@ -60,3 +62,21 @@ def to_original(
     return values[..., row.clamp(0, height - 1), column.clamp(0, width - 1)].masked_fill(
         ~inside, fill
     )
+
+
+def _check_masks(masks: Tensor, sample: Mapping[str, Any]) -> None:
+    """Masks must have the size of the sample's smallest picture, to which its geometry refers."""
+    sizes = [
+        tuple(value.shape[-2:])
+        for value in sample.values()
+        if isinstance(value, Tensor)
+        and (value.ndim == 3 or (value.ndim == 2 and value.dtype == torch.int64))
+        and (value.shape[-1] != 3 or not value.is_floating_point())  # not keypoints
+    ]
+    if "original_size" not in sample or not sizes:
+        raise PackError("to_original of masks needs a sample with its picture and original_size")
+    if tuple(masks.shape[-2:]) != (size := min(sizes, key=math.prod)):
+        raise PackError(
+            f"to_original takes boxes (N, 4), keypoints (N, K, 2 or 3) or masks of the sample's "
+            f"size {size}, not {tuple(masks.shape)}; cut scores off boxes, and resize masks first"
+        )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from augmenting import photo, scene, written
 
 import reader
@@ -158,3 +159,32 @@ def test_a_crop_that_does_not_fit_points_to_padding(packs, crop):
         reader.PackError, match=f"sample 1: .* pad_if_needed=True to {crop.__name__}"
     ):
         list(reader.Loader(dataset, 2))
+
+
+def test_what_a_torchvision_user_writes(shapes):
+    with pytest.raises(AttributeError, match="From torchvision"):
+        reader.Compose([])
+    with pytest.raises(TypeError, match=r"RandomResizedCrop takes no antialias=.*From torchvision"):
+        reader.RandomResizedCrop(224, antialias=True)
+    with pytest.raises(TypeError, match=r"write RandomFlip\(...\)"):
+        reader.Dataset(shapes, augment=[reader.RandomFlip])
+    with pytest.raises(TypeError, match="augment="):
+        reader.Dataset(shapes, [reader.RandomFlip()])
+    with pytest.raises(TypeError, match="batch_sampler="):
+        list(reader.Loader(reader.Dataset(shapes), sampler=[[0, 1]]))
+
+
+def test_likely_mistakes_of_unit_are_warnings(shapes):
+    with pytest.warns(UserWarning, match="RandomRotation: fill is in the source's units, 0 to 255"):
+        reader.Dataset(shapes, augment=[reader.RandomRotation(9, fill=(0.485, 0.456, 0.406))])
+    with pytest.warns(UserWarning, match="GaussianNoise: .* 25 / 255"):
+        reader.Dataset(shapes, augment=[reader.GaussianNoise(sigma=25)])
+
+
+def test_to_original_takes_nothing_else_for_a_mask(shapes):
+    batch = next(iter(reader.Loader(reader.Dataset(shapes), 4)))
+    for wrong in torch.ones(5, 6), torch.ones(1, 12, 16):
+        with pytest.raises(reader.PackError, match=r"size \(48, 64\), not"):
+            reader.to_original(wrong, reader.unbatch(batch)[3])
+    with pytest.raises(reader.PackError, match="unbatch"):
+        reader.to_original(batch["boxes"], batch)

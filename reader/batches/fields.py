@@ -1,6 +1,6 @@
 """`FieldReader`: reads the fields of some rows of one pack, each as its kind demands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,12 +87,14 @@ class FieldReader:
         own = "int64" if field.kind == "mask" else WIDER.get(field.dtype, field.dtype)
         return Pictures(field, source, passes, "float32" if floats else own, stacked)
 
-    def annotation(self, name: str, plan: Plan | None, memory: Memory) -> Any:
-        """Any field but an image or a class mask."""
+    def annotation(self, name: str, plan: Plan | None, memory: Memory, names: Iterable[str]) -> Any:
+        """Any field but an image or a class mask. `names` are all that will be read."""
         field = self.fields[name]
         if field.kind == "instance_masks" or (field.per_instance and plan):
             if self._instances is None:
-                self._instances = Instances(self.rows, self.fields, plan or self.plan([], _NO_KEYS))
+                masks = any(self.fields[other].kind == "instance_masks" for other in names)
+                plan = plan or self.plan([], _NO_KEYS)
+                self._instances = Instances(self.rows, self.fields, plan, masks)
             return self._instances.value(name)
         if field.kind == "text":
             return self.rows.text(name)

@@ -26,7 +26,9 @@ class Instances:
     Every attribute but `sizes` has a row for each instance. Moves leave masks as runs.
     """
 
-    def __init__(self, rows: Rows, fields: Mapping[str, Field], plan: Plan) -> None:
+    def __init__(
+        self, rows: Rows, fields: Mapping[str, Field], plan: Plan, reads_masks: bool
+    ) -> None:
         self._rows, self._fields, self._stored_sizes = rows, fields, plan.stored_sizes
         kinds = {field.kind: name for name, field in reversed(list(fields.items()))}
         self._boxes, self._masks = kinds.get("boxes"), kinds.get("instance_masks")
@@ -37,9 +39,10 @@ class Instances:
         self.loose = np.zeros(len(self.owner), bool)  # a turn has made its box too large
         window = plan.window or Window.whole(plan.stored_sizes)
         self.sizes, self.layers = window.size, None
-        if self._masks:
-            self.layers = Layers.of(window, np.arange(len(counts))).take(self.owner)
         self._cleans = any(isinstance(operation, Clean) for operation in plan.operations)
+        turns = (isinstance(one, Warp) and _slants(one).any() for one in plan.operations)
+        if self._masks and (reads_masks or self._cleans or any(turns)):
+            self.layers = Layers.of(window, np.arange(len(counts))).take(self.owner)
         self.placed: dict[str, Array] = {}
         if plan.window or plan.operations:
             moving = [
@@ -96,7 +99,7 @@ class Instances:
     def _warp(self, warp: Warp) -> None:
         """`warp` has a row for each instance."""
         self.layers = self.layers and self.layers.after(warp)
-        self.loose = self.loose | (warp.matrix[:, :2, 0] * warp.matrix[:, :2, 1]).any(axis=1)
+        self.loose = self.loose | _slants(warp)
         self._move(warp.matrix, warp.size)
 
     def _move(self, matrix: Array, size: Array) -> None:
@@ -167,6 +170,11 @@ class Instances:
         self.layers = self.layers and self.layers.take(chosen)
         self._bounds = None if self._bounds is None else self._bounds[chosen]
         self.placed = {name: values[chosen] for name, values in self.placed.items()}
+
+
+def _slants(warp: Warp) -> Array:
+    matrix = warp.matrix
+    return (matrix[:, 0, 0] * matrix[:, 0, 1] != 0) | (matrix[:, 1, 0] * matrix[:, 1, 1] != 0)
 
 
 def _boxes_of(measured: Array) -> Array:

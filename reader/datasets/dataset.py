@@ -167,15 +167,15 @@ class Dataset(BatchReader):
             reader.plan(self.augment, keys, o.view) if self.augment else None for o in outlines
         ]
         batch: Batch = {}
-        plan, outline = plans[0], outlines[0]
-        for name in names or self.fields:
+        plan, outline, names = plans[0], outlines[0], names or self.fields
+        for name in names:
             if reader.fields[name].has_pixels:
                 for view, own in zip(outlines, plans, strict=True):
                     batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
             elif plan and outline.classes and name == class_label(outline):
                 batch[name] = reader.shares(name, plan, outline.classes)
             else:
-                batch[name] = reader.annotation(name, plan, memory)
+                batch[name] = reader.annotation(name, plan, memory, names)
         if plan and batch.keys() & GEOMETRY_FIELDS[1:]:
             wanted = batch.keys() | ([SHEAR] if outline.turned and "resize_scale" in batch else [])
             batch |= {name: v for name, v in reader.geometry(plan).items() if name in wanted}

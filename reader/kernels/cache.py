@@ -21,6 +21,7 @@ import numba
 import numpy as np
 import xxhash
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 # Kernels import nothing from the rest of reader, so these files are all of their source.
 _SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
@@ -39,7 +40,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return folder / f"{name}.kernel" if (folder := _folder()) else None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that finished code needs; Numba's own loads its compiler
         with suppress(Exception):
             if path := self._path(signature, context.codegen()):
                 data = path.read_bytes()

@@ -79,10 +79,13 @@ def gather_released(sources: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> 
 @kernel("(i8[::1], i8[::1])")
 def join(sources: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The spans, each followed by a zero byte."""
-    out = np.zeros(sizes.sum() + len(sizes), np.uint8)
-    at = 0
+    at = len(sizes)
+    for size in sizes:
+        at += size
+    out, at = np.empty(at, np.uint8), 0
     for i in range(len(sources)):
         copy_bytes(out.ctypes.data + at, sources[i], sizes[i])
+        out[at + sizes[i]] = 0
         at += sizes[i] + 1
     return out
 

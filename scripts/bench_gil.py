@@ -18,6 +18,7 @@ from reader.kernels import masks, paging, program
 STEP_SECONDS, STEPS = 0.05, 10
 RELEASING = [
     (program, "run"),
+    (program, "run_each"),
     (masks, "draw_masks"),
     (paging, "_advise"),
     (simplejpeg, "decode_jpeg"),

@@ -1,5 +1,6 @@
 """Folds a plan into passes for one field: neighbouring moves become one, and units are its own."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,8 +58,7 @@ def fold(
 ) -> Passes:
     """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too."""
     if not (window or operations or units.stored):
-        dtype = np.full(len(sizes), DTYPES.index(field.stored_dtype))
-        return Passes([], sizes, dtype, np.zeros(len(sizes), bool), units.returned, False)
+        return Passes([], sizes, *_as_stored(len(sizes), field.stored_dtype), units.returned, False)
     folding = _Folding(window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
@@ -68,6 +68,12 @@ def fold(
         )
         getattr(folding, type(operation).__name__.lower())(operation)
     return folding.finished()
+
+
+@lru_cache(16)
+def _as_stored(count: int, dtype: str) -> tuple[Array, Array]:
+    """The `dtype` and `changed` of samples with no pass. No one writes to them."""
+    return np.full(count, DTYPES.index(dtype)), np.zeros(count, bool)
 
 
 def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:

@@ -7,7 +7,7 @@ are NaN for a sample that is not `on`, or has no labelled pixel.
 import numpy as np
 
 from reader.batches.pictures import Stored
-from reader.batches.records import picture_records
+from reader.batches.records import addresses_of, picture_records
 from reader.batches.rows import Rows, gather
 from reader.batches.sources import bytes_at
 from reader.format import codecs
@@ -24,15 +24,15 @@ def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Ar
     searches = np.zeros(len(on), Search.dtype)
     searches["shares"], searches["found"] = shares, np.nan
     table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
-    masks, wanted = picture_records(table[:, 0], table[:, 2:], 1, itemsize), np.flatnonzero(on)
-    find = stage(foreground.find_labelled, field.dtype)
+    masks = picture_records(table[:, 0] * on, table[:, 2:], 1, itemsize)
+    find, at = stage(foreground.find_labelled, field.dtype), addresses_of(searches)
     if not field.encoded:
-        program.run_each(find, masks, searches, wanted)
-    for i in wanted.tolist() if field.encoded else ():
+        program.run_each(find, masks, masks, at[0], searches.itemsize)
+    for i in np.flatnonzero(on).tolist() if field.encoded else ():
         address, size, height, width = table[i].tolist()
-        pixels = codecs.decode(bytes_at(address, size), field, height, width)
-        masks["address"][i] = pixels.ctypes.data
-        program.run_each(find, masks, searches, np.array([i]))
+        pixels, one = codecs.decode(bytes_at(address, size), field, height, width), masks[i : i + 1]
+        one["address"] = pixels.ctypes.data
+        program.run_each(find, one, one, at[i], 0)
     return searches["found"]
 
 

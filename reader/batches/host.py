@@ -14,8 +14,8 @@ from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
 from reader.batches.ragged import INSTANCE_AXES, PIXEL_AXES, Ragged, on_values
-from reader.batches.records import addresses_of
 from reader.batches.sources import write_pictures
+from reader.batches.writing import Destination
 from reader.kernels.pictures import describe, fill_margins
 
 Array = np.ndarray
@@ -52,39 +52,36 @@ class HostBackend:
 
     def _placed(self, name: str, parts: Parts, by_source: dict[int, list[Any]]) -> Any:
         """Make room for a field, and draw its masks there or note where its pictures go."""
-        first, shapes = parts.parts[0], parts.shapes
+        first, pad = parts.parts[0], self.layout.pad
         field, dtype = first.field, self.layout.dtype_of(first)
+        alike = len(parts.parts) == 1 and first.stacked and not pad  # one shape tells all
+        shapes = first.shapes_of(slice(1)) if alike else parts.shapes
         room = self.layout.padded(shapes, field)
-        stacked = field.has_pixels and bool(self.layout.pad or parts.stacks(shapes))
+        stacked = field.has_pixels and bool(pad or parts.stacks(shapes))
         last = stacked and self.layout.channels_last and field.kind == "image"
-        flat, starts = self._allocated(name, room, dtype, stacked)
+        counts = (
+            [math.prod(room[0].tolist()) * len(first.passes.size)] if alike else room.prod(axis=1)
+        )
+        flat = self.memory.empty(name, (int(sum(counts)),), dtype)
+        starts = np.array([flat.ctypes.data])
+        starts = starts if alike else starts + (np.cumsum(counts) - counts) * flat.itemsize
         for part, at in zip(parts.parts, parts.places, strict=True):
             if isinstance(part, InstanceMasks):
                 _draw(part, starts[at], room[at])
                 continue
-            channels, streamed = part.field.channels, flat.nbytes > _STREAM_BYTES
-            outputs = describe(
-                starts[at], part.passes.size, room[at, -2:], channels, flat.itemsize,
-                channels > 1 and not last, streamed,
-            )  # fmt: skip
-            if self.layout.pad:
+            sizes, channels = part.passes.size, part.field.channels
+            form = channels > 1 and not last, flat.nbytes > _STREAM_BYTES
+            own = room[at, -2:] if pad else sizes
+            outputs = describe(starts[at], sizes, own, channels, flat.itemsize, *form)
+            if pad:
                 fill_margins(outputs, int(room[0, -2]), MASK_FILL if field.kind == "mask" else 0)
-            by_source[id(part.source)].append((part, outputs, dtype))
+            by_source[id(part.source)].append((part, Destination(outputs, dtype, *form)))
         if not stacked:
             return Ragged(flat, room, PIXEL_AXES if field.has_pixels else INSTANCE_AXES)
         sides = room[0].tolist()
         if last:
             return flat.reshape(-1, *sides[1:], sides[0]).transpose(0, 3, 1, 2)
         return flat.reshape(-1, *sides)
-
-    def _allocated(self, name: str, shapes: Array, dtype: str, alike: bool) -> tuple[Array, Array]:
-        """One flat array for samples of these shapes, and the address of each."""
-        if alike:
-            flat = self.memory.empty(name, (len(shapes), math.prod(shapes[0].tolist())), dtype)
-            return flat.reshape(-1), addresses_of(flat)
-        counts = shapes.prod(axis=1)
-        flat = self.memory.empty(name, (int(counts.sum()),), dtype)
-        return flat, flat.ctypes.data + (counts.cumsum() - counts) * flat.itemsize
 
 
 def _draw(masks: InstanceMasks, starts: Array, room: Array) -> None:

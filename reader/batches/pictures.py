@@ -38,8 +38,11 @@ class Pictures:
 
     @property
     def shapes(self) -> Array:
-        """Each sample's shape as returned: (C, H, W), or (H, W) for a mask."""
-        sizes = self.passes.size
+        return self.shapes_of(slice(None))
+
+    def shapes_of(self, samples: slice) -> Array:
+        """Their shapes as returned: (C, H, W), or (H, W) for a mask."""
+        sizes = self.passes.size[samples]
         shapes = np.empty((len(sizes), 3), np.int64)
         shapes[:, 0], shapes[:, 1], shapes[:, 2] = self.field.channels, sizes[:, 0], sizes[:, 1]
         return shapes if self.field.kind == "image" else shapes[:, 1:]

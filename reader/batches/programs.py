@@ -2,16 +2,16 @@
 
 import threading
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.augment.operations import Effect
-from reader.augment.passes import DTYPES, Change, Filter, Keep, Paint, Share, limits_of
+from reader.augment.passes import DTYPES, Change, Filter, Keep, Paint, Share
 from reader.batches.memory import aligned
 from reader.batches.pictures import Pictures
 from reader.batches.records import addresses_of, layer_records, picture_records
+from reader.batches.writing import Destination, unchanged
 from reader.format.normalization import Scaling
 from reader.kernels import (
     bands,
@@ -69,9 +69,9 @@ class _Round(NamedTuple):
 
 
 class Program:
-    """Takes the `Picture` records `inputs` to `outputs`, which have `dtype`."""
+    """Takes the `Picture` records `inputs` through a field's passes to their destination."""
 
-    def __init__(self, pictures: Pictures, inputs: Array, outputs: Array, dtype: str) -> None:
+    def __init__(self, pictures: Pictures, inputs: Array, to: Destination) -> None:
         self._field, self._channels = pictures.field, pictures.field.channels
         self._held: list[Any] = []  # all that the records point to
         self._rounds: list[_Round] = []
@@ -83,7 +83,7 @@ class Program:
         passes = pictures.passes
         for one in passes.passes:
             getattr(self, f"_{type(one).__name__.lower()}")(one)
-        self._write(passes.dtype, passes.scaling, outputs, dtype)
+        self._write(passes.dtype, passes.scaling, to)
 
     def run(self, first: int, stop: int) -> None:
         for one in self._rounds:
@@ -93,7 +93,9 @@ class Program:
 
     def _add(self, role: int, stages: Array, arguments: Array = _NO_ARGUMENTS) -> None:
         """`arguments` has a record for each sample, or one for all."""
-        self._slots.append((role, arguments.ctypes.data, arguments.itemsize * (len(arguments) > 1)))
+        self._slots.append(
+            (role, arguments.ctypes.data, arguments.strides[0] * (len(arguments) > 1))
+        )
         self._stages.append(stages)
         self._held.append(arguments)
         if role in (program.REPLACE, program.KEEP):
@@ -203,7 +205,7 @@ class Program:
         scaling, channels = np.zeros(len(keep.on), records.Scaling.dtype), self._channels
         scaling["pixel"] = _ITEMSIZES[keep.dtype] * channels
         scaling["constants"] = _stages(
-            lambda k: _unchanged(DTYPES[k], channels).ctypes.data, keep.dtype, keep.on
+            lambda k: unchanged(DTYPES[k], channels).ctypes.data, keep.dtype, keep.on
         )
         self._add(program.KEEP, _stages(self._keeper, keep.dtype, keep.on), scaling)
         self._loaded = self._loaded & ~keep.on
@@ -220,34 +222,20 @@ class Program:
         self._add(program.WRITE, np.full(len(outputs), stage(writes.copy)))
         self._end_round(outputs)
 
-    def _write(self, held: Array, scaling: Scaling | None, outputs: Array, dtype: str) -> None:
-        """The last stage. A picture that needs no arithmetic skips the float32 bands."""
-        planar, logs = bool(outputs[0]["plane"]), bool(scaling and scaling.log)
-        streams = dtype == "float32" and outputs[0]["streamed"] and outputs[0]["pixel"] == 4
-
-        def direct(choice: int) -> int:
-            own = DTYPES[choice]
-            if scaling is None and own == dtype and not planar:
-                return stage(writes.copy)
-            if scaling is None and (own == dtype or "float" not in own + dtype):
-                return stage(writes.cast, own, dtype)
-            usual = self._is_rgb8(own) and streams and not logs
-            return stage(writes.normalize_rgb8) if usual else 0
-
-        limited = "float32" if "float" in dtype else self._field.dtype
-        constants = scaling.constants if scaling else _unchanged(limited, self._channels)
-        arguments = np.zeros(len(constants), records.Scaling.dtype)
-        arguments["constants"] = addresses_of(constants)
-        self._held.append(constants)
-        self._add(program.WRITE, stages := _stages(direct, held, ~self._loaded), arguments)
-        if np.count_nonzero(stages) < len(stages):
-            rest = stages == 0
+    def _write(self, held: Array, scaling: Scaling | None, to: Destination) -> None:
+        """A picture that needs no arithmetic skips the float32 bands."""
+        arguments, channels = to.arguments(self._field, scaling), self._channels
+        self._held.append(scaling)
+        stages = _stages(
+            lambda k: to.direct_stage(DTYPES[k], channels, scaling), held, ~self._loaded
+        )
+        self._add(program.WRITE, stages, arguments)
+        if np.count_nonzero(rest := stages == 0):
             self._load(rest, held)
-            if logs:
+            if scaling and scaling.log:
                 self._add(program.CHANGE, rest * stage(bands.log1p))
-            last = stage(bands.stream_planes) if streams else stage(bands.store, dtype)
-            self._add(program.STORE, rest * last, arguments)
-        self._end_round(outputs)
+            self._add(program.STORE, rest * to.band_stage(channels), arguments)
+        self._end_round(to.records)
 
     def _end_round(self, outputs: Array) -> None:
         slots = np.array(self._slots, records.Slot.dtype)
@@ -262,14 +250,6 @@ def _stages(address: Callable[[int], int], choices: Array, on: Array) -> Array:
         return on * address(used.pop())
     table = [address(choice) if choice in used else 0 for choice in range(max(used, default=0) + 1)]
     return np.array(table).take(choices, mode="clip") * on
-
-
-@lru_cache(None)
-def _unchanged(dtype: str, channels: int) -> Array:
-    """The constants of a normalization that only keeps values within a dtype."""
-    low, high = np.array(limits_of(dtype), np.float32)
-    high = np.nextafter(high, low) if high > limits_of(dtype)[1] else high
-    return np.tile(np.array([0, 1, 0, low, high], np.float32)[:, None], (1, 1, channels))
 
 
 def _scratch(name: str, size: int) -> Array:

@@ -15,6 +15,7 @@ from reader.batches.records import picture_records
 from reader.batches.rows import Rows
 from reader.batches.sources import write_pictures
 from reader.batches.torch_passes import Canvas, run_passes
+from reader.batches.writing import Destination
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.machine import available_memory
@@ -74,7 +75,12 @@ class ResidentBackend(DeviceBackend):
             passes = folding.fold(None, [], field, source.sizes, folding.Units())
             outputs = picture_records(at, source.sizes, field.channels, chunk.itemsize)
             write_pictures(
-                [(Pictures(field, source, passes, dtype, False), outputs, field.stored_dtype)]
+                [
+                    (
+                        Pictures(field, source, passes, dtype, False),
+                        Destination(outputs, field.stored_dtype),
+                    )
+                ]
             )
             held[starts[first] : starts[stop]] = torch.from_numpy(chunk)
             first = stop

@@ -9,8 +9,10 @@ from reader.augment.passes import Paint, Passes, Share
 from reader.batches.pictures import Pictures
 from reader.batches.programs import Program
 from reader.batches.records import picture_records
+from reader.batches.writing import Destination
 from reader.format import codecs
 from reader.kernels import paging
+from reader.kernels import program as kernel
 
 Array = np.ndarray
 _DEMAND = paging.Demand()
@@ -21,8 +23,8 @@ def bytes_at(address: int, size: int) -> Array:
     return np.frombuffer(pa.foreign_buffer(address, size), np.uint8)
 
 
-def write_pictures(fields: Sequence[tuple[Pictures, Array, str]]) -> None:
-    """Write fields that have one source, each to its `Picture` records in its dtype."""
+def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
+    """Write fields that have one source, each to its destination."""
     field, source = fields[0][0].field, fields[0][0].source
     if isinstance(source, list):
         table = np.array([(a.ctypes.data, a.nbytes, *a.shape[:2]) for a in source], np.int64)
@@ -30,14 +32,14 @@ def write_pictures(fields: Sequence[tuple[Pictures, Array, str]]) -> None:
         table = source.rows.pictures(source.stored_as)
     itemsize, count = np.dtype(field.stored_dtype).itemsize, len(table)
     inputs = picture_records(table[:, 0], table[:, 2:], field.channels, itemsize)
-    programs = [Program(pictures, inputs, outputs, dtype) for pictures, outputs, dtype in fields]
-    every = [pictures.passes for pictures, _, _ in fields]
+    every = [pictures.passes for pictures, _ in fields]
     if not isinstance(source, list) and _DEMAND.cold():
         _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2]))
     if not field.encoded:
-        for program in programs:
-            program.run(0, count)
+        for pictures, to in fields:
+            _write_all(pictures, inputs, to)
         return
+    programs = [Program(pictures, inputs, to) for pictures, to in fields]
     needs, decoded = _needs(every, table[:, 2]), []
     for i, (address, size, height, width) in enumerate(table.tolist()):
         needed = (height, 1) if needs is None else needs[1:, i].tolist()
@@ -52,6 +54,20 @@ def write_pictures(fields: Sequence[tuple[Pictures, Array, str]]) -> None:
             for program in programs:
                 program.run(i + 1 - len(decoded), i + 1)
             decoded.clear()
+
+
+def _write_all(pictures: Pictures, inputs: Array, to: Destination) -> None:
+    """With small pictures, making a program takes as long as running it. One stage needs none."""
+    field, scaling = pictures.field, pictures.passes.scaling
+    only = not pictures.passes.passes and to.direct_stage(
+        field.stored_dtype, field.channels, scaling
+    )
+    if only:
+        arguments = to.arguments(field, scaling)
+        stride = arguments.strides[0] * (len(arguments) > 1)
+        kernel.run_each(only, inputs, to.records, arguments.ctypes.data, stride)
+    else:
+        Program(pictures, inputs, to).run(0, len(inputs))
 
 
 def _needs(every: Sequence[Passes], heights: Array) -> Array | None:

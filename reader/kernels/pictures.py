@@ -12,14 +12,18 @@ def describe(
     addresses: Array, sizes: Array, room: Array, channels: int, itemsize: int, planar: bool,
     streamed: bool,
 ) -> Array:  # fmt: skip
-    """Pictures of `sizes`, each in the top left corner of its `room`. Both are (h, w)."""
-    pictures = np.empty(len(sizes), PICTURE)
+    """Pictures of `sizes`, each in the top left corner of its `room`. Both are (h, w).
+
+    Those after the last of `addresses` follow one another.
+    """
+    pictures, address = np.empty(len(sizes), PICTURE), 0
     for i in range(len(sizes)):
-        picture = pictures[i]
-        picture.address, picture.height, picture.width = addresses[i], sizes[i, 0], sizes[i, 1]
+        picture, address = pictures[i], addresses[i] if i < len(addresses) else address
+        picture.address, picture.height, picture.width = address, sizes[i, 0], sizes[i, 1]
         picture.channels, picture.pixel = channels, itemsize * (1 if planar else channels)
         picture.stride, picture.halvings, picture.streamed = room[i, 1] * picture.pixel, 0, streamed
         picture.plane = room[i, 0] * picture.stride if planar else 0
+        address += room[i, 0] * room[i, 1] * channels * itemsize
     return pictures
 
 

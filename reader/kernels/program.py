@@ -10,7 +10,7 @@ from reader.kernels import records
 from reader.kernels.jit import Array, call, helper, kernel
 from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, record
 from reader.kernels.records import BAND, NOTE_FLOATS, PICTURE, Band, Picture
-from reader.kernels.streaming import LINE
+from reader.kernels.streaming import AHEAD, LINE, prefetch_bytes
 from reader.kernels.vectors import fence, prefetch
 
 # A slot's role:
@@ -47,9 +47,7 @@ def run(
     band.address, band.plane, band.channels = buffers + 2 * picture_bytes, plane, inputs[0].channels
     band.staging = band.address + plane * band.channels
     for i in range(first, stop):
-        ahead = inputs[min(i + _SAMPLES_AHEAD, stop - 1)]
-        prefetch(ahead.address)  # with small pictures, most time goes into finding their pages
-        prefetch(ahead.address + ahead.height * ahead.stride - 1)
+        _warm(inputs, i, stop)
         copy_bytes(address_of(picture), address_of(inputs[i]), _PICTURE_BYTES)
         loaded = 0
         for slot in range(len(slots)):
@@ -74,6 +72,16 @@ def run(
                 copy_bytes(address_of(picture), target, _PICTURE_BYTES)
     fence()
     hold(own)
+
+
+@helper
+def _warm(inputs: Array, i: int, stop: int) -> None:
+    """Ask early for the pages of small pictures, and for the start of the next large one."""
+    later, following = inputs[min(i + _SAMPLES_AHEAD, stop - 1)], inputs[min(i + 1, stop - 1)]
+    prefetch(later.address)
+    prefetch(later.address + later.height * later.stride - 1)
+    if following.height * following.stride > 4 * AHEAD:
+        prefetch_bytes(following.address, AHEAD)
 
 
 @helper
@@ -110,7 +118,10 @@ def _bands(
 
 
 @kernel(nogil=True)
-def run_each(stage: int, pictures: Array, arguments: Array, chosen: Array) -> None:
-    """Run one stage that only reads a picture, for the chosen samples."""
-    for i in chosen:
-        call(stage, pictures[i], pictures[i], arguments[i])
+def run_each(stage: int, inputs: Array, outputs: Array, arguments: int, stride: int) -> None:
+    """As `run`, where all samples have the same single stage. An input of no address is skipped."""
+    for i in range(len(inputs)):
+        _warm(inputs, i, len(inputs))
+        if inputs[i].address:
+            call(stage, inputs[i], outputs[i], arguments + i * stride)
+    fence()

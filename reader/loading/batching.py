@@ -27,7 +27,11 @@ def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) 
         if all(reads_batches(r.dataset) and r.dataset.transform is None for r in found):
             try:
                 parts = [
-                    own._read(rows, own._keys(rows, keys[places]), backend.memory)
+                    own._read(
+                        rows,
+                        own._keys(rows, keys[places] if len(found) > 1 else keys),
+                        backend.memory,
+                    )
                     for own, rows, places in found
                 ]
                 if can_join(parts, layout):

@@ -4,10 +4,12 @@
 commit's `packer` and `reader` on the path. Never write it again.
 """
 
+import hashlib
 import json
 import os
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +113,19 @@ def values():
     return found | flattened("indexed", [crops[3], crops[3]])
 
 
+def crop_digests(folder):
+    """Hashes of so many scaled crops that a change in how ties are rounded shows."""
+    digests = {}
+    for name, channels in {"rgb": 3, "gray": 1}.items():
+        samples = [{"image": noise(200, 240, channels, seed=i)} for i in range(4)]
+        packer.write(samples, folder / name, fields={"image": {"kind": "image"}})
+        for size in (40, 96, 160, 256):
+            dataset = reader.Dataset(folder / name, augment=reader.RandomResizedCrop(size))
+            (batch,) = reader.Loader(dataset, 200, sampler=[0, 1, 2, 3] * 50)
+            digests[f"{name} {size}"] = hashlib.sha256(batch["image"].numpy()).hexdigest()
+    return digests
+
+
 def freeze(folder):
     folder.mkdir(parents=True)
     os.chdir(folder)
@@ -126,6 +141,8 @@ def freeze(folder):
         Path(f"{name}.yaml").write_text(json.dumps(recipe))
         packer.build(f"{name}.yaml", workers=0)
     np.savez_compressed("values.npz", **values())
+    with tempfile.TemporaryDirectory() as scratch:
+        Path("crops.json").write_text(json.dumps(crop_digests(Path(scratch)), indent=1))
     loader = resumable()
     list(loader)
     batches = iter(loader)

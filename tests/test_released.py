@@ -33,6 +33,10 @@ def test_orders_splits_and_draws():
     assert not assert_frozen(released.values(), "values.npz")
 
 
+def test_scaled_crops_to_the_last_tie(tmp_path):
+    assert released.crop_digests(tmp_path) == json.loads((FOLDER / "crops.json").read_text())
+
+
 def test_a_saved_loader_state():
     loader = released.resumable()
     loader.load_state_dict(json.loads((FOLDER / "state.json").read_text()))

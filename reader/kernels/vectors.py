@@ -166,6 +166,20 @@ def clip(_context: Any, vector: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def fused(_context: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend`, of float32. Unlike `+`, it says which product is not rounded."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.fmuladd.v{first.count}f32"
+        signature = ir.FunctionType(kind, [kind] * 3)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, name), arguments
+        )
+
+    return first(first, second, addend), generate
+
+
+@intrinsic
 def high_product(_context: Any, first: Any, second: Any) -> Any:
     """`first * second >> 16`, of uint16."""
 

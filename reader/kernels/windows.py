@@ -8,7 +8,7 @@ from reader.kernels.layers import bounds_of, box_of
 from reader.kernels.pointers import address_of, copy_bytes, fill_bytes, hold, pointer
 from reader.kernels.records import Layer, Picture
 from reader.kernels.streaming import ROWS_AHEAD, prefetch_bytes
-from reader.kernels.vectors import convert, join, load, picker, store, view
+from reader.kernels.vectors import convert, fused, join, load, picker, store, view
 
 # Byte k of word 4 * half + c is channel c of pixel 4 * half + k.
 _PACKED = picker(16 * (p // 4) + 4 * c + p % 4 for p in range(8) for c in range(3))
@@ -155,11 +155,16 @@ def _blend_across(places: int, table: int, taps: int, groups: int, out: int) -> 
 
 @helper
 def _pair(places: int, weights: int, taps: int) -> Element:
-    one, other = pointer(places, np.int64)[0], pointer(places, np.int64)[4]
-    total = join(load(one, np.float32, 4), load(other, np.float32, 4)) * load(
-        weights, np.float32, 8
-    )
+    """Released seeds depend on the order of this sum, which settles ties between two levels."""
+    first = 1 if taps == 2 or taps == 3 else 0
+    total = _tap(places, first) * load(weights + 32 * first, np.float32, 8)
     for k in range(1, taps):
-        pixels = join(load(one + 12 * k, np.float32, 4), load(other + 12 * k, np.float32, 4))
-        total = total + pixels * load(weights + 32 * k, np.float32, 8)
+        own = 0 if k == first else k
+        total = fused(_tap(places, own), load(weights + 32 * own, np.float32, 8), total)
     return convert(total + 0.5, np.int32)
+
+
+@helper
+def _tap(places: int, k: int) -> Element:
+    one, other = pointer(places, np.int64)[0], pointer(places, np.int64)[4]
+    return join(load(one + 12 * k, np.float32, 4), load(other + 12 * k, np.float32, 4))

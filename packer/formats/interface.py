@@ -31,6 +31,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     instance: int = 0
     localizer: bool = False
     hash: str = ""  # of the file's bytes
+    corrections: tuple[str, ...] = ()  # codes in `packer.corrections`
 
 
 class DecodeRequest(Struct, frozen=True):

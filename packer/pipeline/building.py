@@ -112,6 +112,8 @@ def _build(
     if not source.records:
         raise PackError("the source gives no samples; check its paths and filters")
     plans = plan_fields(source, recipe, recipe.fields, context.like, findings)
+    for own in source.pictures.values():
+        context.corrections.update(code for picture in own for code in picture.header.corrections)
     sizes = {
         name: sharding.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
         for name, plan in plans.items()

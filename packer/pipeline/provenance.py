@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from packer.corrections import CORRECTIONS
 from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder
 from packer.sources import folder
@@ -34,6 +35,8 @@ def settings_of(context: SourceContext) -> dict[str, Any]:
         source["labels"] = "table"
     if "members" in source:
         source["members"] = list(source["members"])
+    if context.corrections:
+        settings["corrections"] = sorted(context.corrections)
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 
@@ -44,9 +47,14 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     if previous.pack_id == manifest.pack_id:
         made = maker.new.total() + maker.mended.total()
         return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
-    before, now = previous.settings, manifest.settings
+    before, now = dict(previous.settings), dict(manifest.settings)
+    corrected = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
     keys = [key for key in before | now if before.get(key) != now.get(key)]
     reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
+    reasons += [
+        f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
+        for code in sorted(corrected)
+    ]
     if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
     if count := maker.new["pixels"]:

@@ -10,7 +10,9 @@ from packer.recipe.keys import Resize
 from reader.format.manifest import Field, Normalization, Statistics
 
 
-class FieldPlan(Struct, frozen=True):
+class FieldPlan(Struct, frozen=True, omit_defaults=True):
+    """It is part of a stamp, so a new field needs a default that means what was done before."""
+
     kind: Literal["image", "mask"]
     channels: int
     names: tuple[str, ...]  # EXR channels

@@ -140,7 +140,7 @@ def read(source: Coco, context: SourceContext) -> Source:
             image_id = str(group.image.id) if text_ids else key_of(group.image.id) or 0
             record = Record(image_id, picture.name, picture.size, group.annotations, group.captions)
             if png:
-                record.png = PanopticPng(os.path.relpath(png.location, png_folder), png.header)
+                record.png = PanopticPng(os.path.relpath(png.location, png_folder), png.header.hash)
             pictures.append(picture)
             records.append(record)
     limits = context.recipe.limits

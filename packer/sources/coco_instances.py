@@ -8,7 +8,7 @@ import numpy as np
 
 from packer import formats
 from packer.findings import Note, ignore
-from packer.formats.interface import DecodeRequest, Header
+from packer.formats.interface import DecodeRequest
 from packer.geometry import masks
 from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
@@ -23,7 +23,7 @@ _FARTHEST = 1e6  # pixels outside the image; nothing that was drawn lies so far 
 
 class PanopticPng(NamedTuple):
     name: str  # within its folder: a record is part of a stamp, which must not depend on places
-    header: Header
+    hash: str
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -83,7 +83,7 @@ class CocoAnnotator:
         """A panoptic PNG as segment ids."""
         file = locate(self.png_folder, png.name)
         try:
-            pixels = formats.decode(read_unchanged(file, png.header), DecodeRequest(), ignore)(0)
+            pixels = formats.decode(read_unchanged(file, png.hash), DecodeRequest(), ignore)(0)
         except PackError as error:
             raise PackError(f"{file.location}: {error}") from None
         if pixels.ndim == 2:

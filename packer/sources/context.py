@@ -25,6 +25,7 @@ class SourceContext:
     probe: Callable[[Sequence[Locator]], list[Header | ProbeFailure]]
     findings: Findings = field(default_factory=Findings)  # rows are the source's samples
     rejected: dict[str, None] = field(default_factory=dict)
+    corrections: set[str] = field(default_factory=set)  # codes in `packer.corrections`
 
     def headers(self, files: Sequence[Locator], field: str) -> list[Header | ProbeFailure]:
         """Each file's header, or why it cannot serve the pixel field `field`."""

@@ -16,9 +16,9 @@ from packer.formats.interface import Header
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
 from packer.sources.locators import Locator, Signature
-from packer.stamps import PIPELINE
 from reader.errors import MissingExtra, PackError
 
+_CACHE = "headers-2.msgpack"  # raise the number whenever a file would give another header
 _SETTLED_NS = 2 * 10**9  # a file this new can change again within one tick of a coarse clock
 _CHUNK_FILES, _CHUNK_BYTES = 256, 64 << 20
 _SNIFF_BYTES = 1 << 16
@@ -47,7 +47,7 @@ _Cache = dict[bytes, _Remembered]  # by location
 class Prober:
     def __init__(self, runner: MeteredRunner, cache_folder: Path, max_pixels: int) -> None:
         self._runner, self._max_pixels = runner, max_pixels
-        self._path = cache_folder / f"headers-{PIPELINE}.msgpack"
+        self._path = cache_folder / _CACHE
         self._known: _Cache = {}
         self._used: _Cache = {}
         with suppress(OSError, ValueError):

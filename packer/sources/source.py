@@ -38,13 +38,13 @@ class Picture(Struct, frozen=True, gc=False):
         return self.name if isinstance(self.content, np.ndarray) else self.content.location
 
 
-def read_unchanged(file: Locator, header: Header) -> bytes:
+def read_unchanged(file: Locator, hash: str) -> bytes:
     """The bytes of a file, which must still be those that its header was read from."""
     try:
         data = read_bytes(file)
     except OSError as error:
         raise PackError(f"it can no longer be read ({error.strerror}); build again") from None
-    if xxhash.xxh3_128_hexdigest(data) != header.hash:
+    if xxhash.xxh3_128_hexdigest(data) != hash:
         raise PackError("it changed during the build; build again")
     return data
 

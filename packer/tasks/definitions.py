@@ -32,7 +32,7 @@ class PixelTask:
     def stamp(self) -> str:
         plans = {name: plan.identity() for name, plan in self.plans.items()}
         contents = [
-            [(p.header.hash, p.frame, p.orientation) for p in pictures]
+            [(p.header.hash, p.frame, p.orientation, *p.header.corrections) for p in pictures]
             for pictures in self.pictures.values()
         ]
         return stamp_of("pixels", plans, contents, self.measure_only)

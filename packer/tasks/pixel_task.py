@@ -48,7 +48,7 @@ class _Decoder:
             decoded = picture.content
         else:
             if picture.header.hash != self._hash or picture.header.frames < 2:
-                self._hash, self._data = "", read_unchanged(picture.content, picture.header)
+                self._hash, self._data = "", read_unchanged(picture.content, picture.header.hash)
                 self._frames = formats.decode(self._data, plan.request, note)
                 self._hash = picture.header.hash
             decoded = self._frames(picture.frame)

@@ -95,6 +95,18 @@ def _position(file: Any, frame: int) -> float | None:
     return float(np.cross(*np.array(axes, float).reshape(2, 3)) @ np.array(origin, float))
 
 
+def _plane(file: Any, frame: int) -> tuple[float, ...]:
+    """See `Header.planes`. PixelSpacing gives the rows' distance first, and DICOM is in LPS."""
+    origin = _value(file, frame, "PlanePositionSequence", "ImagePositionPatient")
+    axes = _value(file, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
+    spacing = _value(file, frame, "PixelMeasuresSequence", "PixelSpacing")
+    if not origin or not axes or np.size(spacing) != 2:
+        return ()
+    across, down = np.array(axes, float).reshape(2, 3)
+    plane = np.array([origin, down * float(spacing[0]), across * float(spacing[1])], float)
+    return tuple((plane * (-1, -1, 1)).ravel().tolist())
+
+
 def _is_picture(file: Any) -> bool:
     """Colour or plain 8-bit data, as from ultrasound, and not a measurement."""
     colour = file.get("SamplesPerPixel", 1) > 1 or "PALETTE" in file.PhotometricInterpretation
@@ -109,6 +121,7 @@ def probe(data: bytes) -> Header:
     if count > len(data):
         raise ValueError(f"it claims {count} frames")
     positions = [_position(file, frame) for frame in range(count)]
+    planes = tuple(_plane(file, frame) for frame in range(count))
     photometric, measured = file.PhotometricInterpretation, not _is_picture(file)
     palette = "PALETTE" in photometric
     bits = file.RedPaletteColorLookupTableDescriptor[2] if palette else file.BitsAllocated
@@ -122,6 +135,7 @@ def probe(data: bytes) -> Header:
         measured=measured,
         display="inverted" if photometric == "MONOCHROME1" else display,
         positions=() if None in positions else tuple(p or 0.0 for p in positions),
+        planes=planes if all(planes) else (),
         series=xxhash.xxh3_64_hexdigest(str(file.get("SeriesInstanceUID")).encode()),
         instance=int(file.get("InstanceNumber") or 0),
         localizer="LOCALIZER" in (file.get("ImageType") or ()),

@@ -26,6 +26,9 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     display: str = "plain"  # how to show it: see `reader.format.manifest.Field`
     decoded_pixels: int = 0  # EXR: those of the data window, which may be the larger
     positions: tuple[float, ...] = ()  # each frame's, in mm along the normal
+    # Each frame's place in RAS mm: the centre of its first pixel, the step to the next row and
+    # the step to the next column. Empty if the file does not say.
+    planes: tuple[tuple[float, ...], ...] = ()
     affine: tuple[float, ...] = ()  # NIfTI
     series: str = ""  # DICOM: a hash of the series' UID
     instance: int = 0

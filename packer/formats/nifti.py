@@ -16,6 +16,8 @@ try:
 except ImportError:
     raise missing_extra("reading NIfTI", "ct") from None
 
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by their codes in the header
+
 
 def _open(data: bytes) -> Any:
     file: Any = io.BytesIO(data)
@@ -28,15 +30,24 @@ def _open(data: bytes) -> Any:
     return image, file
 
 
+def _affine(image: Any) -> np.ndarray:
+    """(3, 4), from voxels to RAS millimetres. The sform goes before the qform, as in nibabel."""
+    return image.affine[:3] * _MILLIMETRES.get(int(image.header["xyzt_units"]) & 7, 1.0)
+
+
 def probe(data: bytes) -> Header:
     image, _ = _open(data)
     width, height, slices = (*image.shape, 1)[:3]
-    step, origin = image.affine[:3, 2], image.affine[:3, 3]
+    affine = _affine(image)
+    across, down, step, origin = affine.T
+    placed = image.header["qform_code"] or image.header["sform_code"]
+    planes = [np.r_[origin + k * step, down, across].tolist() for k in range(slices)]
     spacing = float(np.linalg.norm(step)) or 1.0
     positions = tuple((origin @ step / spacing + spacing * np.arange(slices)).tolist())
     return Header(
         "nifti", (height, width), 1, BY_VALUES, frames=slices, measured=True, display="ct",
-        positions=positions, affine=tuple(image.affine[:3].ravel().round(2).tolist()),
+        positions=positions, planes=tuple(map(tuple, planes)) if placed else (),
+        affine=tuple(affine.ravel().round(2).tolist()),
     )  # fmt: skip
 
 

@@ -1,10 +1,21 @@
 """Kinds of input that a released version packed wrongly, and that a build must therefore redo.
 
 A format names its corrections in a file's `Header`, and they enter the stamp of each shard that
-holds the file. A source names its own to its context. All other shards keep their stamps.
+holds the file. Those that also depend on the recipe are in the field's plan, and so in all of its
+stamps. A source names its own to its context. All other shards keep their stamps.
 """
 
 CORRECTIONS: dict[str, str] = {
     # Formats
+    "channels_dropped": "files with a second or fourth channel that is not alpha",
+    "dicom_units": "DICOM files whose units come from a dose scaling, a mapping or a table",
+    "fractions_rounded": "floats under an integer dtype, which were rounded with no warning",
+    "mask_inverted": "TIFF masks in which 0 is shown as white",
+    "nodata_kept": "TIFF files with no-data pixels, to which padding was not applied",
+    "padding_not_ct": "DICOM files other than CT, whose padding became -1024",
+    "png_short": "PNG files that hold fewer rows than they declare",
+    "tiff_colours": "TIFF files in YCbCr or Lab, or with unusual alpha or gray values",
+    "tiff_pages": "TIFF files with thumbnails, unlike pages, or channels in colour",
+    "uint64": "uint64 files, whose largest values became negative",
     # Sources
 }

@@ -43,6 +43,77 @@ CODES = {
     "dtype_mixed": _warning("integer files among float ones", "converted with no scaling"),
     "nonfinite_replaced": _note("pictures with NaN or Inf", "replaced as the recipe says"),
     "nonfinite_kept": _note("pictures with NaN or Inf", "kept as the recipe says"),
+    "jpeg_stray_bytes": _warning(
+        "JPEG files with stray bytes before their end",
+        "decoded without them; look at the pictures, and save them again",
+    ),
+    "orientation_disputed": _warning(
+        "pictures with an orientation that only some programs heed",
+        "kept as stored; save them upright",
+    ),
+    "alpha_dropped": _warning(
+        "pictures whose alpha changes what is seen",
+        "alpha was dropped; set channels to rgba or all to keep it, or to rgb or gray",
+    ),
+    "channels_unused": _note(
+        "EXR files with channels beside the picture", "left out; channels can name them"
+    ),
+    "axes_assumed": _warning(
+        "arrays whose first or last axis may be channels",
+        "read as slices; set channels to all for one picture, or to gray",
+    ),
+    "axes_flattened": _warning(
+        "files with several stacks, such as times or segments",
+        "read as one run of slices; split the files",
+    ),
+    "declared_unapplied": _warning(
+        "files that declare more about their values",
+        "that was not applied; check the values, or convert the files",
+    ),
+    "nodata_kept": _warning(
+        "TIFF files with pixels marked as no data",
+        "kept as values; set padding to a number, or to keep",
+    ),
+    "polarity_mixed": _warning(
+        "MONOCHROME1 pictures among others, in which high is bright",
+        "values are unchanged; pack the two kinds apart",
+    ),
+    "forms_differ": _warning(
+        "NIfTI files whose qform and sform disagree", "placed by the sform; mend the wrong one"
+    ),
+    "dtype_rounded": _warning(
+        "pictures whose fractions do not fit the dtype", "rounded; set dtype to a float type"
+    ),
+    "float16_coarse": _warning(
+        "fields whose range float16 holds in few steps",
+        "rounded; use storage: raw, or normalize them",
+    ),
+    "mask_lossy": _warning(
+        "masks in a lossy format, such as JPEG",
+        "every value is a class; use lossless files, or set threshold",
+    ),
+    "mask_blended": _warning(
+        "masks with blended edges",
+        "every value is a class; draw them without antialiasing, or set threshold",
+    ),
+    "mask_palettes_differ": _warning(
+        "masks that give a colour another index than an earlier mask",
+        "indices were kept; save all masks with one palette",
+    ),
+    "mask_in_alpha": _warning(
+        "masks whose alpha tells pixels of one value apart",
+        "alpha was dropped; set the field's channels to alpha, or to gray",
+    ),
+    "mask_stretched": _warning(
+        "gray masks of 2 or 4 bits", "read as 0..255, in steps of 85 or 17; set map"
+    ),
+    "mask_white_is_zero": _warning(
+        "TIFF masks in which 0 is shown as white", "read as stored, not as shown; set map"
+    ),
+    "mask_like_padding": _warning(
+        "masks of 0 and 255 that are padded with 255",
+        "the class and the padding are one; set map: {255: 1}",
+    ),
     "log_undefined": _warning(
         "log1p fields with values of -1 or less", "those read as NaN or -Inf"
     ),

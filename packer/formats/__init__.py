@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from typing import cast
 
 import msgspec
-import numpy as np
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note, ignore
+from packer.formats import png, survey
 from packer.formats.interface import BY_VALUES, DecodeRequest, Format, Frames, Header
 from reader.errors import PackError
 
@@ -22,12 +22,23 @@ _SIGNATURES = [
     ("dicom", rb".{128}DICM"),
     ("jpeg", rb"\xff\xd8\xff"),
     ("pillow", rb"\x89PNG|GIF8[79]a|RIFF....WEBP|BM.{12}[\x0c-\x7c]\0\0\0"),
+    ("pillow", rb"\0\0..ftyp(avi[fs]|m[is]f1.{4}(.{4}){0,4}avi[fs])"),
+    ("netpbm", rb"P[1-6Ff](\s|#[^\r\n]*+)++\d+(\s|#[^\r\n]*+)++\d+[\s#]"),
     ("tiff", rb"II[*+]\0|MM\0[*+]"),
     ("exr", rb"v/1\x01"),
     ("npy", rb"\x93NUMPY"),
     ("nifti", _NIFTI),
     ("dicom", rb"[\x02\x08]\0.\0"),
 ]
+_UNREAD = {
+    "HEIC": rb"....ftyp(he[iv][cxms]|m[is]f1)",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "JPEG 2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
+    "JPEG XR": rb"II\xbc\x01",
+    "Radiance HDR": rb"#\?(RADIANCE|RGBE)",
+    "PAM": rb"P7\nWIDTH",
+    "QOI": rb"qoif",
+}
 _SLICES_OF_THE_LARGEST = 4  # a volume may have this many times `limits.pixels`
 
 
@@ -39,6 +50,9 @@ def identify(data: bytes) -> str:
     with suppress(zlib.error):
         if re.match(_NIFTI, zlib.decompressobj(31).decompress(data[:4096], 348), re.DOTALL):
             return "nifti"
+    for name, signature in _UNREAD.items():
+        if re.match(signature, data, re.DOTALL):
+            raise Unreadable(f"it is in the {name} format, which is not read; convert it to PNG")
     if data.startswith(b"version https://git-lfs"):
         raise NotAPicture("it is a Git LFS pointer; run git lfs pull")
     raise NotAPicture("it is not a picture in a known format" if data else "it is empty")
@@ -74,21 +88,24 @@ def check_size(header: Header, max_pixels: int) -> None:
         )
 
 
-def probe(data: bytes, max_pixels: int) -> Header:
+def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
+    """`packed_before` also looks for what an earlier release packed wrongly and no header shows."""
     module = _module(data)
     with _blaming_the_file():
         header = module.probe(data)
-    check_size(header, max_pixels)
-    if header.dtype != BY_VALUES:
+        check_size(header, max_pixels)
+        if packed_before and data.startswith(png.SIGNATURE) and png.is_short(data):
+            header = msgspec.structs.replace(header, corrections=("png_short",))
+    if not survey.is_needed(header):
         return header
-    frames = decode(data, DecodeRequest(), ignore)
-    exact = all(_fits_int16(frames(number)) for number in range(header.frames or 1))
-    return msgspec.structs.replace(header, dtype="int16" if exact else "float32")
-
-
-def _fits_int16(values: np.ndarray) -> bool:
-    with np.errstate(invalid="ignore"):
-        return bool((values.astype(np.int16) == values).all())
+    request = DecodeRequest(indices=bool(header.palette), alpha=header.alpha)
+    try:
+        with _blaming_the_file():
+            return survey.surveyed(header, decode(data, request, ignore))
+    except Unreadable:
+        if header.dtype == BY_VALUES:
+            raise
+        return header  # it is refused when its shard is made, like other damaged files
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:

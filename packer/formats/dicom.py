@@ -1,4 +1,4 @@
-"""DICOM, through pydicom: Hounsfield units, padding, and where each slice lies."""
+"""DICOM, through pydicom: its pixels, and where each slice lies."""
 
 import importlib.util
 import io
@@ -10,7 +10,8 @@ import xxhash
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note
-from packer.formats import dicom_codecs
+from packer.formats import dicom_codecs, dicom_values
+from packer.formats.dicom_values import attribute
 from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
 from reader.errors import missing_extra
 
@@ -21,6 +22,11 @@ except ImportError:
     raise missing_extra("reading DICOM", "ct") from None
 
 _PLUGIN = "packer"
+# pydicom or the decoder turns these kinds of YBR into RGB.
+_UNDERSTOOD = (
+    "MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB",
+    "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT",
+)  # fmt: skip
 
 
 def _open(data: bytes) -> Any:
@@ -70,40 +76,32 @@ def _plugin(file: Any) -> str:
     return _PLUGIN
 
 
-def _value(file: Any, frame: int, group: str, key: str) -> Any:
-    """An attribute of a frame. Enhanced CT keeps it in a per-frame or a shared functional group."""
-    own = list(file.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1])
-    for holder in own + list(file.get("SharedFunctionalGroupsSequence", [])):
-        for item in holder.get(group, []):
-            if item.get(key) is not None:
-                return item.get(key)
-    return file.get(key)
-
-
-def _rescale(file: Any, frame: int) -> tuple[float, float]:
-    keys = "RescaleSlope", "RescaleIntercept"
-    slope, intercept = (_value(file, frame, "PixelValueTransformationSequence", k) for k in keys)
-    return float(slope or 1), float(intercept or 0)
+def _origin(file: Any, frame: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """A frame's first pixel, and its directions across and down, in LPS."""
+    origin = attribute(file, frame, "PlanePositionSequence", "ImagePositionPatient")
+    axes = attribute(file, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
+    if not origin or not axes:
+        return None
+    directions = np.array(axes, float).reshape(2, 3)
+    offsets = np.array(file.get("GridFrameOffsetVector") or 0, float, ndmin=1)  # of a dose grid
+    shift = offsets[frame] - offsets[0] if frame < len(offsets) else 0
+    return np.array(origin, float) + shift * np.cross(*directions), directions
 
 
 def _position(file: Any, frame: int) -> float | None:
     """Millimetres along the slice's normal."""
-    origin = _value(file, frame, "PlanePositionSequence", "ImagePositionPatient")
-    axes = _value(file, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
-    if not origin or not axes:
-        return None
-    return float(np.cross(*np.array(axes, float).reshape(2, 3)) @ np.array(origin, float))
+    placed = _origin(file, frame)
+    return float(np.cross(*placed[1]) @ placed[0]) if placed else None
 
 
 def _plane(file: Any, frame: int) -> tuple[float, ...]:
-    """See `Header.planes`. PixelSpacing gives the rows' distance first, and DICOM is in LPS."""
-    origin = _value(file, frame, "PlanePositionSequence", "ImagePositionPatient")
-    axes = _value(file, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
-    spacing = _value(file, frame, "PixelMeasuresSequence", "PixelSpacing")
-    if not origin or not axes or np.size(spacing) != 2:
+    """See `Header.planes`. PixelSpacing gives the rows' distance first."""
+    placed = _origin(file, frame)
+    spacing = attribute(file, frame, "PixelMeasuresSequence", "PixelSpacing")
+    if not placed or np.size(spacing) != 2:
         return ()
-    across, down = np.array(axes, float).reshape(2, 3)
-    plane = np.array([origin, down * float(spacing[0]), across * float(spacing[1])], float)
+    origin, (across, down) = placed
+    plane = np.array([origin, down * float(spacing[0]), across * float(spacing[1])])
     return tuple((plane * (-1, -1, 1)).ravel().tolist())
 
 
@@ -111,7 +109,15 @@ def _is_picture(file: Any) -> bool:
     """Colour or plain 8-bit data, as from ultrasound, and not a measurement."""
     colour = file.get("SamplesPerPixel", 1) > 1 or "PALETTE" in file.PhotometricInterpretation
     plain = file.BitsAllocated == 8 and not file.get("PixelRepresentation")
-    return colour or (plain and _rescale(file, 0) == (1, 0) and file.get("Modality") != "CT")
+    scaled = dicom_values.line(file, 0) != (1, 0) or file.get("ModalityLUTSequence")
+    return colour or (plain and not scaled and file.get("Modality") != "CT")
+
+
+def _is_corrected(file: Any, frames: int) -> bool:
+    """Whether the first release gave it in other units."""
+    table = file.get("ModalityLUTSequence") and file.BitsAllocated == 8
+    lines = (dicom_values.line(file, n) != dicom_values.rescale(file, n) for n in range(frames))
+    return bool(table) or any(lines)
 
 
 def probe(data: bytes) -> Header:
@@ -123,6 +129,8 @@ def probe(data: bytes) -> Header:
     positions = [_position(file, frame) for frame in range(count)]
     planes = tuple(_plane(file, frame) for frame in range(count))
     photometric, measured = file.PhotometricInterpretation, not _is_picture(file)
+    if photometric not in _UNDERSTOOD:
+        raise Unreadable(f"it holds {photometric}, which packer cannot interpret; save it as RGB")
     palette = "PALETTE" in photometric
     bits = file.RedPaletteColorLookupTableDescriptor[2] if palette else file.BitsAllocated
     display = "ct" if file.get("Modality") == "CT" else "plain"
@@ -139,6 +147,10 @@ def probe(data: bytes) -> Header:
         series=xxhash.xxh3_64_hexdigest(str(file.get("SeriesInstanceUID")).encode()),
         instance=int(file.get("InstanceNumber") or 0),
         localizer="LOCALIZER" in (file.get("ImageType") or ()),
+        lossy=file.file_meta.TransferSyntaxUID in dicom_codecs.LOSSY,
+        padded=measured and not dicom_values.is_ct(file) and bool(dicom_values.padding(file)),
+        doubts=tuple(dicom_values.doubts(file, count)),
+        corrections=("dicom_units",) * _is_corrected(file, count),
     )
 
 
@@ -147,6 +159,7 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     plugin = _plugin(file)
     if file.PhotometricInterpretation == "MONOCHROME1":
         note("monochrome1")
+    replaced = dicom_values.is_ct(file) or not request.ct_only
 
     def frame(number: int) -> np.ndarray:
         stored = pydicom.pixels.pixel_array(file, index=number, decoding_plugin=plugin)
@@ -157,18 +170,10 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
         if file.get("ModalityLUTSequence"):
             values = pydicom.pixels.apply_modality_lut(stored, file).astype(np.float64)
         else:
-            slope, intercept = _rescale(file, number)
+            slope, intercept = dicom_values.line(file, number)
             values = stored.astype(np.float64) * slope + intercept
-        if request.padding is not None and (ends := _padding(file)):
+        if request.padding is not None and replaced and (ends := dicom_values.padding(file)):
             values[(stored >= min(ends)) & (stored <= max(ends))] = request.padding
         return values
 
     return frame
-
-
-def _padding(file: Any) -> list[int]:
-    """The ends of the padding range. Scanners often write a signed value as an unsigned one."""
-    ends = [file.get(key) for key in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    ends = [int.from_bytes(e, "little") if isinstance(e, bytes) else e for e in ends]
-    signed = file.get("PixelRepresentation") == 1
-    return [e - 65536 if signed and e >= 32768 else e for e in ends if e is not None]

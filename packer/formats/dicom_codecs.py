@@ -10,6 +10,7 @@ _CODECS = {
 }
 _CODEC_OF = {_ROOT + end: codec for codec, ends in _CODECS.items() for end in ends}
 JPEG_12_BIT = (_ROOT + "51",)
+LOSSY = (_ROOT + "50", _ROOT + "51", _ROOT + "81")
 
 # pydicom looks for the names below.
 DECODER_DEPENDENCIES = dict.fromkeys(_CODEC_OF, ("imagecodecs",))

@@ -9,7 +9,7 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.interface import DecodeRequest, Frames, Header
+from packer.formats.interface import DecodeRequest, Doubt, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -65,6 +65,12 @@ def _plain(names: Any) -> str:
     return "YC" if names >= {"Y", "RY", "BY"} else "Y" * ("Y" in names)
 
 
+def _rank(name: str) -> tuple[str, int, str]:
+    """Layer by layer, with R, G, B and A before the rest."""
+    layer, _, own = name.rpartition(".")
+    return layer, ("R", "G", "B", "A", own).index(own), own
+
+
 def _size(window: Any) -> tuple[int, int]:
     (left, top), (right, bottom) = (corner.tolist() for corner in window)
     return bottom - top + 1, right - left + 1
@@ -75,14 +81,22 @@ def probe(data: bytes) -> Header:
     size = _size(headers[0]["displayWindow"])
     largest = max(int(np.prod(_size(header["dataWindow"]))) for header in headers)
     named: dict[str, str] = {}
+    every: list[str] = []
     for header, types in zip(headers, _channel_types(data), strict=False):
+        every += [_aliases(name, header, len(headers))[-1] for name in sorted(types, key=_rank)]
         for name, dtype in types.items():
             for alias in _aliases(name, header, len(headers)):
                 named.setdefault(alias, dtype)
     plain = _plain(named.keys())
     dtype = np.result_type(*[named[name] for name in plain.replace("C", "")] or ["float32"]).name
     channels = {"RGB": 3, "YC": 3, "Y": 1, "": 0}[plain]
-    return Header("exr", size, channels, dtype, 1, 0, True, named, "linear", decoded_pixels=largest)
+    alpha = bool(plain) and "A" in named
+    unused = len(every) - channels - alpha
+    return Header(
+        "exr", size, channels, dtype, 1, 0, True, named, "linear", decoded_pixels=largest,
+        every_name=tuple(every), alpha=alpha,
+        doubts=(Doubt("channels_unused", f"{unused} of {len(every)}"),) * (unused > 0),
+    )  # fmt: skip
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:

@@ -1,11 +1,12 @@
 """What every file format gives: a `Header` without decoding, and pixels on request."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
 
+from packer.errors import Unreadable
 from packer.findings import Note
 
 # A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
@@ -14,10 +15,17 @@ BY_VALUES = ""
 Frames = Callable[[int], np.ndarray]  # a frame as (H, W) or (H, W, C), in native byte order
 
 
+class Doubt(NamedTuple):
+    """A finding that a file's header is enough for."""
+
+    code: str
+    detail: str = ""
+
+
 class Header(Struct, frozen=True, gc=False, array_like=True):
     format: str
     size: tuple[int, int]  # height and width, before any EXIF orientation
-    channels: int  # 1 gray, 2 gray and alpha, 3 RGB, 4 RGBA; 0 if they must be chosen by name
+    channels: int  # all but alpha: 1 is gray and 3 is RGB; 0 if they must be chosen by name
     dtype: str
     orientation: int = 1
     frames: int = 0  # the slices of a scan or a stack; 0 for a plain picture
@@ -33,6 +41,20 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     series: str = ""  # DICOM: a hash of the series' UID
     instance: int = 0
     localizer: bool = False
+    every_name: tuple[str, ...] = ()  # EXR: each channel once
+    alpha: bool = False  # it declares one, which follows the other channels
+    alpha_shows: bool = False  # the picture looks different without it
+    alpha_divides: bool = False  # it tells apart pixels of one value
+    palette: bytes = b""  # RGB; the survey puts `colours` in its place
+    colours: bytes = b""  # int32 pairs of 0xRRGGBB and index, for the palette's entries in use
+    lossy: bool = False
+    stretched: bool = False  # 2 or 4 bits, which are decoded as 0..255
+    white_is_zero: bool = False  # TIFF: an image is inverted, and a mask is not
+    nodata: float | None = None  # TIFF: the value that stands for none, if it occurs
+    padded: bool = False  # DICOM other than CT that declares a padding value
+    unnamed_axes: bool = False  # a volume that may as well be one picture: see `axes`
+    channel_axis: int | None = None  # if it is taken for one picture
+    doubts: tuple[Doubt, ...] = ()
     hash: str = ""  # of the file's bytes
     corrections: tuple[str, ...] = ()  # codes in `packer.corrections`
 
@@ -42,6 +64,7 @@ class DecodeRequest(Struct, frozen=True):
     alpha: bool = False
     names: tuple[str, ...] = ()  # EXR channels
     padding: float | None = -1024.0  # DICOM; None keeps it
+    ct_only: bool = True  # other modalities keep their padding
 
 
 class Format(Protocol):
@@ -54,3 +77,20 @@ class Format(Protocol):
 
 def stored_dtype(dtype: np.dtype) -> str:
     return {"bool": "uint8", "uint64": "int64", "float128": "float64"}.get(dtype.name, dtype.name)
+
+
+def as_stored(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype.name == "uint64" and pixels.max(initial=0) >= 2**63:
+        raise Unreadable(f"its values, up to {pixels.max()}, overflow int64; renumber them")
+    return pixels.astype(stored_dtype(pixels.dtype), copy=False)
+
+
+def opaque(dtype: np.dtype) -> int:
+    """The alpha of a pixel that covers all."""
+    return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def full_range(pixels: np.ndarray, white: int) -> np.ndarray:
+    """Unsigned values from 0..white to the whole range of their dtype."""
+    top = opaque(pixels.dtype)
+    return pixels if white == top else np.rint(pixels / white * top).astype(pixels.dtype)

@@ -2,13 +2,14 @@
 
 import gzip
 import io
+import itertools
 from typing import Any
 
 import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
+from packer.formats.interface import BY_VALUES, DecodeRequest, Doubt, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -17,6 +18,8 @@ except ImportError:
     raise missing_extra("reading NIfTI", "ct") from None
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by their codes in the header
+_ATLAS = 3  # the first code of a standard space, such as MNI
+_FINE_SLOPE = 0.25
 
 
 def _open(data: bytes) -> Any:
@@ -35,6 +38,24 @@ def _affine(image: Any) -> np.ndarray:
     return image.affine[:3] * _MILLIMETRES.get(int(image.header["xyzt_units"]) & 7, 1.0)
 
 
+def _doubts(image: Any) -> tuple[Doubt, ...]:
+    """Programs differ in which of the two forms they heed."""
+    header = image.header
+    if not (header["qform_code"] and header["sform_code"]):
+        return ()
+    try:
+        qform, unsheared = header.get_qform(), header.copy()
+        unsheared.set_qform(header.get_sform())  # a qform cannot hold a tilted gantry's shear
+        between = np.linalg.solve(unsheared.get_qform(), qform)
+    except (ValueError, nibabel.spatialimages.HeaderDataError):
+        return ()
+    corners = itertools.product(*[(0, side - 1) for side in (*image.shape, 1)[:3]], [1])
+    voxels = np.abs((between - np.eye(4)) @ np.array(list(corners)).T).max()
+    # An sform into an atlas differs by design, but does not mirror.
+    atlas = header["sform_code"] >= _ATLAS > header["qform_code"] and np.linalg.det(between) > 0
+    return (Doubt("forms_differ", f"by {voxels:.3g} voxels"),) * bool(voxels > 0.5 and not atlas)
+
+
 def probe(data: bytes) -> Header:
     image, _ = _open(data)
     width, height, slices = (*image.shape, 1)[:3]
@@ -47,7 +68,7 @@ def probe(data: bytes) -> Header:
     return Header(
         "nifti", (height, width), 1, BY_VALUES, frames=slices, measured=True, display="ct",
         positions=positions, planes=tuple(map(tuple, planes)) if placed else (),
-        affine=tuple(affine.ravel().round(2).tolist()),
+        affine=tuple(affine.ravel().round(2).tolist()), doubts=_doubts(image),
     )  # fmt: skip
 
 
@@ -56,4 +77,13 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     stored = image.dataobj.get_unscaled().reshape((*image.shape, 1)[:3], order="F")
     file.read(1)  # at its end, gzip compares the checksum
     slope, intercept = image.dataobj.slope, image.dataobj.inter
-    return lambda frame: stored[:, :, frame].T.astype(np.float64) * slope + intercept
+
+    def frame(number: int) -> np.ndarray:
+        values = stored[:, :, number].T.astype(np.float64) * slope + intercept
+        if request.indices and stored.dtype.kind != "f" and abs(slope) <= _FINE_SLOPE:
+            # Labels that were spread over an integer type come back up to half a step off.
+            whole = np.rint(values)
+            return np.where(np.abs(values - whole) <= 0.51 * abs(slope), whole, values)
+        return values
+
+    return frame

@@ -6,7 +6,8 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.interface import DecodeRequest, Frames, Header, stored_dtype
+from packer.formats import axes
+from packer.formats.interface import DecodeRequest, Doubt, Frames, Header, as_stored, stored_dtype
 
 
 def _array(data: bytes) -> np.ndarray:
@@ -28,12 +29,20 @@ def _is_volume(array: np.ndarray) -> bool:
 def probe(data: bytes) -> Header:
     array = _array(data)
     dtype = stored_dtype(array.dtype)
-    if _is_volume(array):
-        return Header("npy", (array.shape[1], array.shape[2]), 1, dtype, frames=len(array))
-    return Header("npy", (array.shape[0], array.shape[1]), (*array.shape, 1)[2], dtype)
+    corrections = ("uint64",) * (
+        array.dtype.name == "uint64" and int(array.max(initial=0)) >= 2**63
+    )
+    first, second, third = (*array.shape, 1)[:3]
+    if not _is_volume(array):
+        return Header("npy", (first, second), third, dtype, corrections=corrections)
+    two = (Doubt("axes_assumed", f"shape {array.shape}"),) * (first == 2)
+    return Header(
+        "npy", (second, third), 1, dtype, frames=first, unnamed_axes=True,
+        doubts=two or axes.doubts(first, second, third), corrections=corrections,
+    )  # fmt: skip
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     array = _array(data)
     frames = array if _is_volume(array) else array[None]
-    return lambda frame: frames[frame].astype(stored_dtype(array.dtype), copy=False)
+    return lambda frame: as_stored(frames[frame])

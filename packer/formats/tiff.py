@@ -3,13 +3,23 @@
 import io
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header, stored_dtype
+from packer.formats import axes, tiff_colours
+from packer.formats.interface import (
+    BY_VALUES,
+    DecodeRequest,
+    Doubt,
+    Frames,
+    Header,
+    as_stored,
+    stored_dtype,
+)
 from reader.errors import missing_extra
 
 try:
@@ -17,39 +27,78 @@ try:
 except ImportError:
     raise missing_extra("reading TIFF", "tiff") from None
 
-_WHITE_IS_ZERO, _PALETTE, _CMYK = 0, 3, 5
+_ORIENTATION, _GDAL_METADATA, _GDAL_NODATA = 274, 42112, 42113
+
+
+def _likeness(series: Any) -> tuple[object, ...]:
+    return series.shape, series.dtype, series.keyframe.photometric
 
 
 class _Stack:
     def __init__(self, data: bytes) -> None:
-        file = tifffile.TiffFile(io.BytesIO(data))
-        first = file.series[0]
+        self._data, file = data, tifffile.TiffFile(io.BytesIO(data))
+        full = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+        first = self.first = full[0]
         self.page: Any = first.keyframe
-        self.series = [s for s in file.series if (s.shape, s.dtype) == (first.shape, first.dtype)]
-        self.others = len(file.series) > len(self.series)
-        sides = dict(zip(first.axes, first.shape, strict=True))
-        self.colour = next((first.axes.index(axis) for axis in "SC" if axis in sides), None)
-        self.channels = 1 if self.colour is None else first.shape[self.colour]
-        self.size = sides["Y"], sides["X"]
-        self.frames = len(self.series) * first.size // (math.prod(self.size) * self.channels)
+        self.series = [series for series in full if _likeness(series) == _likeness(first)]
+        self.others = len(full) > len(self.series)
+        earlier = [s for s in file.series if _likeness(s)[:2] == _likeness(file.series[0])[:2]]
+        self._channel_axes = [first.axes.index(axis) for axis in "CS" if axis in first.axes]
+        self.regrouped = earlier != self.series or len(self._channel_axes) > 1
+        self.samples = math.prod(first.shape[axis] for axis in self._channel_axes)
+        self.size = first.shape[first.axes.index("Y")], first.shape[first.axes.index("X")]
+        self.frames = len(self.series) * first.size // (math.prod(self.size) * self.samples)
         self.calibration = _calibration(self.page.description)
-        if first.dtype.kind not in "biuf":
-            raise Unreadable(f"it holds {first.dtype} values")
-        if (file.imagej_metadata or {}).get("images", 1) > self.frames * self.channels:
+        if self.page.dtype is None or first.dtype.kind not in "biuf":
+            raise Unreadable("its samples are not plain numbers; save it as integers or floats")
+        if (file.imagej_metadata or {}).get("images", 1) > self.frames * self.samples:
             raise ValueError("slices are missing")
+        if first.kind != "imagej" and any(page is None for s in self.series for page in s.pages):
+            raise Unreadable("some of its planes are missing or in other files; save it as one")
+        self.colours = tiff_colours.Colours(self.page, self.samples)
 
     def pixels(self) -> np.ndarray:
-        """(frames, H, W, C), as stored."""
+        """(frames, H, W, C), as stored, but for YCbCr, which comes as RGB."""
         try:
+            if self.colours.needs_libtiff:
+                return np.stack([self._rgb(page) for s in self.series for page in s.pages])
             parts = [series.asarray() for series in self.series]
         except (ValueError, ImportError) as error:
             if "imagecodecs" in str(error) or isinstance(error, ImportError):
                 raise missing_extra("this TIFF's compression", "tiff") from None
             raise
-        parts = [
-            part if self.colour is None else np.moveaxis(part, self.colour, -1) for part in parts
-        ]
-        return np.stack(parts).reshape(self.frames, *self.size, self.channels)
+        last = range(-len(self._channel_axes), 0)
+        parts = [np.moveaxis(part, self._channel_axes, last) for part in parts]
+        return np.stack(parts).reshape(self.frames, *self.size, self.samples)
+
+    def _rgb(self, page: Any) -> np.ndarray:
+        import imagecodecs
+
+        data, page = bytearray(self._data), page.aspage()
+        if np.add(page.dataoffsets, page.databytecounts).max() > len(data):
+            raise ValueError("its pixels end early")
+        if tag := page.tags.get(_ORIENTATION):  # libtiff would apply half of it
+            upright = np.array(1, f"{page.parent.byteorder}u{tag.valuebytecount}").tobytes()
+            data[tag.valueoffset : tag.valueoffset + len(upright)] = upright
+        return imagecodecs.tiff_decode(data, index=page.index, asrgb=True)[..., :3]
+
+    @property
+    def unnamed_axes(self) -> bool:
+        """Whether it is an array of three axes that tifffile was told nothing about."""
+        return self.first.axes == "QYX" and len(self.series) == 1 and self.colours.channels == 1
+
+    def doubts(self) -> Iterator[Doubt]:
+        if self.unnamed_axes:
+            yield from axes.doubts(self.frames, *self.size)
+        sides = zip(self.first.axes, self.first.shape, strict=True)
+        if sum(axis not in "YXCS" and side > 1 for axis, side in sides) > 1:
+            yield Doubt("axes_flattened", f"axes {self.first.axes} of {self.first.shape}")
+        if self.colours.space == tiff_colours.WHITE_IS_ZERO and not self.colours.inverted:
+            yield Doubt("declared_unapplied", f"WhiteIsZero, for {self.page.dtype} values")
+        gdal = str(self.page.tags.valueof(_GDAL_METADATA, ""))
+        for role, value in dict(re.findall(r'role="(scale|offset)"[^>]*>([^<]+)<', gdal)).items():
+            if float(value) != (role == "scale"):
+                yield Doubt("declared_unapplied", f"GDAL's {role} of {value}")
 
 
 def _calibration(description: str) -> tuple[float, float] | None:
@@ -64,39 +113,55 @@ def _calibration(description: str) -> tuple[float, float] | None:
 
 def probe(data: bytes) -> Header:
     stack = _Stack(data)
-    page, frames = stack.page, stack.frames if stack.frames > 1 else 0
-    turn = int(page.tags.valueof(274, 1))
-    turn = turn if turn in range(1, 9) else 1
+    page, colours, measured = stack.page, stack.colours, bool(stack.calibration)
+    turn, nodata = int(page.tags.valueof(_ORIENTATION, 1)), page.tags.valueof(_GDAL_NODATA)
+    palette = b"" if measured else colours.palette.tobytes()
+    corrections = {
+        "tiff_colours": colours.corrected,
+        "tiff_pages": stack.regrouped,
+        "uint64": page.dtype.name == "uint64",
+    }
+    return Header(
+        "tiff",
+        stack.size,
+        stack.samples - colours.alpha if measured else colours.channels,
+        BY_VALUES if measured else stored_dtype(page.dtype),
+        turn if turn in range(1, 9) else 1,
+        stack.frames if stack.frames > 1 else 0,
+        measured,
+        display="ct" if measured else "plain",
+        alpha=colours.alpha,
+        palette=palette,
+        lossy=colours.lossy,
+        stretched=page.bitspersample in (2, 4) and not palette,
+        white_is_zero=colours.inverted and not measured,
+        nodata=None if nodata is None else _nodata(stack),
+        unnamed_axes=stack.unnamed_axes and stack.frames > 1,
+        doubts=tuple(stack.doubts()),
+        corrections=tuple(code for code, applies in corrections.items() if applies),
+    )
+
+
+def _nodata(stack: _Stack) -> float | None:
+    """As it is decoded, which for floats is less exact than the tag's text."""
+    dtype, value = stack.page.dtype, stack.page.tags.valueof(_GDAL_NODATA)
+    try:
+        stored = np.full((1, 1, stack.samples), float(value.replace(",", ".")), dtype)
+    except (ValueError, OverflowError):
+        return None
+    fits = dtype.kind == "f" or stored.flat[0] == float(value.replace(",", "."))
+    return float(_values(stack, stored, indices=False).flat[0]) if fits else None
+
+
+def _values(stack: _Stack, stored: np.ndarray, indices: bool) -> np.ndarray:
     if stack.calibration:
-        return Header(
-            "tiff", stack.size, stack.channels, BY_VALUES, turn, frames, True, display="ct"
-        )
-    if page.photometric == _PALETTE and page.dtype.itemsize > 1:
-        raise Unreadable("it has a 16-bit palette; save it as gray or RGB")
-    channels = 3 if page.photometric in (_PALETTE, _CMYK) else stack.channels
-    return Header("tiff", stack.size, channels, stored_dtype(page.dtype), turn, frames)
+        return stored.astype(np.float64) * stack.calibration[1] + stack.calibration[0]
+    return stack.colours.values(as_stored(stored), indices)
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     stack = _Stack(data)
-    page, frames = stack.page, stack.pixels()
+    frames = stack.pixels()
     if stack.others:
         note("frames_ignored")
-
-    def frame(number: int) -> np.ndarray:
-        pixels = frames[number].astype(stored_dtype(frames.dtype), copy=False)
-        if stack.calibration:
-            return pixels.astype(np.float64) * stack.calibration[1] + stack.calibration[0]
-        if page.photometric == _PALETTE:
-            colours = page.colormap >> (8 if page.colormap.max() > 255 else 0)
-            return pixels if request.indices else colours.T.astype(np.uint8)[pixels[..., 0]]
-        if page.bitspersample in (1, 2, 4):
-            pixels = pixels * np.uint8(255 // (2**page.bitspersample - 1))
-        if page.photometric == _CMYK and pixels.dtype.kind == "u":
-            light = ~pixels[..., :3] * (~pixels[..., 3:4] / np.iinfo(pixels.dtype).max)
-            return np.rint(light).astype(pixels.dtype)
-        return (
-            ~pixels if page.photometric == _WHITE_IS_ZERO and pixels.dtype.kind == "u" else pixels
-        )
-
-    return frame
+    return lambda number: _values(stack, frames[number], request.indices)

@@ -72,7 +72,9 @@ def build(
             stack.enter_context(folder.claimed())
         processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
         runner = MeteredRunner(processes, progress)
-        prober = Prober(runner, folder.path / PRIVATE, parsed.limits.pixels)
+        prober = Prober(
+            runner, folder.path / PRIVATE, parsed.limits.pixels, bool(folder.existing())
+        )
         like = _like(parsed, origin)
         context = SourceContext(parsed, origin, like.manifest if like else None, prober)
         try:
@@ -114,6 +116,7 @@ def _build(
     plans = plan_fields(source, recipe, recipe.fields, context.like, findings)
     for own in source.pictures.values():
         context.corrections.update(code for picture in own for code in picture.header.corrections)
+    context.corrections.update(code for plan in plans.values() for code in plan.corrections)
     sizes = {
         name: sharding.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
         for name, plan in plans.items()

@@ -8,11 +8,13 @@ import numpy as np
 
 from packer.findings import Findings
 from packer.pipeline.identities import identities, image_fields, name_of
+from packer.pipeline.mask_lint import check_masks
 from packer.planning.planner import IMAGENET
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
 _FEW = 5
+_LEVELS = 256
 
 
 def with_lint_findings(store: Store, like: Store | None) -> Manifest:
@@ -20,6 +22,7 @@ def with_lint_findings(store: Store, like: Store | None) -> Manifest:
     manifest, findings = store.manifest, Findings()
     _classes(manifest, findings)
     _ranges(manifest, findings)
+    check_masks(store, findings)
     if images := image_fields(store):
         # Pictures of one value, such as slices of air, are alike without being copies.
         filled = np.any(
@@ -73,6 +76,11 @@ def _classes(manifest: Manifest, findings: Findings) -> None:
 def _ranges(manifest: Manifest, findings: Findings) -> None:
     for name, field in manifest.fields.items():
         how, seen = field.normalize, field.statistics
+        if seen and not how and field.storage == "float16" and field.dtype != "float16":
+            step = float(np.spacing(np.float16(max(seen.max, -seen.min))))
+            exact = "int" in field.dtype and step <= 1
+            if not exact and 0 < seen.max - seen.min < _LEVELS * step:
+                findings.add("float16_coarse", f"{name}: {seen.min:g} to {seen.max:g}")
         if not (how and seen):
             continue
         if how.method == "log1p" and seen.min <= -1:

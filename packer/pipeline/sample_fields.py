@@ -8,8 +8,9 @@ import numpy as np
 import xxhash
 from PIL import Image
 
-from packer.errors import RecipeError
-from packer.formats.interface import Header, stored_dtype
+from packer.errors import RecipeError, Unreadable
+from packer.formats import survey
+from packer.formats.interface import Header, as_stored
 from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -70,7 +71,7 @@ class SampleFields:
                     pictures[name] = _picture(value, self.pixel_kinds[name], f"sample {index}")
                 else:
                     values[name] = self._checked(name, value)
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, Unreadable) as error:
                 raise PackError(f"sample {index}: {name}: {error}") from None
         counts = {n: len(values[n]) for n, field in self.fields.items() if field.per_instance}
         if len(set(counts.values())) > 1:
@@ -143,11 +144,9 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
 
 def _picture(value: Any, kind: str, name: str) -> Picture:
     """PIL images and arrays are (H, W, C); tensors are (C, H, W)."""
-    source = "palette png" if getattr(value, "mode", None) == "P" else "array"
+    header = Header("array", (0, 0), 0, "")
     if isinstance(value, Image.Image):
-        kept = value.mode in ("L", "LA", "RGB", "RGBA", "F") or value.mode.startswith("I")
-        kept = kept or (value.mode == "P" and kind == "mask")
-        value = value if kept else value.convert("L" if value.mode == "1" else "RGB")
+        value, header = _from_pillow(value, kind == "mask")
     array = _array(value)
     if hasattr(value, "detach") and array.ndim == 3:
         array = np.ascontiguousarray(array.transpose(1, 2, 0))
@@ -158,8 +157,26 @@ def _picture(value: Any, kind: str, name: str) -> Picture:
         raise ValueError(f"an array is (H, W, C) and a tensor (C, H, W); got {np.shape(value)}")
     if array.ndim not in (2, 3) or not array.size:
         raise ValueError(f"a picture cannot have the shape {array.shape}")
-    array = array.astype(stored_dtype(array.dtype), copy=False).reshape(*array.shape[:2], -1)
-    digest = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
-    height, width, channels = array.shape
-    header = Header(source, (height, width), channels, array.dtype.name, hash=digest)
+    array = as_stored(array).reshape(*array.shape[:2], -1)
+    header = msgspec.structs.replace(
+        header,
+        size=array.shape[:2],
+        channels=array.shape[2] - header.alpha,
+        dtype=array.dtype.name,
+        hash=xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}",
+    )
+    if survey.is_needed(header):
+        header = survey.surveyed(header, lambda frame: array)
     return Picture(array, name, header)
+
+
+def _from_pillow(image: Image.Image, mask: bool) -> tuple[Image.Image, Header]:
+    """In a mode whose array holds its values, and what is known of it without them."""
+    mode, lossy = image.mode, image.format in ("JPEG", "MPO", "AVIF")
+    name = "palette png" if mode == "P" else "array"
+    if mode == "P" and mask:
+        return image, Header(name, (0, 0), 0, "", palette=bytes(image.getpalette() or ()))
+    if mode != "F" and not mode.startswith("I"):
+        plain = "L" if mode in ("1", "L", "LA", "La") else "RGB"
+        image = image.convert(plain + "A" * image.has_transparency_data)
+    return image, Header(name, (0, 0), 0, "", alpha=image.mode.endswith("A"), lossy=lossy)

@@ -14,9 +14,10 @@ from packer.pipeline.driver import Driver
 from packer.pipeline.sample_fields import SampleFields
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout, sharding
-from packer.planning.field_plan import FieldPlan
+from packer.planning.file_checks import FileChecks
 from packer.planning.planner import check_ranges, plan_field
 from packer.recipe.conversion import convert, plain
+from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Limits, Pixels
 from packer.recipe.origin import RecipeOrigin
 from packer.runners.pool import InProcess
@@ -54,10 +55,11 @@ def write(
     limit, folder = parse_size(shard_size) or _SHARD_SIZE, Output(output)
     with RecipeOrigin("packer.write").errors_located(), explained(folder.path), folder.claimed():
         schema, findings = SampleFields(first, fields or {}), Findings()
-        plans = _plans(schema, first, findings)
+        checks = _planned(schema, first, findings)
+        plans = {name: check.plan for name, check in checks.items()}
         maker = ShardMaker(folder, MeteredRunner(InProcess(), visible=False))
         driver = Driver(maker, plans, findings, skip=False)
-        shard = _PendingShard(schema, plans)
+        shard = _PendingShard(schema, checks)
         with meter("writing", len(dataset), progress) as show:
             for index in range(len(dataset)):
                 shard.add(_sample(dataset, index) if index else first, index)
@@ -88,33 +90,36 @@ def _sample(dataset: Any, index: int) -> Any:
         raise PackError(f"the dataset failed at sample {index}: {error!r}") from error
 
 
-def _plans(
+def _planned(
     schema: SampleFields, first: Mapping[str, Any], findings: Findings
-) -> dict[str, FieldPlan]:
-    """What each pixel field will be, going by the first sample."""
+) -> dict[str, FileChecks]:
+    """What each pixel field will be, going by the first sample, and its checks."""
     pictures, values = schema.split(first, 0)
     sizes = [picture.size for picture in pictures.values()]
     for name, value in values.items():
         if "kind" not in schema.declared.get(name, {}) and np.shape(value)[-2:] in sizes:
             findings.add("array_as_is", name)
-    plans = {}
+    plans, checks = {}, {}
     for name, picture in pictures.items():
         keys = {**plain(schema.declared.get(name, {})), "kind": schema.pixel_kinds[name]}
         own = convert(keys, FieldSettings, ("fields", name))
-        shared = Pixels(channels="rgba") if picture.header.channels == 4 else Pixels()
+        rgba = getattr(first[name], "mode", None) == "RGBA"
+        shared = Pixels(channels="rgba") if rgba else Pixels()
         plans[name] = plan_field(name, shared, own, [picture], None, findings)
+        checks[name] = FileChecks(FieldKeys(name, shared, own), plans[name], findings)
         if plans[name].needs_measuring_first:
             raise RecipeError("normalize: dataset needs storage: raw here", ["fields", name])
     check_ranges(plans)
-    return plans
+    return checks
 
 
 class _PendingShard:
     """The samples that have been read and not yet written."""
 
-    def __init__(self, schema: SampleFields, plans: dict[str, FieldPlan]) -> None:
-        self._schema, self._plans = schema, plans
-        self._pictures: dict[str, list[Picture]] = {name: [] for name in plans}
+    def __init__(self, schema: SampleFields, checks: dict[str, FileChecks]) -> None:
+        self._schema, self._checks = schema, checks
+        self._plans = {name: check.plan for name, check in checks.items()}
+        self._pictures: dict[str, list[Picture]] = {name: [] for name in checks}
         self.records: list[dict[str, Any]] = []
         self.bytes = 0
 
@@ -123,13 +128,17 @@ class _PendingShard:
         for name, picture in pictures.items():
             header, plan = picture.header, self._plans[name]
             own = self._schema.declared.get(name, {})
-            more = header.channels > max(plan.channels, 2) and "channels" not in own
+            converted = own.get("channels") in ("gray", "rgb", "rgba", "alpha")
+            rgba = self._checks[name].keys.get("channels") == "rgba"
+            fitting = (1, 3, 4) if rgba else (1, 3) if plan.channels == 3 else ()
+            unlike = header.channels not in (plan.channels - plan.alpha, *fitting)
             other = header.dtype != plan.dtype and "dtype" not in own
-            if plan.kind == "image" and (more or other):
+            if plan.kind == "image" and ((unlike and not converted) or other):
                 raise PackError(
                     f"sample {index}: {name} has {header.channels} channel(s) of {header.dtype}, "
                     "unlike sample 0; declare its channels and dtype in fields"
                 )
+            self._checks[name].check([picture])
             self._pictures[name].append(picture)
         self.records.append(values)
         arrays = [*values.values(), *(picture.content for picture in pictures.values())]

@@ -25,10 +25,16 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     nonfinite: str | float
     padding: float | None
     map: tuple[tuple[int, int], ...]
+    alpha: bool = False  # the last channel is alpha; of four channels, it may be without this
+    threshold: float | None = None
+    pads_ct_only: bool = False  # other DICOM modalities keep their padding
+    pads_nodata: bool = False  # `padding` also replaces a TIFF's no-data value
+    corrections: tuple[str, ...] = ()  # those that depend on the recipe as well as on the files
 
     @property
     def request(self) -> DecodeRequest:
-        return DecodeRequest(self.kind == "mask", self.channels == 4, self.names, self.padding)
+        alpha, ct_only = self.alpha or self.channels == 4, self.pads_ct_only
+        return DecodeRequest(self.kind == "mask", alpha, self.names, self.padding, ct_only)
 
     @property
     def file_dtype(self) -> str:

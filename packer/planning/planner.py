@@ -9,7 +9,9 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError
 from packer.findings import Findings
+from packer.planning.channels import choose_channels
 from packer.planning.field_plan import FieldPlan
+from packer.planning.file_checks import FileChecks
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Jpeg, Normalize, Pixels, Resize
 from packer.sources.source import Picture, Source
@@ -17,8 +19,6 @@ from reader.errors import PackError
 from reader.format.manifest import Field, Manifest, Normalization
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
-_FEW = 0.05
 
 
 def plan_fields(
@@ -37,6 +37,7 @@ def plan_fields(
     for name, pictures in source.pictures.items():
         settings = own.get(name, FieldSettings())
         plans[name] = plan_field(name, shared, settings, pictures, theirs.get(name), findings)
+        FileChecks(FieldKeys(name, shared, settings), plans[name], findings).check(pictures)
     check_ranges(plans)
     return plans
 
@@ -54,12 +55,13 @@ def plan_field(
     like: Field | None, findings: Findings,
 ) -> FieldPlan:  # fmt: skip
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
-    if own.map and image:
-        raise settings.error("map", "map goes with kind: mask")
+    for key in ("map", "threshold"):
+        if image and settings.given(key):
+            raise settings.error(key, f"{key} goes with kind: mask")
     palettes = all(picture.header.format == "palette png" for picture in pictures)
     if image and palettes and name != "image" and settings.get("channels", shared=False) is None:
         findings.add("palette_as_image", name)
-    channels, names = _channels(settings, pictures, like, findings)
+    channels, names, alpha = choose_channels(settings, pictures, like, findings)
     dtype, depth = _dtype(settings, pictures, names, like, findings)
     resize, storage = settings.get("resize"), settings.get("storage", "raw")
     storage, quality = ("jpeg", storage.jpeg) if isinstance(storage, Jpeg) else (storage, None)
@@ -75,8 +77,8 @@ def plan_field(
     normalize = _normalization(settings, channels, depth, like) if image else None
     if like and like.normalize != normalize:
         findings.add("like_differs", name)
-    padding = settings.get("padding", -1024.0)
-    return FieldPlan(
+    padding, asked = settings.get("padding", -1024.0), settings.given("padding")
+    plan = FieldPlan(
         own.kind,
         channels,
         names,
@@ -89,29 +91,30 @@ def plan_field(
         settings.get("nonfinite", "error"),
         None if padding == "keep" else padding,
         tuple(sorted(own.map.items())),
+        alpha,
+        settings.get("threshold"),
+        pads_ct_only=not asked and any(picture.header.padded for picture in pictures),
+        pads_nodata=asked
+        and padding != "keep"
+        and any(p.header.nodata is not None for p in pictures),
     )
+    return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
 
 
-def _channels(
-    settings: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
-) -> tuple[int, tuple[str, ...]]:
-    image = settings.own.kind == "image"
-    wanted = settings.channels(like)
-    imagenet = image and settings.get("normalize") == "imagenet"
-    if isinstance(wanted, tuple):
-        if not image and len(wanted) != 1:
-            raise settings.error("channels", "a mask has one channel")
-        return len(wanted), wanted
-    if not image or wanted != "auto" or imagenet:
-        return _CHANNELS.get(wanted, 3) if image else 1, ()
-    counts = {picture.header.channels for picture in pictures}
-    if max(counts) > 4 and len(counts) > 1:
-        raise PackError(f"the files of {settings.name} have {sorted(counts)} channels; split them")
-    colour = [picture.name for picture in pictures if picture.header.channels > 2]
-    if len(pictures) > 2 and len(colour) <= max(_FEW * len(pictures), 1):
-        for name in colour:
-            findings.add("channels_decided", name)
-    return max(counts) if max(counts) > 4 else 3 if colour else 1, ()
+def _corrections(
+    settings: FieldKeys, plan: FieldPlan, pictures: Sequence[Picture]
+) -> tuple[str, ...]:
+    headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
+    counts = {header.channels for header in headers} - {0, 1, 3}
+    floats = any("float" in header.dtype for header in headers)
+    applies = {
+        "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),
+        "padding_not_ct": plan.pads_ct_only,
+        "nodata_kept": plan.pads_nodata,
+        "mask_inverted": mask and any(header.white_is_zero for header in headers),
+        "fractions_rounded": not mask and floats and "int" in plan.dtype,
+    }
+    return tuple(code for code, does in applies.items() if does)
 
 
 def _dtype(
@@ -127,6 +130,8 @@ def _dtype(
     if not image:
         if given and "float" in given:
             raise settings.error("dtype", "a mask holds whole numbers")
+        if settings.given("threshold"):
+            example = {}
         types = ["int32" if "float" in own else own for own in example]
         types += [np.min_scalar_type(new).name for new in (255, *settings.own.map.values())]
         common = np.result_type(*types).name

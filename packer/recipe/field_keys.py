@@ -16,7 +16,7 @@ class FieldKeys:
         self.name, self.shared, self.own = name, shared, own
 
     def get(self, key: str, default: Any = None, shared: bool = True) -> Any:
-        given = [getattr(self.own, key), getattr(self.shared, key) if shared else UNSET]
+        given = [getattr(self.own, key), getattr(self.shared, key, UNSET) if shared else UNSET]
         return next((value for value in given if value is not UNSET), default)
 
     def error(self, key: str, message: str) -> RecipeError:
@@ -25,6 +25,9 @@ class FieldKeys:
 
     def channels(self, like: Field | None) -> Any:
         wanted = self.get("channels", "auto", shared=self.own.kind == "image")
-        if wanted == "auto" and like:
-            return like.channel_names or {1: "gray", 3: "rgb", 4: "rgba"}.get(like.channels, "auto")
-        return wanted
+        return (like and like.channel_names) or wanted if wanted == "auto" else wanted
+
+    def given(self, key: str) -> bool:
+        """Whether the recipe chose. The recipe's own `channels` and `dtype` are not for masks."""
+        shared = self.own.kind == "image" or key not in ("channels", "dtype")
+        return self.get(key, "auto", shared) not in ("auto", {})

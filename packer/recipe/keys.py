@@ -91,10 +91,10 @@ class Pixels(Keys, frozen=True):
         hint("raw, float16, float32, zstd, jpeg or {jpeg: quality}"),
     ] = UNSET
     channels: Annotated[
-        Literal["auto", "rgb", "rgba", "gray"]
+        Literal["auto", "rgb", "rgba", "gray", "all", "alpha"]
         | Annotated[tuple[str, ...], Meta(min_length=1)]
         | UnsetType,
-        hint("auto, rgb, rgba, gray or a list of EXR channel names"),
+        hint("auto, rgb, rgba, gray, all, alpha or a list of EXR channel names"),
     ] = UNSET
     dtype: Annotated[
         PixelType | UnsetType, hint("uint8, uint16, int16, int32, float16, float32 or float64")
@@ -104,13 +104,17 @@ class Pixels(Keys, frozen=True):
         hint("error, keep, or the number to put in place of NaN and Inf"),
     ] = UNSET
     padding: Annotated[
-        Literal["keep"] | Finite | UnsetType, hint("keep, or the value for DICOM padding pixels")
+        Literal["keep"] | Finite | UnsetType,
+        hint("keep, or the value for padding and no-data pixels"),
     ] = UNSET
 
 
 class FieldSettings(Pixels, frozen=True):
     kind: Annotated[Literal["image", "mask"], hint("image or mask")] = "image"
     map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
+    threshold: Annotated[
+        Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")
+    ] = UNSET
 
 
 class Coco(Keys, frozen=True, tag_field="type", tag="coco"):

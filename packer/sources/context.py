@@ -7,6 +7,7 @@ from typing import Any
 from packer import text
 from packer.errors import RecipeError
 from packer.findings import Findings
+from packer.formats.axes import as_asked
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Recipe
@@ -33,7 +34,10 @@ class SourceContext:
         like = self.like.stored_fields.get(field) if self.like else None
         wanted = FieldKeys(field, self.recipe, own).channels(like)
         names = wanted if isinstance(wanted, tuple) else ()
-        return [_with_channels(header, names) for header in self.probe(files)]
+        return [
+            _with_channels(h if isinstance(h, ProbeFailure) else as_asked(h, wanted, like), names)
+            for h in self.probe(files)
+        ]
 
     def reject(self, name: str, reason: str) -> None:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""

@@ -45,8 +45,12 @@ _Cache = dict[bytes, _Remembered]  # by location
 
 
 class Prober:
-    def __init__(self, runner: MeteredRunner, cache_folder: Path, max_pixels: int) -> None:
-        self._runner, self._max_pixels = runner, max_pixels
+    """`packed_before` says that an earlier build has left shards in the output folder."""
+
+    def __init__(
+        self, runner: MeteredRunner, cache_folder: Path, max_pixels: int, packed_before: bool
+    ) -> None:
+        self._runner, self._max_pixels, self._packed_before = runner, max_pixels, packed_before
         self._path = cache_folder / _CACHE
         self._known: _Cache = {}
         self._used: _Cache = {}
@@ -73,7 +77,7 @@ class Prober:
                 weight = 0
             chunks[-1].append(file)
             weight += signature.size
-        probe = partial(_probe_files, self._max_pixels)
+        probe = partial(_probe_files, self._max_pixels, self._packed_before)
         results = self._runner.map("scanning", probe, chunks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip(chunk, headers, strict=True))
@@ -106,7 +110,7 @@ def _shows_changes(signature: Signature, now_ns: int) -> bool:
 
 
 def _probe_files(
-    max_pixels: int, files: list[Locator], heartbeat: Heartbeat
+    max_pixels: int, packed_before: bool, files: list[Locator], heartbeat: Heartbeat
 ) -> list[Header | ProbeFailure]:
     found: list[Header | ProbeFailure] = []
     for done, file in enumerate(files):
@@ -116,7 +120,7 @@ def _probe_files(
                 start = stream.read(_SNIFF_BYTES)
                 formats.identify(start)  # before reading what may be a huge archive
                 data = start + stream.read()
-            header = formats.probe(data, max_pixels)
+            header = formats.probe(data, max_pixels, packed_before)
             found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
         except Unreadable as error:
             found.append(ProbeFailure.of(error))

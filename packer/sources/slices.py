@@ -19,7 +19,7 @@ from packer.sources.source import Picture
 PICTURE_EXTENSIONS = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".npy",
     ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
-    ".ppm", ".pgm", ".pbm", ".tga", ".hdr",
+    ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".hdr",
 )  # fmt: skip
 SAME_PLACE_MM = 0.05
 

@@ -30,7 +30,8 @@ class PixelTask:
 
     @cached_property
     def stamp(self) -> str:
-        plans = {name: plan.identity() for name, plan in self.plans.items()}
+        # As dicts, since the fields that a struct omits still change how its length is written.
+        plans = {name: msgspec.to_builtins(plan.identity()) for name, plan in self.plans.items()}
         contents = [
             [(p.header.hash, p.frame, p.orientation, *p.header.corrections) for p in pictures]
             for pictures in self.pictures.values()

@@ -10,6 +10,7 @@ import xxhash
 from packer import formats
 from packer.errors import Unreadable
 from packer.findings import Findings, Note
+from packer.formats import axes
 from packer.formats.interface import Frames
 from packer.output.moments import Moments
 from packer.output.receipts import Receipt, Skip, TaskResult
@@ -51,7 +52,7 @@ class _Decoder:
                 self._hash, self._data = "", read_unchanged(picture.content, picture.header.hash)
                 self._frames = formats.decode(self._data, plan.request, note)
                 self._hash = picture.header.hash
-            decoded = self._frames(picture.frame)
+            decoded = axes.picture(self._frames, picture.header, picture.frame)
         valid, placement = pixels.prepare(decoded, picture, plan, note)
         if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
             decoded = decoded.astype(picture.header.dtype)

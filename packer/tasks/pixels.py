@@ -7,6 +7,7 @@ import zstandard
 
 from packer.errors import Unreadable
 from packer.findings import Note
+from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
@@ -15,6 +16,8 @@ from reader.format import resample
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
 MASK_PADDING = 255
+_NEARLY_WHOLE = 1e-3
+_VISIBLE = 1e-3  # of a picture's range of values
 
 
 def prepare(
@@ -24,11 +27,20 @@ def prepare(
     pixels = _upright(pixels.reshape(*pixels.shape[:2], -1), picture.orientation)
     if pixels.shape[:2] != picture.size:
         raise Unreadable(f"its pixels are {pixels.shape[:2]}, but its header says {picture.size}")
+    header = picture.header
+    if plan.kind == "mask" and not plan.alpha:
+        pixels = pixels[..., : header.channels or 1]
+    elif plan.kind == "mask":
+        pixels = pixels[..., -1:]
+    elif not plan.names:
+        pixels = _channels(pixels, header.channels, plan)
+    if plan.pads_nodata and header.nodata is not None:
+        pixels = np.where(pixels == header.nodata, np.float64(plan.padding), pixels)
+    pixels = _finite(pixels, plan, note)
     if plan.kind == "mask":
-        pixels = _class_indices(_finite(pixels, plan, note), plan)
+        pixels = _class_indices(pixels, plan)
     else:
-        pixels = pixels if plan.names else _channels(pixels, plan.channels)
-        pixels = _converted(_finite(pixels, plan, note), picture, plan)
+        pixels = _converted(pixels, picture, plan, note)
     placement = place(picture.size, plan.resize)
     if plan.resize:
         pixels = _resized(
@@ -43,21 +55,32 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
-def _channels(pixels: np.ndarray, wanted: int) -> np.ndarray:
+def _channels(pixels: np.ndarray, have: int, plan: FieldPlan) -> np.ndarray:
+    """`pixels` has `have` channels, and then maybe alpha."""
+    if have == plan.channels and not plan.alpha:
+        return pixels[..., :have]
+    if not plan.request.alpha:
+        return _colours(pixels[..., :have], plan.channels)
+    if (have, pixels.shape[2], plan.channels) == (2, 2, 4):  # rgba declares the second as alpha
+        have = 1
+    if have + 1 == pixels.shape[2] == plan.channels:
+        return pixels
+    alpha = pixels[..., have:]
+    alpha = alpha if alpha.size else np.full_like(pixels[..., :1], opaque(pixels.dtype))
+    if plan.channels == 1:
+        return alpha
+    return np.concatenate([_colours(pixels[..., :have], plan.channels - 1), alpha], axis=2)
+
+
+def _colours(pixels: np.ndarray, wanted: int) -> np.ndarray:
     have = pixels.shape[2]
     if have == wanted:
         return pixels
-    colour = pixels[..., : 1 if have < 3 else 3]
     if wanted == 1 and have >= 3:
-        luma = colour @ (_LUMA / 65536)
-        colour = (luma if pixels.dtype.kind == "f" else np.floor(luma + 0.5))[..., None]
-        return colour.astype(pixels.dtype)
-    colour = np.broadcast_to(colour, (*pixels.shape[:2], min(wanted, 3)))
-    if wanted < 4:
-        return colour
-    opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-    alpha = pixels[..., -1:] if have == 2 else np.full_like(pixels[..., :1], opaque)
-    return np.concatenate([colour, alpha], axis=2)
+        luma = pixels[..., :3] @ (_LUMA / 65536)
+        luma = luma if pixels.dtype.kind == "f" else np.floor(luma + 0.5)
+        return luma[..., None].astype(pixels.dtype)
+    return np.broadcast_to(pixels[..., : 1 if have < 3 else 3], (*pixels.shape[:2], wanted))
 
 
 def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
@@ -75,13 +98,18 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
     return np.where(finite, pixels, np.float64(plan.nonfinite))
 
 
-def _converted(pixels: np.ndarray, picture: Picture, plan: FieldPlan) -> np.ndarray:
+def _converted(pixels: np.ndarray, picture: Picture, plan: FieldPlan, note: Note) -> np.ndarray:
     if plan.depth and picture.header.dtype != plan.depth and not picture.header.measured:
         if (pixels.dtype.name, plan.depth) == ("uint8", "uint16"):
             pixels = pixels * np.uint16(257)
         elif (pixels.dtype.name, plan.depth) == ("uint16", "uint8"):
             pixels = np.rint(pixels / 257)
-    return narrowed(pixels, plan.dtype, "set dtype to a wider type")
+    result = narrowed(pixels, plan.dtype, "set dtype to a wider type")
+    if "float" in picture.header.dtype and "int" in plan.dtype:
+        low, high = float(pixels.min()), float(pixels.max())
+        if np.abs(result - pixels).max() > _VISIBLE * max(high - low, 1):
+            note("dtype_rounded", f"{low:g} to {high:g}")
+    return result
 
 
 def narrowed(pixels: np.ndarray, dtype: str, advice: str) -> np.ndarray:
@@ -103,11 +131,22 @@ def narrowed(pixels: np.ndarray, dtype: str, advice: str) -> np.ndarray:
 
 
 def _class_indices(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
-    first = pixels[..., :1]
-    if pixels.shape[2] > 2 and (pixels[..., 1:3] != first).any():
-        raise Unreadable("it is a colour picture; a mask must be a palette or gray file of indices")
-    if first.dtype.kind == "f" and (first != np.rint(first)).any():
-        raise Unreadable("it holds fractions; a mask holds whole class indices")
+    if plan.threshold is not None:
+        pixels = (pixels >= plan.threshold).view(np.uint8)
+    first, count = pixels[..., :1], pixels.shape[2]
+    if count > 2 and (pixels[..., 1:3] != first).any():
+        raise Unreadable(
+            "it is a colour picture, or lossy; a mask must be a palette or gray file of indices"
+        )
+    others = (pixels[..., c : c + 1] for c in range(1 if count == 2 else 3, count))
+    if any((other != first).any() and np.ptp(other) for other in others):
+        raise Unreadable(f"its {count} channels differ; a mask must be one channel of indices")
+    if first.dtype.kind == "f":
+        if not (np.abs(first - np.rint(first)) <= _NEARLY_WHOLE).all():
+            raise Unreadable(
+                "it holds fractions; a mask holds whole class indices, or set threshold"
+            )
+        first = np.rint(first)
     if plan.map:
         before, first = first, first.astype(np.int64)
         for old, new in plan.map:

@@ -98,7 +98,8 @@ def _for_kind(guess: Guess, headers: list[Header]) -> None:
         keys["dtype"] = "float32", "there are integer files and float files"
     elif all(header.dtype in ("uint8", "uint16") and not header.measured for header in headers):
         photos = source["type"] != "pairs" or "mask" in source["members"]
-        colour = photos and any(header.channels > 2 for header in headers)
+        colour = photos and any(header.channels == 3 for header in headers)
+        colour = colour and all(header.channels in (1, 3) for header in headers)
         keys["normalize"] = "imagenet" if colour else "unit", "or dataset, to measure mean and std"
     if len({header.size for header in headers}) == 1:
         return

@@ -178,6 +178,8 @@ def _settings(field: Field) -> dict[str, Any]:
         keys["channels"] = list(field.channel_names)
     elif field.channels == 4:
         keys["channels"] = "rgba"
+    elif field.channels not in (1, 3):
+        keys["channels"] = "all"
     if not (how := field.normalize):
         return keys
     # A recipe's mean and std are in units that depend on the files' dtype.

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from made_files import packed
 from PIL import Image
-from support import finding, noise, save
+from support import finding, found, noise, save
 
 import reader
 
@@ -54,3 +54,17 @@ def test_palette_mask_keeps_its_indices(data):
     save(data / "m.png", noise(3, 3, 3))
     with pytest.raises(reader.PackError, match="colour picture"):
         packed(data, **keys)
+
+
+def test_rounding_that_shows_is_said(data):
+    np.save(data / "a.npy", noise(9, 7) / 255)
+    assert found(packed(data, dtype="uint8")) == {"dtype_rounded": 1}
+    np.save(data / "a.npy", noise(9, 7) + 30000.0)
+    assert found(packed(data, dtype="int16")) == {}
+    assert found(packed(data, storage="float16")) == {"float16_coarse": 1}
+
+
+def test_uint64_does_not_wrap(data):
+    np.save(data / "a.npy", np.full((4, 4), 2**63, np.uint64))
+    with pytest.raises(reader.PackError, match="overflow int64"):
+        packed(data)

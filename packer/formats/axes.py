@@ -1,0 +1,52 @@
+"""Arrays of three unnamed axes, which may be a volume or one picture of many channels."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from packer.formats.interface import Doubt, Frames, Header
+from reader.format.manifest import Field
+
+_MANY = 16  # channels; more than a multispectral camera has
+
+
+def doubts(slices: int, height: int, width: int) -> tuple[Doubt, ...]:
+    """For a shape that is read as a volume and looks like (H, W, C)."""
+    least = min(slices, height)
+    narrow = width < least and (width <= _MANY or 2 * width <= least)
+    if narrow or slices == height != width:
+        return (Doubt("axes_assumed", f"shape {slices, height, width}"),)
+    return ()
+
+
+def as_asked(header: Header, channels: object, like: Field | None) -> Header:
+    """The header under the recipe's `channels`, and beside the field of its `like` pack."""
+    if channels == "all" and header.every_name:
+        return replace(header, channels=len(header.every_name))
+    if not header.unnamed_axes:
+        return header
+    whole = _as_one_picture(header)
+    fits = channels == "auto" and like and like.channels == whole.channels > 1
+    return whole if channels == "all" or fits else header
+
+
+def _as_one_picture(header: Header) -> Header:
+    """With the shorter of the first and the last axis as its channels."""
+    slices, (height, width) = header.frames, header.size
+    first = slices < width and slices != height
+    return replace(
+        header,
+        size=header.size if first else (slices, height),
+        channels=slices if first else width,
+        frames=0,
+        channel_axis=0 if first else 2,
+        doubts=tuple(doubt for doubt in header.doubts if doubt.code != "axes_assumed"),
+    )
+
+
+def picture(frames: Frames, header: Header, number: int) -> np.ndarray:
+    """A frame, or all of them as the picture that `as_asked` described."""
+    if header.channel_axis is None:
+        return frames(number)
+    count = header.size[0] if header.channel_axis else header.channels
+    volume = np.stack([np.atleast_3d(frames(n))[..., 0] for n in range(count)])
+    return np.moveaxis(volume, header.channel_axis, 2)

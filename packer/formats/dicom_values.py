@@ -1,0 +1,81 @@
+"""From a DICOM file's stored numbers to values in its modality's units."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from packer.formats.interface import Doubt
+
+_PADDING = (
+    "PixelPaddingValue", "PixelPaddingRangeLimit",
+    "FloatPixelPaddingValue", "FloatPixelPaddingRangeLimit",
+    "DoubleFloatPixelPaddingValue", "DoubleFloatPixelPaddingRangeLimit",
+)  # fmt: skip
+_MAPPINGS = "RealWorldValueMappingSequence"
+
+
+def _groups(file: Any, frame: int) -> list[Any]:
+    own = list(file.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1])
+    return own + list(file.get("SharedFunctionalGroupsSequence", []))
+
+
+def attribute(file: Any, frame: int, group: str, key: str) -> Any:
+    """Of a frame. An enhanced file keeps it in a per-frame or a shared functional group."""
+    for holder in _groups(file, frame):
+        for item in holder.get(group, []):
+            if item.get(key) is not None:
+                return item.get(key)
+    return file.get(key)
+
+
+def is_ct(file: Any) -> bool:
+    kind = getattr(file.get("SOPClassUID"), "name", "")
+    return file.get("Modality") == "CT" or (not file.get("Modality") and "CT Image" in kind)
+
+
+def rescale(file: Any, frame: int) -> tuple[float, float]:
+    keys = "RescaleSlope", "RescaleIntercept"
+    slope, intercept = (attribute(file, frame, "PixelValueTransformationSequence", k) for k in keys)
+    return float(slope or 1), float(intercept or 0)
+
+
+def _mappings(file: Any, frame: int) -> set[tuple[float, float] | None]:
+    """Each real-world mapping's slope and intercept; None for a table. CT stays in HU."""
+    holders = [] if is_ct(file) else [*_groups(file, frame), file]
+    items: Any = next((holder.get(_MAPPINGS) for holder in holders if holder.get(_MAPPINGS)), [])
+    lines = [(i.get("RealWorldValueSlope"), i.get("RealWorldValueIntercept")) for i in items]
+    return {None if a is None else (float(a), float(b or 0)) for a, b in lines}
+
+
+def line(file: Any, frame: int) -> tuple[float, float]:
+    """The slope and intercept to apply: the rescale, or else whatever else gives units."""
+    if (given := rescale(file, frame)) != (1, 0):
+        return given
+    if file.get("DoseGridScaling"):
+        return float(file.DoseGridScaling), 0
+    mappings = _mappings(file, frame)
+    return (mappings.pop() if len(mappings) == 1 else None) or given
+
+
+def padding(file: Any) -> list[float]:
+    """The ends of the padding range. Scanners often write a signed value as an unsigned one."""
+    ends = [file.get(key) for key in _PADDING]
+    ends = [int.from_bytes(e, "little") if isinstance(e, bytes) else e for e in ends]
+    signed = file.get("PixelRepresentation") == 1
+    return [e - 65536 if signed and e >= 32768 else e for e in ends if e is not None]
+
+
+def doubts(file: Any, frames: int) -> Iterator[Doubt]:
+    if any(
+        mapping is None or not np.allclose(mapping, line(file, frame), rtol=1e-3, atol=0)
+        for frame in range(frames)
+        for mapping in _mappings(file, frame)
+    ):
+        yield Doubt("declared_unapplied", "a real-world value mapping")
+    high, stored = file.get("HighBit"), file.get("BitsStored")
+    if high and stored and high >= stored:
+        yield Doubt("declared_unapplied", f"HighBit {high}; the lowest {stored} bits were read")
+    key = "SegmentIdentificationSequence", "ReferencedSegmentNumber"
+    if len(segments := {str(attribute(file, frame, *key)) for frame in range(frames)}) > 1:
+        yield Doubt("axes_flattened", f"{len(segments)} segments, each with frames of its own")

@@ -1,0 +1,48 @@
+"""Findings about stored masks whose values do not look like class indices."""
+
+import math
+
+import numpy as np
+
+from packer.findings import Findings
+from packer.tasks.pixels import MASK_PADDING
+from reader.format.manifest import Statistics
+from reader.store.store import Store
+
+_LOOKED_AT = 32  # masks of a field
+_MANY = 8  # values
+
+
+def check_masks(store: Store, findings: Findings) -> None:
+    for name, field in store.fields.items():
+        if field.kind != "mask" or not field.statistics:
+            continue
+        if _only_ends(field.statistics):
+            # The statistics leave the padding out, and a mask is padded where its picture is.
+            sizes = store.picture_column(str(store.manifest.grid), "extent")[:, 2:]
+            if len(padded := np.flatnonzero((store.column("valid_size") < sizes).any(axis=1))):
+                findings.add("mask_like_padding", name, int(padded[0]))
+            continue
+        rows = np.flatnonzero(np.ptp(store.picture_column(name, "range"), axis=1) > _MANY)
+        for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist():
+            if count := _blends(store.value(name, row)):
+                findings.add("mask_blended", f"{name} has {count} values only along edges", row)
+
+
+def _only_ends(seen: Statistics) -> bool:
+    """Whether all values are 0 or 255, since nothing else has so large a variance."""
+    largest = seen.mean[0] * (MASK_PADDING - seen.mean[0])
+    ends = (seen.min, seen.max) == (0, MASK_PADDING)
+    return ends and math.isclose(seen.std[0] ** 2, largest, rel_tol=1e-9)
+
+
+def _blends(mask: np.ndarray) -> int:
+    """How many values lie between those of the regions and fill no square of 2 x 2, if many do."""
+    corner = mask[1:, 1:]
+    flat = (corner == mask[:-1, 1:]) & (corner == mask[1:, :-1]) & (corner == mask[:-1, :-1])
+    if 2 * flat.sum() <= flat.size:
+        return 0
+    solid = np.unique(corner[flat])
+    thin = np.setdiff1d(corner[~flat], solid)
+    count = int(((solid[0] < thin) & (thin < solid[-1])).sum())
+    return count if count >= max(_MANY, 2 * len(solid)) else 0

@@ -1,0 +1,76 @@
+"""How many channels a pixel field has. None is dropped unasked, but alpha."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from packer import text
+from packer.findings import Findings
+from packer.formats.interface import Header
+from packer.recipe.field_keys import FieldKeys
+from packer.sources.source import Picture
+from reader.format.manifest import Field
+
+_COUNTS = {"gray": 1, "rgb": 3, "rgba": 4}
+_FEW = 0.05
+
+
+class Channels(NamedTuple):
+    number: int
+    names: tuple[str, ...] = ()
+    alpha: bool = False  # see `FieldPlan`
+
+
+def choose_channels(
+    keys: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
+) -> Channels:
+    wanted, mask = keys.channels(like), keys.own.kind == "mask"
+    if wanted == "all" and any(picture.header.every_name for picture in pictures):
+        _require_alike(keys, pictures, lambda header: text.some(header.every_name) or "unnamed")
+        wanted = pictures[0].header.every_name
+    if isinstance(wanted, tuple):
+        if mask and len(wanted) != 1:
+            raise keys.error("channels", "a mask has one channel")
+        return Channels(len(wanted), wanted)
+    if wanted == "alpha":
+        if lacking := [picture.name for picture in pictures if not picture.header.alpha]:
+            raise keys.error("channels", f"there is no alpha in {text.some(lacking)}")
+        return Channels(1, alpha=True)
+    if mask:
+        if wanted == "all":
+            raise keys.error("channels", "a mask has one channel")
+        return Channels(1)
+    if wanted in _COUNTS:
+        return Channels(_COUNTS[wanted])
+    counts = {picture.header.channels for picture in pictures}
+    colours = counts <= {1, 3}
+    if not colours:
+        _require_alike(keys, pictures, lambda header: str(header.channels))
+    if wanted == "auto" and like:
+        return _as_in(like, keys, pictures[0], max(counts))
+    if wanted == "auto" and colours and keys.get("normalize") == "imagenet":
+        return Channels(3)
+    colour = [picture.name for picture in pictures if picture.header.channels == 3]
+    if len(pictures) > 2 and len(colour) <= max(_FEW * len(pictures), 1):
+        for name in colour:
+            findings.add("channels_decided", name)
+    alpha = wanted == "all" and any(picture.header.alpha for picture in pictures)
+    return Channels(max(counts) + alpha, alpha=alpha)
+
+
+def _as_in(like: Field, keys: FieldKeys, example: Picture, own: int) -> Channels:
+    if own == like.channels or (own in (1, 3) and like.channels in _COUNTS.values()):
+        return Channels(like.channels)
+    if own + 1 == like.channels and (own == 1 or example.header.alpha):
+        return Channels(like.channels, alpha=True)
+    problem = f"{example.name} has {own} channel(s), but the like pack has {like.channels}"
+    raise keys.error("channels", f"{problem}; set channels as in that pack's recipe")
+
+
+def _require_alike(
+    keys: FieldKeys, pictures: Sequence[Picture], channels: Callable[[Header], str]
+) -> None:
+    examples = {channels(picture.header): picture.name for picture in reversed(pictures)}
+    if len(examples) > 1:
+        listed = text.some([f"{name} has {own}" for own, name in examples.items()], 3, "; ")
+        problem = f"the files of {keys.name} differ in their channels ({listed})"
+        raise keys.error("channels", f"{problem}; split them, or set channels, such as rgb")

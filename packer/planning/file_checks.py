@@ -1,0 +1,70 @@
+"""Findings that follow from a field's headers and its keys, with nothing decoded."""
+
+import struct
+from collections.abc import Iterable, Iterator
+
+from packer.findings import Findings
+from packer.formats.interface import Doubt, Header
+from packer.planning.field_plan import FieldPlan
+from packer.recipe.field_keys import FieldKeys
+from packer.sources.source import Picture
+
+# A recipe that gives one of these keys has made its choice.
+_SETTLED_BY = {
+    "alpha_dropped": ["channels"],
+    "axes_assumed": ["channels"],
+    "channels_unused": ["channels"],
+    "nodata_kept": ["padding"],
+    "mask_in_alpha": ["channels"],
+    "mask_lossy": ["threshold"],
+    "mask_stretched": ["map", "threshold"],
+    "mask_white_is_zero": ["map", "threshold"],
+}
+
+
+class FileChecks:
+    """Give `check` a field's pictures, at once or a few at a time."""
+
+    def __init__(self, keys: FieldKeys, plan: FieldPlan, findings: Findings) -> None:
+        self.keys, self.plan, self._findings = keys, plan, findings
+        self._settled = {code for code, by in _SETTLED_BY.items() if any(map(keys.given, by))}
+        if plan.names or plan.request.alpha:  # as the like pack has them
+            self._settled |= {"channels_unused", "mask_in_alpha"}
+        self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
+
+    def check(self, pictures: Iterable[Picture]) -> None:
+        headers = {picture.name: picture.header for picture in pictures}
+        for name, header in headers.items():
+            own = (
+                self._of_mask(name, header) if self.plan.kind == "mask" else self._of_image(header)
+            )
+            for code, detail in (*header.doubts, *own):
+                if code not in self._settled:
+                    self._findings.add(code, f"{name}: {detail}" if detail else name)
+        inverted = [name for name, header in headers.items() if header.display == "inverted"]
+        if self.plan.kind == "image" and len(inverted) < len(headers):
+            for name in inverted:
+                self._findings.add("polarity_mixed", name)
+
+    def _of_image(self, header: Header) -> Iterator[Doubt]:
+        kept = self.plan.names or (self.plan.request.alpha and self.plan.channels > header.channels)
+        if header.alpha_shows and not kept:
+            yield Doubt("alpha_dropped")
+        if header.nodata is not None:
+            yield Doubt("nodata_kept", f"{header.nodata:g}")
+
+    def _of_mask(self, name: str, header: Header) -> Iterator[Doubt]:
+        applies = {
+            "mask_lossy": header.lossy,
+            "mask_in_alpha": header.alpha_divides,
+            "mask_stretched": header.stretched,
+            "mask_white_is_zero": header.white_is_zero,
+        }
+        yield from (Doubt(code) for code, does in applies.items() if does)
+        conflicts = []
+        for colour, index in struct.iter_unpack("<ii", header.colours):
+            earlier, other = self._indices.setdefault(colour, (index, name))
+            if earlier != index:
+                conflicts.append(f"#{colour:06x} is {index}, but {earlier} in {other}")
+        if conflicts and not self.plan.alpha:
+            yield Doubt("mask_palettes_differ", conflicts[0])

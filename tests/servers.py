@@ -10,6 +10,8 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import filelock
@@ -105,6 +107,37 @@ class Proxy:
     def close(self):
         self._server.shutdown(socket.SHUT_RDWR)
         self._server.close()
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        if not self.server.answer(self):
+            super().do_GET()
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+        return True
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def web_server(folder):
+    """`python -m http.server`, which ignores Range. Set `answer` to take over some requests."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
+        server.paths, server.answer = [], lambda request: False
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def torchrun(script, count, *arguments):

@@ -38,6 +38,7 @@ class _Branching(Augment):
             size=ends[0].size if len({end.size for end in ends}) == 1 else None,
             resized=any(end.resized for end in ends),
             turned=any(end.turned for end in ends),
+            mirrored=any(end.mirrored for end in ends),
             mixed=any(end.mixed for end in ends),
             classes=max(classes, default=0),
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reader.augment import operations as asked
-from reader.augment.layers import Layers
+from reader.augment.layers import Layers, moves_whole_pixels
 from reader.augment.operations import Effect, Operation
 from reader.augment.passes import (
     DTYPES,
@@ -23,7 +23,7 @@ from reader.augment.plan import where
 from reader.augment.window import Window
 from reader.format.geometry import matrix_of
 from reader.format.manifest import Field
-from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling
+from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling, log_floor
 from reader.kernels.records import CURRENT
 
 Array = np.ndarray
@@ -59,9 +59,14 @@ def fold(
     """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too."""
     if not (window or operations or units.stored):
         return Passes([], sizes, *_as_stored(len(sizes), field.stored_dtype), units.returned, False)
-    folding = _Folding(window, field, sizes, units)
+    # Other normalizations are linear, so that it is enough to undo them within the window.
+    logs = window and units.stored and units.stored.log
+    late = window if window and logs and not moves_whole_pixels(window.matrix).all() else None
+    folding = _Folding(None if late else window, field, sizes, units)
     if units.stored:
         folding.undo_normalization(units.stored)
+    if late:
+        folding.take_window(late)
     for number, operation in enumerate(operations):
         folding.last_move_done = not any(
             isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
@@ -155,6 +160,8 @@ class _Folding:
             amount = np.where(effect == Effect.SOLARIZE, amount * self.limits[1], amount)
         self._change(on, effect, self.limits, amount=amount)
         self.unrounded = self.unrounded | on
+        if not full_range(self.field):
+            self._keep_logs_finite(on)
 
     def noise(self, noise: asked.Noise) -> None:
         unit, limits = full_range(self.field) or 1, self.limits if noise.clip else UNLIMITED
@@ -165,6 +172,13 @@ class _Folding:
         arguments = {"amount": noise.sigma * unit, "second": noise.mean * unit, "key": noise.keys}
         self._change(noise.on, Effect.NOISE, limits, **arguments)
         self.unrounded = self.unrounded | noise.on
+        if limits == UNLIMITED:
+            self._keep_logs_finite(noise.on)
+
+    def _keep_logs_finite(self, on: Array) -> None:
+        if (floor := log_floor(self.field)) is not None:
+            values = self._values(np.array(floor), np.array(np.inf))
+            self._change(on, Effect.CLIP, UNLIMITED, values=values)
 
     def erase(self, erase: asked.Erase) -> None:
         """Writes what the normalization will turn into the wanted value."""
@@ -218,6 +232,10 @@ class _Folding:
         self._change(self.everyone, Effect.RESCALE, UNLIMITED, values=values, second=stored.log)
         if np.dtype(self.field.dtype).kind in "iu":
             self._change(self.everyone, Effect.TO_LEVELS, UNLIMITED)
+
+    def take_window(self, window: Window) -> None:
+        self.layers = Layers.of(window, np.full(len(self.size), CURRENT), self.field.channels)
+        self.size, self.waiting = window.size, self.everyone
 
     def _inverse(self, scaling: Scaling) -> tuple[Array, Array]:
         """The gain and bias that take normalized values back."""

@@ -11,12 +11,14 @@ from reader.format.geometry import matrix_of
 Array = np.ndarray
 
 
-def in_pixels_of(plan: Plan, sizes: Array) -> tuple[Window | None, list[Operation]]:
-    """A plan's window and operations for a field of other stored sizes than the grid."""
+def in_pixels_of(plan: Plan, sizes: Array, covered: Array) -> tuple[Window | None, list[Operation]]:
+    """A plan's window and operations for a field of `sizes`, of which the grid shows `covered`."""
     if np.array_equal(sizes, plan.stored_sizes):
         return plan.window, plan.operations
-    ratio = sizes / plan.stored_sizes
-    return plan.window and plan.window.scaled(ratio), [_scaled(o, ratio) for o in plan.operations]
+    ratio, window = covered / plan.stored_sizes, plan.window
+    if not np.array_equal(sizes, covered):
+        window = window or Window.whole(plan.stored_sizes)
+    return window and window.scaled(ratio), [_scaled(o, ratio) for o in plan.operations]
 
 
 def _scaled(operation: Operation, ratio: Array) -> Operation:

@@ -31,6 +31,12 @@ def class_label(outline: Outline) -> str | None:
     return next((name for name, field in outline.of_kind("label").items() if not field.shape), None)
 
 
+def score_label(outline: Outline) -> str | None:
+    """The field with a sample's score, or with a fixed number of them."""
+    field = outline.of_kind("array").get("label")
+    return "label" if field and "float" in field.dtype and None not in field.shape else None
+
+
 @public
 @dataclass(eq=False)
 class Mosaic(_Joining):
@@ -49,7 +55,7 @@ class Mosaic(_Joining):
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_fill(outline, self.fill)
-        if label := class_label(outline):
+        if label := class_label(outline) or score_label(outline):
             raise self._unsuitable(
                 f"shows four samples, which one {label!r} cannot describe; use CutMix, or leave "
                 "that field out with fields="
@@ -102,6 +108,8 @@ class _Mixing(_Joining):
                     f"every step; the pack's go from {min(labels)} to {max(labels)}"
                 )
             outline = replace(outline, classes=count)
+        elif "label" in outline.fields and not score_label(outline):
+            self._warn("'label' stays the sample's own; to have it mixed, store it as floats")
         return super()._outline(outline)
 
     def _draw(self, plan: Plan, keys: Array) -> None:

@@ -14,6 +14,7 @@ from reader.augment.passes import limits_of
 from reader.augment.plan import Plan
 from reader.errors import PORTING, PackError
 from reader.format.manifest import Field, Manifest
+from reader.format.normalization import log_floor
 from reader.kernels.draws import branch
 
 Size = int | Sequence[int]
@@ -36,6 +37,7 @@ class Outline:
     views: tuple[str, ...] = ()
     resized: bool = False
     turned: bool = False
+    mirrored: bool = False
     mixed: bool = False  # a sample depends on others of its batch
     classes: int = 0  # the length of `label`, once it is a vector
 
@@ -79,10 +81,7 @@ class Augment:
         warnings.warn(f"{type(self).__name__}: {doubt}", stacklevel=2)
 
     def _size(self, size: Any, name: str = "size") -> tuple[int, int]:
-        try:
-            return size_pair(size)
-        except ValueError as error:
-            raise ValueError(f"{type(self).__name__}: {name}: {error}") from None
+        return size_pair(size, f"{type(self).__name__}: {name}")
 
     def _number(self, name: str, low: float = -math.inf, high: float = math.inf) -> None:
         value = getattr(self, name)
@@ -122,6 +121,8 @@ class Augment:
                 self._warn(f"fill is in the source's units, 0 to {high:g}, so {fill} is black")
             if not low <= min(fill) <= max(fill) <= high:
                 raise self._unsuitable(f"has the fill {fill}, which {name!r} ({field.dtype}) lacks")
+            if min(fill) <= -1 and log_floor(field) is not None:
+                raise self._unsuitable(f"has the fill {fill}, whose log1p {name!r} cannot hold")
 
 
 ABOVE_ZERO = 1e-12
@@ -143,10 +144,12 @@ def numbers(value: Any) -> tuple[float, ...]:
     return values if all(map(_is_number, values)) else ()
 
 
-def size_pair(size: Any) -> tuple[int, int]:
+def size_pair(size: Any, name: str) -> tuple[int, int]:
     sides = numbers(size) * (1 + isinstance(size, Integral))
     if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
-        raise ValueError(f"a size is one whole number above 0, or (height, width); got {size!r}")
+        raise ValueError(
+            f"{name}: a size is one whole number above 0, or (height, width); got {size!r}"
+        )
     return int(sides[0]), int(sides[1])
 
 

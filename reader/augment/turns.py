@@ -27,6 +27,10 @@ class RandomFlip(Augment):
         self._number("p", 0, 1)
         self._number("vertical", 0, 1)
 
+    def _outline(self, outline: Outline) -> Outline:
+        mirrors = (self.p, self.vertical) not in ((0, 0), (1, 1))  # two flips make a half turn
+        return replace(outline, mirrored=outline.mirrored or mirrors)
+
     def _draw(self, plan: Plan, keys: Array) -> None:
         plan.flip(uniform(keys, 2) < (self.vertical, self.p))
 

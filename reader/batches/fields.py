@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from reader.augment import folding
+from reader.augment.layers import moves_whole_pixels
 from reader.augment.members import in_pixels_of
 from reader.augment.operations import Mix, Operation, Tile, Warp
 from reader.augment.plan import Plan, where
 from reader.augment.step import Augment, draw
+from reader.augment.window import Window
 from reader.batches import foreground
 from reader.batches.instances import Instances
 from reader.batches.memory import Memory
@@ -20,7 +22,8 @@ from reader.caching import cached
 from reader.errors import MEND, PackError
 from reader.format import geometry
 from reader.format.manifest import Field
-from reader.format.normalization import Scaling, fixed_scaling, scaling_of
+from reader.format.normalization import Scaling, fixed_scaling, log_floor, scaling_of
+from reader.format.pairs import covered_size
 from reader.store.store import Store, check_shapes
 
 Array = np.ndarray
@@ -49,10 +52,17 @@ class FieldReader:
         draw(steps, plan, keys)
         return plan
 
+    def _covered(self, name: str) -> Array:
+        """How much of each picture the grid shows. Pictures of a pool do not show one another."""
+        sizes = self.source(name).sizes
+        if name == self.grid or self.store.manifest.pool:
+            return sizes
+        return covered_size(sizes, self.source(self.grid).sizes)
+
     def _find_labelled(self, on: Array, shares: Array) -> Array:
         if name := self.store.first_of("mask"):
             found = foreground.in_class_masks(self.source(name), self.fields[name], on, shares)
-            return found * (self.source(self.grid).sizes / self.source(name).sizes)[:, None, ::-1]
+            return found * (self.source(self.grid).sizes / self._covered(name))[:, None, ::-1]
         name, sizes = str(self.store.first_of("instance_masks")), self.source(self.grid).sizes
         return foreground.in_instance_masks(self.rows, name, sizes, on, shares)
 
@@ -73,10 +83,12 @@ class FieldReader:
 
     def pictures(self, name: str, plan: Plan | None, stacked: bool) -> Pictures:
         field, source = self.fields[name], self.source(name)
-        window, operations = in_pixels_of(plan, source.sizes) if plan else (None, [])
+        # A field that stacks by its stored size alone must keep that size.
+        covered = self._covered(name) if plan and (field.ratio or not stacked) else source.sizes
+        window, operations = in_pixels_of(plan, source.sizes, covered) if plan else (None, [])
         names = {name, str(plan and plan.view)}
         operations = [one for one in operations if folding.concerns(one, field, names)]
-        as_it_is = self.normalize and all(_works_normalized(o, field) for o in operations)
+        as_it_is = self.normalize and _works_normalized(window, operations, field)
         stored = self.scaling(name) if field.prenormalized and not as_it_is else None
         normalizes = self.normalize and (stored or not field.prenormalized)
         units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
@@ -124,6 +136,15 @@ class FieldReader:
             return Ragged(values, shapes, (None, varying[-1] + 1))
         return values.reshape(len(shapes), *shapes[0])
 
+    def scores(self, name: str, plan: Plan, memory: Memory) -> Array:
+        """A float label, blended as the pictures are."""
+        scores = np.asarray(self.annotation(name, None, memory, ()))
+        for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
+            theirs = mix.share.reshape(-1, *[1] * (scores.ndim - 1))
+            blended = scores * (1 - theirs) + scores[mix.partner] * theirs
+            scores = where(mix.on, blended, scores).astype(scores.dtype)
+        return scores
+
     def shares(self, name: str, plan: Plan, classes: int) -> Array:
         """A label as (B, classes): each class's share of the mixed picture."""
         labels, weights = self.rows.fixed(name)[:, None], np.ones((len(plan), 1))
@@ -159,10 +180,15 @@ class FieldReader:
         }
 
 
-def _works_normalized(operation: Operation, field: Field) -> bool:
-    """Whether float storage can be used as it is: by a move with no fill that blends no logs."""
-    logs = field.normalize is not None and field.normalize.method == "log1p"
-    return isinstance(operation, Warp) and not (operation.fill or (logs and operation.antialiased))
+def _works_normalized(window: Window | None, operations: list[Operation], field: Field) -> bool:
+    """Whether float storage can be used as it is: by moves with no fill that blend no logs."""
+    warps = [one for one in operations if isinstance(one, Warp) and not one.fill]
+    if len(warps) < len(operations):
+        return False
+    if log_floor(field) is None:
+        return True
+    moves = [warp.matrix for warp in warps] + ([window.matrix] if window else [])
+    return all(moves_whole_pixels(matrix).all() for matrix in moves)
 
 
 _NO_KEYS = np.zeros(0, np.uint64)

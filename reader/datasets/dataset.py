@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 from reader.augment.containers import views_of
-from reader.augment.mixing import class_label
+from reader.augment.mixing import class_label, score_label
 from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
 from reader.batches.fields import SHEAR, FieldReader
@@ -17,7 +18,8 @@ from reader.batches.memory import Memory
 from reader.caching import cached
 from reader.datasets.base import BatchReader, Transform
 from reader.datasets.routes import base_of
-from reader.datasets.units import Normalize, denormalize
+from reader.datasets.transforms import check_transform
+from reader.datasets.units import denormalize
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import Field
@@ -62,19 +64,18 @@ class Dataset(BatchReader):
             raise ValueError("give verify, cache, cache_size and storage_options to the Pack")
         self.pack = pack
         names = self.pack.fields if fields is None else fields
+        if not isinstance(names, Iterable):
+            raise TypeError(f"fields is a list of names, not {names!r}; steps go in augment=")
         self._names = [names] if isinstance(names, str) else list(names)
         if any(isinstance(name, Augment) for name in self._names):
             raise TypeError("the second argument is fields; pass steps as augment=[...]")
         if not self.fields:
             raise ValueError("fields is empty; name at least one, or pass None for all")
         self.augment = step_list(augment, "augment")
-        self._outlines()
+        self._check_steps()
         if not isinstance(normalize, bool):
             raise TypeError("normalize is True or False; the recipe chooses the normalization")
-        if transform is not None and not callable(transform):
-            raise TypeError(f"transform must be callable; {transform!r} may belong in augment=")
-        if normalize and isinstance(transform, Normalize):
-            raise ValueError("this would normalize twice; pass normalize=False with Normalize")
+        check_transform(transform, self.fields, normalize)
         self.transform, self.normalize = transform, normalize
 
     @cached
@@ -86,7 +87,7 @@ class Dataset(BatchReader):
         """The same samples, with these steps in place of its own."""
         other = copy.copy(self)
         other.augment = step_list(steps, "augmented")
-        other._outlines()
+        other._check_steps()
         return other
 
     @property
@@ -117,6 +118,17 @@ class Dataset(BatchReader):
         """
         name = self._image_names()[0] if field in self._views else field
         return denormalize(x, name, store_of(self.pack).field(name), sample)
+
+    def _check_steps(self) -> None:
+        outline = self._outlines()[0]
+        for name, field in outline.of_kind("keypoints").items():
+            if outline.mirrored and not field.flip_order and field.shape[1] != 1:
+                warnings.warn(
+                    f"a flip cannot swap left and right in {name!r}, as {self.pack.path} does not "
+                    "tell the sides; give the coco source flip_pairs: [[1, 2], [3, 4]] (names, or "
+                    "indices from 0), or flip_pairs: [] if no point has a side, and build again",
+                    stacklevel=3,
+                )
 
     @cached
     def _known_outlines(self) -> dict[tuple[Augment, ...], list[Outline]]:
@@ -174,6 +186,8 @@ class Dataset(BatchReader):
                     batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
             elif plan and outline.classes and name == class_label(outline):
                 batch[name] = reader.shares(name, plan, outline.classes)
+            elif plan and outline.mixed and name == score_label(outline):
+                batch[name] = reader.scores(name, plan, memory)
             else:
                 batch[name] = reader.annotation(name, plan, memory, names)
         if plan and batch.keys() & GEOMETRY_FIELDS[1:]:

@@ -4,7 +4,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from torch.utils.data import ConcatDataset, Subset
+
+from reader.store.pack import checked_index
+
+
+class CheckedSubset(Subset[Any]):
+    """Over a pack's samples, it refuses a wrong index in the same words as they do."""
+
+    def __getitem__(self, index: Any) -> Any:
+        ours = hasattr(base_of(self), "pack")
+        return super().__getitem__(checked_index(index, len(self)) if ours else index)
 
 
 class Route(NamedTuple):
@@ -15,18 +26,20 @@ class Route(NamedTuple):
     places: np.ndarray
 
 
-def _acts_as(dataset: Any, kind: type[Any]) -> bool:
-    return getattr(type(dataset), "__getitem__", None) is kind.__getitem__
+def _acts_as(dataset: Any, *kinds: type[Any]) -> bool:
+    return getattr(type(dataset), "__getitem__", None) in [kind.__getitem__ for kind in kinds]
 
 
 def base_of(dataset: Any) -> Any:
     """The dataset under any subsets."""
-    return base_of(dataset.dataset) if _acts_as(dataset, Subset) else dataset
+    return base_of(dataset.dataset) if _acts_as(dataset, Subset, CheckedSubset) else dataset
 
 
 def rows_in_base(dataset: Any, indices: np.ndarray) -> np.ndarray:
-    while _acts_as(dataset, Subset):
+    while _acts_as(dataset, Subset, CheckedSubset):
         chosen, dataset = dataset.indices, dataset.dataset
+        if len(chosen) and "bool" in str(getattr(chosen[0], "dtype", type(chosen[0]))):
+            raise TypeError("a Subset takes indices, not a mask; pass np.flatnonzero(mask)")
         if isinstance(chosen, np.ndarray):
             indices = chosen[indices]
         else:
@@ -49,3 +62,13 @@ def routes(dataset: Any, indices: np.ndarray, places: np.ndarray | None = None) 
     for part in np.unique(parts).tolist():
         chosen = parts == part
         yield from routes(base.datasets[part], rows[chosen] - starts[part], places[chosen])
+
+
+def fingerprint(dataset: Any) -> str:
+    """Tells data of one length apart, by the packs and rows behind a few of the indices."""
+    probes = np.linspace(0, len(dataset) - 1, min(len(dataset), 64)).astype(np.int64)
+    found = [
+        (getattr(getattr(base, "pack", base), "pack_id", None), rows.tolist())
+        for base, rows, _ in routes(dataset, probes)
+    ]
+    return xxhash.xxh3_64_hexdigest(repr(found).encode())

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Subset
 
+from reader.arguments import check_dataset, check_seed
 from reader.caching import cached
-from reader.datasets.routes import base_of, rows_in_base
+from reader.datasets.routes import CheckedSubset, base_of, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.errors import PackError
 from reader.kernels.draws import key_of, permute
@@ -20,7 +20,7 @@ from reader.store.summary import Summarized
 Rule = tuple[list[float], str | None, int, int]  # shares, by, seed, and which side
 
 
-class Split(Summarized, Pickled, Subset[Any]):
+class Split(Summarized, Pickled, CheckedSubset):
     """A `Subset` whose indices workers share, and which has its dataset's helpers."""
 
     _file = ""
@@ -96,9 +96,14 @@ def split(
     With `by`, the samples that share a value of that field stay on one side, and the sizes come as
     near to the fractions as whole groups allow.
     """
-    if isinstance(fractions, int | float):
-        raise TypeError(f"fractions is a list such as [0.8, 0.2], not {fractions}")
-    total = sum(fractions)
+    check_dataset("split", dataset)
+    check_seed("seed", seed)
+    try:
+        total = sum(fractions)
+    except TypeError:
+        raise TypeError(f"fractions is a list such as [0.8, 0.2], not {fractions!r}") from None
+    if not len(dataset):
+        raise PackError("the dataset is empty, so there is nothing to split")
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
     shares = [float(fraction / total) for fraction in fractions]

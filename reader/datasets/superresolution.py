@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from reader.arguments import check_seed, whole_number
 from reader.augment import folding
 from reader.augment.containers import views_of
 from reader.augment.crops import slack_for
-from reader.augment.step import Size, size_pair
+from reader.augment.step import Size, numbers, size_pair
 from reader.batches.collation import Batch
 from reader.batches.fields import FieldReader
 from reader.batches.host import HostBackend
@@ -18,10 +19,11 @@ from reader.batches.pictures import WIDER, Pictures
 from reader.datasets.base import Transform
 from reader.datasets.dataset import Derived
 from reader.datasets.routes import rows_in_base
+from reader.datasets.transforms import check_transform
 from reader.errors import PackError
 from reader.format import resample
 from reader.format.manifest import Field
-from reader.format.normalization import Scaling
+from reader.format.normalization import Scaling, log_floor
 from reader.kernels.draws import branch, permute, uniform
 from reader.pickles import public
 from reader.store.pack import store_of
@@ -49,17 +51,24 @@ class SuperResolutionDataset(Derived):
         keep_hr: bool = False,
         transform: Transform | None = None,
     ) -> None:
-        low, high = np.broadcast_to(np.array(scale, float), 2).tolist()
-        if not 1 <= low <= high < np.inf or repeat < 1 or (queries is not None and queries < 1):
-            raise ValueError("scale must be 1 or more, low to high; repeat and queries at least 1")
+        ends = numbers(scale.tolist() if hasattr(scale, "tolist") else scale)
+        if len(ends) not in (1, 2) or not 1 <= ends[0] <= ends[-1]:
+            advice = "; for a few fixed scales, make a dataset for each" * (len(ends) > 2)
+            raise ValueError(
+                f"scale is one number or a range (low, high), of 1 or more; got {scale!r}{advice}"
+            )
         super().__init__(dataset)
-        self.scale, self.queries, self.repeat = (low, high), queries, repeat
-        self.lr_size = None if lr_size is None else size_pair(lr_size)
+        check_seed("fixed_seed", fixed_seed)
+        self.scale = float(ends[0]), float(ends[-1])
+        self.queries = None if queries is None else whole_number("queries", queries, 1)
+        self.repeat = whole_number("repeat", repeat, 1)
+        self.lr_size = None if lr_size is None else size_pair(lr_size, "lr_size")
         self.keep_hr, self.transform, self._fixed_seed = keep_hr, transform, fixed_seed
         if views_of(self._base.augment):
             raise PackError("SuperResolutionDataset makes its own two pictures; leave out Views")
         if self._base.transform:
             raise ValueError("give the transform to SuperResolutionDataset, not to its dataset")
+        check_transform(transform, self._returned, self._base.normalize)
         self._check_sizes()
 
     def _check_sizes(self) -> None:
@@ -112,6 +121,8 @@ class SuperResolutionDataset(Derived):
             resample.resize(x, (h, w), "bicubic")
             for x, (h, w) in zip(hr, small.tolist(), strict=True)
         ]
+        if (floor := log_floor(field)) is not None:  # bicubic undershoots beside a bright pixel
+            lr = [np.maximum(x, x.dtype.type(floor)) for x in lr]
         scaling = reader.scaling(self._field, plan) if self._base.normalize else None
         dtype = "float32" if scaling else WIDER.get(field.dtype, field.dtype)
 

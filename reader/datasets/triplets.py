@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from reader.arguments import check_seed
 from reader.batches.collation import Batch, Sample
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
@@ -30,6 +31,8 @@ def class_index(dataset: Any) -> np.ndarray:
     labels = column_of(dataset, "label")
     if not isinstance(labels, np.ndarray) or labels.ndim != 1:
         raise PackError("drawing by class needs one label for each sample")
+    if labels.dtype.kind == "f" and not (labels == np.rint(labels)).all():
+        raise PackError("drawing by class needs classes, but 'label' holds scores; bin them first")
     order = np.argsort(labels, kind="stable")
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     index = np.stack([order, starts.repeat(sizes), sizes.repeat(sizes), np.full(len(order), -1)])
@@ -51,6 +54,7 @@ class TripletDataset(Derived):
 
     def __init__(self, dataset: Any, fixed_seed: int | None = None) -> None:
         super().__init__(dataset)
+        check_seed("fixed_seed", fixed_seed)
         self._fixed_seed, self.transform = fixed_seed, self._base.transform
         index = self._index.array
         self._count = int((index[ANCHORS] >= 0).sum())

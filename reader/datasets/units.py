@@ -21,6 +21,10 @@ class FieldTransform:
 
     def __init__(self, pack: Any) -> None:
         opened = Pack(pack) if isinstance(pack, str | os.PathLike) else getattr(pack, "pack", pack)
+        if not hasattr(opened, "fields"):
+            raise TypeError(
+                f"{type(self).__name__} takes a pack's path, a Pack or a dataset, not {pack!r}"
+            )
         self._fields: dict[str, Field] = opened.fields
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,6 +48,8 @@ class Normalize(FieldTransform):
         self._fields = {n: field for n, field in (self._fields | views).items() if field.normalize}
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(sample, Mapping):
+            raise TypeError(f"Normalize takes a whole sample, not a {type(sample).__name__}")
         result = sample.copy() if isinstance(sample, Sample) else dict(sample)
         for name, field in self._fields.items():
             if name in sample:
@@ -55,6 +61,10 @@ class Normalize(FieldTransform):
 def denormalize(
     x: torch.Tensor, name: str, field: Field, sample: Mapping[str, Any] | None
 ) -> torch.Tensor:
+    if not isinstance(x, torch.Tensor):
+        raise TypeError(f"denormalize takes a tensor, not a {type(x).__name__}")
+    if field.channels > 1 and x.ndim > 2 and x.shape[-3] not in (1, field.channels):
+        raise ValueError(f"denormalize takes (..., {field.channels}, H, W), not {tuple(x.shape)}")
     return _scaling(name, field, sample).undo(x.float(), torch)
 
 

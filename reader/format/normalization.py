@@ -41,6 +41,14 @@ class Scaling(NamedTuple):
         return library.tensor(constants[..., None, None], device=values.device)
 
 
+def log_floor(field: Field) -> float | None:
+    """Under `log1p`, the least value that a filter or a step may leave. -1 has no logarithm."""
+    if not field.normalize or field.normalize.method != "log1p":
+        return None
+    lowest = field.statistics.min if field.statistics else 0.0
+    return lowest if -1 < lowest < 0 else 0.0
+
+
 @lru_cache(64)
 def fixed_scaling(field: Field) -> Scaling:
     return scaling_of(field)

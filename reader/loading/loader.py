@@ -1,16 +1,16 @@
 """`Loader`: batches made by threads, ahead of the training loop."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 
+from reader.arguments import check_dataset, check_seed, whole_number
 from reader.batches.collation import CUDA_IN_WORKER, Batch
 from reader.batches.device import DeviceBackend
 from reader.batches.host import HostBackend
@@ -18,18 +18,24 @@ from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
 from reader.caching import cached
-from reader.datasets.base import BatchReader, checked_indices
-from reader.datasets.routes import base_of
+from reader.datasets.base import BatchReader
+from reader.datasets.routes import base_of, fingerprint
 from reader.errors import PackError
 from reader.kernels.draws import key_of, keys_at
+from reader.loading import sampled
 from reader.loading.batching import make_batch
 from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices, ReadAhead
 from reader.machine import usable_cores
 from reader.pickles import Pickled, public
 from reader.store.pack import store_of
+from reader.threads import Pool
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+_ADVICE = {
+    "data": ". It is another pack, another version of it, or another subset",
+    "ranks": ". With shuffle=True in place of a sampler, any number of ranks can go on",
+}
 
 
 @public
@@ -40,6 +46,8 @@ class Loader(Pickled):
     `seed`, the epoch and a sample's position in it. A batch is never overwritten while anything
     refers to it. docs/reader.md describes every argument.
     """
+
+    _trace: int | None = None  # a checksum of the sampler's indices that were consumed
 
     def __init__(
         self,
@@ -62,8 +70,12 @@ class Loader(Pickled):
         even: bool = True,
         pad: int | None = None,
     ) -> None:
-        if isinstance(dataset, str | os.PathLike):
-            raise TypeError(f"Loader takes a dataset: pass reader.Dataset({dataset!r})")
+        check_dataset("Loader", dataset)
+        check_seed("seed", seed)
+        batch_size = whole_number("batch_size", batch_size, 1)
+        for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
+            if isinstance(given, type | str | int | float):
+                raise TypeError(f"{name} is an iterable of indices, not {given!r}")
         if shuffle not in (False, True, "block"):
             raise ValueError(f'shuffle is False, True or "block", got {shuffle!r}')
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) > 1:
@@ -76,10 +88,9 @@ class Loader(Pickled):
             )
         if pad is not None and (isinstance(pad, bool) or not isinstance(pad, int) or pad < 1):
             raise ValueError(f"pad is a whole number such as 32, or 1 for no rounding; got {pad!r}")
-        self.threads = 0 if resident else min(usable_cores(), 8) if threads is None else threads
-        self.prefetch = self.threads + 1 if prefetch is None else prefetch
-        if batch_size < 1 or self.threads < 0 or self.prefetch < 1:
-            raise ValueError("batch_size and prefetch must be at least 1, and threads at least 0")
+        threads = min(usable_cores(), 8) if threads is None else whole_number("threads", threads, 0)
+        self.threads = threads = 0 if resident else threads
+        self.prefetch = threads + 1 if prefetch is None else whole_number("prefetch", prefetch, 1)
         self.dataset, self.batch_size, self.shuffle, self.seed = dataset, batch_size, shuffle, seed
         self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
         self.rank, self.world_size = placement(rank, world_size)
@@ -132,29 +143,52 @@ class Loader(Pickled):
     def state_dict(self) -> dict[str, Any]:
         """How far the caller has come: batches consumed count, prefetched ones do not."""
         epoch, position = self._consumed
-        return {"epoch": epoch, "position": position, "seed": self.seed, **self._identity()}
+        state: dict[str, Any] = {"epoch": epoch, "position": position, "seed": self.seed}
+        state |= self._identity() | self._identity_in_epoch()
+        # Each rank has its own indices, and draws with replacement need no particular order.
+        if state.get("ranks") == 1 and not any(
+            getattr(s, "replacement", 0) for s in self._samplers
+        ):
+            state["trace"] = self._trace if position else None
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from `state`, on any number of ranks."""
-        if not state.keys() >= {"epoch", "position", "seed"}:
+        if not isinstance(state, Mapping) or not state.keys() >= {"epoch", "position", "seed"}:
             raise PackError("this is not the state of a Loader; pass what state_dict returned")
-        for key, value in self._identity().items():
+        position, identity = int(state["position"]), self._identity()
+        if position:  # the first release saved none of these
+            identity |= {k: v for k, v in self._identity_in_epoch().items() if k in state}
+        for key, value in identity.items():
             if state.get(key) != value:
                 raise PackError(
                     f"this state was saved with {key} {state.get(key)!r}, and the loader has "
                     f"{value!r}; use the same, or start the next epoch with set_epoch"
+                    + _ADVICE.get(key, "")
                 )
-        self.seed = int(state["seed"])
-        self._next = self._consumed = (int(state["epoch"]), int(state["position"]))
+        if position and self._samplers:
+            sampler = getattr(self.batch_sampler, "sampler", self.sampler)
+            ranks = sampled.ranks_of(self._samplers, self.world_size)
+            sampled.check_position(sampler, position, doubtful=ranks > 1 and "ranks" not in state)
+        self.seed, self._trace = state["seed"], state.get("trace")
+        self._next = self._consumed = (state["epoch"], position)
 
     def _identity(self) -> dict[str, Any]:
-        """All that the order depends on, apart from the seed."""
+        """What the order of every epoch depends on, apart from the seed."""
         identity = {
             "samples": self._share.size,
             "shuffle": "sampler" if self._samplers else self.shuffle,
         }
         if self.shuffle == "block":
             identity |= {"global_batch": self._share.global_batch, "span": self._ahead.per_span}
+        return identity
+
+    def _identity_in_epoch(self) -> dict[str, Any]:
+        """What else a position in mid-epoch depends on."""
+        identity: dict[str, Any] = {"data": fingerprint(self.dataset)}
+        if self._samplers:
+            identity["ranks"] = sampled.ranks_of(self._samplers, self.world_size)
+            identity["sampler"] = sampled.description(self._samplers)
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
@@ -164,8 +198,11 @@ class Loader(Pickled):
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.
         key = key_of("draws", self.seed, epoch, self.rank if self._samplers else 0)
         with closing(steps), closing(self._made(steps, key)) as batches:
-            for batch, position, last in batches:
-                self._consumed = (epoch + 1, 0) if last else (epoch, position)
+            for batch, step, last in batches:
+                # With even=False, other ranks may take one more step.
+                ended = last if self._samplers else step.done == self._share.size
+                self._consumed = (epoch + 1, 0) if ended else (epoch, step.done)
+                self._trace = step.trace
                 yield self._backend.deliver(batch)
                 del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
@@ -182,16 +219,11 @@ class Loader(Pickled):
         batches = self.batch_sampler
         if batches is None:
             sampler = cast(Iterable[int], self.sampler)
-            batches = torch.utils.data.BatchSampler(sampler, self.batch_size, self.drop_last)
-        position = 0
-        for batch in batches:
-            indices = checked_indices(list(batch), self._share.size)
-            first, position = position, position + len(indices)
-            if position > start:
-                yield BatchIndices(indices, np.arange(first, position, dtype=np.int64), position)
+            batches = sampled.in_batches(sampler, self.batch_size, self.drop_last, start)
+        return sampled.sampled_batches(batches, self._share.size, start, self._trace)
 
     def _made(self, steps: Iterator[BatchIndices], key: np.uint64) -> Any:
-        """Each step's batch, the position after it, and whether it is the last."""
+        """Each step's batch, the step, and whether it is this rank's last."""
 
         def make(step: BatchIndices) -> Batch:
             return make_batch(
@@ -201,27 +233,26 @@ class Loader(Pickled):
         if not self.threads:
             for step, following in itertools.pairwise(itertools.chain(steps, [None])):
                 if step:
-                    yield make(step), step.done, following is None
+                    yield make(step), step, following is None
             return
-        pool = ThreadPoolExecutor(self.threads, thread_name_prefix="reader.Loader")
-        pending: deque[tuple[Future[Batch], int]] = deque()
+        pending: deque[tuple[Future[Batch], BatchIndices]] = deque()
 
         def submit(count: int) -> None:
             for step in itertools.islice(steps, count):
-                pending.append((pool.submit(make, step), step.done))
+                pending.append((pool.submit(make, step), step))
 
-        try:
+        with Pool(self.threads, "reader.Loader") as pool:
             submit(self.prefetch)
             while pending:
-                batch, after = pending[0][0].result(), pending.popleft()[1]
+                batch, done = pending[0][0].result(), pending.popleft()[1]
                 submit(1)
-                yield batch, after, not pending
+                yield batch, done, not pending
                 del batch
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def _device(wanted: str | torch.device | int | None) -> torch.device:
+    if not isinstance(wanted, str | torch.device | int | None):
+        raise TypeError(f'device is a torch.device or a name such as "cuda", not {wanted!r}')
     device = torch.device("cpu" if wanted is None else wanted)
     if device.type != "cuda":
         return device

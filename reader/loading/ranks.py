@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from reader.arguments import whole_number
+
 
 @dataclass(frozen=True)
 class RankShare:
@@ -48,10 +50,11 @@ def placement(rank: int | None, world_size: int | None) -> tuple[int, int]:
     started = torch.distributed.is_available() and torch.distributed.is_initialized()
     if world_size is None:
         world_size = torch.distributed.get_world_size() if started else 1
+    world_size = whole_number("world_size", world_size, 1)
     if rank is None:
         if world_size > 1 and not started:
             raise ValueError("pass rank together with world_size")
         rank = torch.distributed.get_rank() if world_size > 1 else 0
-    if not 0 <= rank < world_size:
+    if (rank := whole_number("rank", rank, 0)) >= world_size:
         raise ValueError(f"rank must lie in 0..{world_size - 1}, got {rank}; see world_size")
     return rank, world_size

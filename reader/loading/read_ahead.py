@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from reader.loading.orders import BlockOrder, Order, ShardOrder
 from reader.loading.ranks import RankShare
 from reader.store.pack import store_of
 from reader.store.remote import Remote
+from reader.threads import Pool
 
 _WINDOW_STEPS = 16
 _DOWNLOADS = 4
@@ -26,6 +26,7 @@ class BatchIndices(NamedTuple):
     indices: np.ndarray  # into the dataset
     positions: np.ndarray  # in the epoch
     done: int  # how far all ranks together have come afterwards
+    trace: int | None = None  # a checksum of a sampler's indices up to there
 
 
 class ReadAhead:
@@ -73,11 +74,8 @@ class ReadAhead:
     def batches(self, order: Order, start: int) -> Generator[BatchIndices, None, None]:
         """This rank's batches. A helper's failure is left to the read."""
         active = self._knows_rows and (self._remote or self._shuffle == "block")
-        helpers, current = (
-            ThreadPoolExecutor(_DOWNLOADS if self._remote else 1, "reader.ReadAhead"),
-            None,
-        )
-        try:
+        current = None
+        with Pool(_DOWNLOADS if self._remote else 1, "reader.ReadAhead") as helpers:
             for positions, after in self._share.positions(start):
                 window = order.window_of(int(positions[0])) if active else None
                 if window is not None and window != current:
@@ -89,8 +87,6 @@ class ReadAhead:
                         helpers.submit(self._advise, paging.release, order, window - 2)
                     current = window
                 yield BatchIndices(order(positions), positions, after)
-        finally:
-            helpers.shutdown(cancel_futures=True)
 
     def _rows(self, order: Order, window: int) -> Rows:
         if isinstance(order, ShardOrder):
@@ -111,9 +107,7 @@ class ReadAhead:
         for name in self._pictured():
             advice(*rows.pictures(name).T[:2])
 
-    def _download(
-        self, helpers: ThreadPoolExecutor, remote: Remote, order: Order, window: int
-    ) -> None:
+    def _download(self, helpers: Pool, remote: Remote, order: Order, window: int) -> None:
         """Fetching this window's files again marks them as in use, so that others are evicted."""
         files, budget = {}, remote.cache_size * 2 // _SPANS_HELD
         for number in (window, window + 1):

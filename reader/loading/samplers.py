@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
+from reader.arguments import check_dataset, check_seed, whole_number
 from reader.datasets.dataset import Dataset
 from reader.datasets.routes import routes
 from reader.datasets.triplets import CLASS_SIZE, CLASS_START, SAMPLE, class_index
@@ -30,8 +31,9 @@ class ClassBalancedSampler(Sampler[list[int]]):
     def __init__(
         self, dataset: Any, classes: int, samples: int, *, batches: int | None = None, seed: int = 0
     ) -> None:
-        if classes < 1 or samples < 1 or (batches is not None and batches < 1):
-            raise ValueError("classes, samples and batches must each be at least 1")
+        classes, samples = whole_number("classes", classes, 1), whole_number("samples", samples, 1)
+        batches = None if batches is None else whole_number("batches", batches, 1)
+        check_seed("seed", seed)
         self.classes, self.samples, self.seed = classes, samples, seed
         self._index = index = class_index(dataset)
         starts = np.unique(index[CLASS_START])
@@ -75,8 +77,9 @@ class AspectRatioSampler(Sampler[list[int]]):
     """
 
     def __init__(self, dataset: Any, batch_size: int, seed: int = 0) -> None:
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, got {batch_size}")
+        check_dataset("AspectRatioSampler", dataset)
+        batch_size = whole_number("batch_size", batch_size, 1)
+        check_seed("seed", seed)
         self.batch_size, self.seed, self._epoch = batch_size, seed, 0
         self._rank, self._ranks = placement(None, None)
         self._ratios = np.empty(len(dataset), np.float32)

@@ -2,7 +2,8 @@
 
 import operator
 import os
-from collections.abc import Iterator, Mapping
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -98,6 +99,8 @@ def folder_at(
     path: str | os.PathLike[str], cache: str | os.PathLike[str] | None = None,
     cache_size: int | str | None = None, storage_options: Mapping[str, Any] | None = None,
 ) -> Folder:  # fmt: skip
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"a pack is given by its path or URL, not as {reprlib.repr(path)}")
     if not (isinstance(path, str) and "://" in path):
         return Folder(path)
     from reader.store.remote import Remote  # its locks take a while to import
@@ -111,7 +114,16 @@ def store_of(pack: Pack | str | os.PathLike[str], verify: bool = False) -> Store
 
 
 def checked_index(index: SupportsIndex, size: int) -> int:
-    number = operator.index(index)
+    try:
+        number = operator.index(index)
+    except TypeError:
+        advice = ""
+        if isinstance(index, str):
+            advice = f"; for a field, use [i][{index!r}] or column({index!r})"
+        elif isinstance(index, slice | Iterable):
+            advice = "; for several samples, use torch.utils.data.Subset(dataset, indices)"
+        got = reprlib.repr(index)
+        raise TypeError(f"a sample's index is one whole number, not {got}{advice}") from None
     if not -size <= number < size:
         raise IndexError(f"sample {number} is out of range: there are {size:,}")
     return number % size

@@ -4,17 +4,21 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import filelock
+import msgspec
 import pyarrow as pa
 
-from reader.errors import IN_USE, PackError, missing_extra
+from reader.errors import IN_USE, MEND, PackError, missing_extra
 from reader.format.manifest import FILE_NAME, MANIFEST, File
 from reader.sizes import parse_size
 from reader.store.folder import Folder, map_file
+from reader.threads import cancellable, stop_if_cancelled
 
 T = TypeVar("T")
 _TRIES, _FIRST_PAUSE = 6, 0.2
@@ -27,6 +31,8 @@ class Remote(Folder):
         self, url: str, cache: str | os.PathLike[str] | None, cache_size: int | str | None,
         storage_options: Mapping[str, Any] | None,
     ) -> None:  # fmt: skip
+        if not isinstance(storage_options, Mapping | None):
+            raise TypeError(f"storage_options is a dict, not a {type(storage_options).__name__}")
         self.location, self._options = url.rstrip("/"), dict(storage_options or {})
         self.cache = Path(cache or "~/.cache/dataset-packer").expanduser().resolve()
         self.cache_size = parse_size(cache_size or _DEFAULT_CACHE_SIZE) or 0
@@ -56,27 +62,61 @@ class Remote(Folder):
         attempt = 0
         while True:
             try:
-                return action(filesystem, path)
-            except (FileNotFoundError, PackError):
+                return cancellable(action, filesystem, path)
+            except (FileNotFoundError, PackError, CancelledError):
                 raise
             except Exception as error:  # each protocol has its own kinds
-                attempt += 1
-                denied = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
-                if denied or attempt == _TRIES:
-                    advice = "check the credentials" if denied else f"tried {attempt} times"
+                attempt, advice = attempt + 1, _lasting(error)
+                if advice or attempt == _TRIES:
+                    cause = str(error) or type(error).__name__
+                    advice = advice or f"tried {attempt} times"
                     raise PackError(
-                        f"cannot reach {self.where(name)} ({error}); {advice}"
+                        f"cannot reach {self.where(name)} ({cause}); {advice}"
                     ) from None
-                time.sleep(_FIRST_PAUSE * 2 ** (attempt - 1))
+                cancellable(time.sleep, _FIRST_PAUSE * 2 ** (attempt - 1))
 
-    def read(self, name: str, **span: int) -> bytes:
-        return self.call(name, lambda filesystem, path: filesystem.cat_file(path, **span))
+    def read(self, name: str) -> bytes:
+        """One of the pack's JSON files."""
+
+        def whole(filesystem: Any, path: str) -> bytes:
+            data: bytes = filesystem.cat_file(path)
+            self._refuse_page(name, data)
+            try:
+                msgspec.json.decode(data, type=msgspec.Raw)
+            except (msgspec.DecodeError, RecursionError) as error:  # `parse` reports other damage
+                if "truncated" in str(error):
+                    raise ConnectionError(f"it ends early, after {len(data):,} bytes") from None
+            return data
+
+        return self.call(name, whole)
 
     def chunks(self, file: File) -> Iterator[bytes]:
-        for start in range(0, file.bytes, _RANGE_BYTES):
-            last = start + _RANGE_BYTES >= file.bytes
-            end = file.bytes + 1 if last else start + _RANGE_BYTES  # one more shows any excess
-            yield self.read(file.name, start=start, end=end)
+        start = 0
+        while start < file.bytes:
+            chunk = self.call(file.name, partial(self._chunk, file, start))
+            start += len(chunk)
+            yield chunk
+
+    def _chunk(self, file: File, start: int, filesystem: Any, path: str) -> bytes:
+        end = min(start + _RANGE_BYTES, file.bytes)
+        excess = end == file.bytes  # one more byte shows a file that is too long
+        data: bytes = filesystem.cat_file(path, start=start, end=end + excess)
+        if len(data) == file.bytes:  # a server may ignore the range
+            return data[start:]
+        if len(data) != end - start:
+            self._refuse_page(file.name, data)
+            raise ConnectionError(
+                f"{len(data):,} bytes came where {end - start:,} were due; if the file itself is "
+                f"damaged, {MEND}"
+            )
+        return data
+
+    def _refuse_page(self, name: str, data: bytes) -> None:
+        if re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|\?xml)", data):
+            raise PackError(
+                f"{self.where(name)} gives a web page, perhaps to log in; check the URL, and the "
+                "credentials in storage_options"
+            )
 
     def map(self, file: File, verify: bool) -> pa.Buffer:
         for _ in range(2):
@@ -96,7 +136,7 @@ class Remote(Folder):
             return path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self.cache / "locks" / file.stamp[:3]):
+            with _locked(self.cache / "locks" / file.stamp[:3]):
                 if not _touch(path):
                     part = path.with_name(f"{path.name}.part")
                     try:
@@ -130,6 +170,7 @@ class Remote(Folder):
                     target = part.open("wb")
                     target.truncate(size)
                     return target
+            stop_if_cancelled()
             time.sleep(0.05)  # other downloads fill the cache
 
     def _held(self) -> Iterator[tuple[float, int, Path]]:
@@ -146,6 +187,29 @@ class Remote(Folder):
             path.unlink()
             return True
         return False
+
+
+def _lasting(error: Exception) -> str | None:
+    """What to do about a failure that another try would not mend."""
+    status, kind = getattr(error, "status", None), type(error).__name__
+    if isinstance(error, PermissionError) or "Credentials" in kind or status in (401, 403, 407):
+        return "check the credentials"
+    if kind == "TooManyRedirects":
+        return "it redirects without end; check the URL and the credentials"
+    if status == 416:
+        return f"the file is too short; {MEND}"
+    if status in range(400, 500) and status not in (408, 425, 429):
+        return "check the URL"
+    return None
+
+
+def _locked(path: Path) -> Any:
+    """Its holder may be another process, whose download stalls."""
+    lock = filelock.FileLock(path)
+    while True:
+        with suppress(filelock.Timeout):
+            return lock.acquire(timeout=0.1)
+        stop_if_cancelled()
 
 
 def _touch(path: Path) -> bool:

@@ -25,7 +25,7 @@ class Store:
         return self.manifest.samples
 
     def field(self, name: str) -> Field:
-        if name not in self.fields:
+        if not isinstance(name, str) or name not in self.fields:
             raise PackError(f"{self.path} has no field {name!r}; it has {', '.join(self.fields)}")
         return self.fields[name]
 

@@ -208,6 +208,11 @@ class Derived(BatchReader):
         self.pack, self._field = base.pack, images[0]
 
     @property
+    def _shares_pictures(self) -> bool:
+        """Whether one stored picture can stand in several samples."""
+        return True
+
+    @property
     def _base(self) -> Dataset:
         return base_of(self.dataset)
 

@@ -64,6 +64,14 @@ def routes(dataset: Any, indices: np.ndarray, places: np.ndarray | None = None) 
         yield from routes(base.datasets[part], rows[chosen] - starts[part], places[chosen])
 
 
+def parts_of(dataset: Any) -> list[Any]:
+    """All datasets under any subsets and concatenations."""
+    base = base_of(dataset)
+    if not _acts_as(base, ConcatDataset):
+        return [base]
+    return [part for own in base.datasets for part in parts_of(own)]
+
+
 def fingerprint(dataset: Any) -> str:
     """Tells data of one length apart, by the packs and rows behind a few of the indices."""
     probes = np.linspace(0, len(dataset) - 1, min(len(dataset), 64)).astype(np.int64)

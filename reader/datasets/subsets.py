@@ -2,6 +2,7 @@
 
 import math
 import operator
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from reader.arguments import check_dataset, check_seed
 from reader.caching import cached
+from reader.datasets.dataset import Derived
 from reader.datasets.routes import CheckedSubset, base_of, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.errors import PackError
@@ -106,6 +108,13 @@ def split(
         raise PackError("the dataset is empty, so there is nothing to split")
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
+    if isinstance(base := base_of(dataset), Derived) and base._shares_pictures:
+        kind = type(base).__name__
+        warnings.warn(
+            f"the parts of this {kind} share pictures; split the Dataset first, and make a {kind} "
+            "of each part",
+            stacklevel=2,
+        )
     shares = [float(fraction / total) for fraction in fractions]
     sides = _sides(dataset, shares, by, seed)
     return [

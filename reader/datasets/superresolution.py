@@ -91,6 +91,10 @@ class SuperResolutionDataset(Derived):
         settings = f"scale={self.scale}, lr_size={self.lr_size}, queries={self.queries}"
         return f"SuperResolutionDataset({settings}): {len(self):,} crops from\n{self.dataset!r}"
 
+    @property
+    def _shares_pictures(self) -> bool:
+        return self.repeat > 1
+
     def _stored(self) -> list[str]:
         raise PackError("super-resolution crops are made on the host; leave out resident=True")
 

@@ -1,6 +1,7 @@
 """`Loader`: batches made by threads, ahead of the training loop."""
 
 import itertools
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future
@@ -19,7 +20,8 @@ from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
 from reader.caching import cached
 from reader.datasets.base import BatchReader
-from reader.datasets.routes import base_of, fingerprint
+from reader.datasets.dataset import Dataset
+from reader.datasets.routes import base_of, fingerprint, parts_of
 from reader.errors import PackError
 from reader.kernels.draws import key_of, keys_at
 from reader.loading import sampled
@@ -71,6 +73,7 @@ class Loader(Pickled):
         pad: int | None = None,
     ) -> None:
         check_dataset("Loader", dataset)
+        _check_classes(dataset)
         check_seed("seed", seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
@@ -248,6 +251,21 @@ class Loader(Pickled):
                 submit(1)
                 yield batch, done, not pending
                 del batch
+
+
+def _check_classes(dataset: Any) -> None:
+    """Each pack numbers its own classes, so the parts of a `ConcatDataset` may disagree."""
+    names: dict[int, str] = {}
+    for part in parts_of(dataset):
+        if isinstance(part, Dataset) and any(f.kind == "label" for f in part.fields.values()):
+            for label, name in part.classes.items():
+                if part.transform is None and names.setdefault(label, name) != name:
+                    warnings.warn(
+                        f"label {label} is {name!r} in {part.pack.path}, but {names[label]!r} in "
+                        "another part of the dataset; build one with like: the other",
+                        stacklevel=3,
+                    )
+                    return
 
 
 def _device(wanted: str | torch.device | int | None) -> torch.device:

@@ -1,9 +1,12 @@
 """A wrong argument's message names the cause."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import Subset
+from support import build_folder, labelled, noise, save
+from torch.utils.data import ConcatDataset, Subset
 
 import reader
 
@@ -64,3 +67,25 @@ def test_indices(shapes, index, words):
 def test_arguments(shapes, call, words):
     with pytest.raises((TypeError, ValueError, reader.PackError), match=words):
         call(reader.Dataset(shapes))
+
+
+def test_a_split_whose_parts_would_share_pictures(tmp_path):
+    dataset = labelled(tmp_path, [0, 0, 1, 1])
+    for derived in (reader.TripletDataset(dataset), SR(dataset, 1, 1, repeat=2)):
+        with pytest.warns(UserWarning, match="split the Dataset first"):
+            reader.split(derived, [0.5, 0.5])
+    with warnings.catch_warnings(action="error"):
+        reader.split(SR(dataset, 1, 1), [0.5, 0.5])
+
+
+def test_joined_packs_whose_labels_disagree(tmp_path):
+    def pack(name, classes):
+        for i, own in enumerate(classes):
+            save(tmp_path / name / f"data/{own}/a.png", noise(4, 4, seed=i))
+        return reader.Dataset(build_folder(tmp_path / name / "data", tmp_path / name))
+
+    pets, farm = pack("pets", ["cat", "dog"]), pack("farm", ["dog", "ox"])
+    with pytest.warns(UserWarning, match="label 0 is 'dog' in .*farm.*but 'cat'"):
+        reader.Loader(ConcatDataset([pets, farm]))
+    with warnings.catch_warnings(action="error"):
+        reader.Loader(ConcatDataset([pets, pack("more", ["cat", "dog", "ox"])]))

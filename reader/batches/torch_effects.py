@@ -89,7 +89,9 @@ def _levels(x: Tensor) -> Tensor:
 
 def _contrast(x: Tensor, given: _Given) -> Tensor:
     total = _gray(x.where(given.valid & x.isfinite(), 0)).sum((1, 2), keepdim=True)
-    return x * given.amount + total / given.each(given.sizes.prod(axis=1)) * (1 - given.amount)
+    missing = _gray((given.valid & ~x.isfinite()).to(x.dtype)).sum((1, 2), keepdim=True)
+    mean = (total / (given.each(given.sizes.prod(axis=1)) - missing)).where(total != 0, 0)
+    return x * given.amount + mean * (1 - given.amount)
 
 
 def _hue(x: Tensor, given: _Given) -> Tensor:

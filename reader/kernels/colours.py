@@ -74,7 +74,7 @@ def to_levels(band: Band, _: Picture, _change: Change) -> None:
 
 
 def contrast(band: Band, picture: Picture, change: Change) -> None:
-    """Away from the mean gray. Values that are not finite count as 0 in it."""
+    """Away from the mean gray of the finite values. The second lanes weigh the others."""
     sums = _notes(band, 0)
     if band.measuring and band.channels == 3 and change.high < np.inf:
         for start in range(0, band.count, _LANES):
@@ -90,13 +90,16 @@ def contrast(band: Band, picture: Picture, change: Change) -> None:
             for start in range(0, band.count, _LANES):
                 values = pointer(band.address + c * band.plane + 4 * start, F)
                 for x in range(min(_LANES, band.count - start)):
-                    sums[x] += values[x] * weight if abs(values[x]) < F(np.inf) else F(0)
+                    finite = abs(values[x]) < F(np.inf)
+                    sums[x] += values[x] * weight if finite else F(0)
+                    sums[_LANES + x] += F(0) if finite else weight
         return
     if not band.top:
-        total = 0.0
+        total, count = 0.0, float(picture.height * picture.width)
         for x in range(_LANES):
             total += sums[x]
-        sums[_RESULT] = total / (picture.height * picture.width) * (1 - change.amount)
+            count -= sums[_LANES + x]
+        sums[_RESULT] = total / count * (1 - change.amount) if total else 0
     for c in range(band.channels):
         _line(band, c, F(change.amount), sums[_RESULT], change)
 

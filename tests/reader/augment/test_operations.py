@@ -295,3 +295,14 @@ def test_cut_mix_pastes_as_its_label_says(classes):
         assert_within(sample["image"], expected, 0)
         assert_within(sample["label"], np.bincount(sample["mask"].ravel(), None, 5) / 2240, 1e-6)
         assert pasted.sum() == pasted.any(axis=0).sum() * pasted.any(axis=1).sum()
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_contrast_keeps_the_mean_of_the_finite_pixels(tmp_path, resident):
+    pixels = photo()[..., :1].astype(np.float32)
+    pixels[:25] = np.nan
+    pack = written(tmp_path, [pixels, pixels / 2], nonfinite="keep")
+    step = reader.ColorJitter(contrast=(0.5, 0.5))
+    expected = (pixels + np.nanmean(pixels)) / 2
+    got = images_of(pack, [step], resident=resident)
+    np.testing.assert_allclose(got, [expected, expected / 2], 1e-5)

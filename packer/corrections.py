@@ -18,4 +18,8 @@ CORRECTIONS: dict[str, str] = {
     "tiff_pages": "TIFF files with thumbnails, unlike pages, or channels in colour",
     "uint64": "uint64 files, whose largest values became negative",
     # Sources
+    "other_folder": "a missing file for which one of its name in another folder was taken",
+    "numbers_ranked": "labels that are numbers, which were ranked as text",
+    "coco_dialect": "COCO boxes with a rotation or a fifth number, or keypoints in twos",
+    "scans_aligned": "scans whose partners are stored in another orientation",
 }

@@ -23,6 +23,7 @@ CODES = {
     "file_skipped": _warning("files that cannot be read or matched", "their samples were left out"),
     "file_ignored": _note("files that are not pictures", "left out"),
     "file_unlisted": _warning("pictures that the label table does not list", "left out"),
+    "file_repeated": _warning("files that are listed more than once", "each is one sample"),
     "outside_classes": _warning("pictures in no class folder", 'given the class "."'),
     "dicom_left_out": _note("DICOM directories, reports and localizers", "left out"),
     "slice_gap": _warning("gaps between slices", "kept in order"),
@@ -31,8 +32,23 @@ CODES = {
     "monochrome1": _note("MONOCHROME1 pictures, in which low is bright", "values are unchanged"),
     "volume_assumed": _warning("npy files of shape (3 or 4, H, W)", "read as slices, not channels"),
     "exr_window": _note("EXR files whose windows differ", "placed on the display window"),
-    "pair_misaligned": _warning("pairs whose slice positions or affines differ", "kept"),
-    "found_by_name": _note("images that are not at their file_name", "found by their base name"),
+    "pair_misaligned": _warning(
+        "pairs whose scans lie in different places", "kept as stored; resample one onto the other"
+    ),
+    "pair_unplaced": _warning(
+        "pairs of which only one scan says where it lies", "kept as stored; check with a preview"
+    ),
+    "pair_turned": _warning(
+        "pairs whose members have different EXIF orientations",
+        "each was turned by its own; check with a preview",
+    ),
+    "pair_shifted": _warning(
+        "pairs in which a file stands beside another than its namesake",
+        "kept in order; match: name pairs by name",
+    ),
+    "found_by_name": _note(
+        "images that are not at their file_name", "found by the end of their path"
+    ),
     "jpeg_irregular": _warning("JPEG files with irregular headers", "decoded as usual"),
     "exif_applied": _note("pictures with an EXIF orientation", "turned upright"),
     "exif_matched": _warning("images annotated in their EXIF orientation", "turned upright"),
@@ -124,13 +140,57 @@ CODES = {
     "array_as_is": _warning(
         "arrays of their picture's size with no kind", "never resized or cropped"
     ),
-    "splits_as_classes": _note("class names that start with a split", "each is its own class"),
+    "splits_as_classes": _warning(
+        "splits among the class folders",
+        'each is a class; set root to one split, or the pattern "{split}/{label}/*"',
+    ),
+    "masks_as_classes": _warning(
+        "folders of pictures and of masks among the classes", "each is a class; use type: pairs"
+    ),
+    "class_nested": _warning(
+        "class folders that lie deeper than others",
+        "each is a class; labels: top joins them as ImageFolder does",
+    ),
+    "class_folder_empty": _warning(
+        "empty class folders", "they have no label; list all names as classes, or remove them"
+    ),
+    "numbers_ranked": _warning(
+        "classes named by numbers", "ranked as text; labels: number keeps the numbers"
+    ),
+    "class_twins": _warning(
+        "classes whose names are all but equal", "kept apart; mend the names, or list them all"
+    ),
+    "class_combined": _warning(
+        "labels that name several classes", "each is a class of its own; list them if that is meant"
+    ),
+    "class_placeholder": _warning(
+        "labels that may mean a missing value", "each is a class; list them if that is meant"
+    ),
     "like_differs": _warning("fields normalized otherwise than in the like pack", "kept"),
     "annotation_orphan": _warning("annotations of no listed image", "left out"),
     "annotation_id_repeated": _warning("annotation ids used more than once", "each was kept"),
     "annotation_invalid": _warning("annotations with an unusable value", "that value was left out"),
+    "annotation_unread": _warning(
+        "boxes with an angle or a fifth number", "read upright; write the boxes around them"
+    ),
+    "boxes_as_corners": _warning(
+        "boxes that look like x1, y1, x2, y2", "read as x, y, width, height; set box_format"
+    ),
+    "not_in_pixels": _warning(
+        "coordinates that look like shares of the picture", "read as pixels; convert them"
+    ),
+    "keypoints_unlike": _warning(
+        "keypoints that do not fit their category", "read as x, y, visibility in the file's order"
+    ),
+    "instance_ignored": _warning(
+        "instances marked ignore", "kept as ordinary ones; set ignored to crowd, drop or keep"
+    ),
+    "crowd_only": _warning("files whose instances are all crowds", "none is left; set crowd: keep"),
+    "image_repeated": _warning(
+        "files listed under several image ids", "each id is a sample; merge their annotations"
+    ),
     "category_undeclared": _warning("categories that are used but not listed", "named by their id"),
-    "class_name_repeated": _note("names that several classes share", "each keeps its label"),
+    "class_name_repeated": _note("names that an unused class shares", "each keeps its label"),
     "box_derived": _warning("annotations with no usable box", "boxed by their mask or keypoints"),
     "box_clipped": _warning("boxes that reach outside their image", "clipped"),
     "instance_dropped": _warning(

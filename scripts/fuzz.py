@@ -136,7 +136,7 @@ def pattern(folder: Path) -> Case:
 def table(folder: Path) -> Case:
     def case(draws: random.Random) -> object:
         (folder / "t.csv").write_text(mutated_text('path,label\na.png,1\n"b,c.png",2\n', draws))
-        return read_table(locate(folder, "t.csv"), ["path", "label"])
+        return read_table(locate(folder, "t.csv"), ["path", "label"]).rows
 
     return case
 

@@ -50,3 +50,11 @@ def picture(frames: Frames, header: Header, number: int) -> np.ndarray:
     count = header.size[0] if header.channel_axis else header.channels
     volume = np.stack([np.atleast_3d(frames(n))[..., 0] for n in range(count)])
     return np.moveaxis(volume, header.channel_axis, 2)
+
+
+def resliced(frames: Frames, header: Header) -> Frames:
+    """A volume's slices along the header's `axis`. Each has a line of every frame of the file."""
+    if not header.axis:
+        return frames
+    volume = np.stack([frames(number).astype(header.dtype) for number in range(header.size[0])])
+    return lambda number: volume.take(number, header.axis)

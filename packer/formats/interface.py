@@ -37,7 +37,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     # Each frame's place in RAS mm: the centre of its first pixel, the step to the next row and
     # the step to the next column. Empty if the file does not say.
     planes: tuple[tuple[float, ...], ...] = ()
-    affine: tuple[float, ...] = ()  # NIfTI
+    axis: int = 0  # 1 or 2: a volume is cut along its rows or columns, not into its frames
     series: str = ""  # DICOM: a hash of the series' UID
     instance: int = 0
     localizer: bool = False

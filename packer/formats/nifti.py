@@ -68,7 +68,7 @@ def probe(data: bytes) -> Header:
     return Header(
         "nifti", (height, width), 1, BY_VALUES, frames=slices, measured=True, display="ct",
         positions=positions, planes=tuple(map(tuple, planes)) if placed else (),
-        affine=tuple(affine.ravel().round(2).tolist()), doubts=_doubts(image),
+        doubts=_doubts(image),
     )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from packer.recipe.keys import Resize
 
 Size = tuple[int, int]
+ROUNDING = 0.5  # pixels by which an annotation may miss an edge, as exporters round
 
 
 class Placement(NamedTuple):
@@ -56,3 +57,10 @@ def place(original: Size, resize: Resize | None) -> Placement:
     factor = min(box[0] / height, box[1] / width)
     scaled = max(1, round(height * factor)), max(1, round(width * factor))
     return Placement(original, scaled, resize.size or scaled)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """(H, W, C) pixels under one of EXIF's eight orientations."""
+    pixels = pixels.transpose(1, 0, 2) if orientation > 4 else pixels
+    pixels = pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
+    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels

@@ -7,8 +7,8 @@ import msgspec
 from packer.corrections import CORRECTIONS
 from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder
-from packer.sources import folder
 from packer.sources.context import SourceContext
+from packer.sources.folder_labels import MODES
 from reader.format.manifest import Manifest
 
 # Keys that say where things lie or how to run, and so stay out of the manifest.
@@ -21,6 +21,7 @@ _UNRECORDED = {
     "root",
     "table",
     "files",
+    "classes",
     "pattern",
 }
 
@@ -31,7 +32,7 @@ def settings_of(context: SourceContext) -> dict[str, Any]:
         for key in _UNRECORDED & group.keys():
             del group[key]
     source = settings["source"]
-    if isinstance(context.recipe.source, Folder) and source["labels"] not in (None, *folder.MODES):
+    if isinstance(context.recipe.source, Folder) and source["labels"] not in (None, *MODES):
         source["labels"] = "table"
     if "members" in source:
         source["members"] = list(source["members"])
@@ -55,6 +56,9 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
         f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
         for code in sorted(corrected)
     ]
+    for name, field in manifest.fields.items():
+        if name in previous.fields and previous.fields[name].flip_order != field.flip_order:
+            reasons.append(f"a mirror swaps other {name} than before")
     if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
     if count := maker.new["pixels"]:

@@ -10,6 +10,7 @@ from packer import text
 from packer.errors import RecipeError
 from packer.planning.field_plan import FieldPlan
 from reader.format.manifest import Field, Statistics
+from reader.format.pairs import covered_size
 
 _GEOMETRY = {
     "original_size": Field("array", "int64", (2,)),
@@ -46,7 +47,7 @@ def pack_fields(
     """All fields, in the order of a sample's keys."""
     fields = {}
     for name, facts in pixels.items():
-        ratios = facts.sizes / pixels[str(grid)].sizes
+        ratios = covered_size(facts.sizes, pixels[str(grid)].sizes) / pixels[str(grid)].sizes
         height, width = (
             int(side[0]) if (side == side[0]).all() else None for side in facts.sizes.T
         )

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.inspect import Metadata, StructType, Type, UnionType
 
 from packer import text
 from packer.errors import RecipeError
@@ -31,19 +32,32 @@ def convert(values: Any, model: type[T], under: KeyPath = ()) -> T:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at ")
     key: KeyPath = ()
+    keys = _keys_of(msgspec.inspect.type_info(model), values)
     for name, number in re.findall(r"\.(\w+)|\[(\d+)\]", place.partition("[...]")[0]):
         key, values = (*key, name or int(number)), values[name or int(number)]
-    raise _worded(problem, (*under, *key), values)
+        keys = _keys_of(keys[name], values) if name in keys else {}
+    raise _worded(problem, (*under, *key), values, set(keys))
 
 
-def _worded(problem: str, key: KeyPath, value: Any) -> RecipeError:
-    hints, groups = _vocabulary()
+def _keys_of(kind: Type, value: Any) -> dict[str, Type]:
+    """The keys that a mapping of this type may have, each with its own type."""
+    if isinstance(kind, Metadata):
+        return _keys_of(kind.type, value)
+    if isinstance(kind, UnionType):
+        return next(filter(None, (_keys_of(member, value) for member in kind.types)), {})
+    tag = value.get("type") if isinstance(value, dict) else None
+    if isinstance(kind, StructType) and kind.tag in (None, tag):
+        return {field.encode_name: field.type for field in kind.fields}
+    return {}
+
+
+def _worded(problem: str, key: KeyPath, value: Any, beside: set[str]) -> RecipeError:
+    """`beside` are the keys that may stand in `value`."""
+    hints, top = _vocabulary()
     if found := re.match("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        # The keys that may stand here: those of the model that knows most of the others.
-        beside = max(groups, key=lambda keys: len(keys & value.keys())) if key else groups[0]
-        level = "at the top level" if found[1] in groups[0] else "under another key or source type"
+        level = "at the top level" if found[1] in top else "under another key or source type"
         elsewhere = f"; it belongs {level}" if found[1] in hints else ""
-        advice = elsewhere or text.suggestion(found[1], beside) or text.suggestion(found[1], hints)
+        advice = elsewhere or text.suggestion(found[1], beside)
         advice = advice or f"; the keys here are {', '.join(sorted(beside))}"
         return RecipeError(f"unknown key{advice}", (*key, found[1]))
     if found := re.match("Object missing required field `(.*)`", problem):
@@ -71,9 +85,9 @@ def schema() -> dict[str, Any]:
 
 
 @cache
-def _vocabulary() -> tuple[dict[str, str], list[set[str]]]:
-    """Each key's hint, and the keys of each model, the recipe's own first."""
+def _vocabulary() -> tuple[dict[str, str], set[str]]:
+    """Each key's hint, and the keys of the top level."""
     models = schema()["$defs"]
     groups = [models.pop("Recipe")["properties"], *(m["properties"] for m in models.values())]
     hints = {key: spec.get("description", "") for group in groups for key, spec in group.items()}
-    return hints | {"type": "coco, folder, pairs or triplets"}, [set(group) for group in groups]
+    return hints | {"type": "coco, folder, pairs or triplets"}, set(groups[0])

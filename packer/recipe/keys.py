@@ -19,6 +19,13 @@ def hint(text: str) -> Meta:
     return Meta(description=text)
 
 
+Classes = Annotated[
+    Path | tuple[str, ...] | dict[Label, str] | UnsetType,
+    hint("a list of class names, a text file with one a line, or {label: name}"),
+]
+
+
+# A pack records its recipe, without the keys that are UNSET. So that is a new key's default.
 class Keys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
@@ -130,6 +137,14 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
         Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
     ] = "id"
     first_label: Annotated[Label, hint("with labels: index, the first label")] = 0
+    box_format: Annotated[Literal["xywh", "xyxy"] | UnsetType, hint("xywh or xyxy")] = UNSET
+    ignored: Annotated[
+        Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")
+    ] = UNSET
+    flip_pairs: Annotated[
+        tuple[tuple[int | str, int | str], ...] | UnsetType,
+        hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
+    ] = UNSET
 
     def __post_init__(self) -> None:
         if self.first_label and self.labels != "index":
@@ -142,7 +157,10 @@ class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
     files: Annotated[
         Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
     ] = None
-    labels: Annotated[Path | None, hint("folders, number, none or the path of a CSV file")] = None
+    labels: Annotated[Path | None, hint("folders, top, number, none or the path of a CSV file")] = (
+        None
+    )
+    classes: Classes = UNSET
 
     def __post_init__(self) -> None:
         if self.pattern and self.files is not None:
@@ -159,6 +177,8 @@ class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
     match: Annotated[
         Literal["name", "slice_position", "sorted"], hint("name, slice_position or sorted")
     ] = "name"
+    labels: Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")] = UNSET
+    classes: Classes = UNSET
 
 
 class Triplets(Keys, frozen=True, tag_field="type", tag="triplets"):

@@ -11,10 +11,11 @@ from packer.formats.interface import Header
 from packer.recipe.keys import Coco
 from packer.sources import coco_classes, coco_json
 from packer.sources.coco_classes import Key
+from packer.sources.coco_dialects import Dialect
 from packer.sources.coco_instances import CocoAnnotator, PanopticPng, Record, has_mask, lacks_area
 from packer.sources.coco_json import Annotation, Image, key_of
 from packer.sources.context import SourceContext
-from packer.sources.listing import Finder, Found
+from packer.sources.finder import Found, find_files
 from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import INTEGER, TEXT, Picture, Source
@@ -40,17 +41,21 @@ class _Scan:
         coco = coco_json.load(locate(path))
         self.source, self.findings = source, context.findings
         self.categories = coco.categories or []
-        self.names = coco_classes.names_of(self.categories)
+        self.names = coco_classes.names_of(self.categories, str(path))
+        self._dialect = Dialect(source, self.categories, context)
         if source.categories is not None:
             kept = [coco_classes.chosen(c, self.names, "categories") for c in source.categories]
             self.names = {key: self.names[key] for keys in kept for key in keys}
         self.groups = _groups(coco.images or [], path)
         self.used: set[Key] = set()
-        self.has_masks = self.has_captions = False
+        self.has_masks = self.has_captions = self._crowds_dropped = False
         self.keypoints = 0
         self._ids: set[Key] = set()
         for number, raw in enumerate(coco.annotations or []):
             self._add(coco_json.annotation(raw, path, number))
+        self._dialect.finish()
+        if self._crowds_dropped and not self.used:
+            self.findings.add("crowd_only", path.name)
 
     def _add(self, item: Annotation) -> None:
         group = self.groups.get(key_of(item.image_id))
@@ -72,20 +77,23 @@ class _Scan:
             self._instance(item, group)
 
     def _instance(self, item: Annotation, group: _AnnotatedImage) -> None:
+        size = int(group.image.height or 2**30), int(group.image.width or 2**30)
+        item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
+        wanted = category in self.names or self.source.categories is None
+        wanted = wanted and self._dialect.rewrite(item, size)
         self.has_masks |= has_mask(item)
         self.keypoints = max(self.keypoints, len(item.keypoints or []) // 3)
-        item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         if category is None:
             self.findings.add("instance_dropped", f"annotation {item.id} has no category_id")
             return
         if category not in self.names and self.source.categories is None:
             self.findings.add("category_undeclared", str(category))
             self.names[category] = str(category)
-        if category not in self.names or (item.iscrowd and self.source.crowd == "drop"):
+        if not wanted or (item.iscrowd and self.source.crowd == "drop"):
+            self._crowds_dropped |= wanted
             return
         self.used.add(category)
         item.category_id, item.iscrowd = category, bool(item.iscrowd)
-        size = int(group.image.height or 2**30), int(group.image.width or 2**30)
         group.filled = group.filled or group.png is not None or not lacks_area(item, size)
         try:
             # Copied, because msgspec leaves up to half as much again unused behind its result.
@@ -116,7 +124,7 @@ def read(source: Coco, context: SourceContext) -> Source:
     origin = context.origin
     path = origin.existing(source.annotations, ("source", "annotations"), folder=False)
     written = [source.images] if isinstance(source.images, str) else source.images
-    finder = Finder([origin.existing(f, ("source", "images"), folder=True) for f in written])
+    folders = [origin.existing(folder, ("source", "images"), folder=True) for folder in written]
     scan = _Scan(source, path, context)
     labels, classes = coco_classes.labels_of(source, scan.names, scan.used, context)
     groups = [g for g in scan.groups.values() if g.filled or g.captions or source.empty == "keep"]
@@ -124,10 +132,9 @@ def read(source: Coco, context: SourceContext) -> Source:
     png_folder = _png_folder(source, path, context)
     text_ids = any(isinstance(key, str) for key in scan.groups)
 
-    files = _found_pictures(
-        [g.image.file_name or g.image.coco_url for g in groups], finder, context
-    )
-    pngs = _found_pictures([group.png for group in groups], Finder([png_folder]), context)
+    names = [group.image.file_name or group.image.coco_url for group in groups]
+    files = _found_pictures(names, folders, context)
+    pngs = _found_pictures([group.png for group in groups], [png_folder], context)
     pictures: list[Picture] = []
     records = []
     for row, group in enumerate(groups):
@@ -163,20 +170,23 @@ def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
 
 
 def _found_pictures(
-    names: list[str | None], finder: Finder, context: SourceContext
+    names: list[str | None], folders: list[Path], context: SourceContext
 ) -> dict[int, Picture]:
+    results = find_files(folders, (name for name in names if name is not None), context)
     found: dict[int, Found] = {}
-    for row, name in enumerate(names):
-        try:
-            if name is not None:
-                found[row] = finder.find(name)
-        except Unreadable as error:
-            context.reject(str(name), str(error))
+    seen = set()
+    for row, written in ((row, name) for row, name in enumerate(names) if name is not None):
+        if isinstance(entry := results[written], Unreadable):
+            context.reject(written, str(entry))
+            continue
+        if entry.file in seen:
+            context.findings.add("image_repeated", written)
+        seen.add(entry.file)
+        found[row] = entry
     headers = context.headers([entry.file for entry in found.values()], "image")
     pictures = {}
-    for (row, (file, name, exact)), header in zip(found.items(), headers, strict=True):
-        if not exact:
-            context.findings.add("found_by_name", name)
+    for (row, entry), header in zip(found.items(), headers, strict=True):
+        file, name = entry.file, entry.name
         if isinstance(header, ProbeFailure):
             context.reject(name, header.reason)
         elif header.frames > 1:
@@ -220,7 +230,7 @@ def _fields(scan: _Scan, text_ids: bool) -> dict[str, Field]:
         fields["masks"] = Field("instance_masks", "uint8", (None, None, None), per_instance=True)
     if scan.keypoints:
         kept = [category for category in scan.categories if key_of(category.id) in scan.names]
-        fields["keypoints"] = coco_classes.keypoint_field(kept, scan.keypoints)
+        fields["keypoints"] = coco_classes.keypoint_field(scan.source, kept, scan.keypoints)
     if scan.has_captions:
         fields["captions"] = Field("text", "str", (None,))
     return fields

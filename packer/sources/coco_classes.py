@@ -1,30 +1,37 @@
 """A COCO file's categories: which are kept, their labels, and their keypoints."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.keys import Coco
+from packer.sources import sides
 from packer.sources.coco_json import Category, key_of
 from packer.sources.context import SourceContext
+from packer.sources.labels import check_twins
 from packer.sources.listing import composed
+from reader.errors import PackError
 from reader.format.manifest import Field
 
 Key = int | str
 
 
-def names_of(categories: Sequence[Category]) -> dict[Key, str]:
-    keyed = [(key_of(category.id), category.name) for category in categories]
-    return {
-        key: composed(str(key if name in (None, "") else name)).strip()
-        for key, name in keyed
-        if key is not None
-    }
+def names_of(categories: Sequence[Category], where: str) -> dict[Key, str]:
+    names: dict[Key, str] = {}
+    for category in categories:
+        if (key := key_of(category.id)) is not None:
+            name = composed(str(key if category.name in (None, "") else category.name)).strip()
+            if names.setdefault(key, name) != name:
+                raise PackError(
+                    f"{where}: {names[key]!r} and {name!r} both have category id {key!r}, so "
+                    "their annotations cannot be told apart; give each its own"
+                )
+    return names
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
@@ -66,20 +73,29 @@ def labels_of(
     if context.like and context.like.classes and not isinstance(source.labels, dict):
         own = {key: (label, names[key]) for key, label in labels.items()}
         return context.labels_like(own, used), context.like.classes
+    in_use = Counter(names[key] for key in ranked if key in used)
     for name, count in Counter(names.values()).items():
-        if count > 1:
+        if in_use[name] > 1 and not isinstance(source.labels, dict):
+            context.findings.add("class_twins", f"{name!r}, under {in_use[name]} ids")
+        elif count > 1:
             context.findings.add("class_name_repeated", name)
+    if not isinstance(source.labels, dict):
+        check_twins(in_use, context)
     merged: dict[int, dict[str, None]] = {}
     for key in (key for key in ranked if key in labels):
         merged.setdefault(labels[key], {})[names[key]] = None
     return labels, {label: "+".join(merged[label]) for label in sorted(merged)}
 
 
-def keypoint_field(categories: Sequence[Category], count: int) -> Field:
-    """Names, and with them flips, are known only if all categories with keypoints agree on them."""
+def keypoint_field(source: Coco, categories: Sequence[Category], count: int) -> Field:
+    """Names are known only if all categories with keypoints agree on them."""
     named = [c for c in categories if isinstance(c.keypoints, list) and c.keypoints]
     lists = {tuple(map(str, category.keypoints)) for category in named}
     names = lists.pop() if len(lists) == 1 and len(named[0].keypoints) == count else ()
+    if source.flip_pairs is UNSET:
+        flip_order = sides.order_by_names(names)
+    else:
+        flip_order = sides.order_by_pairs(source.flip_pairs, names, count)
     return Field(
         "keypoints",
         "float32",
@@ -87,7 +103,7 @@ def keypoint_field(categories: Sequence[Category], count: int) -> Field:
         per_instance=True,
         keypoint_names=names,
         skeleton=_skeleton(named[0].skeleton, count) if names else (),
-        flip_order=flip_order(names),
+        flip_order=flip_order,
     )
 
 
@@ -99,17 +115,3 @@ def _skeleton(links: Any, count: int) -> tuple[tuple[int, int], ...]:
     first = 0 if any(0 in pair for pair in pairs) else 1
     shifted = [(a - first, b - first) for a, b in pairs]
     return tuple(pair for pair in shifted if min(pair) >= 0 and max(pair) < count)
-
-
-def flip_order(names: Sequence[str]) -> tuple[int, ...]:
-    """For each keypoint, the one that takes its place in a mirror: left_eye's is right_eye."""
-    other = {"left": "right", "right": "left", "l": "r", "r": "l"}
-    lowered = [name.lower() for name in names]
-    sides = r"left|right|(?<![a-z])[lr](?![a-z])"
-    twins = [re.sub(sides, lambda side: other[side[0]], name) for name in lowered]
-    twins = [
-        twin if twin != name else other.get(name[:1], name[:1]) + name[1:]  # LEye, REye
-        for name, twin in zip(lowered, twins, strict=True)
-    ]
-    order = [lowered.index(twin) if twin in lowered else i for i, twin in enumerate(twins)]
-    return tuple(order) if sorted(order) == list(range(len(order))) else ()

@@ -162,10 +162,12 @@ def _rle(written: Rle, size: Size) -> masks.Rle:
     return masks.Rle(counts)
 
 
+def is_box(bbox: Numbers | None) -> bool:
+    return len(bbox or ()) == 4 and all(v is not None and abs(v) < 1e15 for v in bbox or ())
+
+
 def _box(bbox: Any) -> list[float] | None:
-    if not bbox or len(bbox) != 4 or not all(v is not None and abs(v) < 1e15 for v in bbox):
-        return None
-    return [bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]]
+    return [bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]] if is_box(bbox) else None
 
 
 def lacks_area(item: Annotation, size: Size) -> bool:

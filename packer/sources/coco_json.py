@@ -52,6 +52,13 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     segments_info: "list[Annotation] | None" = None  # panoptic, with the PNG's file_name
     file_name: str | None = None
     unusable: tuple[str, ...] = ()  # keys whose values had an impossible type
+    overshoots: bool = False  # its box, by so little that only an earlier release warned of it
+    # Exporters' own keys, which `coco_dialects` reads and then clears.
+    attributes: Any = None
+    bbox_mode: Any = None
+    ignore: bool | float | None = None
+    angle: Any = None
+    rotation: Any = None
 
 
 class CocoFile(Struct):
@@ -88,6 +95,10 @@ def load(file: Locator) -> CocoFile:
         raise PackError(f"{path} is not valid JSON: {error}; export it again") from None
     if not coco.images:
         raise PackError(f'{path} lists no "images"; is it a COCO annotation file?')
+    if coco.annotations is None:
+        keys = [key.decode(errors="replace") for key in re.findall(rb'"(\w+)"\s*:\s*\[', data)]
+        if other := next((key for key in keys if key.lower().startswith("annot")), None):
+            raise PackError(f'{path} has "{other}" where COCO has "annotations"; convert it')
     return coco
 
 

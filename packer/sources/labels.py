@@ -1,35 +1,111 @@
-"""Turns class names into labels."""
+"""Turns what a source calls each sample into its label: a class's number, or a score."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from typing import NamedTuple
 
+from msgspec import UNSET
+
+from packer import text
+from packer.errors import RecipeError
+from packer.recipe.keys import Classes
 from packer.sources.context import SourceContext
+from packer.sources.listing import composed
+from packer.sources.locators import locate, read_bytes
+from packer.sources.numbers import is_whole, number
 from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
+SCORE = Field("array", "float32")
+NO_VALUE = {"", "nan", "#n/a", "n/a"}  # in lower case
+_PLACEHOLDER = re.compile(r"NA|<NA>|(?i:null)|[-?]+|#[A-Z/0]+[!?]")
 
 
-def whole_number(name: str) -> int | None:
-    """Spreadsheets write 3 as 3.0, 3,0 or 3.00E+00. 3,000 is ambiguous, and so a name."""
-    if not re.fullmatch(r"[-+]?[0-9]{1,18}([.,]0{1,2}|([.,][0-9]+)?[eE]\+[0-9]{1,2})?", name):
-        return None
-    number = Decimal(name.replace(",", "."))
-    return int(number) if number == int(number) and abs(number) < 2**62 else None
+class Labels(NamedTuple):
+    values: Mapping[str, float]  # by name
+    classes: dict[int, str]
+    field: Field = LABEL
 
 
-def labels_of(
-    names: Iterable[str], numbers: bool, context: SourceContext
-) -> tuple[dict[str, int], dict[int, str]]:
-    """Each name's label and each label's name: its own number, or its rank as in ImageFolder."""
-    ranked = sorted(set(names))
-    if numbers:
-        labels = {name: whole_number(name) or 0 for name in ranked}
-        classes = {label: str(label) for label in sorted(labels.values())}
-    else:
-        labels = {name: rank for rank, name in enumerate(ranked)}
-        classes = dict(enumerate(ranked))
-    if context.like and context.like.classes:
-        own = {name: (label, classes[label]) for name, label in labels.items()}
-        return context.labels_like(own, set(own)), context.like.classes
-    return labels, classes
+def ranked(names: Iterable[str], context: SourceContext) -> Labels:
+    """Each name's rank as text, as in ImageFolder."""
+    classes = dict(enumerate(sorted(set(names))))
+    check_twins(classes.values(), context)
+    _check_names(classes.values(), context)
+    return _like({name: label for label, name in classes.items()}, classes, context)
+
+
+def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
+    """Each name's own number. Unless all are whole, they are scores and there are no classes."""
+    if not all(map(is_whole, numbers.values())):
+        context.corrections.add("numbers_ranked")
+        return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
+    if any(re.search(r"[.,]0{3}|[.,]$|[eE][-0-9]", name) for name in numbers):
+        context.corrections.add("numbers_ranked")
+    if context.like and context.like.fields.get("label") == SCORE:
+        return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
+    values = {name: int(value) for name, value in numbers.items()}
+    return _like(values, {label: str(label) for label in sorted(values.values())}, context)
+
+
+def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labels:
+    """By the recipe's `classes`. The samples name their classes, or else give their labels."""
+    assert given is not UNSET
+    key, names = ("source", "classes"), set(names)
+    if isinstance(given, str):
+        path = context.origin.existing(given, key, folder=False)
+        lines = text.decode(read_bytes(locate(path)), str(path)).splitlines()
+        given = tuple(filter(None, map(str.strip, lines)))
+    pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given)
+    classes = {label: composed(name) for label, name in pairs}
+    by_name = {name: label for label, name in classes.items()}
+    by_label = {name: int(value or 0) for name in names if (value := number(name)) in classes}
+    if len(by_label) == len(names) and (isinstance(given, dict) or not names <= by_name.keys()):
+        return _like(by_label, classes, context)
+    if unknown := sorted(names - by_name.keys() - by_label.keys() or names - by_name.keys()):
+        advice = text.suggestion(unknown[0], by_name) or "; add them"
+        raise RecipeError(f"it lacks {text.some([*map(repr, unknown)])}{advice}", key)
+    if len(by_name) < len(classes):
+        twice = next(name for label, name in classes.items() if by_name[name] != label)
+        raise RecipeError(f"{twice!r} is there twice, so the name cannot tell which is meant", key)
+    return _like({name: by_name[name] for name in names}, classes, context)
+
+
+def _like(values: dict[str, int], classes: dict[int, str], context: SourceContext) -> Labels:
+    if not (context.like and context.like.classes):
+        return Labels(values, classes)
+    own = {name: (label, classes[label]) for name, label in values.items()}
+    return Labels(context.labels_like(own, set(own)), context.like.classes)
+
+
+def check_twins(names: Iterable[str], context: SourceContext) -> None:
+    """Finds names that differ only in case, spacing or the order of their words."""
+    seen: dict[tuple[str, ...], str] = {}
+    for name in names:
+        folded = unicodedata.normalize("NFKC", name).casefold().replace("\u200b", "").strip()
+        folded = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", folded)
+        key = tuple(sorted(re.split(r"\s*[,;|]\s*", folded)))
+        if len(name) > 1 and seen.setdefault(key, name) != name:  # a and A are two characters
+            context.findings.add("class_twins", f"{seen[key]!r} and {name!r}")
+
+
+def _check_names(names: Collection[str], context: SourceContext) -> None:
+    known = set(names)
+    for name in names:
+        if _PLACEHOLDER.fullmatch(name):
+            context.findings.add("class_placeholder", repr(name))
+        bare = re.sub(r"""^[\[({]|[\])}]$|['"]""", "", name)  # a Python list
+        splits = (re.split(mark, bare) for mark in (r"\s*[,;|+&]\s*", r"\s+"))
+        several = any(len(parts) > 1 and known.issuperset(parts) for parts in splits)
+        if several or "|" in name or re.fullmatch(r"\[.*,.*\]", name):
+            context.findings.add("class_combined", repr(name))
+
+
+def ranks_differ(names: Collection[str]) -> bool:
+    """Whether the names are numbers that their ranks as text would misrepresent."""
+    values = [value for name in sorted(names) if (value := number(name)) is not None]
+    return len(values) == len(names) and (
+        values != sorted(values) or not all(map(is_whole, values))
+    )

@@ -2,66 +2,40 @@
 
 import os
 import posixpath
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from packer.errors import RecipeError
-from packer.recipe.keys import Pairs
+from packer.findings import Note
+from packer.recipe.keys import FieldSettings, Pairs
+from packer.sources import alignment, folder_labels
 from packer.sources.context import SourceContext
-from packer.sources.labels import LABEL, labels_of
 from packer.sources.listing import recorded, stem_of, walk
+from packer.sources.locators import locate
+from packer.sources.pair_matching import Half, Keyed, Matcher
 from packer.sources.pattern import Match, Pattern, is_pattern
-from packer.sources.slices import SAME_PLACE_MM, ListedPicture, pictures_in_order
-from packer.sources.source import INTEGER, TEXT, Source
-from reader.errors import PackError
+from packer.sources.probing import ProbeFailure
+from packer.sources.slices import ListedPicture, pictures_in_order, same_place
+from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.format.manifest import Field
-
-
-@dataclass
-class _MemberPicture:
-    """One member's picture."""
-
-    item: ListedPicture
-    match: Match
-
-    def stem(self, shared: list[str]) -> str:
-        """What the files of one sample have in common."""
-        if shared:
-            return "/".join(self.match.parts[name] for name in shared)
-        return posixpath.normpath("/".join(filter(None, self.match.wild)) or ".")
-
-    def name_key(self, shared: list[str]) -> str:
-        header = self.item.picture.header
-        volume = header.frames > 1 or header.format == "nifti"
-        return posixpath.normpath(self.stem(shared) + f"/{self.item.slice}" * volume)
-
-    def scan(self, shared: list[str]) -> str:
-        """What the scans of one patient have in common."""
-        if self.item.picture.header.frames > 1:
-            return self.stem(shared)
-        return posixpath.normpath("/".join(filter(None, self.match.in_folder)) or ".")
+from reader.format.pairs import covered_size
 
 
 def read(source: Pairs, context: SourceContext) -> Source:
     root = context.origin.existing(source.root, ("source", "root"), folder=True)
-    members = {name: _member(root, name, place, context) for name, place in source.members.items()}
-    parts = [halves[0].match.parts for halves in members.values() if halves]
+    files = {name: _files(root, name, place, context) for name, place in source.members.items()}
+    members = {name: _halves(root, name, own, context) for name, own in files.items()}
+    parts = [own[0].parts for own in files.values() if own]
     shared = [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
-    keyed = _KEYS[source.match](members, shared, context)
-    common = set.intersection(*map(set, keyed.values()))
-    advice = "" if common else '; if names differ, give members patterns such as "{id}-rgb.jpg"'
-    for member, halves in keyed.items():
-        for key, half in halves.items():
-            if missing := [other for other in keyed if key not in keyed[other]]:
-                context.reject(
-                    half.item.picture.name, f"{member} {key} has no {missing[0]}{advice}"
-                )
+    kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in members}
+    model = min(members, key=lambda name: kinds[name] == "mask")
+    matcher = Matcher(shared, context)
+    keyed = matcher.keyed(members, source.match, model)
+    _reject_lone(keyed, files, matcher, root, context)
     first = next(iter(keyed.values()))
-    keys = [key for key in first if key in common]
+    keys = [key for key in first if all(key in halves for halves in keyed.values())]
     records = [_record(key, {m: keyed[m][key] for m in keyed}) for key in keys]
 
     fields: dict[str, Field] = {f"{member}_path": TEXT for member in members} | {"key": TEXT}
@@ -73,111 +47,63 @@ def read(source: Pairs, context: SourceContext) -> Source:
     fields |= dict.fromkeys(named, TEXT)
     classes: dict[int, str] = {}
     if "label" in named:
-        labels, classes = labels_of((record["label"] for record in records), False, context)
-        records = [record | {"label": labels[record["label"]]} for record in records]
-        fields["label"] = LABEL
+        labels = folder_labels.of_names(source, (record["label"] for record in records), context)
+        records = [record | {"label": labels.values[record["label"]]} for record in records]
+        fields["label"], classes = labels.field, labels.classes
     keys, records = keys[: context.recipe.limit], records[: context.recipe.limit]
+    pictures: dict[str, list[Picture]] = {member: [] for member in members}
     for row, key in enumerate(keys):
-        if _misaligned([halves[key].item for halves in keyed.values()]):
-            context.findings.add("pair_misaligned", row=row)
-        small, *others = sorted({halves[key].item.picture.size for halves in keyed.values()})
-        if others:
-            whole = all(
-                size == tuple(side * (size[0] // small[0]) for side in small) for size in others
-            )
-            sizes = " and ".join(f"{height}x{width}" for height, width in [small, *others])
-            context.findings.add("pair_scaled" if whole else "pair_unequal", sizes, row)
-    pictures = {
-        member: [halves[key].item.picture for key in keys] for member, halves in keyed.items()
-    }
+        note = context.findings.about(row)
+        for member, halves in keyed.items():
+            picture = _aligned(halves[key].item, keyed[model][key].item, note)
+            if picture.orientation != halves[key].item.picture.orientation:
+                context.corrections.add("scans_aligned")
+            pictures[member].append(picture)
+        _check_sizes({own[-1].size for own in pictures.values()}, note)
     return Source(pictures, fields, records, classes=classes)
 
 
-def _member(root: Path, member: str, written: str, context: SourceContext) -> list[_MemberPicture]:
+def _files(root: Path, member: str, written: str, context: SourceContext) -> list[Match]:
     key = ("source", "members", member)
     written = written.replace("\\", "/")
     if is_pattern(written) or os.path.isfile(root / written):
-        matches = Pattern(written, key).matches(root)
-    else:
-        folder = context.origin.existing(str(root / written), key, folder=True)
-        matches = []
-        for name in walk(folder):
-            stem = stem_of(recorded(name))
-            matches.append(Match(f"{written}/{name}", {}, [stem], [posixpath.dirname(stem)]))
-    names = [Path(os.path.relpath(root / match.name, root)).as_posix() for match in matches]
+        return Pattern(written, key).matches(root)
+    folder = context.origin.existing(str(root / written), key, folder=True)
+    stems = {name: stem_of(recorded(name)) for name in walk(folder)}
+    if not stems:
+        raise RecipeError(f"{folder} holds no file", key)
     return [
-        _MemberPicture(item, matches[item.file_number])
-        for item in pictures_in_order(root, names, member, context)
+        Match(f"{written}/{name}", {}, [stem], [posixpath.dirname(stem)])
+        for name, stem in stems.items()
     ]
 
 
-Keyed = dict[str, dict[str, _MemberPicture]]
+def _halves(root: Path, member: str, files: list[Match], context: SourceContext) -> list[Half]:
+    names = [Path(os.path.relpath(root / match.name, root)).as_posix() for match in files]
+    items = pictures_in_order(root, names, member, context)
+    if not items:  # so its files are no strays, and each is to say what is wrong with it
+        pictures_in_order(root, names, member, context, listed=True)
+    return [Half(item, files[item.file_number]) for item in items]
 
 
-def _unique(
-    keys: list[str], halves: list[_MemberPicture], context: SourceContext
-) -> dict[str, _MemberPicture]:
-    sharing = defaultdict(list)
-    for key, half in zip(keys, halves, strict=True):
-        sharing[key].append(half)
-    for key, several in sharing.items():
-        for half in several if len(several) > 1 else ():
-            context.reject(
-                half.item.picture.name,
-                f"{len(several)} files of one member have the key {key}; name the part that "
-                "tells them apart, as in {number}.dcm, or use match: slice_position",
-            )
-    return {key: several[0] for key, several in sharing.items() if len(several) == 1}
+def _reject_lone(
+    keyed: Keyed, files: dict[str, list[Match]], matcher: Matcher, root: Path,
+    context: SourceContext,
+) -> None:  # fmt: skip
+    common = set.intersection(*map(set, keyed.values()))
+    advice = "" if common else '; if names differ, give members patterns such as "{id}-rgb.jpg"'
+    for other, partners in keyed.items():
+        used = {half.match.name for half in partners.values()}
+        unused = {matcher.stem(file): file.name for file in files[other] if file.name not in used}
+        for member, halves in keyed.items() if partners or not context.rejected else ():
+            for key, half in ((key, half) for key, half in halves.items() if key not in partners):
+                name = unused.get(matcher.stem(half.match))
+                (header,) = context.headers([locate(root, name)], other) if name else [None]
+                why = f" ({name}: {header.reason})" if isinstance(header, ProbeFailure) else advice
+                context.reject(half.item.picture.name, f"{member} {key} has no {other}{why}")
 
 
-def _by_name(
-    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
-) -> Keyed:
-    return {
-        member: _unique([half.name_key(shared) for half in halves], halves, context)
-        for member, halves in members.items()
-    }
-
-
-def _by_position(
-    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
-) -> Keyed:
-    places = defaultdict(list)
-    for half in next(iter(members.values())):
-        places[half.scan(shared)].append(half.item.position or 0.0)
-    known = {scan: np.array(positions) for scan, positions in places.items()}
-
-    def key_of(half: _MemberPicture) -> str:
-        position, scan = half.item.position, half.scan(shared)
-        if position is None:
-            problem = f"{half.item.picture.name} has no slice position; use match: name"
-            raise RecipeError(problem, ["source", "match"])
-        if scan in known:  # take the first member's spelling of a position that is as good as equal
-            nearest = known[scan][np.abs(known[scan] - position).argmin()]
-            position = nearest if abs(nearest - position) <= SAME_PLACE_MM else position
-        return posixpath.normpath(f"{scan}/{position:.2f}")
-
-    return {m: _unique(list(map(key_of, halves)), halves, context) for m, halves in members.items()}
-
-
-def _by_order(
-    members: dict[str, list[_MemberPicture]], shared: list[str], context: SourceContext
-) -> Keyed:
-    counts = {member: len(halves) for member, halves in members.items()}
-    if len(set(counts.values())) > 1 or context.rejected:
-        stems = [{half.name_key(shared) for half in halves} for halves in members.values()]
-        lone = sorted(set.union(*stems) - set.intersection(*stems))
-        raise PackError(
-            f"match: sorted needs equally many usable files in each member, but there are {counts}"
-            f" ({'; '.join([*context.rejected, *lone][:10])}); one gap would shift every later pair"
-        )
-    return {m: {str(i): half for i, half in enumerate(halves)} for m, halves in members.items()}
-
-
-_KEYS = {"name": _by_name, "slice_position": _by_position, "sorted": _by_order}
-
-
-def _record(key: str, halves: dict[str, _MemberPicture]) -> dict[str, Any]:
+def _record(key: str, halves: dict[str, Half]) -> dict[str, Any]:
     first = next(iter(halves.values())).item
     record: dict[str, Any] = {"key": key, "series": first.series or "", "slice": first.slice}
     for member, half in reversed(halves.items()):
@@ -185,7 +111,30 @@ def _record(key: str, halves: dict[str, _MemberPicture]) -> dict[str, Any]:
     return record
 
 
-def _misaligned(items: list[ListedPicture]) -> bool:
-    positions = [item.position for item in items if item.position is not None]
-    affines = {item.picture.header.affine for item in items} - {()}
-    return len(affines) > 1 or bool(positions and max(positions) - min(positions) > SAME_PLACE_MM)
+def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
+    """A member's picture, turned to lie on the model's if both say where they lie."""
+    picture, planes = item.picture, (item.picture.header.planes, model.picture.header.planes)
+    if item is model:
+        return picture
+    if item.position is not None and model.position is not None:
+        distance = alignment.Stack([model]).nearest(item)[1]
+        laid = alignment.laid_on(picture, model.picture) if all(planes) else picture
+        if distance > same_place(model.picture):
+            note("pair_misaligned", f"{picture.name} is {distance:.3g} mm off the slice")
+        elif laid is None:
+            note("pair_misaligned", f"{picture.name} covers another region")
+        elif any(planes) and not all(planes):
+            note("pair_unplaced", picture.name)
+        return laid or picture
+    if picture.orientation != model.picture.orientation:
+        note("pair_turned", f"{model.picture.orientation} and {picture.orientation}")
+    return picture
+
+
+def _check_sizes(sizes: set[tuple[int, int]], note: Note) -> None:
+    small, *others = sorted(sizes)
+    if others:
+        covered = [covered_size(size, small) for size in others]
+        whole = all((own == own[0] // small[0] * np.array(small)).all() for own in covered)
+        shown = " and ".join(f"{height}x{width}" for height, width in [small, *others])
+        note("pair_scaled" if whole else "pair_unequal", shown)

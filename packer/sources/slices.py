@@ -1,5 +1,6 @@
 """From file names to pictures in order: one for each plain file, one for each slice of a scan."""
 
+import math
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ PICTURE_EXTENSIONS = (
     ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
     ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".hdr",
 )  # fmt: skip
-SAME_PLACE_MM = 0.05
+_SAME_PLACE_MM = 0.05
 
 
 class ListedPicture(NamedTuple):
@@ -38,6 +39,15 @@ class ListedPicture(NamedTuple):
 
 def looks_like_picture(name: str) -> bool:
     return name.lower().endswith(PICTURE_EXTENSIONS)
+
+
+def same_place(picture: Picture) -> float:
+    """How far apart two places in a scan may be, in mm, and count as one: a part of a pixel."""
+    if not picture.header.planes:
+        return _SAME_PLACE_MM
+    plane = picture.header.planes[picture.frame]
+    pixel = min(math.hypot(*plane[3:6]), math.hypot(*plane[6:]))
+    return max(pixel / 4, min(pixel / 2, _SAME_PLACE_MM))
 
 
 def pictures_in_order(
@@ -117,10 +127,11 @@ def _ordered(
         return sorted(slices, key=lambda item: item.picture.header.instance)
     slices = sorted(slices, key=lambda item: item.position or 0.0)
     steps = np.diff([item.position or 0.0 for item in slices])
-    apart = np.sort(steps[steps > SAME_PLACE_MM])
+    tolerance = same_place(slices[0].picture)
+    apart = np.sort(steps[steps > tolerance])
     usual = apart[(len(apart) - 1) // 2] if len(apart) else 0
     for item, step in zip(slices[1:], steps, strict=True):
-        if step <= SAME_PLACE_MM:
+        if step <= tolerance:
             context.findings.add("slice_repeated", item.picture.name)
         elif step > 1.5 * usual:
             context.findings.add(

@@ -4,34 +4,49 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from packer import text
 from packer.sources.locators import Locator, read_bytes
 from reader.errors import PackError
 
+# A column's other headings. Those of a later set count only if there is none of an earlier one.
 _OTHER_NAMES = {
-    "path": {"file", "filename", "filepath", "image", "imagepath"},
-    "label": {"class", "category", "target"},
+    "path": [
+        {"file", "filename", "filepath", "image", "imagepath"},
+        {"imagename", "imageid", "img", "imgpath", "imgname"},
+        {"id"},
+    ],
+    "label": [{"class", "category", "target"}, {"labels", "classname", "score"}],
 }
 _HEADER_WITHIN = 50  # lines
 
 
-def read_table(file: Locator, columns: Sequence[str]) -> list[tuple[int, list[str]]]:
-    """Each row's line number and its cells in the order of `columns`.
+class Table(NamedTuple):
+    rows: list[tuple[int, list[str]]]  # each with its line number
+    delimiter: str
+
+
+def read_table(file: Locator, columns: Sequence[str]) -> Table:
+    """Each row's cells in the order of `columns`.
 
     The header may follow title rows, and may be left out if the table has just those columns.
     """
     path = file.location
     content = text.decode(read_bytes(file), path)
-    readings = [list(_rows(content, delimiter, path)) for delimiter in ",;\t|"]
-    for rows in readings:
-        for at, (_, cells) in enumerate(rows[:_HEADER_WITHIN]):
-            if places := _places(cells, columns):
-                body = [(line, row) for line, row in rows[at + 1 :] if row != cells]
-                return [(line, _picked(row, places, len(cells), path, line)) for line, row in body]
-    for rows in readings:
+    readings = {delimiter: list(_rows(content, delimiter, path)) for delimiter in ",;\t|"}
+    for delimiter, rows in readings.items():
+        for at, (line, header) in enumerate(rows[:_HEADER_WITHIN]):
+            if places := _places(header, columns, f"{path}:{line}"):
+                body = [
+                    (line, _picked(row, places, len(header), f"{path}:{line}"))
+                    for line, row in rows[at + 1 :]
+                    if row != header
+                ]
+                return Table(body, delimiter)
+    for delimiter, rows in readings.items():
         if rows and all(len(cells) == len(columns) for _, cells in rows) and "." in rows[0][1][0]:
-            return rows
+            return Table(rows, delimiter)
     first = content.strip().partition("\n")[0][:80]
     raise PackError(
         f"{path} needs a header with the columns {','.join(columns)}; it starts {first!r}"
@@ -51,21 +66,29 @@ def _rows(content: str, delimiter: str, path: str) -> Iterator[tuple[int, list[s
         raise PackError(f"{path}:{lines.line_num}: {error}; is a quote left open?") from None
 
 
-def _places(cells: list[str], columns: Sequence[str]) -> list[int] | None:
+def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] | None:
     names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
-    places = []
+    choices = []
     for column in columns:
-        others = [name for name in names if name in _OTHER_NAMES.get(column, ())]
-        if column not in names and len(others) != 1:
-            return None
-        places.append(names.index(column if column in names else others[0]))
-    return places
+        sets = [{column}, *_OTHER_NAMES.get(column, ())]
+        fitting = ([at for at, name in enumerate(names) if name in own] for own in sets)
+        choices.append(next(filter(None, fitting), []))
+    if not all(choices):
+        return None
+    for column, places in zip(columns, choices, strict=True):
+        if len(places) > 1:
+            both = " and ".join(repr(cells[place]) for place in places)
+            raise PackError(f"{where}: {both} could each be the {column}; name only one {column}")
+    return [places[0] for places in choices]
 
 
-def _picked(row: list[str], places: list[int], width: int, path: str, line: int) -> list[str]:
+def _picked(row: list[str], places: list[int], width: int, where: str) -> list[str]:
     if len(row) > width:
         raise PackError(
-            f"{path}:{line}: {len(row)} cells under {width} headings; "
+            f"{where}: {len(row)} cells under {width} headings; "
             "put a value that holds the separator in quotes"
         )
-    return [row[place] if place < len(row) else "" for place in places]
+    picked = [row[place] if place < len(row) else "" for place in places]
+    if any("\n" in cell or "\r" in cell for cell in picked):
+        raise PackError(f"{where}: a cell that ends here has several lines; is a quote left open?")
+    return picked

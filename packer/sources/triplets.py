@@ -3,7 +3,7 @@
 from packer.errors import Unreadable
 from packer.recipe.keys import Triplets
 from packer.sources.context import SourceContext
-from packer.sources.listing import Finder
+from packer.sources.finder import find_files
 from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import POOL, TEXT, Picture, Source
@@ -13,26 +13,24 @@ ROLES = ("anchor", "positive", "negative")
 
 
 def read(source: Triplets, context: SourceContext) -> Source:
-    finder = Finder([context.origin.existing(source.root, ("source", "root"), folder=True)])
+    root = context.origin.existing(source.root, ("source", "root"), folder=True)
     table = context.origin.existing(source.table, ("source", "table"), folder=False)
-    rows = read_table(locate(table), ROLES)[: context.recipe.limit]
+    rows = read_table(locate(table), ROLES).rows[: context.recipe.limit]
     first_line = {cell: line for line, cells in reversed(rows) for cell in cells}
     found = {}
-    for written in dict.fromkeys(cell for _, cells in rows for cell in cells):
-        try:
-            found[written] = finder.find(written)
-        except Unreadable as error:
-            reason = f"{written}: {error}" if written else "a cell is empty"
+    for written, file in find_files([root], (c for _, own in rows for c in own), context).items():
+        if isinstance(file, Unreadable):
+            reason = f"{written}: {file}" if written else "a cell is empty"
             context.reject(f"{table.name}:{first_line[written]}", reason)
+        else:
+            found[written] = file
     headers = context.headers([entry.file for entry in found.values()], "image")
     pictures = {}
-    for (written, (file, name, exact)), header in zip(found.items(), headers, strict=True):
+    for (written, entry), header in zip(found.items(), headers, strict=True):
         if isinstance(header, ProbeFailure) or header.frames > 1:
-            context.reject(name, getattr(header, "reason", "it is a volume, not one picture"))
-            continue
-        if not exact:
-            context.findings.add("found_by_name", name)
-        pictures[written] = Picture(file, name, header, header.orientation)
+            context.reject(entry.name, getattr(header, "reason", "it is a volume, not one picture"))
+        else:
+            pictures[written] = Picture(entry.file, entry.name, header, header.orientation)
 
     pool: list[Picture] = []
     place_of: dict[str, int] = {}  # by content

@@ -11,7 +11,7 @@ from packer import formats
 from packer.errors import Unreadable
 from packer.findings import Findings, Note
 from packer.formats import axes
-from packer.formats.interface import Frames
+from packer.formats.interface import Frames, Header
 from packer.output.moments import Moments
 from packer.output.receipts import Receipt, Skip, TaskResult
 from packer.output.shard_files import PixelWriter, draft, reuse, write_arrow
@@ -39,20 +39,21 @@ class _Decoder:
     """Keeps its last file, since the slices of a volume come one after another."""
 
     def __init__(self, plan: FieldPlan) -> None:
-        self._plan, self._hash = plan, ""
+        self._plan = plan
+        self._header: Header | None = None
         self._data = b""
         self._frames: Frames
 
     def __call__(self, picture: Picture, note: Note) -> _PreparedPicture:
-        plan = self._plan
+        plan, header = self._plan, picture.header
         if isinstance(picture.content, np.ndarray):
             decoded = picture.content
         else:
-            if picture.header.hash != self._hash or picture.header.frames < 2:
-                self._hash, self._data = "", read_unchanged(picture.content, picture.header.hash)
-                self._frames = formats.decode(self._data, plan.request, note)
-                self._hash = picture.header.hash
-            decoded = axes.picture(self._frames, picture.header, picture.frame)
+            if header != self._header or header.frames < 2:
+                self._header, self._data = None, read_unchanged(picture.content, header.hash)
+                frames = formats.decode(self._data, plan.request, note)
+                self._frames, self._header = axes.resliced(frames, header), header
+            decoded = axes.picture(self._frames, header, picture.frame)
         valid, placement = pixels.prepare(decoded, picture, plan, note)
         if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
             decoded = decoded.astype(picture.header.dtype)

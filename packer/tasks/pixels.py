@@ -8,7 +8,7 @@ import zstandard
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
-from packer.geometry.placement import Placement, place
+from packer.geometry.placement import Placement, place, upright
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
 from reader.errors import PackError
@@ -24,7 +24,7 @@ def prepare(
     pixels: np.ndarray, picture: Picture, plan: FieldPlan, note: Note
 ) -> tuple[np.ndarray, Placement]:
     """The (H, W, C) picture in the field's dtype, resized but not yet padded."""
-    pixels = _upright(pixels.reshape(*pixels.shape[:2], -1), picture.orientation)
+    pixels = upright(pixels.reshape(*pixels.shape[:2], -1), picture.orientation)
     if pixels.shape[:2] != picture.size:
         raise Unreadable(f"its pixels are {pixels.shape[:2]}, but its header says {picture.size}")
     header = picture.header
@@ -47,12 +47,6 @@ def prepare(
             pixels, placement, "nearest" if plan.kind == "mask" else plan.resize.filter
         )
     return np.ascontiguousarray(pixels), placement
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    pixels = pixels.transpose(1, 0, 2) if orientation > 4 else pixels
-    pixels = pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
-    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
 def _channels(pixels: np.ndarray, have: int, plan: FieldPlan) -> np.ndarray:

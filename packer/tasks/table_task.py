@@ -9,7 +9,7 @@ import numpy as np
 
 from packer.findings import Findings, Note
 from packer.geometry import masks
-from packer.geometry.placement import Placement
+from packer.geometry.placement import ROUNDING, Placement
 from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import reuse, write_arrow
 from packer.runners.heartbeat import Heartbeat
@@ -17,8 +17,6 @@ from packer.tasks.definitions import TableTask
 from reader.format import geometry
 from reader.format.columns import table_columns
 from reader.format.manifest import Field
-
-_ROUNDING = 0.01  # a box may overshoot by this much without a finding
 
 
 def run(task: TableTask, heartbeat: Heartbeat) -> TaskResult:
@@ -63,7 +61,7 @@ def _place(
         boxes = np.asarray(given[name], np.float64).reshape(-1, 4)
         whole = np.array(placement.original[::-1])
         real = (np.minimum(boxes[:, 2:], whole) > np.maximum(boxes[:, :2], 0)).all(axis=1)
-        outside = ((boxes[:, :2] < -_ROUNDING) | (boxes[:, 2:] > whole + _ROUNDING)).any(axis=1)
+        outside = ((boxes[:, :2] < -ROUNDING) | (boxes[:, 2:] > whole + ROUNDING)).any(axis=1)
         for other in (n for n, field in fields.items() if field.kind == "instance_masks"):
             for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
                 if _contradicts(box, masks.bounds(shape, placement.original), placement.original):

@@ -14,6 +14,7 @@ from packer.commands.init import coco, pairs
 from packer.commands.init.guess import TRAIN, VALIDATION, Guess
 from packer.commands.init.settings import add_settings
 from packer.errors import RecipeError
+from packer.sources.labels import ranks_differ
 from packer.sources.listing import stem_of, walk
 from packer.sources.slices import looks_like_picture
 from reader.errors import PackError
@@ -72,7 +73,12 @@ def _without_annotations(root: Path, names: list[str]) -> Guess:
 def _folder(root: Path, names: list[str]) -> Guess:
     classes = {posixpath.dirname(name) for name in names}
     labelled = len(classes) > 1 and "" not in classes
-    source = {"type": "folder", "root": root, "labels": "folders" if labelled else "none"}
+    mode = "folders"
+    if len({name.count("/") for name in classes}) > 1:
+        mode, classes = "top", {name.partition("/")[0] for name in classes}
+    elif ranks_differ(classes):
+        mode = "number"
+    source = {"type": "folder", "root": root, "labels": mode if labelled else "none"}
     what = f"class folders, {len(classes)} classes" if labelled else "a folder of pictures"
     return Guess(what, source, {"image": names})
 

@@ -88,7 +88,9 @@ def _for_kind(guess: Guess, headers: list[Header]) -> None:
     kinds = sorted({header.format.split()[-1].upper() for header in headers})
     guess.what += f" ({', '.join(kinds)})"
     if all(header.measured and header.format != "exr" for header in headers):
-        keys["normalize"] = "minmax", "each slice to 0..1; or {window: [-160, 240]}, in HU"
+        first, *others = (name for name in guess.pictures if name != "mask")
+        scaling = {"minmax": {"from": first}} if others else "minmax"  # one range for a pair
+        keys["normalize"] = scaling, "each slice to 0..1; or {window: [-160, 240]}, in HU"
         if source["type"] == "folder":
             guess.what, source["labels"] = (
                 f"scans, a sample for each slice ({', '.join(kinds)})",

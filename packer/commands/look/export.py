@@ -16,7 +16,7 @@ from packer.commands.look import export_files
 from packer.commands.look.export_coco import CocoWriter
 from packer.commands.look.samples import in_source_units
 from packer.runners.progress import meter
-from packer.sources.labels import whole_number
+from packer.sources.labels import NO_VALUE, SCORE
 from packer.sources.listing import natural
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -157,17 +157,23 @@ def _source(
             "members": {safe(name): folder for name, folder in folders.items()},
         }
     if coco:
-        return {"type": "coco", "annotations": "annotations.json", "images": "images"}
-    labels, label = "none", store.first_of("label")
-    if label and not store.fields[label].shape:
-        numbers, classes = store.column(label).tolist(), store.manifest.classes
-        # Names, if ranking them gives these labels and no spreadsheet takes them for formulas.
-        used = sorted(classes.get(number, "") for number in set(numbers))
-        plain = all(re.fullmatch(r"[\w.](.*\S)?", n) and whole_number(n) is None for n in used)
-        named = plain and dict(enumerate(dict.fromkeys(used))) == classes
-        body = ((row[0], classes[n] if named else n) for row, n in zip(rows, numbers, strict=True))
-        labels = table("labels.csv", ["path", "label"], body)
-    return {"type": "folder", "root": "images", "labels": labels}
+        source = {"type": "coco", "annotations": "annotations.json", "images": "images"}
+        order = store.fields[name].flip_order if (name := store.first_of("keypoints")) else ()
+        pairs = [[one, other] for one, other in enumerate(order) if one < other]
+        return source | ({"flip_pairs": pairs} if order else {})
+    source = {"type": "folder", "root": "images", "labels": "none"}
+    label = "label" if store.fields.get("label") == SCORE else store.first_of("label")
+    if not label or store.fields[label].shape:
+        return source
+    numbers, classes = store.column(label).tolist(), store.manifest.classes
+    # Names stand in the table only if no spreadsheet takes them for formulas, numbers or gaps.
+    plain = all(re.fullmatch(r"[^\W\d](.*\S)?", name) for name in classes.values())
+    named = plain and len(set(classes.values())) == len(classes) and classes.keys() >= {*numbers}
+    named = named and not NO_VALUE & {name.lower() for name in classes.values()}
+    body = ((row[0], classes[n] if named else n) for row, n in zip(rows, numbers, strict=True))
+    source["labels"] = table("labels.csv", ["path", "label"], body)
+    names = {number: classes.get(number, str(number)) for number in sorted({*classes, *numbers})}
+    return source | ({"classes": names} if classes else {})
 
 
 def _settings(field: Field) -> dict[str, Any]:

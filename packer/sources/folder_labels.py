@@ -1,0 +1,126 @@
+"""Each file's class in a folder of pictures: from its path, or from a table."""
+
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from packer import text
+from packer.errors import RecipeError, Unreadable
+from packer.recipe.keys import Folder, Pairs
+from packer.sources import labels
+from packer.sources.context import SourceContext
+from packer.sources.finder import find_files
+from packer.sources.labels import Labels
+from packer.sources.listing import empty_folders, recorded
+from packer.sources.locators import locate
+from packer.sources.numbers import number, numbers_of
+from packer.sources.slices import looks_like_picture
+from packer.sources.tables import read_table
+from reader.errors import PackError
+
+MODES = ("folders", "top", "number", "none")
+_TRAIN = {"train", "training"}
+_OTHER_SPLITS = {"val", "valid", "validation", "dev", "test", "testing"}
+_PICTURES = {"images", "imgs", "jpegimages", "imagestr"}
+_ANNOTATIONS = {"masks", "labels", "annotations", "segmentationclass", "labelstr"}
+
+
+class Labelled(NamedTuple):
+    class_of: dict[str, str]  # by file; one that is missing has been rejected or reported
+    labels: Labels
+
+
+def from_table(source: Folder, root: Path, names: list[str], context: SourceContext) -> Labelled:
+    written, key = str(source.labels), ("source", "labels")
+    if advice := "." not in written and text.suggestion(written, MODES):
+        raise RecipeError(f"expected {', '.join(MODES)} or a CSV file{advice}", key)
+    path = context.origin.existing(written, key, folder=False)
+    table = read_table(locate(path), ["path", "label"])
+    found = find_files([root], (file for _, (file, _) in table.rows if file), context)
+    class_of: dict[str, str] = {}
+    for line, (file, label) in table.rows:
+        if not file or label.lower() in labels.NO_VALUE:
+            context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
+        elif isinstance(entry := found[file], Unreadable):
+            context.reject(f"{path.name}:{line}: {file}", str(entry))
+        elif (known := class_of.get(entry.relative)) is None:
+            class_of[entry.relative] = recorded(label)
+        elif known == recorded(label):
+            context.findings.add("file_repeated", f"{path.name}:{line}: {file}")
+        else:
+            raise PackError(f"{path}:{line}: {file} is both {known} and {label}; pick one")
+    for name in names:
+        if name not in class_of and looks_like_picture(name):
+            context.findings.add("file_unlisted", recorded(name))
+    cells = set(class_of.values())
+    if source.classes is not UNSET:
+        return Labelled(class_of, labels.listed(cells, source.classes, context))
+    numbers = numbers_of(cells, str(path), decimal_comma=table.delimiter != ",")
+    own = labels.numbered(numbers, context) if numbers else labels.ranked(cells, context)
+    return Labelled(class_of, own)
+
+
+def from_paths(
+    source: Folder, root: Path, parts: dict[str, dict[str, str]], context: SourceContext
+) -> Labelled | None:
+    """`parts` has the pattern's parts for each picture."""
+    class_of = {
+        name: own.get("label") or _folder_of(recorded(name), source.labels)
+        for name, own in parts.items()
+    }
+    if source.labels == "none" or (source.labels is None and not any(class_of.values())):
+        return None
+    if source.labels == "number":
+        for name in [name for name, folder in class_of.items() if number(folder) is None]:
+            context.reject(recorded(name), f"its folder {class_of.pop(name)!r} is not a number")
+    for name in (name for name, folder in class_of.items() if not folder):
+        context.findings.add("outside_classes", recorded(name))
+        class_of[name] = "."
+    if source.classes is UNSET and source.labels != "number":
+        _check_folders(set(class_of.values()), context)
+        if not (context.like or source.pattern or source.files is not None):
+            for name in empty_folders(root):
+                context.findings.add("class_folder_empty", recorded(name))
+    return Labelled(class_of, of_names(source, class_of.values(), context))
+
+
+def of_names(source: Folder | Pairs, names: Iterable[str], context: SourceContext) -> Labels:
+    """The labels of names that were taken from paths."""
+    names = set(names)
+    if source.classes is not UNSET:
+        return labels.listed(names, source.classes, context)
+    if source.labels == "number":
+        numbers = numbers_of(names, "labels: number", decimal_comma=True)
+        if numbers is None:
+            raise RecipeError(f"{min(names)!r} is not a number", ["source", "labels"])
+        return labels.numbered(numbers, context)
+    if source.labels != "top" and labels.ranks_differ(names):
+        shown = [f"{name} has label {label}" for label, name in enumerate(sorted(names)[:4])]
+        context.findings.add("numbers_ranked", ", ".join(shown))
+    return labels.ranked(names, context)
+
+
+def _folder_of(name: str, mode: str | None) -> str:
+    folder = posixpath.dirname(name)
+    if mode == "top":
+        return folder.partition("/")[0]
+    return posixpath.basename(folder) if mode == "number" else folder
+
+
+def _check_folders(classes: set[str], context: SourceContext) -> None:
+    """Finds folders that are hardly meant as classes."""
+    paths = [name.split("/") for name in sorted(classes - {"."})]
+    for level in range(max(map(len, paths), default=0)):
+        names = {path[level] for path in paths if len(path) > level}
+        folded = {name.lower() for name in names}
+        if folded & _TRAIN and folded & _OTHER_SPLITS and len(folded - _OTHER_SPLITS) <= 3:
+            context.findings.add("splits_as_classes", text.some(sorted(names)))
+        elif folded & _PICTURES and folded & _ANNOTATIONS:
+            context.findings.add("masks_as_classes", text.some(sorted(names)))
+    shallowest = min(map(len, paths), default=0)
+    for path in paths:
+        if len(path) > shallowest:
+            context.findings.add("class_nested", "/".join(path))

@@ -1,0 +1,134 @@
+"""Gives each picture of a pair's members the key that it shares with its partners."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from packer.errors import RecipeError
+from packer.sources import alignment
+from packer.sources.context import SourceContext
+from packer.sources.pattern import Match
+from packer.sources.slices import ListedPicture, same_place
+from reader.errors import PackError
+
+
+@dataclass
+class Half:
+    """One member's picture."""
+
+    item: ListedPicture
+    match: Match
+
+
+Members = dict[str, list[Half]]
+Keyed = dict[str, dict[str, Half]]
+
+
+class Matcher:
+    """`shared` are the pattern parts that all members have."""
+
+    def __init__(self, shared: list[str], context: SourceContext) -> None:
+        self._shared, self._context = shared, context
+
+    def keyed(self, members: Members, how: str, model: str) -> Keyed:
+        """Volumes are first cut into slices as the scans of the member `model` are."""
+        scans = self._scans(members[model])
+        members = {
+            name: halves if name == model else self._conformed(halves, scans)
+            for name, halves in members.items()
+        }
+        if how == "sorted":
+            return self._by_order(members)
+        key_of = self._name_key if how == "name" else self._position_key(members)
+        return {name: self._unique(halves, key_of) for name, halves in members.items()}
+
+    def stem(self, match: Match) -> str:
+        """What the files of one sample have in common."""
+        if self._shared:
+            return "/".join(match.parts[name] for name in self._shared)
+        return posixpath.normpath("/".join(filter(None, match.wild)) or ".")
+
+    def _name_key(self, half: Half) -> str:
+        header = half.item.picture.header
+        volume = header.frames > 1 or header.format == "nifti"
+        return posixpath.normpath(self.stem(half.match) + f"/{half.item.slice}" * volume)
+
+    def _scan(self, half: Half) -> str:
+        """What the scans of one patient have in common."""
+        if half.item.picture.header.frames > 1:
+            return self.stem(half.match)
+        return posixpath.normpath("/".join(filter(None, half.match.in_folder)) or ".")
+
+    def _scans(self, halves: list[Half]) -> dict[str, list[ListedPicture]]:
+        scans = defaultdict(list)
+        for half in halves:
+            if half.item.position is not None:
+                scans[self._scan(half)].append(half.item)
+        return dict(scans)
+
+    def _conformed(self, halves: list[Half], scans: dict[str, list[ListedPicture]]) -> list[Half]:
+        result = []
+        for _, group in groupby(halves, lambda half: half.item.file_number):
+            own = list(group)
+            if len(own) > 1 and (models := scans.get(self._scan(own[0]))):
+                items = alignment.conformed([half.item for half in own], models)
+                if items[0].picture is not own[0].item.picture:
+                    self._context.corrections.add("scans_aligned")
+                own = [replace(own[0], item=item) for item in items]
+            result += own
+        return result
+
+    def _position_key(self, members: Members) -> Callable[[Half], str]:
+        scans = {
+            scan: alignment.Stack(items)
+            for scan, items in self._scans(next(iter(members.values()))).items()
+        }
+
+        def key_of(half: Half) -> str:
+            position, scan = half.item.position, self._scan(half)
+            if position is None:
+                problem = f"{half.item.picture.name} has no slice position; use match: name"
+                raise RecipeError(problem, ["source", "match"])
+            tolerance, apart = same_place(half.item.picture), ""
+            if scan in scans:  # a position that is as good as equal is spelt as the first member's
+                nearest, distance = scans[scan].nearest(half.item)
+                if distance <= tolerance:
+                    position, tolerance = nearest.position or 0.0, same_place(nearest.picture)
+                else:
+                    apart = f" ({distance:.2g} mm from the nearest slice)"
+            digits = 2 if tolerance > 0.01 else 5
+            return posixpath.normpath(f"{scan}/{position:.{digits}f}") + apart
+
+        return key_of
+
+    def _unique(self, halves: list[Half], key_of: Callable[[Half], str]) -> dict[str, Half]:
+        sharing = defaultdict(list)
+        for half in halves:
+            sharing[key_of(half)].append(half)
+        for key, several in sharing.items():
+            for half in several if len(several) > 1 else ():
+                self._context.reject(
+                    half.item.picture.name,
+                    f"{len(several)} files of one member have the key {key}; name the part that "
+                    "tells them apart, as in {number}.dcm, or use match: slice_position",
+                )
+        return {key: several[0] for key, several in sharing.items() if len(several) == 1}
+
+    def _by_order(self, members: Members) -> Keyed:
+        counts = {member: len(halves) for member, halves in members.items()}
+        names = [list(map(self._name_key, halves)) for halves in members.values()]
+        common = set.intersection(*map(set, names))
+        if len(set(counts.values())) > 1 or self._context.rejected:
+            lone = sorted({name for own in names for name in own} - common)
+            raise PackError(
+                "match: sorted needs equally many usable files in each member, but there are "
+                f"{counts} ({'; '.join([*self._context.rejected, *lone][:10])}); one gap would "
+                "shift every later pair"
+            )
+        rows = [set(row) for row in zip(*names, strict=True)]
+        if any(len(row) == 1 for row in rows):  # the members name their files alike
+            for row in (row for row in rows if len(row) > 1 and row & common):
+                self._context.findings.add("pair_shifted", " with ".join(sorted(row)))
+        return {m: {str(i): half for i, half in enumerate(own)} for m, own in members.items()}

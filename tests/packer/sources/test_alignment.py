@@ -1,0 +1,129 @@
+"""The members of a pair lie on one another, or the build says that they do not."""
+
+import itertools
+
+import nibabel
+import numpy as np
+import pydicom
+import pytest
+from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
+from numbered import pictures
+from PIL import Image
+from support import build_pairs, found, noise, save
+
+import reader
+
+VOLUME = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6)  # slices, rows, columns
+MASK = {"mask": {"kind": "mask"}}
+TO_RAS = np.diag([-1.0, -1, 1, 1])
+
+
+def series(folder, across, down, spacing=(0.7, 0.9, 2.5), origin=(-30, 20, 11)):
+    """Writes VOLUME as DICOM, and returns it as NIfTI, by the standard's formula for a pixel."""
+    folder.mkdir(parents=True)
+    steps = np.array([across, down, np.cross(across, down)]) * np.array(spacing)[:, None]
+    for number, pixels in enumerate(VOLUME):
+        file = pydicom.Dataset()
+        file.set_pixel_data(pixels, "MONOCHROME2", 16)
+        file.SOPClassUID, file.Modality = pydicom.uid.CTImageStorage, "CT"
+        file.SeriesInstanceUID, file.PixelSpacing = "1.2.3", [spacing[1], spacing[0]]
+        file.ImageOrientationPatient = [round(float(v), 8) for v in (*across, *down)]
+        file.ImagePositionPatient = (origin + number * steps[2]).round(6).tolist()
+        file.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+    affine = np.vstack([np.column_stack([*steps, origin]), [0, 0, 0, 1]])
+    return nibabel.Nifti1Image(VOLUME.T, TO_RAS @ affine)
+
+
+def oriented(image, codes):
+    return image.as_reoriented(ornt_transform(io_orientation(image.affine), axcodes2ornt(codes)))
+
+
+def with_mask(tmp_path, mask, match="slice_position", order=1, image="ct"):
+    nibabel.save(mask, tmp_path / "mask.nii.gz")
+    members = dict([("image", image), ("mask", "mask.nii.gz")][::order])
+    return build_pairs(tmp_path, tmp_path, members, match, fields=MASK)
+
+
+def assert_aligned(pack):
+    assert (len(pack), found(pack)) == (4, {})
+    for sample in pack:
+        assert np.array_equal(sample["mask"], sample["image"][..., 0])
+    assert sorted(sample["image"].tolist() for sample in pack) == VOLUME[..., None].tolist()
+
+
+PLANES = {
+    "axial": ([1, 0, 0], [0, 1, 0]),
+    "coronal": ([1, 0, 0], [0, 0, -1]),
+    "oblique": ([0.96, 0.28, 0], [0, 0, -1]),
+}
+
+
+@pytest.mark.parametrize(
+    ("plane", "codes"), itertools.product(PLANES, ["LAS", "RAI", "PLS", "LIP", "SRA", "PIL"])
+)
+def test_a_series_and_its_nifti_mask(tmp_path, plane, codes):
+    mask = oriented(series(tmp_path / "ct", *PLANES[plane]), codes)
+    assert_aligned(with_mask(tmp_path, mask))
+    assert_aligned(with_mask(tmp_path, mask, "sorted"))
+    assert_aligned(with_mask(tmp_path, mask, order=-1))
+
+
+@pytest.mark.parametrize("codes", ["RAI", "SRA"])
+def test_two_nifti_files_by_name(tmp_path, codes):
+    image = series(tmp_path / "ct", *PLANES["axial"])
+    nibabel.save(image, tmp_path / "ct.nii")
+    assert_aligned(with_mask(tmp_path, oriented(image, codes), "name", image="ct.nii"))
+
+
+@pytest.mark.parametrize(("shift", "codes"), [(0.08, {}), (0.7, {"pair_misaligned": 4})])
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_shift_counts_by_its_share_of_a_pixel(tmp_path, shift, codes, axis):
+    image = series(tmp_path / "ct", *PLANES["axial"])
+    affine = image.affine.copy()
+    affine[axis, 3] += shift
+    assert found(with_mask(tmp_path, nibabel.Nifti1Image(VOLUME.T, affine), "sorted")) == codes
+
+
+def test_slices_thinner_than_the_usual_tolerance(tmp_path):
+    mask = series(tmp_path / "ct", *PLANES["axial"], (0.004, 0.004, 0.004))
+    assert_aligned(with_mask(tmp_path, oriented(mask, "LAS")))
+
+
+@pytest.mark.parametrize("maker", ["philips", "hitachi"])
+@pytest.mark.parametrize("name", ["001_ground_truth.nii.gz", "001_ground_truth_reoriented.nii.gz"])
+def test_real_series_and_their_conversions(corpus, tmp_path, maker, name):
+    root = corpus / "volumes/dicom_oblique" / maker / "anatomical"
+    pack = build_pairs(root, tmp_path, {"a": "001", "b": name}, "slice_position")
+    assert (len(pack), found(pack).keys() - {"pair_identical"}) == (4, set())
+    for sample in pack:
+        assert np.allclose(sample["a"], sample["b"], rtol=1e-5)
+
+
+def test_a_photo_turned_without_its_mask(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    save(tmp_path / "image/a.jpg", noise(8, 8, 3), exif=exif)
+    save(tmp_path / "mask/a.png", noise(8, 8) % 2)
+    pack = build_pairs(tmp_path, tmp_path, {"image": "image", "mask": "mask"}, fields=MASK)
+    assert found(pack) == {"pair_turned": 1}
+
+
+def test_order_that_contradicts_names(tmp_path):
+    data = pictures(tmp_path, "x/1.png", "x/2.png", "x/3.png", "y/1.png", "y/3.png", "y/4.png")
+    assert found(build_pairs(data, tmp_path, {"x": "x", "y": "y"}, "sorted")) == {"pair_shifted": 2}
+
+
+def test_a_remainder_under_one_small_pixel(tmp_path):
+    save(tmp_path / "hr/a.png", noise(511, 510))
+    save(tmp_path / "lr/a.png", noise(127, 127))
+    assert found(build_pairs(tmp_path, tmp_path, {"hr": "hr", "lr": "lr"})) == {}
+
+
+@pytest.mark.parametrize("readable", [[], ["y/2.png"]])
+def test_a_partner_in_an_unknown_format(tmp_path, readable):
+    data = pictures(tmp_path, "x/1.png", "x/2.png", *readable)
+    (data / "y").mkdir(exist_ok=True)
+    (data / "y/1.mat").write_text("MATLAB 5.0 MAT-file")
+    with pytest.raises(reader.PackError, match=r"y/1\.mat: it is not a picture in a") as error:
+        build_pairs(data, tmp_path, {"x": "x", "y": "y"})
+    assert "names differ" not in str(error.value)

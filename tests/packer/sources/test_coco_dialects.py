@@ -1,0 +1,132 @@
+"""COCO files that mean something else than plain COCO."""
+
+import cv2
+import numpy as np
+import pytest
+from support import build_coco, finding, found, one_image
+
+import reader
+
+BOX = [20, 15, 20, 10]
+
+
+def packed(tmp_path, annotations, size=(40, 60), source=None, **extra):
+    return build_coco(tmp_path, one_image(tmp_path, annotations, size, **extra), source)
+
+
+@pytest.mark.parametrize("degrees", [90, 30.5, "270", 180, 0])
+def test_cvat_rotation(tmp_path, degrees):
+    pack = packed(tmp_path, [{"bbox": BOX, "attributes": {"rotation": degrees, "occluded": False}}])
+    corners = cv2.boxPoints(((30, 20), (20, 10), float(degrees)))
+    assert pack[0]["boxes"][0] == pytest.approx([*corners.min(0), *corners.max(0)], abs=1e-4)
+    assert not found(pack)
+
+
+def test_a_rotation_beside_a_mask(tmp_path):
+    turned = {"bbox": BOX, "attributes": {"rotation": 90}}
+    outline, drawn = [20, 15, 40, 15, 40, 25, 20, 25], [20, 20, 30, 15, 40, 20, 30, 25]
+    sample = packed(tmp_path, [turned | {"segmentation": [ring]} for ring in (outline, drawn)])[0]
+    assert sample["boxes"].tolist() == [[25, 10, 35, 30], [20, 15, 40, 25]]
+    assert sample["masks"][0, 10:30, 25:35].sum() == sample["masks"][0].sum() == 200
+
+
+@pytest.mark.parametrize(("fifth", "codes"), [(0.93, {}), (45, {"annotation_unread": 1})])
+def test_a_fifth_number(tmp_path, fifth, codes):
+    pack = packed(tmp_path, [{"bbox": [*BOX, fifth]}])
+    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[20, 15, 40, 25]], codes)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "size", "code"),
+    [
+        ([{"bbox": [0.1, 0.2, 0.5, 0.5]}], (100, 100), "not_in_pixels"),
+        ([{}, {"bbox": [0, 0, 1, 1]}], (100, 100), "not_in_pixels"),
+        ([{"bbox": [n, 60, 30, 20]} for n in range(10)], (480, 640), "not_in_pixels"),
+        ([{"keypoints": [0.2, 0.3, 2]}], (100, 100), "not_in_pixels"),
+        ([{"bbox": [10, 10, 30, 20], "area": 200}], (100, 100), "boxes_as_corners"),
+        ([{"bbox_mode": 0}], (100, 100), "boxes_as_corners"),
+        ([{"angle": 0.4}], (100, 100), "annotation_unread"),
+        ([{"ignore": 1}], (100, 100), "instance_ignored"),
+        ([{"keypoints": [6, 7, 8, 9, 10, 11]}], (100, 100), "keypoints_unlike"),
+        ([{"bbox": [10, 10, 30, 20], "area": 600, "ignore": 0, "bbox_mode": 1}], (99, 99), None),
+        ([{"bbox": [-0.3, 0, 100.6, 100.01]}], (100, 100), None),
+        ([{"bbox": [0, 0, 101, 100]}], (100, 100), "box_clipped"),
+    ],
+)
+def test_what_is_said(tmp_path, annotations, size, code):
+    assert found(packed(tmp_path, annotations, size)) == ({code: 1} if code else {})
+
+
+def test_the_keys_that_settle_it(tmp_path):
+    pack = packed(
+        tmp_path, [{"bbox": [10, 10, 30, 20], "area": 200}], source={"box_format": "xyxy"}
+    )
+    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[10, 10, 30, 20]], {})
+    for ignored, crowds in [("keep", [0, 0]), ("crowd", [1, 0]), ("drop", [0])]:
+        pack = packed(tmp_path, [{"ignore": True}, {}], source={"ignored": ignored})
+        assert (pack[0]["iscrowd"].tolist(), found(pack)) == (crowds, {})
+    assert found(packed(tmp_path, [{"iscrowd": 1}], source={"crowd": "drop"})) == {"crowd_only": 1}
+
+
+def test_keypoints_in_twos(tmp_path):
+    categories = [{"id": 1, "name": "thing", "keypoints": ["nose", "tail", "paw"]}]
+    pack = packed(tmp_path, [{"keypoints": [6, 7, 8, 9, 0, 0]}], categories=categories)
+    assert pack[0]["keypoints"].tolist() == [[[6, 7, 2], [8, 9, 2], [0, 0, 0]]]
+
+
+def test_merged_files(tmp_path):
+    with pytest.raises(reader.PackError, match="'cat' and 'dog' both have category id 1"):
+        packed(tmp_path, [{}], categories=[{"id": 1, "name": "cat"}, {"id": 1, "name": "dog"}])
+    for name in ("cat", "Cat"):
+        categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": name}]
+        pack = packed(tmp_path, [{}, {"category_id": 2}], categories=categories)
+        assert found(pack) == {"class_twins": 1}
+        assert found(packed(tmp_path, [{}], categories=categories)) == {}
+    coco = one_image(tmp_path, [{}, {"image_id": 2}])
+    coco["images"].append(coco["images"][0] | {"id": 2})
+    assert finding(build_coco(tmp_path, coco), "image_repeated").examples == ["a.png"]
+    coco["annotation"] = coco.pop("annotations")
+    with pytest.raises(reader.PackError, match='has "annotation" where COCO has "annotations"'):
+        build_coco(tmp_path, coco)
+
+
+def posed(tmp_path, names, **source):
+    categories = [{"id": 1, "name": "fish"} | ({"keypoints": names} if names else {})]
+    points = [{"keypoints": [6, 7, 2, 16, 8, 2, 11, 9, 1]}]
+    return packed(tmp_path, points, source=source, categories=categories)
+
+
+def mirrored(pack):
+    return reader.Dataset(pack, augment=[reader.RandomHorizontalFlip(1)])[0]["keypoints"][0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "sides",
+    ["finL finR", "LEye REye", "lefteye righteye", "Left-ear Right-ear", "paw_FL paw_FR",
+     "l_hip r_hip", "lknee rknee", "fin1L fin1R", "LF_paw RF_paw", "wingLeftTip wingRightTip"],
+)  # fmt: skip
+def test_sides_swap_in_a_mirror(tmp_path, sides):
+    points = mirrored(posed(tmp_path, [*sides.split(), "tail"]))
+    assert np.array_equal(points, [[60 - 16, 8, 2], [60 - 6, 7, 2], [60 - 11, 9, 1]])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [None, ["1", "2", "3"], ["kp0", "kp1", "kp2"], ["oeil_gauche", "oeil_droit", "nez"],
+     ["left_eye", "rigth_eye", "nose"]],
+)  # fmt: skip
+def test_sides_that_cannot_be_told(tmp_path, names):
+    with pytest.warns(UserWarning, match="flip_pairs"):
+        mirrored(posed(tmp_path, names))
+    pairs = [names[:2] if names else [0, 1]]
+    assert mirrored(posed(tmp_path, names, flip_pairs=pairs))[:, 1].tolist() == [8, 7, 9]
+
+
+@pytest.mark.filterwarnings("error")
+def test_points_without_sides(tmp_path):
+    assert mirrored(posed(tmp_path, ["head", "tail", "back"]))[:, 1].tolist() == [7, 8, 9]
+    assert mirrored(posed(tmp_path, None, flip_pairs=[]))[:, 1].tolist() == [7, 8, 9]
+    for pairs, cause in [([[0, 3]], "no keypoint 3"), ([[0, 1], [1, 2]], "in another pair")]:
+        with pytest.raises(reader.PackError, match=cause):
+            posed(tmp_path, None, flip_pairs=pairs)

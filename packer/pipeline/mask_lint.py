@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from packer.findings import Findings
-from packer.tasks.pixels import MASK_PADDING
+from packer.planning.field_plan import MASK_PADDING
 from reader.format.manifest import Statistics
 from reader.store.store import Store
 

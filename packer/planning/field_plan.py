@@ -9,6 +9,8 @@ from packer.formats.interface import DecodeRequest
 from packer.recipe.keys import Resize
 from reader.format.manifest import Field, Normalization, Statistics
 
+MASK_PADDING = 255
+
 
 class FieldPlan(Struct, frozen=True, omit_defaults=True):
     """It is part of a stamp, so a new field needs a default that means what was done before."""

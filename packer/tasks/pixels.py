@@ -9,13 +9,12 @@ from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place
-from packer.planning.field_plan import FieldPlan
+from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format import resample
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
-MASK_PADDING = 255
 _NEARLY_WHOLE = 1e-3
 _VISIBLE = 1e-3  # of a picture's range of values
 

@@ -13,6 +13,9 @@ _END = b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
 _READ_AHEAD = 32  # more bytes than the decoder takes in before it needs them
 _FEW = 32
+# What coded blocks hardly ever look like.
+_FILL = re.compile(rb"\0+|(.)\1{3,}", re.DOTALL)
+_TEXT = re.compile(rb"[ -~]{4,}|[\0-\x7f]{12,}")
 
 
 def decoded_without_strays(
@@ -38,8 +41,10 @@ def decoded_without_strays(
     pixels = attempt(whole)
     if isinstance(pixels, str) or length == lengths.start:
         return None
-    if len(strays) > 3 and len(set(strays)) == 1:  # a fill, which must not reach into the blocks
+    if _FILL.fullmatch(strays):  # which must not reach into the blocks
         return None if whole.endswith(strays[:2]) else pixels
+    if _TEXT.fullmatch(strays) and len(set(strays)) > 3:
+        return pixels
     like_blocks = len(strays) > _FEW and not strays.isascii()
     if like_blocks or bytes(4) in whole[start:]:
         return None

@@ -67,6 +67,11 @@ def test_stray_bytes_before_the_end(data, strays, options):
     assert reader.Dataset(pack)[0]["image"].shape == (3, 20, 28)
 
 
+def test_stray_text_after_a_flat_picture():
+    whole = jpeg(np.zeros((200, 200), np.uint8), optimize=True)  # its blocks are zero bytes
+    assert not decoded(whole[:-2] + b"some junk here" + whole[-2:]).any()
+
+
 @pytest.mark.parametrize("options", [{}, {"optimize": True}])
 def test_damage_is_not_taken_for_stray_bytes(options):
     whole = jpeg(**options)

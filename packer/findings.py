@@ -22,6 +22,7 @@ _warning, _note = partial(FindingKind, "warning"), partial(FindingKind, "note")
 CODES = {
     "file_skipped": _warning("files that cannot be read or matched", "their samples were left out"),
     "file_ignored": _note("files that are not pictures", "left out"),
+    "file_unread": _warning("pictures or videos in a format that is not read", "left out"),
     "file_unlisted": _warning("pictures that the label table does not list", "left out"),
     "file_repeated": _warning("files that are listed more than once", "each is one sample"),
     "outside_classes": _warning("pictures in no class folder", 'given the class "."'),
@@ -30,7 +31,9 @@ CODES = {
     "slice_repeated": _warning("slices at the position of the one before", "each was kept"),
     "slice_unplaced": _warning("series with no slice positions", "ordered by InstanceNumber"),
     "monochrome1": _note("MONOCHROME1 pictures, in which low is bright", "values are unchanged"),
-    "volume_assumed": _warning("npy files of shape (3 or 4, H, W)", "read as slices, not channels"),
+    "volume_assumed": _warning(
+        "npy files of shape (3 or 4, H, W)", "read as slices; channels: all reads them as channels"
+    ),
     "exr_window": _note("EXR files whose windows differ", "placed on the display window"),
     "pair_misaligned": _warning(
         "pairs whose scans lie in different places", "kept as stored; resample one onto the other"
@@ -49,7 +52,9 @@ CODES = {
     "found_by_name": _note(
         "images that are not at their file_name", "found by the end of their path"
     ),
-    "jpeg_irregular": _warning("JPEG files with irregular headers", "decoded as usual"),
+    "jpeg_irregular": _warning(
+        "JPEG files with irregular headers", "decoded, though damage could hide behind that"
+    ),
     "exif_applied": _note("pictures with an EXIF orientation", "turned upright"),
     "exif_matched": _warning("images annotated in their EXIF orientation", "turned upright"),
     "exif_ignored": _warning("images annotated without their EXIF orientation", "kept as stored"),

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from reader.format.manifest import MANIFEST, File, version_name
 from reader.store.folder import Folder
 from reader.store.pack import folder_at
 from reader.store.remote import Remote
+from reader.threads import Pool
 
 _AT_ONCE = 4
 
@@ -27,13 +27,12 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
     def transfer(move: Callable[[File], bool]) -> list[File]:
         moved = []
         with (
-            ThreadPoolExecutor(_AT_ONCE) as pool,
+            Pool(_AT_ONCE, "packer-copy") as pool,
             meter("copying", len(manifest.files), progress) as show,
         ):
-            for done, (file, new) in enumerate(
-                zip(manifest.files, pool.map(move, manifest.files), strict=True), 1
-            ):
-                moved += [file] * new
+            calls = [(file, pool.submit(move, file)) for file in manifest.files]
+            for done, (file, call) in enumerate(calls, 1):
+                moved += [file] * call.result()
                 show(done)
         return moved
 

@@ -11,6 +11,7 @@ from PIL import Image
 from packer.errors import RecipeError, Unreadable
 from packer.formats import survey
 from packer.formats.interface import Header, as_stored
+from packer.sources import sides
 from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -51,7 +52,7 @@ class SampleFields:
             if kind in PIXEL_KINDS:
                 self.pixel_kinds[name] = kind
                 continue
-            if extra := own.keys() - {"kind", "per_instance", "dtype"}:
+            if extra := own.keys() - {"kind", "per_instance", "dtype", "flip_pairs"}:
                 raise RecipeError(f"fields: {name}: {min(extra)} needs kind image or mask")
             try:
                 self.fields[name] = _field(name, value, kind, own)
@@ -128,7 +129,9 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
     if kind == "keypoints":
         if array.ndim != 3 or array.shape[2] != 3 or not array.shape[1]:
             raise ValueError(f"keypoints have the shape (N, K, 3), got {array.shape}")
-        return Field(kind, "float32", (None, array.shape[1], 3), per_instance=True)
+        count, pairs = array.shape[1], own.get("flip_pairs")
+        order = () if pairs is None else sides.order_by_pairs(pairs, (), count, ("fields", name))
+        return Field(kind, "float32", (None, count, 3), per_instance=True, flip_order=order)
     if kind == "label" or (
         kind is None and (name, array.ndim, array.dtype.kind) == ("label", 0, "i")
     ):

@@ -13,6 +13,7 @@ from packer.sources.source import Picture
 _SETTLED_BY = {
     "alpha_dropped": ["channels"],
     "axes_assumed": ["channels"],
+    "volume_assumed": ["channels"],
     "channels_unused": ["channels"],
     "nodata_kept": ["padding"],
     "mask_in_alpha": ["channels"],
@@ -38,7 +39,8 @@ class FileChecks:
             own = (
                 self._of_mask(name, header) if self.plan.kind == "mask" else self._of_image(header)
             )
-            for code, detail in (*header.doubts, *own):
+            few = [Doubt("volume_assumed")] * (header.format == "npy" and header.frames in (3, 4))
+            for code, detail in (*header.doubts, *few, *own):
                 if code not in self._settled:
                     self._findings.add(code, f"{name}: {detail}" if detail else name)
         inverted = [name for name, header in headers.items() if header.display == "inverted"]

@@ -13,7 +13,7 @@ from packer.sources import coco_classes, coco_json
 from packer.sources.coco_classes import Key
 from packer.sources.coco_dialects import Dialect
 from packer.sources.coco_instances import CocoAnnotator, PanopticPng, Record, has_mask, lacks_area
-from packer.sources.coco_json import Annotation, Image, key_of
+from packer.sources.coco_json import Image, WrittenAnnotation, key_of
 from packer.sources.context import SourceContext
 from packer.sources.finder import Found, find_files
 from packer.sources.locators import locate
@@ -57,7 +57,7 @@ class _Scan:
         if self._crowds_dropped and not self.used:
             self.findings.add("crowd_only", path.name)
 
-    def _add(self, item: Annotation) -> None:
+    def _add(self, item: WrittenAnnotation) -> None:
         group = self.groups.get(key_of(item.image_id))
         if group is None:
             self.findings.add("annotation_orphan", f"annotation {item.id}, image {item.image_id}")
@@ -76,7 +76,7 @@ class _Scan:
                 self._ids.add(key)
             self._instance(item, group)
 
-    def _instance(self, item: Annotation, group: _AnnotatedImage) -> None:
+    def _instance(self, item: WrittenAnnotation, group: _AnnotatedImage) -> None:
         size = int(group.image.height or 2**30), int(group.image.width or 2**30)
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         wanted = category in self.names or self.source.categories is None
@@ -97,10 +97,10 @@ class _Scan:
         group.filled = group.filled or group.png is not None or not lacks_area(item, size)
         try:
             # Copied, because msgspec leaves up to half as much again unused behind its result.
-            group.annotations.append(bytes(memoryview(msgspec.msgpack.encode(item))))
+            group.annotations.append(bytes(memoryview(msgspec.msgpack.encode(item.plain()))))
         except OverflowError:
             item.segmentation, item.unusable = None, ("segmentation",)
-            group.annotations.append(msgspec.msgpack.encode(item))
+            group.annotations.append(msgspec.msgpack.encode(item.plain()))
 
 
 def _groups(images: list[Image], path: Path) -> dict[Key | None, _AnnotatedImage]:

@@ -95,7 +95,7 @@ def keypoint_field(source: Coco, categories: Sequence[Category], count: int) -> 
     if source.flip_pairs is UNSET:
         flip_order = sides.order_by_names(names)
     else:
-        flip_order = sides.order_by_pairs(source.flip_pairs, names, count)
+        flip_order = sides.order_by_pairs(source.flip_pairs, names, count, ("source",))
     return Field(
         "keypoints",
         "float32",

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from packer.geometry.placement import ROUNDING, Size
 from packer.recipe.keys import Coco
 from packer.sources.coco_instances import has_mask, is_box
-from packer.sources.coco_json import Annotation, Category, key_of
+from packer.sources.coco_json import Category, WrittenAnnotation, key_of
 from packer.sources.context import SourceContext
 from reader.format import geometry
 
@@ -33,7 +33,7 @@ class Dialect:
         self._against_sizes = ""  # an annotation that does better so
         self._percent = True  # so far, every box lies within 0..100 on a far larger picture
 
-    def rewrite(self, item: Annotation, size: Size) -> bool:
+    def rewrite(self, item: WrittenAnnotation, size: Size) -> bool:
         """Returns whether the instance is kept."""
         name = f"annotation {item.id}"
         self._fifth_number(item, name)
@@ -44,9 +44,7 @@ class Dialect:
             if self._source.ignored is UNSET:
                 self._findings.add("instance_ignored", name)
             item.iscrowd = self._source.ignored == "crowd"
-        dropped = bool(item.ignore) and self._source.ignored == "drop"
-        item.attributes = item.bbox_mode = item.ignore = item.angle = item.rotation = None
-        return not dropped
+        return not (item.ignore and self._source.ignored == "drop")
 
     def finish(self) -> None:
         if self._corners and self._against_sizes and self._source.box_format is UNSET:
@@ -54,14 +52,14 @@ class Dialect:
         if self._percent and self._boxes >= _MANY:
             self._findings.add("not_in_pixels", "all boxes lie within 0..100, as percentages do")
 
-    def _fifth_number(self, item: Annotation, name: str) -> None:
+    def _fifth_number(self, item: WrittenAnnotation, name: str) -> None:
         if item.bbox and len(item.bbox) == 5:
             fifth = item.bbox.pop()
             self._context.corrections.add("coco_dialect")
             if fifth is not None and not 0 <= fifth <= 1:  # else it is a score
                 self._findings.add("annotation_unread", f"{name}: a fifth number, {fifth:g}")
 
-    def _box(self, item: Annotation, size: Size, name: str) -> None:
+    def _box(self, item: WrittenAnnotation, size: Size, name: str) -> None:
         box: Any = item.bbox
         if self._source.box_format == "xyxy":
             box[2:] = box[2] - box[0], box[3] - box[1]
@@ -75,25 +73,23 @@ class Dialect:
             return
         self._weigh(item, size, name)
 
-    def _weigh(self, item: Annotation, size: Size, name: str) -> None:
+    def _weigh(self, item: WrittenAnnotation, size: Size, name: str) -> None:
         """Gathers the signs that the file's boxes are not x, y, width and height in pixels."""
         x, y, width, height = box = [value or 0.0 for value in item.bbox or ()]
         if min(width, height) <= 0:
             return
         self._boxes += 1
-        if max(box) <= 1 and min(size) > 1 and (min(width, height) < 1 or min(size) > 16):
-            self._findings.add("not_in_pixels", f"{name}: its box lies within 0..1")
         self._percent &= min(size) >= 300 and 1 < max(x + width, y + height) <= 100.5
         self._corners &= x < width <= size[1] + 1 and y < height <= size[0] + 1
         beyond = max(-x, -y, x + width - size[1], y + height - size[0])
-        item.overshoots = 0.01 < beyond <= ROUNDING
-        if self._corners and max(x, y) >= 2 and not self._against_sizes:
+        item.judged_anew = 0.01 < beyond <= ROUNDING or max(box) <= 1
+        if self._corners and max(x, y) >= 2 and not (self._against_sizes or has_mask(item)):
             area = (width - x) * (height - y)
-            exact = not has_mask(item) and math.isclose(item.area or 0, area, rel_tol=0.01)
+            exact = math.isclose(item.area or 0, area, rel_tol=0.01)
             if (exact and area < 0.9 * width * height) or (beyond > 2 and self._boxes >= _MANY):
                 self._against_sizes = f"{name}: {', '.join(f'{value:g}' for value in box)}"
 
-    def _keypoints(self, item: Annotation, size: Size, name: str) -> None:
+    def _keypoints(self, item: WrittenAnnotation, size: Size, name: str) -> None:
         numbers, named = item.keypoints or [], self._points.get(key_of(item.category_id))
         if not numbers:
             return
@@ -112,7 +108,7 @@ class Dialect:
             self._findings.add("not_in_pixels", f"{name}: its keypoints lie within 0..1")
 
 
-def _cvat_rotation(item: Annotation) -> float:
+def _cvat_rotation(item: WrittenAnnotation) -> float:
     """Degrees, clockwise about the box's centre."""
     written = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
     try:
@@ -122,7 +118,7 @@ def _cvat_rotation(item: Annotation) -> float:
     return degrees % 180 if math.isfinite(degrees) else 0
 
 
-def _turn(item: Annotation, degrees: float) -> bool:
+def _turn(item: WrittenAnnotation, degrees: float) -> bool:
     """A mask is written as it lies, and so is its box, unless it is only the box's outline."""
     x, y, width, height = (value or 0.0 for value in item.bbox or ())
     corners = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]])

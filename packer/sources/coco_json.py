@@ -40,6 +40,8 @@ class Rle(Struct, gc=False):
 
 
 class Annotation(Struct, gc=False, omit_defaults=True):
+    """Its msgpack is part of a stamp, and would change with a 16th field."""
+
     id: Id = None
     image_id: Id = None
     category_id: Id = None
@@ -49,16 +51,23 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     segmentation: list[Numbers] | Rle | None = None
     keypoints: Numbers | None = None
     caption: str | None = None
-    segments_info: "list[Annotation] | None" = None  # panoptic, with the PNG's file_name
+    segments_info: "list[WrittenAnnotation] | None" = None  # panoptic, with the PNG's file_name
     file_name: str | None = None
     unusable: tuple[str, ...] = ()  # keys whose values had an impossible type
-    overshoots: bool = False  # its box, by so little that only an earlier release warned of it
-    # Exporters' own keys, which `coco_dialects` reads and then clears.
+    judged_anew: bool = False  # an earlier release had other findings, so the stamp must differ
+
+
+class WrittenAnnotation(Annotation, gc=False):
+    """With exporters' own keys, which `coco_dialects` reads."""
+
     attributes: Any = None
     bbox_mode: Any = None
     ignore: bool | float | None = None
     angle: Any = None
     rotation: Any = None
+
+    def plain(self) -> Annotation:
+        return Annotation(*msgspec.structs.astuple(self)[: len(Annotation.__struct_fields__)])
 
 
 class CocoFile(Struct):
@@ -67,8 +76,8 @@ class CocoFile(Struct):
     categories: list[Category] | None = None
 
 
-_ANNOTATION = msgspec.json.Decoder(Annotation, strict=False)
-_KEY_TYPES = {field.name: field.type for field in msgspec.structs.fields(Annotation)}
+_ANNOTATION = msgspec.json.Decoder(WrittenAnnotation, strict=False)
+_KEY_TYPES = {field.name: field.type for field in msgspec.structs.fields(WrittenAnnotation)}
 
 
 def load(file: Locator) -> CocoFile:
@@ -118,7 +127,7 @@ def _decoded(data: Any) -> CocoFile:
     return msgspec.json.decode(mended, type=CocoFile, strict=False)
 
 
-def annotation(raw: Raw, path: Path, number: int) -> Annotation:
+def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
     try:
         try:
             return _ANNOTATION.decode(raw)
@@ -139,7 +148,7 @@ def annotation(raw: Raw, path: Path, number: int) -> Annotation:
         except msgspec.ValidationError:
             unusable.append(key)
     usable["unusable"] = tuple(unusable)
-    return Annotation(**usable)
+    return WrittenAnnotation(**usable)
 
 
 def key_of(value: Id) -> int | str | None:

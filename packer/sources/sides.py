@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from packer import text
 from packer.errors import RecipeError
+from packer.recipe.yaml_parsing import KeyPath
 
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
-_KEY = ("source", "flip_pairs")
 
 
 def order_by_names(names: Sequence[str]) -> tuple[int, ...]:
@@ -57,9 +57,10 @@ def _may_be_sides(names: list[str]) -> bool:
 
 
 def order_by_pairs(
-    pairs: Sequence[tuple[int | str, int | str]], names: Sequence[str], count: int
+    pairs: Sequence[tuple[int | str, int | str]], names: Sequence[str], count: int, under: KeyPath
 ) -> tuple[int, ...]:
-    """From the recipe's `flip_pairs`."""
+    """From the key `flip_pairs`, which stands `under` other keys."""
+    key = (*under, "flip_pairs")
 
     def place(point: int | str) -> int:
         if point in names:
@@ -67,12 +68,12 @@ def order_by_pairs(
         if isinstance(point, int) and 0 <= point < count:
             return point
         advice = text.suggestion(point, names) or f"; give numbers from 0 to {count - 1}"
-        raise RecipeError(f"there is no keypoint {point!r}{advice}", _KEY)
+        raise RecipeError(f"there is no keypoint {point!r}{advice}", key)
 
     order = list(range(count))
     for pair in pairs:
         first, second = map(place, pair)
         if order[first] not in (first, second) or order[second] not in (first, second):
-            raise RecipeError(f"a keypoint of {list(pair)} is in another pair too", _KEY)
+            raise RecipeError(f"a keypoint of {list(pair)} is in another pair too", key)
         order[first], order[second] = second, first
     return tuple(order)

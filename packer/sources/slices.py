@@ -16,11 +16,16 @@ from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import Picture
 
-# A file that is named like a picture and is none is an error. Other strays are only noted.
+# A file that is named like a picture and is none is an error. Other strays are findings.
 PICTURE_EXTENSIONS = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".npy",
     ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
     ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".hdr",
+)  # fmt: skip
+_UNREAD_EXTENSIONS = (
+    ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".psd", ".svg", ".ico", ".pcx", ".dds",
+    ".czi", ".nd2", ".lif", ".mrxs", ".fits", ".nrrd", ".mha", ".mhd", ".mgz", ".npz",
+    ".mp4", ".avi", ".mov", ".mkv",
 )  # fmt: skip
 _SAME_PLACE_MM = 0.05
 
@@ -66,6 +71,8 @@ def pictures_in_order(
                 context.findings.add("dicom_left_out", shown)
             elif header.picture or listed or looks_like_picture(name):
                 context.reject(shown, header.reason)
+            elif name.lower().endswith(_UNREAD_EXTENSIONS):
+                context.findings.add("file_unread", shown)
             elif not name.endswith((".yaml", ".yml")):
                 context.findings.add("file_ignored", shown)
         elif header.localizer and not only_localizers:
@@ -73,8 +80,6 @@ def pictures_in_order(
         else:
             if header.orientation != 1:
                 context.findings.add("exif_applied", shown)
-            if header.format == "npy" and header.frames in (3, 4):
-                context.findings.add("volume_assumed", shown)
             in_series = header.series and header.frames == 1
             key = (posixpath.dirname(shown), header.series) if in_series else number
             file = locate(root, name)

@@ -66,6 +66,8 @@ def _place(
             for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
                 if _contradicts(box, masks.bounds(shape, placement.original), placement.original):
                     note("box_off_mask", name_of(i))
+        for i in np.flatnonzero(_in_shares(boxes, placement.original)).tolist():
+            note("not_in_pixels", f"{name_of(i)}: its box lies within 0..1")
         kept &= real
         for i in np.flatnonzero(outside | ~kept).tolist():
             gone = "instance_cropped" if real[i] and placement.crops else "instance_dropped"
@@ -85,6 +87,13 @@ def _place(
         "resize_scale": scale,
         "resize_offset": offset,
     }
+
+
+def _in_shares(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Which boxes start and measure within 0..1. On a tiny picture, a whole pixel may be meant."""
+    numbers = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
+    meant = (numbers % 1 == 0).all(axis=1) & (min(size) <= 16)
+    return (np.abs(numbers) <= 1).all(axis=1) & numbers[:, 2:].any(axis=1) & ~meant
 
 
 def _contradicts(box: list[float], around: list[float] | None, size: tuple[int, int]) -> bool:

@@ -125,8 +125,9 @@ class Dataset(BatchReader):
             if outline.mirrored and not field.flip_order and field.shape[1] != 1:
                 warnings.warn(
                     f"a flip cannot swap left and right in {name!r}, as {self.pack.path} does not "
-                    "tell the sides; give the coco source flip_pairs: [[1, 2], [3, 4]] (names, or "
-                    "indices from 0), or flip_pairs: [] if no point has a side, and build again",
+                    "tell the sides; give its source, or its field in packer.write, flip_pairs: "
+                    "[[1, 2], [3, 4]] (names, or indices from 0), or flip_pairs: [] if no point "
+                    "has a side, and build again",
                     stacklevel=3,
                 )
 

@@ -165,3 +165,15 @@ def test_likely_mistakes_are_findings(tmp_path):
     }
     with pytest.raises(reader.PackError, match=r"an array is \(H, W, C\)"):
         packer.write([{"x": noise(3, 8, 8)}], tmp_path / "p", fields={"x": {"kind": "image"}})
+
+
+@pytest.mark.filterwarnings("error")
+def test_flip_pairs_and_boxes_in_shares(tmp_path):
+    sample = {"image": noise(20, 30, 3), "points": np.float32([[[1, 2, 2], [3, 4, 1]]])}
+    sample["boxes"] = np.float32([[0.1, 0.2, 0.6, 0.9]])
+    fields = {"image": {"kind": "image"}, "boxes": {"kind": "boxes"}}
+    fields["points"] = {"kind": "keypoints", "flip_pairs": [[0, 1]]}
+    result = packer.write([sample], tmp_path / "p", fields=fields)
+    assert [finding["code"] for finding in result["findings"]] == ["not_in_pixels"]
+    mirrored = reader.Dataset(tmp_path / "p", augment=[reader.RandomHorizontalFlip(1)])[0]
+    assert mirrored["points"].tolist() == [[[27, 4, 1], [29, 2, 2]]]

@@ -29,6 +29,12 @@ def test_order_litter_and_labels(tmp_path):
     assert build_folder(data, data, limit=1).classes == pack.classes
 
 
+def test_pictures_that_are_not_read_are_a_warning(tmp_path):
+    data = pictures(tmp_path, "a.png")
+    (data / "b.NRRD").write_text("NRRD0004")
+    assert found(build_folder(data, tmp_path)) == {"file_unread": 1}
+
+
 def test_patterns_and_files(tmp_path):
     data = pictures(tmp_path, "x/cat_1.png", "x/dog_2.PNG", "y/z/cat_3.png", "other.png")
     pack = build_folder(data, tmp_path, {"pattern": "**/{label}_{n}.png"})

@@ -1,0 +1,56 @@
+"""A pack that the first release built wrongly is not kept. That release is taken from git."""
+
+import io
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from support import ROOT, coco_recipe, noise, one_image, recipe_file, save
+
+import packer
+import reader
+
+
+@pytest.fixture(scope="module")
+def first_release(tmp_path_factory):
+    command = ["git", "-C", ROOT, "archive", "a4b7d66", "packer", "reader"]
+    archive = subprocess.run(command, capture_output=True) if (ROOT / ".git").exists() else None
+    if not archive or archive.returncode:
+        pytest.skip("the first release is not in this clone's history")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+    def build(recipe):
+        command = [sys.executable, "-m", "packer", "build", recipe, "--workers", "0", "--json"]
+        done = subprocess.run(command, capture_output=True, check=True, cwd=folder)
+        return reader.Pack(json.loads(done.stdout)["output"])
+
+    return build
+
+
+def test_a_rotated_box_redoes_its_table_alone(tmp_path, first_release):
+    coco = one_image(tmp_path, [{"bbox": [20, 15, 20, 10], "attributes": {"rotation": 90}}])
+    save(tmp_path / "images/b.png", noise(40, 60, 3, seed=1))
+    coco["images"].append(coco["images"][0] | {"id": 2, "file_name": "b.png"})
+    recipe = recipe_file(tmp_path, coco_recipe(tmp_path, coco, shard_size=7200))
+    assert first_release(recipe)[0]["boxes"].tolist() == [[20, 15, 40, 25]]
+    result = packer.build(recipe, workers=0)
+    assert (result["shards"], result["tables_built"], result["images_decoded"]) == (2, 1, 0)
+    assert "earlier release packed these wrongly: COCO boxes with a rot" in result["reasons"][0]
+    assert reader.Pack(result["output"])[0]["boxes"].tolist() == [[25, 10, 35, 30]]
+    assert packer.build(recipe, workers=0)["reasons"] == ["nothing changed"]
+
+
+def test_scores_and_a_file_from_another_folder(tmp_path, first_release):
+    for number, name in enumerate(["dog/1.png", "dog/2.png", "dog/3.png"]):
+        save(tmp_path / name, noise(4, 4, seed=number))
+    (tmp_path / "t.csv").write_text("path,label\ndog/1.png,10.25\ndog/2.png,2.5\ncat/3.png,3.5")
+    source = {"type": "folder", "labels": "t.csv"}
+    recipe = recipe_file(tmp_path, {"source": source, "on_error": "skip"})
+    assert first_release(recipe).column("label").tolist() == [0, 1, 2]
+    result = packer.build(recipe, workers=0)
+    assert reader.Pack(result["output"]).column("label").tolist() == [10.25, 2.5]
+    assert sum("earlier release" in reason for reason in result["reasons"]) == 2

@@ -65,9 +65,11 @@ class Dialect:
             box[2:] = box[2] - box[0], box[3] - box[1]
         elif self._source.box_format is UNSET and item.bbox_mode not in (None, _XYWH_ABS):
             self._findings.add("boxes_as_corners", f"{name} has bbox_mode {item.bbox_mode}")
-        if item.angle or (item.rotation and not has_mask(item)):  # no two tools agree on these
+        degrees = _cvat_rotation(item)
+        # No two tools agree on these keys.
+        if item.angle or (item.rotation and not has_mask(item)) or degrees is None:
             self._findings.add("annotation_unread", f"{name}: its angle or rotation")
-        if degrees := _cvat_rotation(item):
+        if degrees:
             if _turn(item, degrees):
                 self._context.corrections.add("coco_dialect")
             return
@@ -108,14 +110,14 @@ class Dialect:
             self._findings.add("not_in_pixels", f"{name}: its keypoints lie within 0..1")
 
 
-def _cvat_rotation(item: WrittenAnnotation) -> float:
-    """Degrees, clockwise about the box's centre."""
+def _cvat_rotation(item: WrittenAnnotation) -> float | None:
+    """Degrees, clockwise about the box's centre. None if it is no number."""
     written = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
     try:
         degrees = float(written or 0)
-    except (TypeError, ValueError):  # the user's own attribute of that name
-        return 0
-    return degrees % 180 if math.isfinite(degrees) else 0
+    except (TypeError, ValueError):
+        return None
+    return degrees % 180 if math.isfinite(degrees) else None
 
 
 def _turn(item: WrittenAnnotation, degrees: float) -> bool:

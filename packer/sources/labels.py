@@ -84,7 +84,8 @@ def check_twins(names: Iterable[str], context: SourceContext) -> None:
     """Finds names that differ only in case, spacing or the order of their words."""
     seen: dict[tuple[str, ...], str] = {}
     for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold().replace("\u200b", "").strip()
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        folded = "".join(filter(str.isprintable, folded)).strip(" .,;:")
         folded = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", folded)
         key = tuple(sorted(re.split(r"\s*[,;|]\s*", folded)))
         if len(name) > 1 and seen.setdefault(key, name) != name:  # a and A are two characters

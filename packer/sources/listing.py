@@ -10,6 +10,7 @@ from packer import text
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST
 
+_UNDECODED = re.compile("[\udc80-\udcff]+")
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"}
 
 
@@ -20,7 +21,12 @@ def natural(name: str) -> tuple[list[list[str | int]], str]:
 
 
 def composed(name: str) -> str:
-    """macOS writes an accent as two characters, other systems as one."""
+    """macOS writes an accent as two characters, other systems as one.
+
+    In an ASCII locale, Python leaves a file name's UTF-8 bytes undecoded.
+    """
+    escaped = "surrogateescape"
+    name = _UNDECODED.sub(lambda run: run[0].encode(errors=escaped).decode(errors=escaped), name)
     return unicodedata.normalize("NFC", name)
 
 

@@ -8,10 +8,12 @@ import pytest
 from support import (
     build,
     build_folder,
+    cli_json,
     coco_recipe,
     finding,
     noise,
     not_on_windows,
+    recipe_file,
     save,
     shapes_coco,
 )
@@ -128,3 +130,11 @@ def test_links_loops_and_odd_names(data, tmp_path):
     (data / "été/gone.png").symlink_to("nowhere")
     with pytest.raises(reader.PackError, match=r"gone\.png: it is a broken link"):
         build_folder(data, tmp_path)
+
+
+@not_on_windows
+def test_an_ascii_locale(data, tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE, "utf-8")
+    recipe = recipe_file(tmp_path, {"source": {"type": "folder", "root": data, "labels": "t.csv"}})
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert cli_json("build", recipe, env=plain)["pack_id"] == build(recipe).pack_id

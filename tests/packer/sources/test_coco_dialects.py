@@ -46,6 +46,7 @@ def test_a_fifth_number(tmp_path, fifth, codes):
         ([{"bbox": [10, 10, 30, 20], "area": 200}], (100, 100), "boxes_as_corners"),
         ([{"bbox_mode": 0}], (100, 100), "boxes_as_corners"),
         ([{"angle": 0.4}], (100, 100), "annotation_unread"),
+        ([{"attributes": {"rotation": "n/a"}}], (100, 100), "annotation_unread"),
         ([{"ignore": 1}], (100, 100), "instance_ignored"),
         ([{"keypoints": [6, 7, 8, 9, 10, 11]}], (100, 100), "keypoints_unlike"),
         ([{"bbox": [10, 10, 30, 20], "area": 600, "ignore": 0, "bbox_mode": 1}], (99, 99), None),

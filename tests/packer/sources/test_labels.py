@@ -58,6 +58,7 @@ def test_numbers_that_may_mean_two_things(tmp_path, cells, delimiter, cause):
         (["cat", "dog", "dog;cat"], "class_combined"),
         (["cat", "cat|ox"], "class_combined"),
         (["cat", "CAT"], "class_twins"),
+        (["dog", "dog."], "class_twins"),
         (["sea lion", "sea_lion"], "class_twins"),
         (["cat", "NULL"], "class_placeholder"),
         (["cat", "#REF!"], "class_placeholder"),

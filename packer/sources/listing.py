@@ -32,7 +32,7 @@ def composed(name: str) -> str:
 
 def recorded(name: str) -> str:
     """A relative path as a pack holds it."""
-    return composed(text.storable(name))
+    return text.storable(composed(name))
 
 
 def stem_of(name: str) -> str:

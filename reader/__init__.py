@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from reader.batches.collation import collate, unbatch
     from reader.batches.ragged import Ragged
     from reader.datasets.dataset import Dataset
+    from reader.datasets.mixture import Mixture
     from reader.datasets.original import to_original
     from reader.datasets.subsets import split
     from reader.datasets.superresolution import SuperResolutionDataset
@@ -72,6 +73,7 @@ _MODULES = {
     "batches.collation": ["collate", "unbatch"],
     "batches.ragged": ["Ragged"],
     "datasets.dataset": ["Dataset"],
+    "datasets.mixture": ["Mixture"],
     "datasets.original": ["to_original"],
     "datasets.subsets": ["split"],
     "datasets.superresolution": ["SuperResolutionDataset"],
@@ -96,6 +98,7 @@ __all__ = [
     "GaussianNoise",
     "Loader",
     "MixUp",
+    "Mixture",
     "Mosaic",
     "Normalize",
     "Pack",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reader.batches.collation import Batch
-from reader.batches.pictures import InstanceMasks, Layout, Parts, Pictures
+from reader.batches.pictures import UNWRITTEN, Layout, Parts
 from reader.batches.ragged import Ragged
 
 
@@ -24,13 +24,22 @@ def joined(batches: list[Batch], places: list[np.ndarray]) -> Batch:
     order, batch = np.concatenate(places).argsort(), {}
     for name in (name for name in batches[0] if all(name in other for other in batches)):
         values = [other[name] for other in batches]
-        unwritten = isinstance(values[0], Pictures | InstanceMasks)
-        batch[name] = Parts(values, list(places)) if unwritten else _in_order(values, order)
+        unwritten = isinstance(values[0], UNWRITTEN)
+        batch[name] = _as_parts(values, places) if unwritten else _in_order(values, order)
     return batch
 
 
+def _as_parts(values: list[Any], places: list[np.ndarray]) -> Parts:
+    own = [(Parts.of(value), at) for value, at in zip(values, places, strict=True)]
+    return Parts(
+        [part for parts, _ in own for part in parts.parts],
+        [at[within] for parts, at in own for within in parts.places],
+    )
+
+
 def _form(value: Any, layout: Layout) -> str:
-    if isinstance(value, Pictures | InstanceMasks):
+    if isinstance(value, UNWRITTEN):
+        value = Parts.of(value).parts[0]
         return f"{value.field.kind} of {layout.dtype_of(value)}"
     return "text" if isinstance(value, list) else "numbers"
 

@@ -1,7 +1,7 @@
 """What every dataset here shares: each reads whole batches, and a sample is a batch of one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from reader.kernels.draws import key_of, keys_at
 from reader.pickles import Pickled
 from reader.store.pack import Pack, checked_index
 from reader.store.summary import Summarized
+
+if TYPE_CHECKING:
+    from reader.datasets.subsets import Split
 
 Transform = Callable[[dict[str, Any]], Any]
 
@@ -44,6 +47,17 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
     def _mixed(self) -> bool:
         """Whether a sample depends on the others of its batch."""
         raise NotImplementedError
+
+    @property
+    def _fingerprint(self) -> object:
+        """What tells its data from other data of the same length."""
+        return self.pack.pack_id
+
+    def select(self, rows: Any) -> "Split":
+        """Some samples, given by their indices or by a boolean for each. An index may repeat."""
+        from reader.datasets.subsets import selection
+
+        return selection(self, rows)
 
     def _draws(self) -> bool:
         return True

@@ -172,29 +172,34 @@ class Dataset(BatchReader):
     def _read(
         self, indices: np.ndarray, keys: np.ndarray, memory: Memory, names: Iterable[str] = ()
     ) -> Batch:
-        reader, outlines = (
-            FieldReader(store_of(self.pack), indices, self.normalize),
-            self._outlines(),
+        reader = FieldReader(store_of(self.pack), indices, self.normalize)
+        return read_fields(
+            reader, self.augment, self._outlines(), names or self.fields, keys, memory
         )
-        plans = [
-            reader.plan(self.augment, keys, o.view) if self.augment else None for o in outlines
-        ]
-        batch: Batch = {}
-        plan, outline, names = plans[0], outlines[0], names or self.fields
-        for name in names:
-            if reader.fields[name].has_pixels:
-                for view, own in zip(outlines, plans, strict=True):
-                    batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
-            elif plan and outline.classes and name == class_label(outline):
-                batch[name] = reader.shares(name, plan, outline.classes)
-            elif plan and outline.mixed and name == score_label(outline):
-                batch[name] = reader.scores(name, plan, memory)
-            else:
-                batch[name] = reader.annotation(name, plan, memory, names)
-        if plan and batch.keys() & GEOMETRY_FIELDS[1:]:
-            wanted = batch.keys() | ([SHEAR] if outline.turned and "resize_scale" in batch else [])
-            batch |= {name: v for name, v in reader.geometry(plan).items() if name in wanted}
-        return batch
+
+
+def read_fields(
+    reader: FieldReader, steps: Sequence[Augment], outlines: Sequence[Outline],
+    names: Iterable[str], keys: np.ndarray, memory: Memory,
+) -> Batch:  # fmt: skip
+    """The reader's rows after the steps, as a batch whose pictures are not written yet."""
+    plans = [reader.plan(steps, keys, outline.view) if steps else None for outline in outlines]
+    batch: Batch = {}
+    plan, outline = plans[0], outlines[0]
+    for name in names:
+        if reader.fields[name].has_pixels:
+            for view, own in zip(outlines, plans, strict=True):
+                batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
+        elif plan and outline.classes and name == class_label(outline):
+            batch[name] = reader.shares(name, plan, outline.classes)
+        elif plan and outline.mixed and name == score_label(outline):
+            batch[name] = reader.scores(name, plan, memory)
+        else:
+            batch[name] = reader.annotation(name, plan, memory, names)
+    if plan and batch.keys() & GEOMETRY_FIELDS[1:]:
+        wanted = batch.keys() | ([SHEAR] if outline.turned and "resize_scale" in batch else [])
+        batch |= {name: v for name, v in reader.geometry(plan).items() if name in wanted}
+    return batch
 
 
 class Derived(BatchReader):

@@ -14,7 +14,7 @@ class CheckedSubset(Subset[Any]):
     """Over a pack's samples, it refuses a wrong index in the same words as they do."""
 
     def __getitem__(self, index: Any) -> Any:
-        ours = hasattr(base_of(self), "pack")
+        ours = hasattr(base_of(self), "_fingerprint")
         return super().__getitem__(checked_index(index, len(self)) if ours else index)
 
 
@@ -76,7 +76,7 @@ def fingerprint(dataset: Any) -> str:
     """Tells data of one length apart, by the packs and rows behind a few of the indices."""
     probes = np.linspace(0, len(dataset) - 1, min(len(dataset), 64)).astype(np.int64)
     found = [
-        (getattr(getattr(base, "pack", base), "pack_id", None), rows.tolist())
+        (getattr(base, "_fingerprint", getattr(base, "pack_id", None)), rows.tolist())
         for base, rows, _ in routes(dataset, probes)
     ]
     return xxhash.xxh3_64_hexdigest(repr(found).encode())

@@ -1,17 +1,18 @@
-"""`split`, and the parts that it makes."""
+"""`split` and `select`, and the parts that they make."""
 
 import math
 import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from reader.arguments import check_dataset, check_seed
 from reader.caching import cached
-from reader.datasets.dataset import Derived
+from reader.datasets.base import checked_indices
 from reader.datasets.routes import CheckedSubset, base_of, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.errors import PackError
@@ -19,7 +20,7 @@ from reader.kernels.draws import key_of, permute
 from reader.pickles import Pickled, public
 from reader.store.summary import Summarized
 
-Rule = tuple[list[float], str | None, int, int]  # shares, by, seed, and which side
+Rule = tuple[list[float], str | None, int, int] | np.ndarray  # shares, by, seed and side; or rows
 
 
 class Split(Summarized, Pickled, CheckedSubset):
@@ -37,8 +38,12 @@ class Split(Summarized, Pickled, CheckedSubset):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """This class is not public, so the pickle has `split` make one, and then fills that."""
-        state = self.__getstate__() | {"_file": self._shared.file()}
+        state = self.__getstate__() | {"_file": "" if self._selected else self._shared.file()}
         return operator.getitem, (_AnySplit(), 0), state
+
+    @property
+    def _selected(self) -> bool:
+        return isinstance(self._rule, np.ndarray)
 
     def __copy__(self) -> "Split":
         return Split(self.dataset, self._rule, self.indices)
@@ -63,6 +68,10 @@ class Split(Summarized, Pickled, CheckedSubset):
         """One small field for the samples of this split."""
         return column_of(self, name)
 
+    def select(self, rows: Any) -> "Split":
+        """Some samples, given by their indices or by a boolean for each. An index may repeat."""
+        return selection(self, rows)
+
     def augmented(self, steps: Any) -> "Split":
         """The same samples, with these steps in place of its dataset's."""
         if not hasattr(self.dataset, "augmented"):
@@ -73,6 +82,34 @@ class Split(Summarized, Pickled, CheckedSubset):
 class _AnySplit:
     def __reduce__(self) -> tuple[Any, ...]:
         return split, ([None], [1])
+
+
+def selection(dataset: Any, rows: Any) -> Split:
+    size = len(dataset)
+    chosen = np.array(range(size)[rows] if isinstance(rows, slice) else _listed(rows))
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iub"):
+        raise TypeError(
+            "select takes a list of whole numbers, or a boolean for each sample; "
+            f"got {chosen.dtype} of shape {chosen.shape}"
+        )
+    if chosen.dtype.kind == "b":
+        if len(chosen) != size:
+            raise ValueError(f"select got {len(chosen):,} booleans for {size:,} samples")
+        chosen = np.flatnonzero(chosen)
+    indices = checked_indices(chosen, size) if chosen.size else chosen.astype(np.int64)
+    return Split(dataset, indices, indices)
+
+
+def _listed(rows: Any) -> Any:
+    if isinstance(rows, torch.Tensor):
+        return rows.cpu().numpy()
+    return (
+        sorted(rows)
+        if isinstance(rows, Set)
+        else list(rows)
+        if isinstance(rows, Iterator)
+        else rows
+    )
 
 
 def column_of(dataset: Any, name: str) -> Any:
@@ -108,13 +145,15 @@ def split(
         raise PackError("the dataset is empty, so there is nothing to split")
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
-    if isinstance(base := base_of(dataset), Derived) and base._shares_pictures:
+    if getattr(base := base_of(dataset), "_shares_pictures", False):
         kind = type(base).__name__
         warnings.warn(
             f"the parts of this {kind} share pictures; split the Dataset first, and make a {kind} "
             "of each part",
             stacklevel=2,
         )
+    elif by is None and isinstance(dataset, Split) and _repeats(dataset):
+        warnings.warn("the parts share pictures, since rows repeat; split first", stacklevel=2)
     shares = [float(fraction / total) for fraction in fractions]
     sides = _sides(dataset, shares, by, seed)
     return [
@@ -123,7 +162,13 @@ def split(
     ]
 
 
+def _repeats(part: Split) -> bool:
+    return part._selected and len(np.unique(part.indices)) < len(part)
+
+
 def _members(dataset: Any, rule: Rule) -> np.ndarray:
+    if isinstance(rule, np.ndarray):
+        return rule
     return np.flatnonzero(_sides(dataset, *rule[:3]) == rule[3])
 
 

@@ -19,8 +19,7 @@ from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
 from reader.caching import cached
-from reader.datasets.base import BatchReader
-from reader.datasets.dataset import Dataset
+from reader.datasets.dataset import Dataset, Derived
 from reader.datasets.routes import base_of, fingerprint, parts_of
 from reader.errors import PackError
 from reader.kernels.draws import key_of, keys_at
@@ -117,8 +116,8 @@ class Loader(Pickled):
     def _backend(self) -> HostBackend:
         layout, base = Layout(*self._layout), base_of(self.dataset)
         if self._resident:
-            if not isinstance(base, BatchReader):
-                raise PackError("resident=True needs one of reader's datasets, or a Subset of one")
+            if not isinstance(base, Dataset | Derived):
+                raise PackError("resident=True needs a dataset of one pack, or a Subset of one")
             return ResidentBackend(layout, self.device, store_of(base.pack), base._stored())
         if self.device.type != "cpu":
             return DeviceBackend(layout, self.device)

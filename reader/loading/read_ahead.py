@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reader.batches.rows import Rows
-from reader.datasets.base import BatchReader
-from reader.datasets.dataset import Dataset
+from reader.datasets.dataset import Dataset, Derived
 from reader.datasets.routes import base_of, rows_in_base
 from reader.kernels import paging
 from reader.loading.orders import BlockOrder, Order, ShardOrder
@@ -34,7 +33,7 @@ class ReadAhead:
         self._dataset, self._share, self._shuffle = dataset, share, shuffle
         base, self._remote, self._knows_rows = base_of(dataset), None, False
         self.per_span, self._bytes, self._sample_bytes = 0, 0, 0.0
-        if not isinstance(base, BatchReader):
+        if not isinstance(base, Dataset | Derived):
             return
         self._store = store = store_of(base.pack)
         self._remote = store.folder if isinstance(store.folder, Remote) else None

@@ -15,6 +15,7 @@ from reader.batches.collation import unbatch
 from reader.batches.ragged import Ragged
 from reader.datasets.base import reads_batches
 from reader.datasets.dataset import Derived
+from reader.datasets.mixture import Mixture
 from reader.datasets.routes import routes
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -64,10 +65,13 @@ def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
             samples = unbatch(batch)
         else:
             samples = [own[row] for row in rows.tolist()]
+        mixture = isinstance(own, Mixture)
+        classes = own.classes if mixture else own.pack.classes if hasattr(own, "_returned") else {}
         if reads_batches(own) and own.transform is None:
-            shown += [_declared(*pair, own) for pair in zip(indices, samples, strict=True)]
+            for index, sample in zip(indices, samples, strict=True):
+                part = own._bases[int(sample["dataset"])] if mixture else own
+                shown.append(_declared(index, sample, part, classes))
         else:
-            classes = own.pack.classes if hasattr(own, "_returned") else {}
             shown += _guessed(indices, samples, classes)
     return sorted(shown, key=lambda one: one.number)
 
@@ -97,7 +101,7 @@ def _array(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, int | float | np.generic) else value
 
 
-def _declared(index: int, tensors: Sample, dataset: Any) -> Shown:
+def _declared(index: int, tensors: Sample, dataset: Any, classes: Mapping[int, str]) -> Shown:
     """The dataset knows each field, so its pictures go back to the source's units."""
     base = dataset._base if isinstance(dataset, Derived) else dataset
     sample = {name: _array(value) for name, value in tensors.items()}
@@ -115,7 +119,7 @@ def _declared(index: int, tensors: Sample, dataset: Any) -> Shown:
             fields[name] = msgspec.structs.replace(field, normalize=window)
         else:
             sample[name] = scaling_of(field, *ends).undo(sample[name])
-    return _shown(index, sample, fields, base.classes)
+    return _shown(index, sample, fields, classes)
 
 
 def _guessed(

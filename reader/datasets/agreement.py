@@ -1,0 +1,141 @@
+"""What the parts of a `Mixture` must agree on, and how their labels become one set of classes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.batches.collation import Batch
+from reader.batches.fields import SHEAR
+from reader.batches.memory import Memory
+from reader.batches.pictures import InstanceMasks, Pictures
+from reader.batches.ragged import Ragged
+from reader.datasets.routes import base_of, rows_in_base
+from reader.errors import PackError
+from reader.format.manifest import Field
+
+PART = "dataset"  # the field with a sample's part
+Array = np.ndarray
+
+
+class Agreement:
+    """It judges by one sample of each part, whose pictures are not read."""
+
+    def __init__(self, parts: Sequence[Any]) -> None:
+        bases = [base_of(part) for part in parts]
+        self._fields: list[Mapping[str, Field]] = [base.pack.fields for base in bases]
+        firsts = [
+            base._read(rows_in_base(part, np.zeros(1, np.int64)), np.zeros(1, np.uint64), Memory())
+            for part, base in zip(parts, bases, strict=True)
+        ]
+        # Fields that follow from one part's steps or normalization, and their value for the others.
+        neutral: dict[str, Any] = {SHEAR: np.zeros(2, np.float32)}
+        for fields in self._fields:
+            scaled = [
+                n for n, f in fields.items() if f.normalize and f.normalize.method == "minmax"
+            ]
+            neutral |= {f"{n}_{end}": np.float32(np.nan) for n in scaled for end in ("min", "max")}
+        self._filled = {n: v for n, v in neutral.items() if any(n in first for first in firsts)}
+        self._check(firsts)
+        self._labelled = [n for n in firsts[0] if _kind(self._fields[0].get(n)) == "label"]
+        self.classes, self._labels = _merged([base.pack.classes for base in bases])
+        self.uneven = [
+            name
+            for name, value in firsts[0].items()
+            if isinstance(value, Pictures)
+            and len({f[name].stacked and f[name].shapes.tobytes() for f in firsts}) > 1
+        ]
+        shares = [first[n].shape[1] for first in firsts for n in self._labelled if _mixed(first[n])]
+        self._shares = max([*shares, *(label + 1 for label in self.classes)], default=0)
+
+    def _check(self, firsts: list[Batch]) -> None:
+        names = dict.fromkeys(
+            name for first in firsts for name in first if name not in self._filled
+        )
+        if PART in names:
+            raise PackError(f"a part has a field named {PART!r}; leave it out with fields=")
+        problems = []
+        for name in names:
+            forms = [
+                _form(first[name], fields.get(name)) if name in first else "missing"
+                for first, fields in zip(firsts, self._fields, strict=True)
+            ]
+            if odd := next((number for number, form in enumerate(forms) if form != forms[0]), 0):
+                problems.append(f"{name!r} is {forms[0]} in part 0, but {forms[odd]} in part {odd}")
+        if problems:
+            advice = "Leave those out with fields=, or build the packs alike."
+            raise PackError("\n  ".join(["the parts' fields differ:", *problems]) + f"\n{advice}")
+
+    def labels(self, part: int, own: Array) -> Array:
+        """A part's labels as the mixture's."""
+        theirs, ours = self._labels[part]
+        return ours[theirs.searchsorted(own)] if len(theirs) else own
+
+    def column(self, part: int, name: str, values: Any) -> Any:
+        if _kind(self._fields[part].get(name)) != "label":
+            return values
+        if isinstance(values, np.ndarray):
+            return self.labels(part, values)
+        return [self.labels(part, value) for value in values]
+
+    def conformed(self, part: int, batch: Batch) -> Batch:
+        """A part's unfinished batch, with the mixture's labels and all its fields."""
+        for name in self._labelled:
+            value = batch[name]
+            if isinstance(value, Ragged):
+                value.values[...] = self.labels(part, value.values)
+            elif _mixed(value):
+                theirs, ours = self._labels[part]
+                batch[name] = np.zeros((len(value), self._shares), np.float32)
+                np.add.at(batch[name].T, ours, value.T[theirs])
+            else:
+                batch[name] = self.labels(part, value)
+        first = next(iter(batch.values()))
+        count = len(getattr(first, "shapes", first)) if self._filled else 0
+        absent = {name: value for name, value in self._filled.items() if name not in batch}
+        return batch | {name: np.stack([value] * count) for name, value in absent.items()}
+
+
+def _kind(field: Field | None) -> str | None:
+    return field.kind if field else None
+
+
+def _mixed(labels: Any) -> bool:
+    """Whether they have become each class's share."""
+    return isinstance(labels, np.ndarray) and labels.dtype.kind == "f"
+
+
+def _form(value: Any, field: Field | None) -> str:
+    """All that must be equal for two parts' values to mean the same and to stack."""
+    if isinstance(value, Pictures):
+        names = ", ".join(value.field.channel_names) or f"{value.field.channels} channel(s)"
+        return f"{value.field.kind} of {value.dtype} with {names}"
+    if isinstance(value, InstanceMasks):
+        return "instance masks"
+    if isinstance(value, list):
+        return "a list of text" if field and field.shape else "text"
+    if field and field.kind == "label" and _mixed(value):
+        return "each class's share"
+    if field is None:
+        return f"{value.dtype} of shape {value.shape[1:]}"
+    points = f" named {', '.join(field.keypoint_names)}" if field.keypoint_names else ""
+    return f"{field.kind} of {field.dtype} of shape {field.shape}{points}"
+
+
+def _merged(
+    each: Sequence[Mapping[int, str]],
+) -> tuple[dict[int, str], list[tuple[Array, Array]]]:
+    """All classes, and for each part its sorted labels beside those that they become."""
+    classes = dict(each[0])
+    by_name = {name: label for label, name in reversed(classes.items())}
+    for own in each[1:]:
+        for label, name in sorted(own.items(), key=lambda item: item[0] in classes):
+            if name not in by_name:
+                by_name[name] = max(classes) + 1 if label in classes else label
+                classes[by_name[name]] = name
+    tables = []
+    for own in each:
+        theirs = sorted(own)
+        ours = [n if classes.get(n) == own[n] else by_name[own[n]] for n in theirs]
+        tables.append((np.array(theirs, np.int64), np.array(ours, np.int64)))
+    return dict(sorted(classes.items())), tables

@@ -118,7 +118,7 @@ CODES = {
         "every value is a class; draw them without antialiasing, or set threshold",
     ),
     "mask_palettes_differ": _warning(
-        "masks that give a colour another index than an earlier mask",
+        "masks that pair colours and indices otherwise than an earlier mask",
         "indices were kept; save all masks with one palette",
     ),
     "mask_in_alpha": _warning(
@@ -142,6 +142,13 @@ CODES = {
         "imagenet fields with values far outside 0..1", "normalized as asked"
     ),
     "palette_as_image": _warning("fields of palette files without kind: mask", "stored as colours"),
+    "mask_as_image": _warning(
+        "fields named like masks without kind: mask", "resized as pictures, which blends classes"
+    ),
+    "mask_codes_differ": _warning(
+        "masks of 0 and 255 among masks of 0 and 1", "kept as three classes; set map: {255: 1}"
+    ),
+    "mask_erased": _warning("mask fields with no value as high as threshold", "all are 0"),
     "array_as_is": _warning(
         "arrays of their picture's size with no kind", "never resized or cropped"
     ),
@@ -150,7 +157,7 @@ CODES = {
         'each is a class; set root to one split, or the pattern "{split}/{label}/*"',
     ),
     "masks_as_classes": _warning(
-        "folders of pictures and of masks among the classes", "each is a class; use type: pairs"
+        "masks among the labelled pictures", "each is a sample; use type: pairs, or a pattern"
     ),
     "class_nested": _warning(
         "class folders that lie deeper than others",

@@ -17,6 +17,10 @@ def check_masks(store: Store, findings: Findings) -> None:
     for name, field in store.fields.items():
         if field.kind != "mask" or not field.statistics:
             continue
+        keys = store.manifest.settings.get("fields", {}).get(name, {})
+        if "threshold" in keys and not (keys["map"] or field.statistics.max):
+            findings.add("mask_erased", name)
+        _check_codes(store, name, findings)
         if _only_ends(field.statistics):
             # The statistics leave the padding out, and a mask is padded where its picture is.
             sizes = store.picture_column(str(store.manifest.grid), "extent")[:, 2:]
@@ -27,6 +31,16 @@ def check_masks(store: Store, findings: Findings) -> None:
         for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist():
             if count := _blends(store.value(name, row)):
                 findings.add("mask_blended", f"{name} has {count} values only along edges", row)
+
+
+def _check_codes(store: Store, name: str, findings: Findings) -> None:
+    """Two-class masks from two tools. If one has both 1 and 255, 255 is the usual "ignore"."""
+    highest = store.picture_column(name, "range")[:, 1]
+    if {1, MASK_PADDING} <= set(np.unique(highest).tolist()) <= {0, 1, MASK_PADDING}:
+        rows = np.flatnonzero(highest == MASK_PADDING)
+        some = (store.value(name, row) for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist())
+        if all(np.isin(mask, (0, MASK_PADDING)).all() for mask in some):
+            findings.add_rows("mask_codes_differ", highest == MASK_PADDING)
 
 
 def _only_ends(seen: Statistics) -> bool:

@@ -32,6 +32,7 @@ class FileChecks:
         if plan.names or plan.request.alpha:  # as the like pack has them
             self._settled |= {"channels_unused", "mask_in_alpha"}
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
+        self._colours: dict[int, tuple[int, str]] = {}  # by index
 
     def check(self, pictures: Iterable[Picture]) -> None:
         headers = {picture.name: picture.header for picture in pictures}
@@ -68,5 +69,8 @@ class FileChecks:
             earlier, other = self._indices.setdefault(colour, (index, name))
             if earlier != index:
                 conflicts.append(f"#{colour:06x} is {index}, but {earlier} in {other}")
+            earlier, other = self._colours.setdefault(index, (colour, name))
+            if earlier != colour:
+                conflicts.append(f"{index} is #{colour:06x}, but #{earlier:06x} in {other}")
         if conflicts and not self.plan.alpha:
             yield Doubt("mask_palettes_differ", conflicts[0])

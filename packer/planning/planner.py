@@ -59,8 +59,11 @@ def plan_field(
         if image and settings.given(key):
             raise settings.error(key, f"{key} goes with kind: mask")
     palettes = all(picture.header.format == "palette png" for picture in pictures)
-    if image and palettes and name != "image" and settings.get("channels", shared=False) is None:
-        findings.add("palette_as_image", name)
+    if image and name != "image" and settings.get("channels", shared=False) is None:
+        if palettes:
+            findings.add("palette_as_image", name)
+        elif name.lower().rstrip("s") in ("mask", "label", "seg") and settings.get("resize"):
+            findings.add("mask_as_image", name)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
     dtype, depth = _dtype(settings, pictures, names, like, findings)
     resize, storage = settings.get("resize"), settings.get("storage", "raw")

@@ -40,6 +40,7 @@ class Dialect:
         if is_box(item.bbox):
             self._box(item, size, name)
         self._keypoints(item, size, name)
+        item.iscrowd = item.iscrowd or item.is_crowd
         if item.ignore and not item.iscrowd:
             if self._source.ignored is UNSET:
                 self._findings.add("instance_ignored", name)

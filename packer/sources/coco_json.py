@@ -63,6 +63,7 @@ class WrittenAnnotation(Annotation, gc=False):
     attributes: Any = None
     bbox_mode: Any = None
     ignore: bool | float | None = None
+    is_crowd: bool | float | None = None
     angle: Any = None
     rotation: Any = None
 
@@ -140,6 +141,8 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
     rings = values.get("segmentation")
     if isinstance(rings, list) and rings and not isinstance(rings[0], list):
         values["segmentation"] = [rings]  # one ring, without its outer list
+    elif isinstance(rings, list) and all(map(_is_points, rings)):
+        values["segmentation"] = [[value for point in ring for value in point] for ring in rings]
     usable: dict[str, Any] = {}
     unusable = []
     for key in (key for key in _KEY_TYPES if values.get(key) not in (None, "")):
@@ -149,6 +152,10 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
             unusable.append(key)
     usable["unusable"] = tuple(unusable)
     return WrittenAnnotation(**usable)
+
+
+def _is_points(ring: Any) -> bool:
+    return isinstance(ring, list) and all(isinstance(p, list) and len(p) == 2 for p in ring)
 
 
 def key_of(value: Id) -> int | str | None:

@@ -20,6 +20,7 @@ from packer.sources.context import SourceContext
 from packer.sources.listing import composed, recorded, stem_of, walk
 from packer.sources.locators import Locator, locate
 from packer.sources.slices import looks_like_picture
+from packer.sources.splits import split_of
 
 # Such a folder says nothing about what a picture shows, and so contradicts no other.
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data"}
@@ -90,6 +91,8 @@ def _contradicts(
     file, at = match
     if at in (len(written), len(file.parts)):
         return False
+    if len({split_of(written[at]), split_of(file.parts[at])} - {None}) > 1:
+        return True
     if at <= file.relative.count("/"):
         return file.parts[at] not in _CONTAINERS or (at, file.parts[at]) in named
     # The rest of the written path is that of another machine, unless it has a meaning here.

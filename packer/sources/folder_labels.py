@@ -1,7 +1,8 @@
 """Each file's class in a folder of pictures: from its path, or from a table."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,18 +15,18 @@ from packer.sources import labels
 from packer.sources.context import SourceContext
 from packer.sources.finder import find_files
 from packer.sources.labels import Labels
-from packer.sources.listing import empty_folders, recorded
+from packer.sources.listing import empty_folders, recorded, stem_of
 from packer.sources.locators import locate
 from packer.sources.numbers import number, numbers_of
 from packer.sources.slices import looks_like_picture
+from packer.sources.splits import are_splits
 from packer.sources.tables import read_table
 from reader.errors import PackError
 
 MODES = ("folders", "top", "number", "none")
-_TRAIN = {"train", "training"}
-_OTHER_SPLITS = {"val", "valid", "validation", "dev", "test", "testing"}
 _PICTURES = {"images", "imgs", "jpegimages", "imagestr"}
 _ANNOTATIONS = {"masks", "labels", "annotations", "segmentationclass", "labelstr"}
+_MASK_SUFFIX = re.compile(r"(?i)(.+)[-_.](mask|seg|segmentation|label|gt)(_[0-9])?")
 
 
 class Labelled(NamedTuple):
@@ -41,8 +42,9 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     table = read_table(locate(path), ["path", "label"])
     found = find_files([root], (file for _, (file, _) in table.rows if file), context)
     class_of: dict[str, str] = {}
+    named = set(labels.given_classes(source.classes, context).values())
     for line, (file, label) in table.rows:
-        if not file or label.lower() in labels.NO_VALUE:
+        if not file or (label.lower() in labels.NO_VALUE and label not in named):
             context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
         elif isinstance(entry := found[file], Unreadable):
             context.reject(f"{path.name}:{line}: {file}", str(entry))
@@ -81,6 +83,7 @@ def from_paths(
         class_of[name] = "."
     if source.classes is UNSET and source.labels != "number":
         _check_folders(set(class_of.values()), context)
+        _check_masks(class_of, context)
         if not (context.like or source.pattern or source.files is not None):
             for name in empty_folders(root):
                 context.findings.add("class_folder_empty", recorded(name))
@@ -114,13 +117,22 @@ def _check_folders(classes: set[str], context: SourceContext) -> None:
     """Finds folders that are hardly meant as classes."""
     paths = [name.split("/") for name in sorted(classes - {"."})]
     for level in range(max(map(len, paths), default=0)):
-        names = {path[level] for path in paths if len(path) > level}
-        folded = {name.lower() for name in names}
-        if folded & _TRAIN and folded & _OTHER_SPLITS and len(folded - _OTHER_SPLITS) <= 3:
+        if are_splits(names := {path[level] for path in paths if len(path) > level}):
             context.findings.add("splits_as_classes", text.some(sorted(names)))
-        elif folded & _PICTURES and folded & _ANNOTATIONS:
-            context.findings.add("masks_as_classes", text.some(sorted(names)))
     shallowest = min(map(len, paths), default=0)
     for path in paths:
         if len(path) > shallowest:
             context.findings.add("class_nested", "/".join(path))
+
+
+def _check_masks(names: Collection[str], context: SourceContext) -> None:
+    """Finds the masks of other pictures: a_mask.png beside a.png, or masks/ beside images/."""
+    stems = set(map(stem_of, names))
+    folders = {
+        folder.lower() for path in set(map(posixpath.dirname, names)) for folder in path.split("/")
+    }
+    apart = folders & _ANNOTATIONS if folders & _PICTURES else set()
+    for name in names:
+        marked = _MASK_SUFFIX.fullmatch(stem_of(name))
+        if (marked and marked[1] in stems) or apart.intersection(name.lower().split("/")):
+            context.findings.add("masks_as_classes", recorded(name))

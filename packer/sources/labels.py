@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from msgspec import UNSET
-
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.keys import Classes
@@ -20,6 +18,7 @@ from reader.format.manifest import Field
 LABEL = Field("label", "int64")
 SCORE = Field("array", "float32")
 NO_VALUE = {"", "nan", "#n/a", "n/a"}  # in lower case
+_CLASSES = ("source", "classes")
 _PLACEHOLDER = re.compile(r"NA|<NA>|(?i:null)|[-?]+|#[A-Z/0]+[!?]")
 
 
@@ -50,22 +49,27 @@ def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
     return _like(values, {label: str(label) for label in sorted(values.values())}, context)
 
 
-def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labels:
-    """By the recipe's `classes`. The samples name their classes, or else give their labels."""
-    assert given is not UNSET
-    key, names = ("source", "classes"), set(names)
+def given_classes(given: Classes, context: SourceContext) -> dict[int, str]:
+    """The recipe's `classes`."""
     if isinstance(given, str):
-        path = context.origin.existing(given, key, folder=False)
+        path = context.origin.existing(given, _CLASSES, folder=False)
         lines = text.decode(read_bytes(locate(path)), str(path)).splitlines()
         given = tuple(filter(None, map(str.strip, lines)))
-    pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given)
-    classes = {label: composed(name) for label, name in pairs}
+    pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given or ())
+    return {label: composed(name) for label, name in pairs}
+
+
+def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labels:
+    """By the recipe's `classes`. The samples name their classes, or else give their labels."""
+    key, names, classes = _CLASSES, set(names), given_classes(given, context)
     by_name = {name: label for label, name in classes.items()}
     by_label = {name: int(value or 0) for name in names if (value := number(name)) in classes}
     if len(by_label) == len(names) and (isinstance(given, dict) or not names <= by_name.keys()):
         return _like(by_label, classes, context)
     if unknown := sorted(names - by_name.keys() - by_label.keys() or names - by_name.keys()):
         advice = text.suggestion(unknown[0], by_name) or "; add them"
+        if by_label and not isinstance(given, dict):
+            advice = f"; a list counts from 0, so write {{1: {classes[0]}, ...}} to count from 1"
         raise RecipeError(f"it lacks {text.some([*map(repr, unknown)])}{advice}", key)
     if len(by_name) < len(classes):
         twice = next(name for label, name in classes.items() if by_name[name] != label)

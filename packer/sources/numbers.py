@@ -9,7 +9,9 @@ from reader.errors import PackError
 
 _NUMBER = re.compile(r"[-+\u2212]?([0-9]{1,18}([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_FORMATTED = re.compile(r"[-+\u2212(]?[$€£]?\s?[0-9][0-9.,;|'\u2019\s]*[%$€£)]?-?")
+_FORMATTED = re.compile(
+    r"(tensor\(|[(\[])?[-+\u2212]?[$€£]?\s?[0-9][0-9.,;|'\u2019\s]*[%$€£)\]]?-?"
+)
 
 
 def number(cell: str) -> Decimal | None:
@@ -56,6 +58,10 @@ def _ambiguity(values: dict[str, Decimal], decimal_comma: bool) -> str | None:
         padded = len(marked) < len(values) and any(cell.endswith("0") for cell in marked)
         if commas or padded:
             return f"{marked[0]!r} may be {values[marked[0]]} or {values[marked[0]] * 1000:.0f}"
+    spelt: dict[Decimal, str] = {}
+    for cell in marked:
+        if not is_whole(values[cell]) and spelt.setdefault(values[cell], cell) != cell:
+            return f"{spelt[values[cell]]!r} and {cell!r} are one number, and may be two names"
     fractions = [cell for cell in commas if not is_whole(values[cell])]
     if fractions and not decimal_comma:
         return f"{fractions[0]!r} may be a fraction or two labels"

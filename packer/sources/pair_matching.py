@@ -109,11 +109,11 @@ class Matcher:
             sharing[key_of(half)].append(half)
         for key, several in sharing.items():
             for half in several if len(several) > 1 else ():
-                self._context.reject(
-                    half.item.picture.name,
-                    f"{len(several)} files of one member have the key {key}; name the part that "
-                    "tells them apart, as in {number}.dcm, or use match: slice_position",
-                )
+                advice = "name the part that tells them apart in all members, as in {number}.png"
+                if half.item.position is not None and key_of == self._name_key:
+                    advice = "use match: slice_position"
+                problem = f"{len(several)} files of one member have the key {key}"
+                self._context.reject(half.item.picture.name, f"{problem}; {advice}")
         return {key: several[0] for key, several in sharing.items() if len(several) == 1}
 
     def _by_order(self, members: Members) -> Keyed:

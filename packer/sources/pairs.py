@@ -33,7 +33,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
     model = min(members, key=lambda name: kinds[name] == "mask")
     matcher = Matcher(shared, context)
     keyed = matcher.keyed(members, source.match, model)
-    _reject_lone(keyed, files, matcher, root, context)
+    _reject_lone(keyed, files, matcher, source.match, root, context)
     first = next(iter(keyed.values()))
     keys = [key for key in first if all(key in halves for halves in keyed.values())]
     records = [_record(key, {m: keyed[m][key] for m in keyed}) for key in keys]
@@ -87,11 +87,15 @@ def _halves(root: Path, member: str, files: list[Match], context: SourceContext)
 
 
 def _reject_lone(
-    keyed: Keyed, files: dict[str, list[Match]], matcher: Matcher, root: Path,
+    keyed: Keyed, files: dict[str, list[Match]], matcher: Matcher, how: str, root: Path,
     context: SourceContext,
 ) -> None:  # fmt: skip
     common = set.intersection(*map(set, keyed.values()))
     advice = "" if common else '; if names differ, give members patterns such as "{id}-rgb.jpg"'
+    if how == "slice_position":
+        advice = "; if one has a default affine and the slices are in order, use match: sorted"
+    elif not common and any(h.item.series for own in keyed.values() for h in own.values()):
+        advice = "; for the slices of scans, use match: slice_position"
     for other, partners in keyed.items():
         used = {half.match.name for half in partners.values()}
         unused = {matcher.stem(file): file.name for file in files[other] if file.name not in used}
@@ -123,10 +127,12 @@ def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
             note("pair_misaligned", f"{picture.name} is {distance:.3g} mm off the slice")
         elif laid is None:
             note("pair_misaligned", f"{picture.name} covers another region")
-        elif any(planes) and not all(planes):
-            note("pair_unplaced", picture.name)
-        return laid or picture
-    if picture.orientation != model.picture.orientation:
+        picture = laid or picture
+    if any(planes) and not all(planes):
+        unplaced = model.picture if planes[0] else picture
+        if unplaced.header.frames:  # a plain picture was drawn on the slice as it is shown
+            note("pair_unplaced", unplaced.name)
+    elif not any(planes) and picture.orientation != model.picture.orientation:
         note("pair_turned", f"{model.picture.orientation} and {picture.orientation}")
     return picture
 

@@ -17,7 +17,7 @@ _OTHER_NAMES = {
         {"imagename", "imageid", "img", "imgpath", "imgname"},
         {"id"},
     ],
-    "label": [{"class", "category", "target"}, {"labels", "classname", "score"}],
+    "label": [{"class", "category", "target"}, {"labels", "classname"}],
 }
 _HEADER_WITHIN = 50  # lines
 
@@ -73,6 +73,8 @@ def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] |
         sets = [{column}, *_OTHER_NAMES.get(column, ())]
         fitting = ([at for at, name in enumerate(names) if name in own] for own in sets)
         choices.append(next(filter(None, fitting), []))
+    if len(names) == len(columns) == 2 and len(choices[0]) == 1:  # the other one, by any heading
+        choices[1] = [1 - choices[0][0]]
     if not all(choices):
         return None
     for column, places in zip(columns, choices, strict=True):

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from packer import text
-from packer.commands.init.guess import TRAIN, VALIDATION, Guess, words
+from packer.commands.init.guess import Guess
 from packer.sources import coco_json
 from packer.sources.listing import composed
 from packer.sources.locators import locate
+from packer.sources.splits import TRAIN, VALIDATION, words
 from reader.errors import PackError
 
 # Which of several annotation files to take: instances first, then one with a plain name.

@@ -1,10 +1,7 @@
-"""What a guess consists of, and the words in paths that guesses go by."""
+"""What a guess consists of."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
-
-TRAIN, VALIDATION = {"train", "training", "tr"}, {"val", "valid", "validation", "dev"}
 
 
 @dataclass
@@ -15,9 +12,3 @@ class Guess:
     keys: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     validation: dict[str, Any] | None = None  # the source of a second recipe
-
-
-def words(path: str) -> set[str]:
-    """SegmentationClass/a_1.png has segmentation, class, segmentationclass, a and png."""
-    whole = re.findall("[A-Za-z]+", path)
-    return {word.lower() for word in whole + re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}

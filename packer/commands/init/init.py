@@ -11,12 +11,13 @@ from typing import Any
 
 from packer import text
 from packer.commands.init import coco, pairs
-from packer.commands.init.guess import TRAIN, VALIDATION, Guess
+from packer.commands.init.guess import Guess
 from packer.commands.init.settings import add_settings
 from packer.errors import RecipeError
 from packer.sources.labels import ranks_differ
 from packer.sources.listing import stem_of, walk
 from packer.sources.slices import looks_like_picture
+from packer.sources.splits import are_splits, split_of
 from reader.errors import PackError
 
 
@@ -52,9 +53,8 @@ def _without_annotations(root: Path, names: list[str]) -> Guess:
     if not pictures:
         raise PackError(f"there are no pictures under {root}")
     tops = dict.fromkeys(name.partition("/")[0] for name in pictures if "/" in name)
-    train, validation = (
-        next((t for t in tops if t.lower() in own), "") for own in (TRAIN, VALIDATION)
-    )
+    named = [top for top in tops if are_splits(tops) or top.lower() in ("train", "training")]
+    train, validation = (next((t for t in named if split_of(t) == s), "") for s in ("train", "val"))
     prefix = f"{train}/" if train else ""
     inside = [name.removeprefix(prefix) for name in pictures if name.startswith(prefix)]
     guess = pairs.guess(root / train, inside) or _folder(root / train, inside)

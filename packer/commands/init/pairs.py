@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from packer.commands.init.guess import TRAIN, Guess, words
+from packer.commands.init.guess import Guess
 from packer.errors import RecipeError
 from packer.sources.listing import stem_of
 from packer.sources.pattern import Pattern
+from packer.sources.splits import TRAIN, words
 
 _ROLES = [
     {"lr": {"lr", "lowres", "lq"}, "hr": {"hr", "highres", "hq", "gt"}},

@@ -127,3 +127,41 @@ def test_a_partner_in_an_unknown_format(tmp_path, readable):
     with pytest.raises(reader.PackError, match=r"y/1\.mat: it is not a picture in a") as error:
         build_pairs(data, tmp_path, {"x": "x", "y": "y"})
     assert "names differ" not in str(error.value)
+
+
+def test_a_volume_that_does_not_say_where_it_lies(tmp_path):
+    series(tmp_path / "ct", *PLANES["axial"])
+    np.save(tmp_path / "mask.npy", VOLUME)
+    fields = {"mask": {"kind": "mask", "channels": "gray"}}
+    pack = build_pairs(
+        tmp_path, tmp_path, {"image": "ct", "mask": "mask.npy"}, "sorted", fields=fields
+    )
+    assert found(pack) == {"pair_unplaced": 4}
+
+
+@pytest.mark.parametrize(
+    ("values", "keys", "code"),
+    [
+        ([[0, 1], [0, 255]], {"fields": MASK}, "mask_codes_differ"),
+        ([[0, 1], [1, 255]], {"fields": MASK}, None),
+        ([[0, 1], [1, 0]], {"fields": {"mask": {"kind": "mask", "threshold": 128}}}, "mask_erased"),
+        ([[0, 7], [7, 0]], {"resize": [4, 4]}, "mask_as_image"),
+    ],
+)
+def test_masks_that_lose_their_classes(tmp_path, values, keys, code):
+    data = pictures(tmp_path, "image/0.png", "image/1.png")
+    for number, row in enumerate(values):
+        save(data / f"mask/{number}.png", np.tile(np.uint8(row).repeat(3), (6, 1)))
+    pack = build_pairs(data, tmp_path, {"image": "image", "mask": "mask"}, **keys)
+    assert found(pack) == ({code: 1} if code else {})
+
+
+def test_palettes_that_give_one_index_two_colours(tmp_path):
+    data = pictures(tmp_path, "image/0.png", "image/1.png")
+    (data / "mask").mkdir()
+    for number, colour in enumerate([(255, 0, 0), (0, 255, 0)]):
+        mask = Image.fromarray(np.eye(6, dtype=np.uint8))
+        mask.putpalette([0, 0, 0, *colour])
+        mask.save(data / f"mask/{number}.png")
+    pack = build_pairs(data, tmp_path, {"image": "image", "mask": "mask"}, fields=MASK)
+    assert found(pack) == {"mask_palettes_differ": 1}

@@ -69,6 +69,12 @@ def test_the_keys_that_settle_it(tmp_path):
     assert found(packed(tmp_path, [{"iscrowd": 1}], source={"crowd": "drop"})) == {"crowd_only": 1}
 
 
+def test_other_spellings(tmp_path):
+    ring = [[5, 5], [25, 5], [25, 25], [5, 25]]
+    sample = packed(tmp_path, [{"segmentation": [ring], "is_crowd": 1}])[0]
+    assert (sample["masks"].sum(), sample["iscrowd"].tolist()) == (400, [1])
+
+
 def test_keypoints_in_twos(tmp_path):
     categories = [{"id": 1, "name": "thing", "keypoints": ["nose", "tail", "paw"]}]
     pack = packed(tmp_path, [{"keypoints": [6, 7, 8, 9, 0, 0]}], categories=categories)

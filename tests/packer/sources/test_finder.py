@@ -21,6 +21,7 @@ def from_table(data, tmp_path, rows, header="path,label", **keys):
         (["dog/3.png"], "", ["cat/3"]),
         (["dog/3.png"], "", ["dog/3.png", "cat/3.png"]),
         (["s1/images/3.png"], "", ["s2/images/3.png"]),
+        (["val/3.png"], "val", ["train/3.png"]),
         (["3.png", "cat/4.png"], "", ["cat/3.png"]),
         (["3.png"], "", ["dog/3.png", "cat/3.png"]),
         (["dog/3.png", "dog/4.png"], "dog", ["dog/4.png", "cat/3.png"]),
@@ -68,7 +69,7 @@ def test_names_that_agree(tmp_path, files, written):
 def test_ids_without_their_extension(tmp_path):
     data = pictures(tmp_path, "a.png", "b.JPG")
     (data / "a.txt").write_text("a caption")
-    pack = from_table(data, tmp_path, ["b,1", "a,0"], "id,label")
+    pack = from_table(data, tmp_path, ["b,1", "a,0"], "id,breed")
     assert (pack.column("path"), pack.column("label").tolist()) == (["a.png", "b.JPG"], [0, 1])
     assert from_table(data, tmp_path, ["b,a.png,0"], "id,file,label").column("path") == ["a.png"]
     with pytest.raises(reader.PackError, match=r"did you mean a\.png"):

@@ -39,6 +39,8 @@ def test_numbers(tmp_path, cells, delimiter, numbers):
         (["500", "1.000"], ";", "may be 1.000 or 1000"),
         (["1,2", "3"], ",", "a fraction or two labels"),
         (["16 0", "3", "7 1"], ",", "several labels"),
+        (["tensor(2)", "tensor(10)"], ",", "formatted number"),
+        (["1.1", "1.10", "1.2"], ",", "may be two names"),
         (["50%", "5%"], ",", "formatted number"),
         (["0.5", "1.5", "high"], ",", "most labels are numbers, but not high"),
         (["0.5", "1,5"], ";", "has a comma"),
@@ -77,6 +79,9 @@ def test_classes_in_the_recipe(tmp_path):
     (tmp_path / "names.txt").write_text("yes\r\nno\r\n")
     pack = labelled(tmp_path, ["no", "yes", "no"], classes=tmp_path / "names.txt")
     assert pack.column("label").tolist() == [1, 0, 1]
+    assert labelled(tmp_path, ["nan", "rice"], classes=["rice", "nan"])[0]["label"] == 1
+    with pytest.raises(reader.PackError, match="a list counts from 0"):
+        labelled(tmp_path, ["1", "2"], classes=["no", "yes"])
     with pytest.raises(reader.PackError, match="it lacks 'noo'; did you mean 'no'"):
         labelled(tmp_path, ["noo", "yes", "no"], classes=["no", "yes"])
 
@@ -98,6 +103,9 @@ def test_nested_folders(tmp_path):
         (["train/a.png", "val/b.png"], "splits_as_classes"),
         (["set/train/cat/a.png", "set/test/cat/b.png"], "splits_as_classes"),
         (["images/a.png", "masks/a.png"], "masks_as_classes"),
+        (["seg_train/cat/a.png", "seg_test/cat/b.png"], "splits_as_classes"),
+        (["fold1/cat/a.png", "fold2/cat/b.png"], "splits_as_classes"),
+        (["benign/a.png", "benign/a_mask.png", "normal/b.png"], "masks_as_classes"),
         (["2/a.png", "10/b.png"], "numbers_ranked"),
         (["train/a.png", "bus/b.png"], None),
         (["1/a.png", "2/b.png"], None),

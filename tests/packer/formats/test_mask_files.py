@@ -93,7 +93,7 @@ def test_a_class_that_is_the_padding(data):
     pad = {"size": [64, 80], "fit": "pad"}
     assert found(as_masks(data, pad)) == {"mask_like_padding": 1}
     assert found(as_masks(data)) == found(as_masks(data, pad, map={255: 1})) == {}
-    save(data / "b.png", DISC)  # beside other classes, 255 means "ignore"
+    save(data / "b.png", DISC * 2)  # beside other classes, 255 means "ignore"
     assert found(as_masks(data, pad)) == {}
 
 

@@ -1,0 +1,28 @@
+"""The words in paths, and those among them that name a split of a data set."""
+
+import re
+from collections.abc import Collection
+
+TRAIN, VALIDATION = {"train", "training", "tr"}, {"val", "valid", "validation", "dev"}
+TEST = {"test", "testing"}
+
+
+def words(path: str) -> set[str]:
+    """SegmentationClass/a_1.png has segmentation, class, segmentationclass, a and png."""
+    whole = re.findall("[A-Za-z]+", path)
+    return {word.lower() for word in whole + re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
+
+
+def split_of(folder: str) -> str | None:
+    """seg_train and train2017 name the split train. val and test are the others."""
+    kinds = {"train": TRAIN, "val": VALIDATION, "test": TEST}
+    found = [split for split, own in kinds.items() if words(folder) & own]
+    return found[0] if len(found) == 1 else None
+
+
+def are_splits(folders: Collection[str]) -> bool:
+    """Whether these are a data set's splits. Among many classes, train and test_tube are none."""
+    splits = [split_of(folder) for folder in folders]
+    if len(folders) > 1 and all(words(folder) in ({"fold"}, {"split"}) for folder in folders):
+        return True
+    return "train" in splits and len(set(splits) - {None}) > 1 and splits.count(None) <= 2

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 _PATIENCE = 20.0  # seconds, for work that cannot be cancelled, such as a user's transform
-_POLL = 0.05
+POLL = 0.05
 _own = threading.local()  # `pool`, on a pool's thread
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
@@ -90,6 +90,6 @@ def cancellable(function: Callable[..., T], *arguments: Any) -> T:
         return function(*arguments)
     future: Future[T] = Future()
     threading.Thread(target=_settle, args=(future, function, arguments), daemon=True).start()
-    while not wait([future], _POLL).done:
+    while not wait([future], POLL).done:
         stop_if_cancelled()
     return future.result()

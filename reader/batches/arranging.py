@@ -24,12 +24,20 @@ def arranged(value: Any, field: Field, layout: Layout) -> Any:
         value = value.to(getattr(torch, layout.dtype))
     if layout.pad:
         shapes = layout.padded(shapes_of(value), field)
-        size, fill = (int(shapes.prod(axis=1).sum()),), MASK_FILL if field.kind == "mask" else 0
-        padded = Ragged(torch.full(size, fill, dtype=value.dtype, device=value.device), shapes)
-        for room, sample in zip(padded, value, strict=True):
-            room[..., : sample.shape[-2], : sample.shape[-1]] = sample
+        if (shapes == shapes_of(value)).all():  # as after a transform that resizes
+            padded = Ragged(value.values if isinstance(value, Ragged) else value.flatten(), shapes)
+        else:
+            padded = _padded(value, shapes, MASK_FILL if field.kind == "mask" else 0)
         value = padded.values.view(-1, *shapes[0]) if field.has_pixels else padded
     if isinstance(value, Ragged):
         return value
     last = image and layout.channels_last and value.ndim == 4
     return value.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
+
+
+def _padded(value: Any, shapes: np.ndarray, fill: int) -> Ragged:
+    size = (int(shapes.prod(axis=1).sum()),)
+    padded = Ragged(torch.full(size, fill, dtype=value.dtype, device=value.device), shapes)
+    for room, sample in zip(padded, value, strict=True):
+        room[..., : sample.shape[-2], : sample.shape[-1]] = sample
+    return padded

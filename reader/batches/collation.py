@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate, get_worker_info
 
+from reader.batches.memory import SMALL_BYTES, Memory
 from reader.batches.ragged import INSTANCE_AXES, Axes, Ragged, on_values
+from reader.batches.sharing import is_plain, worker_memory
 from reader.caching import cached
 from reader.errors import PackError
 from reader.pickles import public
 
 Batch = dict[str, Any]
-SMALL_BYTES = 1 << 16
 
 # A plain dict declares nothing, so these names stand in for its declaration.
 _INSTANCE_FIELDS = dict.fromkeys(
@@ -49,7 +50,7 @@ class LazySamples(UserList[Any]):
     If nothing looks before `collate` does, it reads them as one batch and stacks nothing.
     """
 
-    def __init__(self, samples: Any, batch: Callable[[], Batch] | None = None) -> None:
+    def __init__(self, samples: Any, batch: Callable[[Memory | None], Batch] | None = None) -> None:
         self._samples, self.batch = samples, batch
 
     @cached
@@ -64,32 +65,49 @@ class LazySamples(UserList[Any]):
 @public
 def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
     """The `collate_fn` for a `DataLoader`: each field stacked, `Ragged`, or a list of text."""
-    batch = (
-        samples.batch() if isinstance(samples, LazySamples) and samples.batch else stack(samples)
-    )
-    return _FromWorker(batch) if get_worker_info() else batch
+    memory = worker_memory() if get_worker_info() else None
+    if isinstance(samples, LazySamples) and samples.batch:
+        batch = samples.batch(memory)
+    else:
+        batch = stack(samples, memory)
+    return _FromWorker(batch) if memory else batch
 
 
-def stack(samples: Sequence[Mapping[str, Any]]) -> Batch:
+def stack(samples: Sequence[Mapping[str, Any]], memory: Memory | None = None) -> Batch:
     if not samples or not isinstance(samples[0], Mapping):
         raise PackError("reader.collate takes one or more dicts; a transform must return a dict")
     ragged = getattr(samples[0], "ragged", _INSTANCE_FIELDS)
-    return {name: _join([s[name] for s in samples], ragged.get(name)) for name in samples[0]}
+    return {n: _join(n, [s[n] for s in samples], ragged.get(n), memory) for n in samples[0]}
 
 
-def _join(values: list[Any], axes: Axes | None) -> Any:
+def _join(name: str, values: list[Any], axes: Axes | None, memory: Memory | None) -> Any:
     if isinstance(values[0], int | float | np.number | np.bool_):
         return default_collate(values)
     if not isinstance(values[0], torch.Tensor | np.ndarray):
         return values
-    tensors = [torch.tensor(v) if isinstance(v, np.ndarray) else v for v in values]
+    tensors = [_from_array(v) if isinstance(v, np.ndarray) else v for v in values]
     if any(tensor.is_cuda for tensor in tensors) and get_worker_info():
         raise PackError(CUDA_IN_WORKER)
     tensors = [tensor.as_subclass(torch.Tensor) for tensor in tensors]
     shapes = np.array([tensor.shape for tensor in tensors], np.int64)
-    if not shapes.size or (axes is None and (shapes == shapes[0]).all()):
-        return default_collate(tensors)
-    return Ragged(torch.cat([t.reshape(-1) for t in tensors]), shapes, axes or (None, None))
+    room, dtype = None, tensors[0].dtype
+    if memory and all(is_plain(tensor) and tensor.dtype == dtype for tensor in tensors):
+        room = memory.room(name, int(shapes.prod(axis=1).sum()), dtype)
+    alike = bool((shapes == shapes[0]).all())
+    if alike and room is not None:
+        stacked = torch.stack(tensors, out=room.view(-1, *tensors[0].shape))
+        return stacked if axes is None or not shapes.size else Ragged(room, shapes, axes)
+    if not shapes.size or (axes is None and alike):
+        return torch.stack(tensors)
+    return Ragged(
+        torch.cat([t.reshape(-1) for t in tensors], out=room), shapes, axes or (None, None)
+    )
+
+
+def _from_array(array: np.ndarray) -> torch.Tensor:
+    """torch takes no array that is read-only or runs backwards."""
+    suits = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array if suits else array.copy())
 
 
 CUDA_IN_WORKER = (

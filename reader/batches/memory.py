@@ -1,4 +1,4 @@
-"""Where a batch lives: fresh memory, reused buffers, pinned memory, or memory shared with a parent.
+"""Where a batch lives: fresh memory, reused buffers or pinned memory. `sharing` adds a worker's.
 
 Reading works on NumPy arrays, and makes tensors of them last. Nearly every torch call gives up the
 GIL, and a busy training loop is slow to hand it back.
@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from reader.batches.collation import SMALL_BYTES
-from reader.kernels import paging
 from reader.kernels.streaming import LINE
+
+SMALL_BYTES = 1 << 16
 
 
 class Memory:
@@ -27,6 +27,13 @@ class Memory:
         if size <= SMALL_BYTES:
             return np.empty(shape, dtype)
         return self._allocate(name, size).view(dtype).reshape(shape)
+
+    def room(self, name: str, count: int, dtype: torch.dtype) -> torch.Tensor | None:
+        """A flat tensor for torch to write the field `name` to, unless it is small."""
+        size = count * dtype.itemsize
+        if size <= SMALL_BYTES:
+            return None
+        return torch.from_numpy(self._allocate(name, size)).view(dtype)
 
     def _allocate(self, name: str, size: int) -> np.ndarray:
         return aligned(size)
@@ -57,8 +64,7 @@ class ReusedMemory(Memory):
             buffer = aligned(size)
         if buffer.size < size:
             buffer = aligned(size + size // 4)
-        # Through a memoryview, the lease becomes the base of all views made from it.
-        lease = np.frombuffer(buffer.data, np.uint8, size)
+        lease = lease_of(buffer, size)
         weakref.finalize(lease, free.append, buffer).atexit = False
         return lease
 
@@ -70,23 +76,9 @@ class PinnedMemory(Memory):
         return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
 
 
-class SharedMemory(Memory):
-    """For one batch, written straight into the memory that a DataLoader worker hands over."""
-
-    def __init__(self) -> None:
-        self._shared: dict[int, torch.Tensor] = {}
-
-    def _allocate(self, name: str, size: int) -> np.ndarray:
-        storage = torch.UntypedStorage._new_shared(size)  # as default_collate does
-        tensor = torch.empty(0, dtype=torch.uint8).set_(storage)
-        self._shared[tensor.data_ptr()] = tensor
-        paging.populate(tensor.data_ptr(), size)
-        return tensor.numpy()
-
-    def tensor(self, array: Any) -> Any:
-        tensor = super().tensor(array)
-        shared = self._shared.get(tensor.data_ptr())
-        return tensor if shared is None else shared.view(tensor.dtype).view(tensor.shape)
+def lease_of(buffer: np.ndarray, size: int) -> np.ndarray:
+    """Its first bytes. Through a memoryview, they become the base of all views made from them."""
+    return np.frombuffer(buffer.data, np.uint8, size)
 
 
 def aligned(size: int) -> np.ndarray:

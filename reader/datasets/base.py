@@ -8,7 +8,7 @@ import torch
 
 from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, unbatch
 from reader.batches.host import HostBackend
-from reader.batches.memory import Memory, SharedMemory
+from reader.batches.memory import Memory
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.kernels.draws import key_of, keys_at
@@ -63,9 +63,9 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
 
     def _samples(
         self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend
-    ) -> list[dict[str, Any]]:
-        """Samples that are read together, each after `transform`."""
-        return [self._transformed(s) for s in unbatch(self._batch(indices, keys, backend))]
+    ) -> Iterator[dict[str, Any]]:
+        """Samples that are read together, now. `transform` runs on each as it is taken."""
+        return (self._transformed(s) for s in unbatch(self._batch(indices, keys, backend)))
 
     def _groups(self, count: int) -> list[slice]:
         """Samples are read one by one, so that each owns its memory, unless they are mixed."""
@@ -85,7 +85,7 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         rows = np.array([checked_index(index, len(self))], np.int64)
-        return self._samples(rows, None, HostBackend())[0]
+        return next(self._samples(rows, None, HostBackend()))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))
@@ -95,9 +95,8 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
             return [self[index] for index in indices]
         rows = checked_indices(indices, len(self))
 
-        def batch() -> Batch:
-            in_worker = torch.utils.data.get_worker_info()
-            return self._batch(rows, None, HostBackend(SharedMemory() if in_worker else None))
+        def batch(memory: Memory | None) -> Batch:
+            return self._batch(rows, None, HostBackend(memory))
 
         groups = self._groups(len(rows))
         samples = (s for group in groups for s in self._samples(rows[group], None, HostBackend()))

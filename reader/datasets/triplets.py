@@ -118,7 +118,7 @@ class TripletDataset(Derived):
 
     def _samples(
         self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend
-    ) -> list[dict[str, Any]]:
+    ) -> Iterator[dict[str, Any]]:
         """The dataset's own transform sees each of the three as a sample of its own."""
         if self.transform is None:
             return super()._samples(indices, keys, backend)
@@ -126,12 +126,19 @@ class TripletDataset(Derived):
             o.view or self._field for o in self._base._outlines() if not o.stacks(self._field)
         ]
         ragged = {self._picture_keys(role)[name]: PIXEL_AXES for role in ROLES for name in uneven}
-        triplets: list[dict[str, Any]] = [Sample((), ragged) for _ in indices]
+        roles = []
         for role, samples, own_keys in self._draw(indices, self._keys(indices, keys)):
             rows = rows_in_base(self.dataset, samples)
             labels = self._base._read(rows, own_keys, Memory(), ["label"])["label"]
             small = HostBackend().finish({f"{role}_label": labels, f"{role}_index": samples})
-            for i, sample in enumerate(self._base._samples(rows, own_keys, backend)):
-                triplets[i] |= {key: sample[name] for name, key in self._picture_keys(role).items()}
-                triplets[i] |= {key: values[i] for key, values in small.items()}
-        return triplets
+            roles.append((role, self._base._samples(rows, own_keys, backend), small))
+
+        def triplet(i: int) -> dict[str, Any]:
+            joined = Sample((), ragged)
+            for role, read, small in roles:
+                sample = next(read)
+                joined |= {key: sample[name] for name, key in self._picture_keys(role).items()}
+                joined |= {key: values[i] for key, values in small.items()}
+            return joined
+
+        return map(triplet, range(len(indices)))

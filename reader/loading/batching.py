@@ -10,6 +10,7 @@ from reader.batches.arranging import arranged, shapes_of
 from reader.batches.collation import Batch, stack
 from reader.batches.host import HostBackend
 from reader.batches.joining import can_join, joined
+from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, Parts
 from reader.batches.ragged import Ragged
 from reader.batches.resident import ResidentBackend
@@ -17,11 +18,16 @@ from reader.datasets.base import reads_batches
 from reader.datasets.routes import Route, routes
 from reader.errors import PackError
 from reader.format.manifest import Field
+from reader.loading.seeding import seed_generators
+from reader.loading.tuples import as_fields
 
 Array = np.ndarray
 
 
-def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) -> Batch:
+def make_batch(
+    dataset: Any, indices: Array, keys: Array, backend: HostBackend, scratch: Memory | None = None
+) -> Batch:
+    """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, indices)), backend.layout
     with backend.making():
         if all(reads_batches(r.dataset) and r.dataset.transform is None for r in found):
@@ -40,9 +46,10 @@ def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) 
                         batch | _valid_sizes(batch, found) if layout.pad else batch
                     )
             except Exception:
-                _samples(found, indices, keys, backend, alone=True)  # raises, if one is to blame
+                _samples(found, indices, keys, backend, scratch, alone=True)  # may blame one
                 raise
-        batch = stack(_samples(found, indices, keys, backend))
+        samples = _samples(found, indices, keys, backend, scratch)
+        batch = stack(samples, backend.memory if scratch else None)
         pictures = _pictures(batch, found)
         if layout.pad and not pictures:
             raise PackError("pad needs one of reader's datasets, which tell what is a picture")
@@ -52,23 +59,37 @@ def make_batch(dataset: Any, indices: Array, keys: Array, backend: HostBackend) 
 
 
 def _samples(
-    found: list[Route], indices: Array, keys: Array, backend: HostBackend, alone: bool = False
+    found: list[Route],
+    indices: Array,
+    keys: Array,
+    backend: HostBackend,
+    scratch: Memory | None,
+    alone: bool = False,
 ) -> list[Any]:
     """The batch sample by sample, each after its dataset's transform."""
-    plain = copy.copy(backend) if isinstance(backend, ResidentBackend) else HostBackend()
+    plain = copy.copy(backend) if isinstance(backend, ResidentBackend) else HostBackend(scratch)
     plain.layout, samples = plain.layout._replace(pad=None), [None] * len(indices)
     for dataset, rows, places in found:
-        ours, each = reads_batches(dataset), [slice(i, i + 1) for i in range(len(rows))]
-        for group in dataset._groups(len(rows)) if ours and not alone else each:
+        ours, groups = reads_batches(dataset), [slice(i, i + 1) for i in range(len(rows))]
+        if ours and not alone:
+            groups = [slice(None)] if scratch else dataset._groups(len(rows))
+        for group in groups:
             try:
                 if ours:
                     read = dataset._samples(rows[group], keys[places[group]], plain)
                 else:
-                    read = [dataset[rows[group].item()]]
+                    read = (as_fields(dataset[row]) for row in rows[group].tolist())
             except Exception as error:
+                if scratch and not alone:
+                    _samples(found, indices, keys, backend, scratch, alone=True)
                 raise _with_indices(error, indices[places[group]].tolist()) from error
-            for place, sample in zip(places[group].tolist(), read, strict=True):
-                samples[place] = sample
+            for place in places[group].tolist():
+                if scratch:
+                    seed_generators(int(keys[place]))
+                try:
+                    samples[place] = next(read)
+                except Exception as error:
+                    raise _with_indices(error, [int(indices[place])]) from error
     return samples
 
 

@@ -1,18 +1,14 @@
-"""`Loader`: batches made by threads, ahead of the training loop."""
+"""`Loader`: batches made by threads or processes, ahead of the training loop."""
 
-import itertools
 import warnings
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, Literal, cast
 
-import numpy as np
 import torch
 
 from reader.arguments import check_dataset, check_seed, whole_number
-from reader.batches.collation import CUDA_IN_WORKER, Batch
+from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
 from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
@@ -23,15 +19,14 @@ from reader.datasets.base import BatchReader
 from reader.datasets.dataset import Dataset
 from reader.datasets.routes import base_of, fingerprint, parts_of
 from reader.errors import PackError
-from reader.kernels.draws import key_of, keys_at
+from reader.kernels.draws import key_of
 from reader.loading import sampled
-from reader.loading.batching import make_batch
+from reader.loading.making import Maker, checked_device, made, thread_count
 from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices, ReadAhead
-from reader.machine import usable_cores
+from reader.loading.tuples import as_given
 from reader.pickles import Pickled, public
 from reader.store.pack import store_of
-from reader.threads import Pool
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 _ADVICE = {
@@ -44,11 +39,12 @@ _ADVICE = {
 class Loader(Pickled):
     """Iterates over a dataset in batches. Each pass is the next epoch.
 
-    It uses threads, not processes, and no shared memory. Order and random draws depend only on
+    It uses threads, or processes if `workers` is given. Order and random draws depend only on
     `seed`, the epoch and a sample's position in it. A batch is never overwritten while anything
     refers to it. docs/reader.md describes every argument.
     """
 
+    workers: int | None = None
     _trace: int | None = None  # a checksum of the sampler's indices that were consumed
 
     def __init__(
@@ -71,6 +67,7 @@ class Loader(Pickled):
         world_size: int | None = None,
         even: bool = True,
         pad: int | None = None,
+        workers: int | None = None,
     ) -> None:
         check_dataset("Loader", dataset)
         _check_classes(dataset)
@@ -91,13 +88,13 @@ class Loader(Pickled):
             )
         if pad is not None and (isinstance(pad, bool) or not isinstance(pad, int) or pad < 1):
             raise ValueError(f"pad is a whole number such as 32, or 1 for no rounding; got {pad!r}")
-        threads = min(usable_cores(), 8) if threads is None else whole_number("threads", threads, 0)
-        self.threads = threads = 0 if resident else threads
+        self.workers = None if workers is None else whole_number("workers", workers, 0)
+        self.threads = threads = thread_count(threads, self.workers, resident)
         self.prefetch = threads + 1 if prefetch is None else whole_number("prefetch", prefetch, 1)
         self.dataset, self.batch_size, self.shuffle, self.seed = dataset, batch_size, shuffle, seed
         self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
         self.rank, self.world_size = placement(rank, world_size)
-        self.device = _device(device)
+        self.device = checked_device(device)
         self._even, self._resident = even, resident
         self._layout = (str(dtype).removeprefix("torch.") if dtype else None), channels_last, pad
         self._next = self._consumed = (0, 0)  # epoch, position
@@ -123,6 +120,10 @@ class Loader(Pickled):
         if self.device.type != "cpu":
             return DeviceBackend(layout, self.device)
         return HostBackend(ReusedMemory(spares=self.prefetch + 3), layout)
+
+    @cached
+    def _maker(self) -> Maker:
+        return Maker(self.workers)
 
     @property
     def _samplers(self) -> list[Any]:
@@ -195,18 +196,20 @@ class Loader(Pickled):
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
+        make = self._maker.ready(self.dataset, self._backend)
         epoch, start = self._next
         self._next = (epoch + 1, 0)
         steps = self._sampled(epoch, start) if self._samplers else self._ordered(epoch, start)
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.
         key = key_of("draws", self.seed, epoch, self.rank if self._samplers else 0)
-        with closing(steps), closing(self._made(steps, key)) as batches:
+        batches = made(make, steps, key, self.threads, self.prefetch)
+        with closing(steps), closing(batches):
             for batch, step, last in batches:
                 # With even=False, other ranks may take one more step.
                 ended = last if self._samplers else step.done == self._share.size
                 self._consumed = (epoch + 1, 0) if ended else (epoch, step.done)
                 self._trace = step.trace
-                yield self._backend.deliver(batch)
+                yield as_given(self._backend.deliver(batch))
                 del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
 
@@ -225,33 +228,6 @@ class Loader(Pickled):
             batches = sampled.in_batches(sampler, self.batch_size, self.drop_last, start)
         return sampled.sampled_batches(batches, self._share.size, start, self._trace)
 
-    def _made(self, steps: Iterator[BatchIndices], key: np.uint64) -> Any:
-        """Each step's batch, the step, and whether it is this rank's last."""
-
-        def make(step: BatchIndices) -> Batch:
-            return make_batch(
-                self.dataset, step.indices, keys_at(key, step.positions), self._backend
-            )
-
-        if not self.threads:
-            for step, following in itertools.pairwise(itertools.chain(steps, [None])):
-                if step:
-                    yield make(step), step, following is None
-            return
-        pending: deque[tuple[Future[Batch], BatchIndices]] = deque()
-
-        def submit(count: int) -> None:
-            for step in itertools.islice(steps, count):
-                pending.append((pool.submit(make, step), step))
-
-        with Pool(self.threads, "reader.Loader") as pool:
-            submit(self.prefetch)
-            while pending:
-                batch, done = pending[0][0].result(), pending.popleft()[1]
-                submit(1)
-                yield batch, done, not pending
-                del batch
-
 
 def _check_classes(dataset: Any) -> None:
     """Each pack numbers its own classes, so the parts of a `ConcatDataset` may disagree."""
@@ -266,17 +242,3 @@ def _check_classes(dataset: Any) -> None:
                         stacklevel=3,
                     )
                     return
-
-
-def _device(wanted: str | torch.device | int | None) -> torch.device:
-    if not isinstance(wanted, str | torch.device | int | None):
-        raise TypeError(f'device is a torch.device or a name such as "cuda", not {wanted!r}')
-    device = torch.device("cpu" if wanted is None else wanted)
-    if device.type != "cuda":
-        return device
-    if torch.utils.data.get_worker_info():
-        raise PackError(CUDA_IN_WORKER)
-    if not torch.cuda.is_available():
-        raise PackError('torch finds no CUDA device; install a CUDA build, or pass device="cpu"')
-    # The current device is per thread, so it is fixed here for the loader's threads.
-    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())

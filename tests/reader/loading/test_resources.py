@@ -73,3 +73,16 @@ for batch in reader.Loader(reader.Dataset(sys.argv[1]), 13, sampler=[0] * 13):
 """
     done = isolated("mount -t tmpfs -o size=64m tmpfs /dev/shm", code, pack.path)
     assert int(done.stdout) > 77e6, done.stderr
+
+
+def test_workers_need_no_room_in_dev_shm(tmp_path):
+    pack = build_coco(tmp_path, one_image(tmp_path, []), resize=[640, 800], normalize="imagenet")
+    code = """
+import os, sys, reader
+dataset = reader.Dataset(sys.argv[1], transform=lambda sample: sample | {"in": [sample["image"]]})
+for batch in reader.Loader(dataset, 2, sampler=[0] * 4, workers=2):
+    print(batch["image"].nbytes + batch["in"][0][0].nbytes, *os.listdir("/dev/shm"))
+"""
+    full = "mount -t tmpfs -o size=4k tmpfs /dev/shm && echo > /dev/shm/full"
+    done = isolated(full, code, pack.path)
+    assert done.stdout.split() == [str(3 * 3 * 640 * 800 * 4), "full"] * 2, done.stderr

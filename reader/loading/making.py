@@ -1,0 +1,110 @@
+"""Where a `Loader`'s batches are made: on which device, and by threads or by processes."""
+
+import itertools
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+import torch
+
+from reader.arguments import whole_number
+from reader.batches.collation import CUDA_IN_WORKER, Batch
+from reader.batches.host import HostBackend
+from reader.batches.memory import ReusedMemory
+from reader.errors import PackError
+from reader.kernels.draws import keys_at
+from reader.loading.batching import make_batch
+from reader.loading.read_ahead import BatchIndices
+from reader.loading.seeding import generators_restored
+from reader.loading.workers import LANES, Workers
+from reader.machine import usable_cores
+from reader.threads import Pool
+
+Make = Callable[[np.ndarray, np.ndarray], Batch]  # from indices and keys
+
+
+def thread_count(threads: int | None, workers: int | None, resident: bool) -> int:
+    if workers is None:
+        threads = min(usable_cores(), 8) if threads is None else whole_number("threads", threads, 0)
+        return 0 if resident else threads
+    if threads is not None:
+        raise ValueError("workers are processes in place of threads; pass only one of the two")
+    if resident:
+        raise ValueError("resident=True makes batches on the device; leave out workers")
+    return LANES * workers  # these only wait for the processes
+
+
+def checked_device(wanted: str | torch.device | int | None) -> torch.device:
+    if not isinstance(wanted, str | torch.device | int | None):
+        raise TypeError(f'device is a torch.device or a name such as "cuda", not {wanted!r}')
+    device = torch.device("cpu" if wanted is None else wanted)
+    if device.type != "cuda":
+        return device
+    if torch.utils.data.get_worker_info():
+        raise PackError(CUDA_IN_WORKER)
+    if not torch.cuda.is_available():
+        raise PackError('torch finds no CUDA device; install a CUDA build, or pass device="cpu"')
+    # The current device is per thread, so it is fixed here for the loader's threads.
+    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+class Maker:
+    """It lasts from epoch to epoch, and so do its workers."""
+
+    def __init__(self, workers: int | None) -> None:
+        self._count = workers
+        self._workers: Workers | None = None
+        self._memory, self._scratch = ReusedMemory(spares=3), ReusedMemory(spares=2)
+
+    def ready(self, dataset: Any, backend: HostBackend) -> Make:
+        """Starts the workers if need be. Call it before any thread starts, as they may fork."""
+        if self._count is None:
+            return lambda indices, keys: make_batch(dataset, indices, keys, backend)
+        if self._count and not (self._workers and self._workers.usable):
+            self._workers = Workers(dataset, backend.layout, self._count)
+            # An error's traceback may refer to them until the next garbage collection.
+            weakref.finalize(self, self._workers.stop)
+        workers, scratch = self._workers, self._scratch
+        host = HostBackend(self._memory, backend.layout)
+
+        def make(indices: np.ndarray, keys: np.ndarray) -> Batch:
+            if workers:
+                batch = workers.make(indices, keys)
+            else:
+                with generators_restored():
+                    batch = make_batch(dataset, indices, keys, host, scratch)
+            with backend.making():
+                return backend.finish(batch)  # all that is left is the way to the device
+
+        return make
+
+
+def made(
+    make: Make, steps: Iterator[BatchIndices], key: np.uint64, threads: int, prefetch: int
+) -> Generator[tuple[Batch, BatchIndices, bool], None, None]:
+    """Each step's batch, the step, and whether it is this rank's last."""
+
+    def batch_of(step: BatchIndices) -> Batch:
+        return make(step.indices, keys_at(key, step.positions))
+
+    if not threads:
+        for step, following in itertools.pairwise(itertools.chain(steps, [None])):
+            if step:
+                yield batch_of(step), step, following is None
+        return
+    pending: deque[tuple[Future[Batch], BatchIndices]] = deque()
+
+    def submit(count: int) -> None:
+        for step in itertools.islice(steps, count):
+            pending.append((pool.submit(batch_of, step), step))
+
+    with Pool(threads, "reader.Loader") as pool:
+        submit(prefetch)
+        while pending:
+            batch, done = pending[0][0].result(), pending.popleft()[1]
+            submit(1)
+            yield batch, done, not pending
+            del batch

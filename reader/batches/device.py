@@ -23,16 +23,19 @@ class DeviceBackend(HostBackend):
     def __init__(self, layout: Layout, device: torch.device) -> None:
         cuda = device.type == "cuda"
         super().__init__(PinnedMemory() if cuda else Memory(), layout)
-        self.device, self._stream = device, torch.cuda.Stream(device) if cuda else None
+        # With priority, a batch's few kernels need not queue behind the many of a training step.
+        self.device, self._stream = device, torch.cuda.Stream(device, priority=-1) if cuda else None
 
     @contextmanager
     def making(self) -> Iterator[None]:
         if self._stream is None:
             yield
         else:
-            with torch.cuda.stream(self._stream):
+            # A new thread is on GPU 0. Leaving the stream goes back to the device on which it was
+            # entered, and makes a context there; leaving `torch.cuda.device` makes none.
+            with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
                 yield
-            self._stream.synchronize()
+                self._stream.synchronize()
 
     def deliver(self, batch: Batch) -> Batch:
         if self._stream is not None:

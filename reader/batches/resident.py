@@ -29,13 +29,15 @@ _SIGNED = {"uint16": "int16", "uint32": "int32", "uint64": "int64"}
 
 
 class ResidentBackend(DeviceBackend):
-    """Holds images and class masks. The other fields still come from the mapped pages."""
+    """Holds images and class masks. The other fields still come from the mapped pages.
+
+    It too works on the side stream, since each copy from the host waits for all work on its stream.
+    """
 
     def __init__(
         self, layout: Layout, device: torch.device, store: Store, names: Iterable[str]
     ) -> None:
         super().__init__(layout, device)
-        self._stream = None  # batches are made on the caller's thread and stream
         pictured = [name for name in names if store.fields[name].has_pixels]
         fields = {store.manifest.stored_as(name): store.fields[name] for name in pictured}
         self._starts = {}  # each picture's first pixel

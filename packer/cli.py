@@ -89,6 +89,7 @@ def _open(path: str, verify: bool = False) -> Any:
 @click.option("--workers", type=click.IntRange(0), help="Processes to use.  [default: all cores]")
 @click.option("--dry-run", is_flag=True, help="Check the input and estimate the size only.")
 @click.option("--strict", is_flag=True, help="Publish nothing if there is a warning.")
+@click.option("--wait", is_flag=True, help="Wait for another build of the same pack to end.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
 def build(recipe: str, output: str | None, **options: Any) -> Data:
     """Build a pack from a recipe, or bring it up to date."""

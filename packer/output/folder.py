@@ -48,14 +48,19 @@ class Output:
         raise PackError(f"{self.path} exists and is not a pack; choose another output")
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """Hold the pack's lock. The system frees it if this process is killed."""
         self.check()
         (self.path / PRIVATE).mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / PRIVATE / "lock").acquire(timeout=0)
+            lock = filelock.FileLock(self.path / PRIVATE / "lock").acquire(
+                timeout=-1 if wait else 0
+            )
         except filelock.Timeout:
-            raise PackError(f"another build is writing {self.path}; wait for it to end") from None
+            raise PackError(
+                f"another build is writing {self.path}; wait for it to end, as --wait and "
+                "wait=True make a build do"
+            ) from None
         with lock:
             yield
 
@@ -63,9 +68,9 @@ class Output:
         shutil.rmtree(self.path / DRAFTS, ignore_errors=True)
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, wait: bool = False) -> Iterator[None]:
         """Lock the pack and make it ready for writing."""
-        with self.locked():
+        with self.locked(wait):
             self.drop_drafts()
             for folder in (DRAFTS, SHARDS, "versions"):
                 (self.path / folder).mkdir(exist_ok=True)

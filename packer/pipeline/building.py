@@ -49,12 +49,14 @@ def build(
     strict: bool = False,
     scheduler: str | None = None,
     progress: bool = False,
+    wait: bool = False,
 ) -> dict[str, Any]:
     """Build the pack that a recipe describes, doing only what has changed since the last build.
 
     `recipe` is a YAML file, or a dict whose paths are relative to the working folder. `workers`
     defaults to all cores; 0 works in this process. `scheduler` is the address of a Dask cluster
-    to work on instead. With `strict`, a warning stops the build before it publishes.
+    to work on instead. With `strict`, a warning stops the build before it publishes. With `wait`,
+    it waits for another build of the same output, so that every rank of a job can call it.
     Returns what `packer build --json` prints. Raises `reader.PackError`.
     """
     parsed, origin = load_recipe(recipe)
@@ -69,7 +71,7 @@ def build(
     with origin.errors_located(), explained(folder.path), ExitStack() as stack:
         folder.check()
         if not dry_run:
-            stack.enter_context(folder.claimed())
+            stack.enter_context(folder.claimed(wait))
         processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
         runner = MeteredRunner(processes, progress)
         prober = Prober(

@@ -21,6 +21,7 @@ from reader.errors import PackError
 from reader.kernels.draws import key_of
 from reader.loading import sampled
 from reader.loading.making import Maker, checked_device, made, thread_count
+from reader.loading.orders import Dealing
 from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices, ReadAhead
 from reader.loading.tuples import as_given
@@ -45,12 +46,13 @@ class Loader(Pickled):
 
     workers: int | None = None
     _trace: int | None = None  # a checksum of the sampler's indices that were consumed
+    _dealing: list[int] | None = None  # of the epoch under way, which other ranks may have begun
 
     def __init__(
         self,
         dataset: Any,
         batch_size: int = 1,
-        shuffle: bool | Literal["block"] = False,
+        shuffle: bool | Literal["block", "shards"] = False,
         *,
         seed: int = 0,
         drop_last: bool = False,
@@ -75,8 +77,8 @@ class Loader(Pickled):
         for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
             if isinstance(given, type | str | int | float):
                 raise TypeError(f"{name} is an iterable of indices, not {given!r}")
-        if shuffle not in (False, True, "block"):
-            raise ValueError(f'shuffle is False, True or "block", got {shuffle!r}')
+        if shuffle not in (False, True, "block", "shards"):
+            raise ValueError(f'shuffle is False, True, "block" or "shards", got {shuffle!r}')
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) > 1:
             raise ValueError("shuffle, sampler and batch_sampler each set the order; pass only one")
         if batch_sampler is not None and (batch_size != 1 or drop_last):
@@ -103,7 +105,8 @@ class Loader(Pickled):
     @cached
     def _share(self) -> RankShare:
         ranks = self.rank, self.world_size
-        return RankShare(len(self.dataset), self.batch_size, *ranks, self.drop_last, self._even)
+        ends = self.drop_last, self._even, self.shuffle == "shards"
+        return RankShare(len(self.dataset), self.batch_size, *ranks, *ends)
 
     @cached
     def _ahead(self) -> ReadAhead:
@@ -153,6 +156,8 @@ class Loader(Pickled):
             getattr(s, "replacement", 0) for s in self._samplers
         ):
             state["trace"] = self._trace if position else None
+        if self.shuffle == "shards":
+            state["dealing"] = self._dealing if position else None
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -174,6 +179,7 @@ class Loader(Pickled):
             ranks = sampled.ranks_of(self._samplers, self.world_size)
             sampled.check_position(sampler, position, doubtful=ranks > 1 and "ranks" not in state)
         self.seed, self._trace = state["seed"], state.get("trace")
+        self._dealing = state.get("dealing")
         self._next = self._consumed = (state["epoch"], position)
 
     def _identity(self) -> dict[str, Any]:
@@ -213,7 +219,9 @@ class Loader(Pickled):
         self._consumed = self._next
 
     def _ordered(self, epoch: int, start: int) -> Generator[BatchIndices, None, None]:
-        return self._ahead.batches(self._ahead.order(key_of("order", self.seed, epoch)), start)
+        self._dealing = self._dealing if start and self._dealing else list(self._ahead.dealing)
+        order = self._ahead.order(key_of("order", self.seed, epoch), Dealing(*self._dealing))
+        return self._ahead.batches(order, start)
 
     def _sampled(self, epoch: int, start: int) -> Generator[BatchIndices, None, None]:
         told, self._told = self._told, epoch
@@ -237,7 +245,7 @@ def _check_classes(dataset: Any) -> None:
                 if part.transform is None and names.setdefault(label, name) != name:
                     warnings.warn(
                         f"label {label} is {name!r} in {part.pack.path}, but {names[label]!r} in "
-                        "another part of the dataset; build one with like: the other",
+                        "another part of the dataset; a reader.Mixture matches classes by name",
                         stacklevel=3,
                     )
                     return

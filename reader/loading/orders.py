@@ -3,6 +3,9 @@
 An epoch also falls into windows: stretches whose data is worth asking for together.
 """
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
 from reader.kernels.draws import key_of, keys_at, permute
@@ -56,36 +59,69 @@ class BlockOrder(Order):
         return (block * self.block + row + int(self.key or 0) % self.size) % self.size
 
 
-class ShardOrder(Order):
-    """Shuffles shards, then all samples within each span of shards that fits a cache."""
+class Dealing(NamedTuple):
+    """How `ShardOrder` divides an epoch. With several ranks, as `RankShare` deals it out."""
 
-    def __init__(self, starts: np.ndarray, per_span: int, key: np.uint64) -> None:
+    per_span: int  # shards
+    ranks: int = 1
+    batch_size: int = 1
+
+
+class ShardOrder(Order):
+    """Shuffles shards, and gives each rank one stretch of them, as long as its share.
+
+    It then shuffles all samples within each span of a rank's shards that fits a cache. The shards'
+    samples are those from `starts` on, among the `grouped` indices or else among all.
+    """
+
+    def __init__(
+        self, starts: np.ndarray, grouped: np.ndarray | None, dealing: Dealing, key: np.uint64
+    ) -> None:
         super().__init__(int(starts[-1]), 0, key)
         shards = permute(np.arange(len(starts) - 1, dtype=np.int64), len(starts) - 1, key)
-        self._firsts = starts[shards]
+        self._firsts, self._grouped, self._dealing = starts[shards], grouped, dealing
         self._starts = np.concatenate([[0], np.diff(starts)[shards].cumsum()])
-        self._spans = np.unique(np.append(self._starts[::per_span], self.size))
+        steps, rest = divmod(self.size, dealing.ranks * dealing.batch_size)
+        last = rest // dealing.ranks + (np.arange(dealing.ranks) < rest % dealing.ranks)
+        self._last = np.cumsum([0, *last])  # where each rank's part of the last batch starts
+        self._stretches = self._last + np.arange(dealing.ranks + 1) * steps * dealing.batch_size
+        spans = []  # an empty one lies between two ranks', so that none reads ahead into the next
+        for first, stop in pairwise(self._stretches.tolist()):
+            inner = self._starts[self._starts.searchsorted(first, "right") - 1 if first else 0 :]
+            edges = np.append(inner[:: dealing.per_span], stop).clip(first, stop)
+            spans.append(np.unique(edges))
+        self._spans = np.concatenate(spans)
+
+    def _places(self, positions: np.ndarray) -> np.ndarray:
+        """Where positions lie in the row of shuffled shards, before the shuffle within spans."""
+        _, ranks, batch_size = self._dealing
+        step, slot = np.divmod(positions, ranks * batch_size)
+        whole = positions < self.size - self._last[-1]
+        rank = np.where(whole, slot // batch_size, self._last.searchsorted(slot, "right") - 1)
+        within = slot - np.where(whole, rank * batch_size, self._last[rank])
+        return self._stretches[rank] + step * batch_size + within
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
-        spans, places = self._spans.searchsorted(positions, "right") - 1, positions.copy()
+        places = self._places(positions)
+        spans = self._spans.searchsorted(places, "right") - 1
         for span in set(spans.tolist()):
             first, stop = self._spans[span : span + 2]
             inside = spans == span
             places[inside] = first + permute(
                 places[inside] - first, stop - first, key_of(self.key, span)
             )
+        return self._indices(places)
+
+    def _indices(self, places: np.ndarray) -> np.ndarray:
         shard = self._starts.searchsorted(places, "right") - 1
-        return self._firsts[shard] + places - self._starts[shard]
+        indices = self._firsts[shard] + places - self._starts[shard]
+        return indices if self._grouped is None else self._grouped[indices]
 
     def window_of(self, position: int) -> int:
-        return int(self._spans.searchsorted(position, "right")) - 1
-
-    def window_start(self, number: int) -> int:
-        return int(self._spans[min(number, len(self._spans) - 1)])
+        return int(self._spans.searchsorted(self._places(np.array([position]))[0], "right")) - 1
 
     def firsts(self, number: int) -> np.ndarray:
-        """The first sample of each shard of a span."""
-        starts = self._starts[:-1]
-        return self._firsts[
-            (starts >= self.window_start(number)) & (starts < self.window_start(number + 1))
-        ]
+        """A sample of each shard of a span."""
+        first, stop = self._spans.take([number, number + 1], mode="clip")
+        places = np.unique(self._starts.clip(min=first))
+        return self._indices(places[places < stop])

@@ -19,6 +19,7 @@ class RankShare:
     world_size: int
     drop_last: bool
     even: bool
+    repeats_own: bool = False  # what a rank repeats is one of its own samples
 
     @property
     def global_batch(self) -> int:
@@ -38,7 +39,9 @@ class RankShare:
             begin = first + self.rank * share + min(self.rank, extra)
             mine = np.arange(begin, begin + share + (self.rank < extra), dtype=np.int64)
             if not mine.size and self.even:  # fewer samples than ranks are left: repeat one
-                mine = np.array([(first + self.rank) % self.size], np.int64)
+                own = self.repeats_own and first >= self.global_batch
+                again = self.rank * self.batch_size if own else (first + self.rank) % self.size
+                mine = np.array([again], np.int64)
             left = self.size - first - count
             last = self.drop_last and left < self.global_batch
             if mine.size:

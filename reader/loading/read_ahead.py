@@ -1,5 +1,7 @@
 """Chooses an epoch's order for where the data lies, and asks for the data before it is needed."""
 
+import os
+import sys
 import warnings
 from collections.abc import Generator
 from typing import Any, NamedTuple
@@ -8,12 +10,15 @@ import numpy as np
 
 from reader.batches.rows import Rows
 from reader.datasets.dataset import Dataset, Derived
+from reader.datasets.places import stored_rows
 from reader.datasets.routes import base_of, rows_in_base
+from reader.errors import PackError
 from reader.kernels import paging
-from reader.loading.orders import BlockOrder, Order, ShardOrder
+from reader.loading.orders import BlockOrder, Dealing, Order, ShardOrder
 from reader.loading.ranks import RankShare
 from reader.store.pack import store_of
 from reader.store.remote import Remote
+from reader.store.store import Store
 from reader.threads import Pool
 
 _WINDOW_STEPS = 16
@@ -33,6 +38,9 @@ class ReadAhead:
         self._dataset, self._share, self._shuffle = dataset, share, shuffle
         base, self._remote, self._knows_rows = base_of(dataset), None, False
         self.per_span, self._bytes, self._sample_bytes = 0, 0, 0.0
+        self._grouped: np.ndarray | None = None
+        if shuffle == "shards":
+            self._group_by_shard()
         if not isinstance(base, Dataset | Derived):
             return
         self._store = store = store_of(base.pack)
@@ -42,10 +50,10 @@ class ReadAhead:
         if self._remote or shuffle == "block":
             self._bytes = store.manifest.bytes
             self._sample_bytes = self._bytes / len(store)
-        if self._remote and self._bytes > self._remote.cache_size:
-            self._plan_spans(self._remote.cache_size)
+        if self._remote and self._bytes > self._remote.cache_size and shuffle != "shards":
+            self._plan_spans()
 
-    def _plan_spans(self, cache_size: int) -> None:
+    def _plan_spans(self) -> None:
         dataset, store = self._dataset, self._store
         if self._shuffle == "block" and self._knows_rows:
             whole = base_of(dataset) is dataset
@@ -53,19 +61,42 @@ class ReadAhead:
             if (np.diff(rows) > 0).all():  # a subset must keep the pack's order
                 starts = store.samples.starts
                 self._starts = rows.searchsorted(starts) if rows.size else starts
-                largest = max(sum(file.bytes for file in s.files) for s in store.manifest.shards)
-                self.per_span = max(cache_size // _SPANS_HELD // largest, 1)
+                self.per_span = _shards_held(store, 1)
         if self._shuffle and not self.per_span:
             warnings.warn(
                 f"{store.path} is larger than its cache, so this order fetches shards again and "
-                'again; use shuffle="block" on a Dataset or a split, or raise cache_size',
+                'again; use shuffle="shards", or raise cache_size',
                 stacklevel=6,
             )
 
-    def order(self, key: np.uint64) -> Order:
+    def _group_by_shard(self) -> None:
+        if isinstance(self._dataset, Dataset):  # which takes no memory per sample
+            stores = [store_of(self._dataset.pack)]
+            self._starts = stores[0].samples.starts
+        else:
+            stores, shards = [], np.empty(self._share.size, np.int64)
+            for base, rows, places in stored_rows(self._dataset, 'shuffle="shards"', roughly=True):
+                stores.append(store := store_of(base.pack))
+                number = [own.manifest.pack_id for own in stores].index(store.manifest.pack_id)
+                shards[places] = (number << 32) + store.samples.starts.searchsorted(rows, "right")
+            self._grouped = shards.argsort(kind="stable")
+            self._starts = np.cumsum([0, *np.unique(shards, return_counts=True)[1]])
+        if any(store.manifest.pool for store in stores):
+            raise PackError('a table of triplets shares its pictures; leave out shuffle="shards"')
+        sharers = min(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), self._share.world_size)
+        held = [_shards_held(store, sharers) for store in stores]
+        self.per_span = min([*held, len(self._starts)])
+
+    @property
+    def dealing(self) -> Dealing:
+        if self._shuffle != "shards":
+            return Dealing(self.per_span)
+        return Dealing(self.per_span, self._share.world_size, self._share.batch_size)
+
+    def order(self, key: np.uint64, dealing: Dealing) -> Order:
         share = self._share
-        if self.per_span:
-            return ShardOrder(self._starts, self.per_span, key)
+        if self.per_span and share.size:
+            return ShardOrder(self._starts, self._grouped, dealing, key)
         if self._shuffle == "block" and share.size:
             return BlockOrder(share.size, share.global_batch, self._sample_bytes, key)
         return Order(share.size, _WINDOW_STEPS * share.global_batch, key if self._shuffle else None)
@@ -124,3 +155,11 @@ class ReadAhead:
             budget -= file.bytes
             if budget >= 0 or self._bytes <= remote.cache_size:
                 helpers.submit(remote.fetch, file)
+
+
+def _shards_held(store: Store, sharers: int) -> int:
+    """How many shards a span may have, if several ranks have theirs in one cache."""
+    if not isinstance(store.folder, Remote):
+        return sys.maxsize
+    largest = max(sum(file.bytes for file in shard.files) for shard in store.manifest.shards)
+    return max(store.folder.cache_size // _SPANS_HELD // sharers // largest, 1)

@@ -7,9 +7,7 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from reader.arguments import check_dataset, check_seed, whole_number
-from reader.datasets.dataset import Dataset
-from reader.datasets.mixture import Mixture
-from reader.datasets.routes import Route, routes
+from reader.datasets.places import stored_rows
 from reader.datasets.triplets import CLASS_SIZE, CLASS_START, SAMPLE, class_index
 from reader.errors import PackError
 from reader.kernels.draws import key_of, permute
@@ -84,11 +82,7 @@ class AspectRatioSampler(Sampler[list[int]]):
         self.batch_size, self.seed, self._epoch = batch_size, seed, 0
         self._rank, self._ranks = placement(None, None)
         self._ratios = np.empty(len(dataset), np.float32)
-        for base, rows, places in _stored_rows(dataset):
-            if not isinstance(base, Dataset):
-                raise TypeError(
-                    f"AspectRatioSampler takes a reader.Dataset or a split, not {base!r}"
-                )
+        for base, rows, places in stored_rows(dataset, "AspectRatioSampler"):
             store = store_of(base.pack)
             if store.manifest.grid is None:
                 raise PackError(f"AspectRatioSampler needs pictures, and {store.path} has none")
@@ -112,10 +106,3 @@ class AspectRatioSampler(Sampler[list[int]]):
         places = (np.arange(len(self), dtype=np.int64) * self._ranks + self._rank) % max(count, 1)
         for batch in permute(places, count, key_of("batches", self.seed, epoch)).tolist():
             yield order[batch * size : (batch + 1) * size].tolist()
-
-
-def _stored_rows(dataset: Any) -> Iterator[Route]:
-    for base, rows, places in routes(dataset, np.arange(len(dataset))):
-        inner = base._routes(rows).values() if isinstance(base, Mixture) else None
-        for route in inner or [Route(base, rows, np.arange(len(rows)))]:
-            yield route._replace(places=places[route.places])

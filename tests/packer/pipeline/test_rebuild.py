@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from support import (
     coco_recipe,
     noise,
     not_on_windows,
+    recipe_file,
     same_samples,
     save,
     shapes_coco,
@@ -22,6 +24,7 @@ from support import (
 
 import packer
 import reader
+from packer.output.folder import Output
 
 KEYS = {"resize": [30, 30], "normalize": "unit", "shard_size": 12_000}
 
@@ -140,3 +143,21 @@ def test_what_is_not_a_pack_is_left_alone(project, name):
             project.build(output)
     cli("clean", project.root / "mine", status=1)
     assert [p for p in (project.root / "mine").rglob("*") if p.is_file()] == [mine]
+
+
+def test_every_rank_can_build(tmp_path):
+    recipe = recipe_file(tmp_path, coco_recipe(tmp_path, shapes_coco(tmp_path, 8)))
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(cli_json, "build", recipe, "--wait", "--workers", 0) for _ in range(3)]
+    results = [call.result() for call in calls]
+    assert sorted(result["images_decoded"] for result in results) == [0, 0, 8]
+    assert len({result["pack_id"] for result in results}) == 1
+
+
+def test_a_build_waits_for_the_lock(tmp_path):
+    recipe = coco_recipe(tmp_path, shapes_coco(tmp_path, 2))
+    with ThreadPoolExecutor(1) as pool:
+        with Output(recipe["output"]).locked():
+            waiting = pool.submit(packer.build, recipe, workers=0, wait=True)
+            assert not wait([waiting], 0.5).done
+        assert waiting.result()["samples"] == 2

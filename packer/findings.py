@@ -25,6 +25,10 @@ CODES = {
     "file_unread": _warning("pictures or videos in a format that is not read", "left out"),
     "file_unlisted": _warning("pictures that the label table does not list", "left out"),
     "file_repeated": _warning("files that are listed more than once", "each is one sample"),
+    "column_unread": _warning(
+        "columns whose values cannot be packed", "left out; list the others as columns"
+    ),
+    "column_gaps": _warning("columns of numbers with empty cells", "those are NaN"),
     "outside_classes": _warning("pictures in no class folder", 'given the class "."'),
     "dicom_left_out": _note("DICOM directories, reports and localizers", "left out"),
     "slice_gap": _warning("gaps between slices", "kept in order"),

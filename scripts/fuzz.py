@@ -20,8 +20,8 @@ from make_example_data import coco as draw_coco
 
 import packer
 import reader
+from packer.files.locators import locate
 from packer.recipe.loading import load_recipe
-from packer.sources.locators import locate
 from packer.sources.pattern import Pattern
 from packer.sources.tables import read_table
 from reader.batches.host import HostBackend

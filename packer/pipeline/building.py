@@ -15,15 +15,15 @@ from packer.pipeline.provenance import reasons_for, settings_of
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import sharding
 from packer.planning.planner import plan_fields
-from packer.recipe.keys import Coco, Folder, Pairs, Recipe, Triplets
+from packer.recipe.keys import Recipe
 from packer.recipe.loading import load_recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.runners.cluster import Cluster
 from packer.runners.pool import InProcess, Pool, Runner
 from packer.runners.progress import MeteredRunner
-from packer.sources import coco, folder, pairs, triplets
 from packer.sources.context import SourceContext
 from packer.sources.probing import Prober
+from packer.sources.reading import read_source
 from packer.sources.source import Source
 from reader.errors import PackError
 from reader.machine import usable_cores
@@ -31,12 +31,6 @@ from reader.sizes import parse_size
 from reader.store.pack import store_of
 from reader.store.store import Store
 
-_SOURCES: dict[type, Any] = {
-    Coco: coco.read,
-    Folder: folder.read,
-    Pairs: pairs.read,
-    Triplets: triplets.read,
-}
 _TABLE_BYTES = 200  # per sample, roughly, before its annotations
 
 
@@ -80,7 +74,7 @@ def build(
         like = _like(parsed, origin)
         context = SourceContext(parsed, origin, like.manifest if like else None, prober)
         try:
-            source = _SOURCES[type(parsed.source)](parsed.source, context)
+            source = read_source(context)
         finally:
             if not dry_run:
                 prober.save()

@@ -22,6 +22,9 @@ _UNRECORDED = {
     "table",
     "files",
     "classes",
+    "data",
+    "names",
+    "shards",
     "pattern",
 }
 

@@ -11,7 +11,7 @@ from msgspec.inspect import Metadata, StructType, Type, UnionType
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.keys import Recipe
+from packer.recipe.keys import SOURCE_TYPES, Recipe
 from packer.recipe.yaml_parsing import KeyPath
 
 T = TypeVar("T")
@@ -90,4 +90,4 @@ def _vocabulary() -> tuple[dict[str, str], set[str]]:
     models = schema()["$defs"]
     groups = [models.pop("Recipe")["properties"], *(m["properties"] for m in models.values())]
     hints = {key: spec.get("description", "") for group in groups for key, spec in group.items()}
-    return hints | {"type": "coco, folder, pairs or triplets"}, set(groups[0])
+    return hints | {"type": SOURCE_TYPES}, set(groups[0])

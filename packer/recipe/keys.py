@@ -2,32 +2,25 @@
 
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType, field
+from msgspec import UNSET, Meta, UnsetType, field
 
+from packer.recipe.instance_keys import Coco, LabelMe, Voc, Yolo
+from packer.recipe.key_types import (
+    Classes,
+    Finite,
+    Keys,
+    Label,
+    Path,
+    PixelType,
+    Positive,
+    Side,
+    Spread,
+    hint,
+)
+from packer.recipe.table_keys import Table, WebDataset
 from reader.sizes import SIZE
 
-Side = Annotated[int, Meta(ge=1, le=2**20)]
-Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
-Finite = Annotated[float, Meta(ge=-3e38, le=3e38)]
-Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
-Path = Annotated[str, Meta(min_length=1)]
-Positive = Annotated[int, Meta(ge=1, le=2**62)]
-PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
-
-
-def hint(text: str) -> Meta:
-    return Meta(description=text)
-
-
-Classes = Annotated[
-    Path | tuple[str, ...] | dict[Label, str] | UnsetType,
-    hint("a list of class names, a text file with one a line, or {label: name}"),
-]
-
-
-# A pack records its recipe, without the keys that are UNSET. So that is a new key's default.
-class Keys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs or triplets"
 
 
 class Resize(Keys, frozen=True):
@@ -124,33 +117,6 @@ class FieldSettings(Pixels, frozen=True):
     ] = UNSET
 
 
-class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
-    annotations: Annotated[Path, hint("the path of a COCO JSON file")]
-    images: Annotated[
-        Path | Annotated[tuple[Path, ...], Meta(min_length=1)], hint("a folder, or a list of them")
-    ]
-    panoptic: Annotated[Path | None, hint("the folder of a panoptic file's PNGs")] = None
-    categories: Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")] = None
-    crowd: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
-    empty: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
-    labels: Annotated[
-        Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
-    ] = "id"
-    first_label: Annotated[Label, hint("with labels: index, the first label")] = 0
-    box_format: Annotated[Literal["xywh", "xyxy"] | UnsetType, hint("xywh or xyxy")] = UNSET
-    ignored: Annotated[
-        Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")
-    ] = UNSET
-    flip_pairs: Annotated[
-        tuple[tuple[int | str, int | str], ...] | UnsetType,
-        hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
-    ] = UNSET
-
-    def __post_init__(self) -> None:
-        if self.first_label and self.labels != "index":
-            raise ValueError("first_label goes with labels: index")
-
-
 class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
     root: Annotated[Path, hint("the path of a folder")] = "."
     pattern: Annotated[Path | None, hint('a path pattern such as "{label}/*.png"')] = None
@@ -199,8 +165,8 @@ class Recipe(Pixels, frozen=True, kw_only=True):
     """What `packer build` makes a pack from. Paths are relative to the recipe."""
 
     source: Annotated[
-        Coco | Folder | Pairs | Triplets,
-        hint("a mapping whose type is coco, folder, pairs or triplets"),
+        Coco | Yolo | Voc | LabelMe | Folder | Table | WebDataset | Pairs | Triplets,
+        hint(f"a mapping whose type is {SOURCE_TYPES}"),
     ]
     output: Annotated[Path | None, hint("the pack's folder")] = None
     fields: Annotated[dict[str, FieldSettings], hint("{NAME: {keys for that field}}")] = {}

@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from packer.errors import Unreadable
+from packer.files.locators import locate
 from packer.formats.interface import Header
-from packer.recipe.keys import Coco
+from packer.recipe.instance_keys import Coco
 from packer.sources import coco_classes, coco_json
 from packer.sources.coco_classes import Key
 from packer.sources.coco_dialects import Dialect
@@ -16,7 +17,6 @@ from packer.sources.coco_instances import CocoAnnotator, PanopticPng, Record, ha
 from packer.sources.coco_json import Image, WrittenAnnotation, key_of
 from packer.sources.context import SourceContext
 from packer.sources.finder import Found, find_files
-from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.errors import PackError

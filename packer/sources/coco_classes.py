@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.keys import Coco
+from packer.recipe.instance_keys import Coco
 from packer.sources import sides
 from packer.sources.coco_json import Category, key_of
 from packer.sources.context import SourceContext

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import UNSET
 
 from packer.geometry.placement import ROUNDING, Size
-from packer.recipe.keys import Coco
+from packer.recipe.instance_keys import Coco
 from packer.sources.coco_instances import has_mask, is_box
 from packer.sources.coco_json import Category, WrittenAnnotation, key_of
 from packer.sources.context import SourceContext

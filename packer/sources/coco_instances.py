@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from packer import formats
+from packer.files.locators import locate
 from packer.findings import Note, ignore
 from packer.formats.interface import DecodeRequest
 from packer.geometry import masks
@@ -14,7 +15,6 @@ from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
 from packer.sources.coco_json import Annotation, Numbers, Rle
-from packer.sources.locators import locate
 from packer.sources.source import read_unchanged
 from reader.errors import PackError
 

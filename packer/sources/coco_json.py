@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from packer import text
-from packer.sources.locators import Locator
+from packer.files.locators import Locator
 from reader.errors import PackError
 
 Id = int | float | str | None

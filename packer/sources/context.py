@@ -6,13 +6,13 @@ from typing import Any
 
 from packer import text
 from packer.errors import RecipeError
+from packer.files.locators import Locator
 from packer.findings import Findings
 from packer.formats.axes import as_asked
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Recipe
 from packer.recipe.origin import RecipeOrigin
-from packer.sources.locators import Locator
 from packer.sources.probing import ProbeFailure
 from reader.errors import PackError
 from reader.format.manifest import Manifest

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from packer import text
 from packer.errors import Unreadable
+from packer.files.locators import Locator, locate
 from packer.sources.context import SourceContext
 from packer.sources.listing import composed, recorded, stem_of, walk
-from packer.sources.locators import Locator, locate
 from packer.sources.slices import looks_like_picture
 from packer.sources.splits import split_of
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from packer import text
 from packer.errors import RecipeError, Unreadable
+from packer.files.locators import locate, read_bytes
 from packer.recipe.keys import Folder
 from packer.sources import folder_labels
 from packer.sources.context import SourceContext
 from packer.sources.finder import find_files
 from packer.sources.listing import natural, walk
-from packer.sources.locators import locate, read_bytes
 from packer.sources.pattern import Pattern
 from packer.sources.slices import looks_like_picture, pictures_in_order
 from packer.sources.source import INTEGER, TEXT, Source

@@ -10,13 +10,13 @@ from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError, Unreadable
+from packer.files.locators import locate
 from packer.recipe.keys import Folder, Pairs
 from packer.sources import labels
 from packer.sources.context import SourceContext
 from packer.sources.finder import find_files
 from packer.sources.labels import Labels
 from packer.sources.listing import empty_folders, recorded, stem_of
-from packer.sources.locators import locate
 from packer.sources.numbers import number, numbers_of
 from packer.sources.slices import looks_like_picture
 from packer.sources.splits import are_splits

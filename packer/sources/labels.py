@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.keys import Classes
+from packer.files.locators import locate, read_bytes
+from packer.recipe.key_types import Classes
 from packer.sources.context import SourceContext
 from packer.sources.listing import composed
-from packer.sources.locators import locate, read_bytes
 from packer.sources.numbers import is_whole, number
 from reader.format.manifest import Field
 

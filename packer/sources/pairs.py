@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from packer.errors import RecipeError
+from packer.files.locators import locate
 from packer.findings import Note
 from packer.recipe.keys import FieldSettings, Pairs
 from packer.sources import alignment, folder_labels
 from packer.sources.context import SourceContext
 from packer.sources.listing import recorded, stem_of, walk
-from packer.sources.locators import locate
 from packer.sources.pair_matching import Half, Keyed, Matcher
 from packer.sources.pattern import Match, Pattern, is_pattern
 from packer.sources.probing import ProbeFailure

@@ -12,10 +12,10 @@ import xxhash
 
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
+from packer.files.locators import Locator, Signature
 from packer.formats.interface import Header
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
-from packer.sources.locators import Locator, Signature
 from reader.errors import MissingExtra, PackError
 
 _CACHE = "headers-2.msgpack"  # raise the number whenever a file would give another header

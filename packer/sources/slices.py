@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from packer.files.locators import locate
 from packer.formats.interface import Header
 from packer.sources.context import SourceContext
 from packer.sources.listing import recorded
-from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import Picture
 

@@ -8,9 +8,9 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
+from packer.files.locators import Locator, read_bytes
 from packer.findings import Note
 from packer.formats.interface import Header
-from packer.sources.locators import Locator, read_bytes
 from reader.errors import PackError
 from reader.format.manifest import Field
 

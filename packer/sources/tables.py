@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packer import text
-from packer.sources.locators import Locator, read_bytes
+from packer.files.locators import Locator, read_bytes
 from reader.errors import PackError
 
 # A column's other headings. Those of a later set count only if there is none of an earlier one.

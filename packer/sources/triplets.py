@@ -1,10 +1,10 @@
 """The `triplets` source: a fixed table of anchor, positive and negative over shared pictures."""
 
 from packer.errors import Unreadable
+from packer.files.locators import locate
 from packer.recipe.keys import Triplets
 from packer.sources.context import SourceContext
 from packer.sources.finder import find_files
-from packer.sources.locators import locate
 from packer.sources.probing import ProbeFailure
 from packer.sources.source import POOL, TEXT, Picture, Source
 from packer.sources.tables import read_table

@@ -9,9 +9,9 @@ from typing import Any
 
 from packer import text
 from packer.commands.init.guess import Guess
+from packer.files.locators import locate
 from packer.sources import coco_json
 from packer.sources.listing import composed
-from packer.sources.locators import locate
 from packer.sources.splits import TRAIN, VALIDATION, words
 from reader.errors import PackError
 

@@ -69,7 +69,7 @@ def test_a_fixed_label(project):
 @pytest.mark.parametrize("as_on_windows", [False, True])
 def test_a_changed_picture_with_its_old_size_and_time(project, monkeypatch, as_on_windows):
     if as_on_windows:
-        monkeypatch.setattr("packer.sources.locators._KNOWS_CHANGE_TIME", False)
+        monkeypatch.setattr("packer.files.locators._KNOWS_CHANGE_TIME", False)
         shutil.rmtree(project.pack / ".packer")
     path = project.root / "images/17.png"
     pixels = np.asarray(Image.open(path))

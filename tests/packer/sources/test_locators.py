@@ -9,7 +9,7 @@ from support import coco_recipe, noise, one_image, save
 
 import packer
 from packer.errors import NotAPicture, Unreadable
-from packer.sources.locators import Signature, locate, read_bytes
+from packer.files.locators import Signature, locate, read_bytes
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def test_files_that_live_elsewhere_give_the_same_pack(tmp_path, monkeypatch):
         contents[str(path)] = path.read_bytes()
         path.write_bytes(b"")
     monkeypatch.setattr(
-        "packer.sources.locators.PlainFile", lambda path: InMemory(path, contents[path])
+        "packer.files.locators.PlainFile", lambda path: InMemory(path, contents[path])
     )
     assert packer.build(recipe, workers=0)["pack_id"] == plain["pack_id"]
 

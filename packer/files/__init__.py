@@ -1,0 +1,1 @@
+"""Where source files live, and how they are listed and read."""

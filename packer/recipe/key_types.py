@@ -1,0 +1,28 @@
+"""What all of the recipe's keys are made of."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, UnsetType
+
+Side = Annotated[int, Meta(ge=1, le=2**20)]
+Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+Finite = Annotated[float, Meta(ge=-3e38, le=3e38)]
+Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
+Path = Annotated[str, Meta(min_length=1)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
+
+
+def hint(text: str) -> Meta:
+    return Meta(description=text)
+
+
+Classes = Annotated[
+    Path | tuple[str, ...] | dict[Label, str] | UnsetType,
+    hint("a list of class names, a text file with one a line, or {label: name}"),
+]
+
+
+# A pack records its recipe, without the keys that are UNSET. So that is a new key's default.
+class Keys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass

@@ -43,7 +43,7 @@ def test_a_dead_worker_is_an_error_and_the_next_pass_has_new_ones(trouble, words
 
 
 def test_workers_end_with_their_loader_even_if_stuck():
-    loader = reader.Loader(Foreign(at=4, trouble=stuck), 4, workers=2)
+    loader = reader.Loader(Foreign(at=4, trouble=stuck), 4, workers=2, prefetch=1)
     pid = next(iter(loader))[3][0].item()
     assert not has_ended(pid)
     del loader

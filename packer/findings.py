@@ -152,6 +152,9 @@ CODES = {
     "mask_codes_differ": _warning(
         "masks of 0 and 255 among masks of 0 and 1", "kept as three classes; set map: {255: 1}"
     ),
+    "mask_all_ignored": _warning(
+        "masks of only 0 and 255, which classes does not name", "kept; set map: {255: 1}"
+    ),
     "mask_erased": _warning("mask fields with no value as high as threshold", "all are 0"),
     "array_as_is": _warning(
         "arrays of their picture's size with no kind", "never resized or cropped"

@@ -80,7 +80,9 @@ def overview(pack: Data) -> Iterator[str]:
     if pack["classes"]:
         counts = pack["class_counts"]
         common = sorted(pack["classes"], key=lambda label: -counts.get(label, 0))[:_SHOWN]
-        yield f"Classes ({len(pack['classes']):,}; label, name and count of the most common):"
+        kinds = {field["kind"] for field in pack["fields"].values()}
+        what = "pixels" if "mask" in kinds and "label" not in kinds else "count"
+        yield f"Classes ({len(pack['classes']):,}; label, name and {what} of the most common):"
         yield from table([(n, pack["classes"][n], f"{counts.get(n, 0):,}") for n in common])
     for title, shards in (("Shards", pack["shards"]), ("Shared pictures", pack["pool"])):
         if shards:

@@ -14,6 +14,7 @@ from packer.pipeline.driver import Driver
 from packer.pipeline.provenance import reasons_for, settings_of
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import sharding
+from packer.planning.mask_classes import pack_classes
 from packer.planning.planner import plan_fields
 from packer.recipe.keys import Recipe
 from packer.recipe.loading import load_recipe
@@ -110,6 +111,7 @@ def _build(
     if not source.records:
         raise PackError("the source gives no samples; check its paths and filters")
     plans = plan_fields(source, recipe, recipe.fields, context.like, findings)
+    classes = pack_classes(source.classes, recipe.fields, context.like)
     for own in source.pictures.values():
         context.corrections.update(code for picture in own for code in picture.header.corrections)
     context.corrections.update(code for plan in plans.values() for code in plan.corrections)
@@ -148,7 +150,7 @@ def _build(
     driver.add(source, sizes, cuts)
     manifest = driver.manifest(
         source.fields,
-        source.classes,
+        classes,
         settings_of(context),
         lambda sample: source.picture_of(str(driver.grid), sample).name,
         like,

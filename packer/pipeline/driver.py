@@ -142,6 +142,7 @@ class Driver:
         kept = []
         for cut, result in zip(cuts, results, strict=True):
             self._take_findings(source, cut, result.receipt)
+            self.class_counts.update(result.receipt.class_counts)
             kept.append(np.delete(np.array(cut), list(result.receipt.skipped)))
         written = [result for result in results if result.receipt.rows]
         self._pixels += written

@@ -22,6 +22,8 @@ def check_masks(store: Store, findings: Findings) -> None:
             findings.add("mask_erased", name)
         _check_codes(store, name, findings)
         if _only_ends(field.statistics):
+            if "classes" in keys and MASK_PADDING not in store.manifest.classes:
+                findings.add("mask_all_ignored", name)
             # The statistics leave the padding out, and a mask is padded where its picture is.
             sizes = store.picture_column(str(store.manifest.grid), "extent")[:, 2:]
             if len(padded := np.flatnonzero((store.column("valid_size") < sizes).any(axis=1))):

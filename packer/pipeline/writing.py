@@ -15,6 +15,7 @@ from packer.pipeline.sample_fields import SampleFields
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout, sharding
 from packer.planning.file_checks import FileChecks
+from packer.planning.mask_classes import pack_classes
 from packer.planning.planner import check_ranges, plan_field
 from packer.recipe.conversion import convert, plain
 from packer.recipe.field_keys import FieldKeys
@@ -57,6 +58,7 @@ def write(
         schema, findings = SampleFields(first, fields or {}), Findings()
         checks = _planned(schema, first, findings)
         plans = {name: check.plan for name, check in checks.items()}
+        named = pack_classes(dict(named), {name: c.keys.own for name, c in checks.items()}, None)
         maker = ShardMaker(folder, MeteredRunner(InProcess(), visible=False))
         driver = Driver(maker, plans, findings, skip=False)
         shard = _PendingShard(schema, checks)
@@ -67,7 +69,8 @@ def write(
                     shard.flush(driver)
                 show(index + 1)
         shard.flush(driver)
-        names = {label: str(label) for label in driver.class_counts}
+        labelled = any(field.kind == "label" for field in schema.fields.values())
+        names = {label: str(label) for label in driver.class_counts if labelled}
         names |= {int(label): str(name) for label, name in named.items()}
         manifest = driver.manifest(
             schema.settled(), dict(sorted(names.items())), _SETTINGS, "sample {}".format

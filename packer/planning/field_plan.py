@@ -32,11 +32,14 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     pads_ct_only: bool = False  # other DICOM modalities keep their padding
     pads_nodata: bool = False  # `padding` also replaces a TIFF's no-data value
     corrections: tuple[str, ...] = ()  # those that depend on the recipe as well as on the files
+    colours: tuple[int, ...] = ()  # a mask's, as 0xRRGGBB, by index
+    classes: tuple[int, ...] = ()  # the indices that have names, and whose pixels are counted
 
     @property
     def request(self) -> DecodeRequest:
         alpha, ct_only = self.alpha or self.channels == 4, self.pads_ct_only
-        return DecodeRequest(self.kind == "mask", alpha, self.names, self.padding, ct_only)
+        indices = self.kind == "mask" and not self.colours
+        return DecodeRequest(indices, alpha, self.names, self.padding, ct_only)
 
     @property
     def file_dtype(self) -> str:

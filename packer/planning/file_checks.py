@@ -72,5 +72,5 @@ class FileChecks:
             earlier, other = self._colours.setdefault(index, (colour, name))
             if earlier != colour:
                 conflicts.append(f"{index} is #{colour:06x}, but #{earlier:06x} in {other}")
-        if conflicts and not self.plan.alpha:
+        if conflicts and not (self.plan.alpha or self.plan.colours):
             yield Doubt("mask_palettes_differ", conflicts[0])

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError
 from packer.findings import Findings
+from packer.planning import mask_classes
 from packer.planning.channels import choose_channels
 from packer.planning.field_plan import FieldPlan
 from packer.planning.file_checks import FileChecks
@@ -55,9 +56,11 @@ def plan_field(
     like: Field | None, findings: Findings,
 ) -> FieldPlan:  # fmt: skip
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
-    for key in ("map", "threshold"):
+    for key in ("map", "threshold", "colors", "classes"):
         if image and settings.given(key):
             raise settings.error(key, f"{key} goes with kind: mask")
+    if own.colors and settings.given("threshold"):
+        raise settings.error("threshold", "give colors or threshold, not both")
     palettes = all(picture.header.format == "palette png" for picture in pictures)
     if image and name != "image" and settings.get("channels", shared=False) is None:
         if palettes:
@@ -100,6 +103,8 @@ def plan_field(
         pads_nodata=asked
         and padding != "keep"
         and any(p.header.nodata is not None for p in pictures),
+        colours=mask_classes.colours_of(name, own),
+        classes=tuple(mask_classes.names_of(own)),
     )
     return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
 
@@ -136,7 +141,8 @@ def _dtype(
         if settings.given("threshold"):
             example = {}
         types = ["int32" if "float" in own else own for own in example]
-        types += [np.min_scalar_type(new).name for new in (255, *settings.own.map.values())]
+        largest = max(255, len(settings.own.colors or ()))
+        types += [np.min_scalar_type(new).name for new in (largest, *settings.own.map.values())]
         common = np.result_type(*types).name
         return given or ("int64" if common in ("float64", "uint64") else common), None
     measured = any(picture.header.measured for picture in pictures)

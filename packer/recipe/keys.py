@@ -20,6 +20,8 @@ from packer.recipe.key_types import (
 from packer.recipe.table_keys import Table, WebDataset
 from reader.sizes import SIZE
 
+Level = Annotated[int, Meta(ge=0, le=255)]
+Colour = tuple[Level, Level, Level] | Annotated[str, Meta(pattern="^#[0-9A-Fa-f]{6}$")]
 SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs or triplets"
 
 
@@ -115,6 +117,14 @@ class FieldSettings(Pixels, frozen=True):
     threshold: Annotated[
         Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")
     ] = UNSET
+    colors: Annotated[
+        Annotated[dict[str, Colour], Meta(min_length=1)] | UnsetType,
+        hint('for a mask: {name: [red, green, blue] or "#rrggbb" in quotes}'),
+    ] = UNSET
+    classes: Annotated[
+        tuple[str, ...] | dict[Label, str] | UnsetType,
+        hint("for a mask: a list of class names, or {index: name}"),
+    ] = UNSET
 
 
 class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
@@ -143,6 +153,9 @@ class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
     match: Annotated[
         Literal["name", "slice_position", "sorted"], hint("name, slice_position or sorted")
     ] = "name"
+    files: Annotated[
+        Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
+    ] = UNSET
     labels: Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")] = UNSET
     classes: Classes = UNSET
 

@@ -2,18 +2,23 @@
 
 import os
 import posixpath
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
-from packer.errors import RecipeError
+from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
+from packer.files.tree import is_file
 from packer.findings import Note
 from packer.recipe.keys import FieldSettings, Pairs
 from packer.sources import alignment, folder_labels
 from packer.sources.context import SourceContext
+from packer.sources.finder import find_files
 from packer.sources.listing import recorded, stem_of, walk
+from packer.sources.lists import names_listed
 from packer.sources.pair_matching import Half, Keyed, Matcher
 from packer.sources.pattern import Match, Pattern, is_pattern
 from packer.sources.probing import ProbeFailure
@@ -26,12 +31,16 @@ from reader.format.pairs import covered_size
 def read(source: Pairs, context: SourceContext) -> Source:
     root = context.origin.existing(source.root, ("source", "root"), folder=True)
     files = {name: _files(root, name, place, context) for name, place in source.members.items()}
-    members = {name: _halves(root, name, own, context) for name, own in files.items()}
     parts = [own[0].parts for own in files.values() if own]
     shared = [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
-    kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in members}
-    model = min(members, key=lambda name: kinds[name] == "mask")
+    kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in files}
+    model = min(files, key=lambda name: kinds[name] == "mask")
     matcher = Matcher(shared, context)
+    if source.files is not UNSET:
+        files = _chosen(
+            files, names_listed(source.files, ("source", "files"), context), matcher, root, context
+        )
+    members = {name: _halves(root, name, own, context) for name, own in files.items()}
     keyed = matcher.keyed(members, source.match, model)
     _reject_lone(keyed, files, matcher, source.match, root, context)
     first = next(iter(keyed.values()))
@@ -66,7 +75,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
 def _files(root: Path, member: str, written: str, context: SourceContext) -> list[Match]:
     key = ("source", "members", member)
     written = written.replace("\\", "/")
-    if is_pattern(written) or os.path.isfile(root / written):
+    if is_pattern(written) or is_file(root / written):
         return Pattern(written, key).matches(root)
     folder = context.origin.existing(str(root / written), key, folder=True)
     stems = {name: stem_of(recorded(name)) for name in walk(folder)}
@@ -76,6 +85,29 @@ def _files(root: Path, member: str, written: str, context: SourceContext) -> lis
         Match(f"{written}/{name}", {}, [stem], [posixpath.dirname(stem)])
         for name, stem in stems.items()
     ]
+
+
+def _chosen(
+    files: dict[str, list[Match]], listed: list[str], matcher: Matcher, root: Path,
+    context: SourceContext,
+) -> dict[str, list[Match]]:  # fmt: skip
+    """Each member's files for the listed keys, folders of keys, or paths of the first member."""
+
+    def names(file: Match) -> list[str]:
+        return list(accumulate(matcher.stem(file).split("/"), posixpath.join))
+
+    first = next(iter(files.values()))
+    known = {name for file in first for name in names(file)}
+    paths = {Path(os.path.abspath(root / file.name)): matcher.stem(file) for file in first}
+    folder = Path(os.path.commonpath([path.parent for path in paths]))
+    wanted = {name for name in map(recorded, listed) if name in known}
+    others = [name for name in listed if recorded(name) not in known]
+    for name, found in find_files([folder], others, context).items():
+        if isinstance(found, Unreadable) or folder / found.relative not in paths:
+            context.reject(name, f"{next(iter(files))} has no file of this name")
+        else:
+            wanted.add(paths[folder / found.relative])
+    return {m: [f for f in own if wanted.intersection(names(f))] for m, own in files.items()}
 
 
 def _halves(root: Path, member: str, files: list[Match], context: SourceContext) -> list[Half]:

@@ -1,5 +1,6 @@
 """One shard's pixels: decode, resize, measure and write every picture, then their index."""
 
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import Picture, read_unchanged
 from packer.stamps import stamp_of
 from packer.tasks import pixels
+from packer.tasks.class_indices import pixel_counts
 from packer.tasks.definitions import PixelTask
 from reader.errors import MissingExtra, PackError
 from reader.format import codecs
@@ -33,6 +35,7 @@ class _PreparedPicture(NamedTuple):
     range: tuple[float, float]
     source: int  # a hash of the pixels as decoded
     jpeg: bytes | None  # the source's own bytes, if they can be stored as they are
+    class_counts: dict[int, int]  # a mask's pixels, if its classes have names
 
 
 class _Decoder:
@@ -65,7 +68,8 @@ class _Decoder:
         ends = ends if whole is valid else (min(ends[0], 0), max(ends[1], 0))
         untouched = placement.original == placement.scaled == placement.size
         own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
-        return _PreparedPicture(whole, moments, ends, _hash(decoded), self._data if own else None)
+        jpeg, counts = self._data if own else None, pixel_counts(valid) if plan.classes else {}
+        return _PreparedPicture(whole, moments, ends, _hash(decoded), jpeg, counts)
 
     def _readable_as_is(self, picture: Picture) -> bool:
         header, channels = picture.header, self._plan.channels
@@ -86,6 +90,7 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
     receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
     decoders = {name: _Decoder(plan) for name, plan in task.plans.items()}
     index: list[dict[str, Any]] = []
+    counts: Counter[int] = Counter()
     with ExitStack() as stack:
         writers = {
             name: PixelWriter(stack.enter_context(draft(pack)), plan.file_dtype)
@@ -112,9 +117,10 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
             receipt.findings.merge(findings, int)
             for name, prepared in sample.items():
                 receipt.moments[name] += prepared.moments
+                counts.update(prepared.class_counts)
         for name, writer in writers.items():
             receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
-    receipt.rows = len(index)
+    receipt.rows, receipt.class_counts = len(index), dict(sorted(counts.items()))
     file = write_arrow(pack, task.stamp, index_columns(writers), index, receipt)
     return TaskResult(file, receipt, decoded=len(index) * len(task.plans))
 

@@ -11,11 +11,11 @@ from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.sources.source import Picture
+from packer.tasks.class_indices import class_indices
 from reader.errors import PackError
 from reader.format import resample
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
-_NEARLY_WHOLE = 1e-3
 _VISIBLE = 1e-3  # of a picture's range of values
 
 
@@ -37,7 +37,7 @@ def prepare(
         pixels = np.where(pixels == header.nodata, np.float64(plan.padding), pixels)
     pixels = _finite(pixels, plan, note)
     if plan.kind == "mask":
-        pixels = _class_indices(pixels, plan)
+        pixels = narrowed(class_indices(pixels, plan), plan.dtype, "set dtype to a wider type")
     else:
         pixels = _converted(pixels, picture, plan, note)
     placement = place(picture.size, plan.resize)
@@ -121,30 +121,6 @@ def narrowed(pixels: np.ndarray, dtype: str, advice: str) -> np.ndarray:
         low, high = np.nanmin(pixels), np.nanmax(pixels)
         raise PackError(f"its values, {low:g} to {high:g}, overflow {dtype}; {advice}")
     return result.astype(dtype, copy=False)
-
-
-def _class_indices(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
-    if plan.threshold is not None:
-        pixels = (pixels >= plan.threshold).view(np.uint8)
-    first, count = pixels[..., :1], pixels.shape[2]
-    if count > 2 and (pixels[..., 1:3] != first).any():
-        raise Unreadable(
-            "it is a colour picture, or lossy; a mask must be a palette or gray file of indices"
-        )
-    others = (pixels[..., c : c + 1] for c in range(1 if count == 2 else 3, count))
-    if any((other != first).any() and np.ptp(other) for other in others):
-        raise Unreadable(f"its {count} channels differ; a mask must be one channel of indices")
-    if first.dtype.kind == "f":
-        if not (np.abs(first - np.rint(first)) <= _NEARLY_WHOLE).all():
-            raise Unreadable(
-                "it holds fractions; a mask holds whole class indices, or set threshold"
-            )
-        first = np.rint(first)
-    if plan.map:
-        before, first = first, first.astype(np.int64)
-        for old, new in plan.map:
-            first[before == old] = new
-    return narrowed(first, plan.dtype, "set dtype to a wider type")
 
 
 def _resized(pixels: np.ndarray, placement: Placement, filter: str) -> np.ndarray:

@@ -39,6 +39,7 @@ class Agreement:
         self._check(firsts)
         self._labelled = [n for n in firsts[0] if _kind(self._fields[0].get(n)) == "label"]
         self.classes, self._labels = _merged([base.pack.classes for base in bases])
+        self._check_unmatched(firsts[0], [base.pack.classes for base in bases])
         self.uneven = [
             name
             for name, value in firsts[0].items()
@@ -65,6 +66,19 @@ class Agreement:
         if problems:
             advice = "Leave those out with fields=, or build the packs alike."
             raise PackError("\n  ".join(["the parts' fields differ:", *problems]) + f"\n{advice}")
+
+    def _check_unmatched(self, first: Batch, classes: list[dict[int, str]]) -> None:
+        """In a pack with no label field, classes are a mask's values or a vector's places."""
+        fields = self._fields[0]
+        if any(field.kind == "label" for field in fields.values()):
+            return
+        named = [name for name in first if name == "label" or _kind(fields.get(name)) == "mask"]
+        for part, own in enumerate(classes if named else ()):
+            if not own.items() <= self.classes.items() or ("label" in named and own != classes[0]):
+                raise PackError(
+                    f"the classes of {named[0]!r} differ between part 0 and part {part}; build "
+                    "both with one list of classes"
+                )
 
     def labels(self, part: int, own: Array) -> Array:
         """A part's labels as the mixture's."""

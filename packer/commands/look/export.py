@@ -82,6 +82,8 @@ def _write(store: Store, root: Path, progress: bool) -> str | None:
         return None
     source = _source(store, root, rows, {name: folders[name] for name in pixels}, bool(coco))
     keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
+    if (mask := store.first_of("mask")) and store.manifest.classes and not store.first_of("label"):
+        keys["image" if single else safe(mask)]["classes"] = dict(store.manifest.classes)
     resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
     with _new(root / "recipe.yaml") as recipe:
         YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, recipe)

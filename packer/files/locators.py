@@ -1,17 +1,32 @@
 """Where a source's file lives. All that reads such a file does so through its locator."""
 
+import io
 import os
+import re
+import shutil
 import stat
 import sys
-from typing import BinaryIO, Protocol
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import BinaryIO, NamedTuple, Protocol
 
 import pyarrow as pa
 from msgspec import Struct
 
 from packer.errors import NotAPicture, Unreadable
+from packer.files.archives import ARCHIVE_EXTENSIONS, quoted, read_index
+from packer.files.index import Index, tidy
+from packer.files.members import BadMember, Entry, MemberStream
+from reader.errors import PackError
 
 # On Windows `st_ctime` is the time of creation, which overwriting a file leaves as it was.
 _KNOWS_CHANGE_TIME = sys.platform != "win32"
+_INTO_ARCHIVE = re.compile(rf"(?i)({'|'.join(map(re.escape, ARCHIVE_EXTENSIONS))})(?=[/\\])")
+
+UNPACKED_BYTES = 2_000_000_000
+_unpacked_bytes = ContextVar("unpacked_bytes", default=UNPACKED_BYTES)
 
 
 class Signature(Struct, frozen=True, gc=False, array_like=True):
@@ -65,9 +80,115 @@ class PlainFile(Struct, frozen=True, gc=False):
             return memoryview(file.read_buffer()).cast("B")
 
 
+class Member(Struct, frozen=True, gc=False):
+    """A file in an archive. It can be read without the archive's directory."""
+
+    location: str
+    archive: Locator
+    archive_signature: Signature  # when the entry was read
+    entry: Entry
+
+    def signature(self) -> Signature:
+        self._check()
+        own = self.archive_signature
+        return Signature(self.entry.size, own.modified_ns, own.changed_ns, own.inode)
+
+    def open(self) -> BinaryIO:
+        self._check()
+        return io.BufferedReader(MemberStream(self.archive.open(), self.entry, self.location))
+
+    def view(self) -> memoryview:
+        if self.entry.expands:
+            whole = io.BytesIO()
+            with self.open() as stream:
+                shutil.copyfileobj(stream, whole)
+            return whole.getbuffer().toreadonly()
+        self._check()
+        with MemberStream(self.archive.open(), self.entry, self.location) as member:
+            while self.entry.crc is not None and member.read(1 << 20):
+                pass  # which checks the CRC
+        return self.archive.view()[member.start : member.start + self.entry.size]
+
+    def _check(self) -> None:
+        if self.entry.problem:
+            raise BadMember(f"{self.location} {self.entry.problem}")
+
+
+class Archive(Struct, frozen=True):
+    file: Locator
+    signature: Signature
+    index: Index
+
+    def member(self, name: str, entry: Entry | None) -> Member:
+        if entry is None:
+            link = self.index.links.get(name)
+            absent = f"is a link to {link}, which the archive lacks" if link else "does not exist"
+            entry = Entry(name, problem=absent)
+        elif entry.expands and entry.size > (limit := _unpacked_bytes.get()):
+            problem = (
+                f"unpacks to {entry.size:,} bytes; "
+                f"raise limits.unpacked_bytes (now {limit:,}) if that is right"
+            )
+            entry = Entry(name, problem=problem)
+        return Member(os.path.join(self.file.location, name), self.file, self.signature, entry)
+
+
+class Inside(NamedTuple):
+    archive: Archive
+    name: str
+
+
 def locate(path: str | os.PathLike[str], *below: str) -> Locator:
     """The locator for a path, or for a name below it."""
-    return PlainFile(os.path.join(path, *below))
+    place = place_of(os.path.join(path, *below))
+    if isinstance(place, Inside):
+        return place.archive.member(place.name, place.archive.index.file(place.name))
+    return PlainFile(place)
+
+
+def place_of(path: str | os.PathLike[str]) -> Inside | str:
+    """The innermost archive that a path leads into and the name there, or else a path on disk."""
+    path = os.fspath(path)
+    archive, start = None, 0
+    for found in _INTO_ARCHIVE.finditer(path):
+        head, name = path[: found.end()], tidy(path[start : found.end()])
+        entry = archive.index.file(name) if archive else None
+        if not (entry if archive else os.path.isfile(head)):
+            continue
+        if ".." in re.split(r"[/\\]", path[found.end() :]):  # which the system cannot follow
+            return place_of(
+                os.path.normpath(path.replace("\\", "/")) + os.sep * (path[-1] in "/\\")
+            )
+        if archive and entry and entry.expands:
+            raise PackError(
+                f"{head} is an archive that is compressed inside another, so it cannot be read "
+                f"out of order; unpack the outer one with `unzip {quoted(archive.file.location)}`"
+            )
+        file = archive.member(name, entry) if archive else PlainFile(head)
+        archive, start = _archive(file, file.signature()), found.end()
+    return Inside(archive, tidy(path[start:])) if archive else path
+
+
+@lru_cache(64)
+def _archive(file: Locator, signature: Signature) -> Archive:
+    try:
+        with file.open() as stream:
+            return Archive(file, signature, read_index(stream, file.location))
+    except OSError as error:
+        raise PackError(f"cannot read {file.location}: {error.strerror or error}") from None
+
+
+@contextmanager
+def reading_archives(unpacked_bytes: int) -> Iterator[None]:
+    """Sets the limit for the members located meanwhile, and keeps no index from before or for
+    later: where clocks are coarse, a signature can miss that an archive was replaced."""
+    _archive.cache_clear()
+    token = _unpacked_bytes.set(unpacked_bytes)
+    try:
+        yield
+    finally:
+        _unpacked_bytes.reset(token)
+        _archive.cache_clear()
 
 
 def read_bytes(file: Locator) -> bytes:

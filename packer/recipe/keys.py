@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
+from packer.files.locators import UNPACKED_BYTES
 from packer.recipe.instance_keys import Coco, LabelMe, Voc, Yolo
 from packer.recipe.key_types import (
     Classes,
@@ -159,6 +160,9 @@ class Limits(Keys, frozen=True):
     nesting: Annotated[int, Meta(ge=8, le=200), hint("the deepest nesting, from 8 to 200")] = 32
     aliases: Annotated[Positive, hint("the most values that YAML aliases may add")] = 10_000
     seconds_per_file: Annotated[Spread, hint("the longest that one file may take")] = 600.0
+    unpacked_bytes: Annotated[
+        Positive, hint("the most bytes that a file in an archive unpacks to")
+    ] = UNPACKED_BYTES
 
 
 class Recipe(Pixels, frozen=True, kw_only=True):

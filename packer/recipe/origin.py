@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packer import text
 from packer.errors import RecipeError
+from packer.files.tree import is_file, is_folder, names_in
 from packer.recipe.yaml_parsing import KeyPath
 
 
@@ -24,11 +25,11 @@ class RecipeOrigin:
 
     def existing(self, written: str, key: KeyPath, folder: bool) -> Path:
         path = self.path(written)
-        if not (os.path.isdir if folder else os.path.isfile)(path):
-            beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
+        if not (is_folder if folder else is_file)(path):
+            beside = names_in(path.parent) if is_folder(path.parent) else []
             advice = text.suggestion(path.name, set(beside) - {path.name})
             kind = "folder" if folder else "file"
-            if os.path.exists(path):
+            if os.path.exists(path) or is_file(path) or is_folder(path):
                 raise RecipeError(f"{path} is not a {kind}", key)
             raise RecipeError(
                 f"there is no {kind} {path}{advice or '; paths are relative to the recipe'}", key

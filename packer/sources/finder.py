@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from packer import text
 from packer.errors import Unreadable
+from packer.files import tree
 from packer.files.locators import Locator, locate
 from packer.sources.context import SourceContext
 from packer.sources.listing import composed, recorded, stem_of, walk
@@ -119,7 +120,7 @@ class _Index:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = [os.fspath(folder) for folder in dict.fromkeys(folders)]
-        self._listed = cache(lambda folder: set(os.listdir(folder)))
+        self._listed = cache(lambda folder: set(tree.names_in(folder)))
         self.names_in = cache(lambda folder: {_parts(name)[0] for name in self._listed(folder)})
         self._before = cache(self._group)
 
@@ -158,7 +159,7 @@ class _Index:
     def _lies_at(self, folder: str, name: str) -> bool:
         """Windows and macOS open a file by any letter case, but its own name must be recorded."""
         parts = name.split("/")
-        return os.path.isfile(f"{folder}/{name}") and (
+        return tree.is_file(f"{folder}/{name}") and (
             sys.platform == "linux"
             or all(p in self._listed("/".join([folder, *parts[:i]])) for i, p in enumerate(parts))
         )
@@ -178,4 +179,4 @@ def _candidate(folder: str, relative: str) -> _Candidate:
 
 
 def _real(file: _Candidate) -> str:
-    return os.path.realpath(os.path.join(file.folder, file.relative))
+    return tree.real_path(os.path.join(file.folder, file.relative))

@@ -1,12 +1,12 @@
 """The `folder` source: every picture under a folder, with a label if there is one."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate, read_bytes
+from packer.files.tree import is_file, is_folder
 from packer.recipe.keys import Folder
 from packer.sources import folder_labels
 from packer.sources.context import SourceContext
@@ -62,7 +62,7 @@ def _listed(
 ) -> tuple[Path, list[str], dict[str, dict[str, str]]]:
     """The root, the names under it in natural order, and each one's pattern parts."""
     origin = context.origin
-    if os.path.isfile(single := origin.path(source.root)):
+    if is_file(single := origin.path(source.root)) and not is_folder(single):
         return single.parent, [single.name], {}
     root = origin.existing(source.root, ("source", "root"), folder=True)
     if source.pattern:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from packer import text
+from packer.files.tree import entries_in, names_in, real_path
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST
 
@@ -41,35 +42,36 @@ def stem_of(name: str) -> str:
 
 
 def walk(root: Path) -> list[str]:
-    """Relative paths in natural order, through links, without hidden files, litter or packs."""
+    """Relative paths in natural order, through links, without hidden files, litter or packs.
+
+    `root` may be an archive, or lie in one. An archive under it is listed as a file.
+    """
     return sorted(_walk(os.fspath(root), "", frozenset()), key=natural)
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
+    real = real_path(folder)
     if any(seen == real or seen.startswith(os.path.join(real, "")) for seen in above):
         return  # a link back up the tree
     try:
-        with os.scandir(folder) as scan:
-            entries = list(scan)
+        entries = entries_in(folder)
     except OSError as error:
         raise PackError(f"cannot list {folder}: {error.strerror}") from None
-    names = {entry.name for entry in entries}
-    if prefix and (".packer" in names or names >= {MANIFEST, "shards"}):
+    if prefix and (".packer" in entries or entries.keys() >= {MANIFEST, "shards"}):
         return
-    for entry in entries:
-        if _is_litter(entry.name):
+    for name, is_folder in entries.items():
+        if _is_litter(name):
             continue
-        if os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+        if is_folder:
+            yield from _walk(os.path.join(folder, name), f"{prefix}{name}/", above | {real})
         else:
-            yield prefix + entry.name
+            yield prefix + name
 
 
 def empty_folders(root: Path) -> list[str]:
     """The folders right under `root` that hold nothing. A pack that is being built is none."""
-    with os.scandir(root) as scan:
-        held = {e.name: os.listdir(e) for e in scan if e.is_dir() and not _is_litter(e.name)}
+    folders = (name for name, is_folder in entries_in(root).items() if is_folder)
+    held = {name: names_in(root / name) for name in folders if not _is_litter(name)}
     empty = (name for name, own in held.items() if all(map(_is_litter, own)))
     return sorted(name for name in empty if ".packer" not in held[name])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packer.errors import RecipeError
+from packer.files.tree import is_folder
 from packer.recipe.yaml_parsing import KeyPath
 from packer.sources.listing import composed, recorded, walk
 
@@ -82,7 +83,7 @@ class Pattern:
 
     def matches(self, root: Path) -> list[Match]:
         folder = root / self.prefix
-        names = walk(folder) if folder.is_dir() else []
+        names = walk(folder) if is_folder(folder) else []
         found = [match for name in names if (match := self.match(name))]
         if not found:
             there = f"one that is there: {self.prefix}{names[0]}" if names else f"{folder} has none"

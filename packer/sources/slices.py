@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.locators import locate
 from packer.formats.interface import Header
 from packer.sources.context import SourceContext
@@ -25,7 +26,7 @@ PICTURE_EXTENSIONS = (
 _UNREAD_EXTENSIONS = (
     ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".psd", ".svg", ".ico", ".pcx", ".dds",
     ".czi", ".nd2", ".lif", ".mrxs", ".fits", ".nrrd", ".mha", ".mhd", ".mgz", ".npz",
-    ".mp4", ".avi", ".mov", ".mkv",
+    ".mp4", ".avi", ".mov", ".mkv", *ARCHIVE_EXTENSIONS,
 )  # fmt: skip
 _SAME_PLACE_MM = 0.05
 

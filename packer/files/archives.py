@@ -1,0 +1,178 @@
+"""Reads the directory of a zip or a plain tar, and says what to do with any other archive."""
+
+import os
+import re
+import shlex
+import stat
+import struct
+import subprocess
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+import msgspec
+
+from packer.files.index import Index, tidy
+from packer.files.members import ZIP_METHODS, Entry
+from reader.errors import PackError
+
+# The name says that a file is an archive, and the content says of which kind.
+ARCHIVE_EXTENSIONS = (
+    ".zip", ".tar", ".tgz", ".tar.gz", ".tbz2", ".tbz", ".tar.bz2", ".txz", ".tar.xz", ".tzst",
+    ".tar.zst", ".7z", ".rar",
+)  # fmt: skip
+_COMPRESSORS = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9]1AY",
+    "xz": rb"\xfd7zXZ\0",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+}
+_OTHER_ARCHIVES = {b"7z\xbc\xaf\x27\x1c": ("7z", "7z x"), b"Rar!\x1a\x07": ("rar", "unrar x")}
+_METHOD_NAMES = {9: "deflate64", 93: "zstd", 95: "xz", 98: "PPMd"}
+_ENCRYPTED, _UTF8 = 0x1, 0x800  # a zip member's flags
+_UNICODE_PATH = (
+    0x7075  # an extra field: a version, the CRC of the plain name, and the name in UTF-8
+)
+_LONGEST_LINK = 4096
+
+
+def quoted(path: str) -> str:
+    """For a command that the user is to run."""
+    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(path)
+
+
+def read_index(stream: BinaryIO, path: str) -> Index:
+    """Raises `PackError` unless it is a whole zip or plain tar."""
+    start = stream.read(tarfile.BLOCKSIZE)
+    stream.seek(0)
+    if _starts_a_tar(start):
+        return _tar_index(stream, path)
+    _refuse_other_kinds(start, path)
+    try:
+        return _zip_index(stream, path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
+        if start.startswith(b"PK"):
+            raise PackError(
+                f"{path} is cut short, damaged, or one part of a split zip ({error}); "
+                "get the whole archive again"
+            ) from None
+    if start.startswith(b"version https://git-lfs"):
+        raise PackError(f"{path} is a Git LFS pointer; run git lfs pull")
+    content = f"it starts with {start[:24]!r}" if start else "it is empty"
+    raise PackError(f"{path} is neither a zip nor a tar ({content}); get the archive again")
+
+
+def _starts_a_tar(block: bytes) -> bool:
+    with suppress(tarfile.HeaderError):
+        return bool(tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape"))
+    return block == bytes(tarfile.BLOCKSIZE)  # an empty one
+
+
+def _refuse_other_kinds(start: bytes, path: str) -> None:
+    for program, mark in _COMPRESSORS.items():
+        if re.match(mark, start):
+            plain = re.sub(r"(?i)(\.tar)?\.\w+$", "", path)
+            plain += "-plain.tar" if path.lower().endswith(".tar") else ".tar"
+            raise PackError(
+                f"{path} is compressed with {program}, so it cannot be read out of order; "
+                f"unpack it with `tar -xf {quoted(path)}`, or make a plain tar with "
+                f"`{program} -dc < {quoted(path)} > {quoted(plain)}` and name that"
+            )
+    for mark, (kind, command) in _OTHER_ARCHIVES.items():
+        if start.startswith(mark):
+            raise PackError(
+                f"{path} is a {kind} archive, and only zip and tar are read; "
+                f"unpack it with `{command} {quoted(path)}`"
+            )
+
+
+def _tar_index(stream: BinaryIO, path: str) -> Index:
+    index = Index()
+    for info in _tar_headers(stream, path):
+        name = tidy(info.name)
+        if info.isdir():
+            index.add_folder(name)
+        elif info.issym():
+            index.add_link(name, info.linkname)
+        elif info.islnk():
+            broken = Entry(name, problem=f"is a link to {info.linkname}, which the archive lacks")
+            target = index.file(tidy(info.linkname)) or broken
+            index.add_file(msgspec.structs.replace(target, name=name))
+        elif info.isreg():
+            sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
+            pieces = None if sparse is None else tuple(piece for piece in sparse if piece[1])
+            index.add_file(Entry(name, info.offset_data, info.size, pieces=pieces))
+    return index
+
+
+def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
+    """tarfile takes a missing or damaged header for the end, so the end's own block is checked."""
+    where = "its first member"
+    with (
+        suppress(tarfile.TarError, ValueError, OverflowError, IndexError),
+        tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar,
+    ):
+        while (info := tar.next()) and info.size >= 0:
+            tar.members.clear()  # type: ignore[attr-defined]
+            where = info.name
+            yield info
+        stream.seek(tar.offset)
+        if not info and stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
+            return
+    raise PackError(f"{path} is cut short or damaged, in or after {where}; get the archive again")
+
+
+def _zip_index(stream: BinaryIO, path: str) -> Index:
+    index = Index()
+    with zipfile.ZipFile(stream) as archive:
+        for info in archive.infolist():
+            written = _zip_name(info)
+            entry = Entry(
+                tidy(written),
+                info.header_offset,
+                info.file_size,
+                info.compress_size,
+                info.CRC,
+                info.compress_type,
+                problem=_zip_problem(info, path),
+            )
+            is_link = stat.S_ISLNK(info.external_attr >> 16) and entry.size < _LONGEST_LINK
+            if written.endswith(("/", "\\")):
+                index.add_folder(entry.name)
+            elif is_link and not entry.problem:
+                with archive.open(info) as link:
+                    target = link.read(_LONGEST_LINK)
+                index.add_link(entry.name, target.decode(errors="surrogateescape"))
+            else:
+                index.add_file(entry)
+    return index
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """Without the flag, a name is in CP437 by the standard, and in UTF-8 on macOS and Linux."""
+    if info.flag_bits & _UTF8:
+        return info.orig_filename
+    plain, extra = info.orig_filename.encode("cp437"), info.extra
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[5:9] == struct.pack("<I", zlib.crc32(plain)):
+            plain = extra[9 : 4 + length] or plain
+        extra = extra[4 + length :]
+    with suppress(UnicodeDecodeError):
+        return plain.decode()
+    return info.orig_filename
+
+
+def _zip_problem(info: zipfile.ZipInfo, path: str) -> str:
+    if info.flag_bits & _ENCRYPTED:
+        return f"is encrypted; unpack the archive with `7z x {quoted(path)}` and its password"
+    if info.compress_type not in ZIP_METHODS:
+        method = _METHOD_NAMES.get(info.compress_type, f"method {info.compress_type}")
+        return (
+            f"is compressed with {method}, which is not read; "
+            f"unpack the archive with `7z x {quoted(path)}`"
+        )
+    return ""

@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from packer.files.index import Index, tidy
+from packer.files.index import Index, broken_link, tidy
 from packer.files.members import ZIP_METHODS, Entry
 from reader.errors import PackError
 
@@ -37,6 +37,7 @@ _UNICODE_PATH = (
     0x7075  # an extra field: a version, the CRC of the plain name, and the name in UTF-8
 )
 _LONGEST_LINK = 4096
+_END_BLOCK = bytes(tarfile.BLOCKSIZE)
 
 
 def quoted(path: str) -> str:
@@ -53,7 +54,7 @@ def read_index(stream: BinaryIO, path: str) -> Index:
     _refuse_other_kinds(start, path)
     try:
         return _zip_index(stream, path)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error, zlib.error) as error:
         if start.startswith(b"PK"):
             raise PackError(
                 f"{path} is cut short, damaged, or one part of a split zip ({error}); "
@@ -68,7 +69,7 @@ def read_index(stream: BinaryIO, path: str) -> Index:
 def _starts_a_tar(block: bytes) -> bool:
     with suppress(tarfile.HeaderError):
         return bool(tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape"))
-    return block == bytes(tarfile.BLOCKSIZE)  # an empty one
+    return block == _END_BLOCK  # an empty one
 
 
 def _refuse_other_kinds(start: bytes, path: str) -> None:
@@ -98,8 +99,7 @@ def _tar_index(stream: BinaryIO, path: str) -> Index:
         elif info.issym():
             index.add_link(name, info.linkname)
         elif info.islnk():
-            broken = Entry(name, problem=f"is a link to {info.linkname}, which the archive lacks")
-            target = index.file(tidy(info.linkname)) or broken
+            target = index.file(tidy(info.linkname)) or broken_link(name, info.linkname)
             index.add_file(msgspec.structs.replace(target, name=name))
         elif info.isreg():
             sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
@@ -115,13 +115,22 @@ def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
         suppress(tarfile.TarError, ValueError, OverflowError, IndexError),
         tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as tar,
     ):
-        while (info := tar.next()) and info.size >= 0:
-            tar.members.clear()  # type: ignore[attr-defined]
-            where = info.name
-            yield info
-        stream.seek(tar.offset)
-        if not info and stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
-            return
+        while True:
+            while (info := tar.next()) and info.size >= 0:
+                tar.members.clear()  # type: ignore[attr-defined]
+                where = info.name
+                yield info
+            stream.seek(tar.offset)
+            if info or stream.read(tarfile.BLOCKSIZE) != _END_BLOCK:
+                break
+            while (block := stream.read(tarfile.BLOCKSIZE)) == _END_BLOCK:
+                pass
+            if _starts_a_tar(block):  # tars that were joined with cat
+                tar.offset = stream.tell() - tarfile.BLOCKSIZE
+            elif len(stream.read(tarfile.RECORDSIZE)) < tarfile.RECORDSIZE:
+                return  # some programs fill the last record with whatever they hold
+            else:
+                break
     raise PackError(f"{path} is cut short or damaged, in or after {where}; get the archive again")
 
 
@@ -139,7 +148,8 @@ def _zip_index(stream: BinaryIO, path: str) -> Index:
                 info.compress_type,
                 problem=_zip_problem(info, path),
             )
-            is_link = stat.S_ISLNK(info.external_attr >> 16) and entry.size < _LONGEST_LINK
+            bounded = entry.method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # in zipfile
+            is_link = stat.S_ISLNK(info.external_attr >> 16) and bounded
             if written.endswith(("/", "\\")):
                 index.add_folder(entry.name)
             elif is_link and not entry.problem:
@@ -175,4 +185,6 @@ def _zip_problem(info: zipfile.ZipInfo, path: str) -> str:
             f"is compressed with {method}, which is not read; "
             f"unpack the archive with `7z x {quoted(path)}`"
         )
+    if not 0 <= info.header_offset < 2**62 or (info.CRC and not info.file_size):
+        return "is damaged (its place or its size is wrong); get the archive again"
     return ""

@@ -18,6 +18,10 @@ def tidy(name: str) -> str:
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
+def broken_link(name: str, target: str) -> Entry:
+    return Entry(name, problem=f"is a link to {target}, which the archive lacks", broken_link=True)
+
+
 class Index:
     """All names are tidy. Of two members with one name the last counts, as with `tar -x`."""
 

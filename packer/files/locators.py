@@ -1,5 +1,6 @@
 """Where a source's file lives. All that reads such a file does so through its locator."""
 
+import errno
 import io
 import os
 import re
@@ -17,8 +18,8 @@ from msgspec import Struct
 
 from packer.errors import NotAPicture, Unreadable
 from packer.files.archives import ARCHIVE_EXTENSIONS, quoted, read_index
-from packer.files.index import Index, tidy
-from packer.files.members import BadMember, Entry, MemberStream
+from packer.files.index import Index, broken_link, tidy
+from packer.files.members import Entry, MemberStream
 from reader.errors import PackError
 
 # On Windows `st_ctime` is the time of creation, which overwriting a file leaves as it was.
@@ -49,7 +50,7 @@ class Locator(Protocol):
         """Raises `Unreadable` if the file is not there, `NotAPicture` if it is no real file."""
 
     def open(self) -> BinaryIO:
-        """The file's bytes from the start. Raises `OSError`."""
+        """The file's bytes from the start, seekable. Raises `OSError` or `Unreadable`."""
 
     def view(self) -> memoryview:
         """All of a file that may be huge: mapped, not copied, where that can be done."""
@@ -81,7 +82,10 @@ class PlainFile(Struct, frozen=True, gc=False):
 
 
 class Member(Struct, frozen=True, gc=False):
-    """A file in an archive. It can be read without the archive's directory."""
+    """A file in an archive. It can be read without the archive's directory.
+
+    What it raises names it, since a damaged member shows only in the middle of some caller's read.
+    """
 
     location: str
     archive: Locator
@@ -95,7 +99,7 @@ class Member(Struct, frozen=True, gc=False):
 
     def open(self) -> BinaryIO:
         self._check()
-        return io.BufferedReader(MemberStream(self.archive.open(), self.entry, self.location))
+        return io.BufferedReader(MemberStream(self.archive.open(), self.entry, self._damaged))
 
     def view(self) -> memoryview:
         if self.entry.expands:
@@ -104,14 +108,24 @@ class Member(Struct, frozen=True, gc=False):
                 shutil.copyfileobj(stream, whole)
             return whole.getbuffer().toreadonly()
         self._check()
-        with MemberStream(self.archive.open(), self.entry, self.location) as member:
+        with MemberStream(self.archive.open(), self.entry, self._damaged) as member:
             while self.entry.crc is not None and member.read(1 << 20):
                 pass  # which checks the CRC
         return self.archive.view()[member.start : member.start + self.entry.size]
 
     def _check(self) -> None:
         if self.entry.problem:
-            raise BadMember(f"{self.location} {self.entry.problem}")
+            kind = NotAPicture if self.entry.broken_link else Unreadable
+            raise kind(f"{self.location} {self.entry.problem}")
+
+    def _damaged(self, how: str) -> Exception:
+        """A member of an archive that was replaced meanwhile is not one to skip as damaged."""
+        if isinstance(self.archive, Member):
+            return self.archive._damaged(f"{self.entry.name}: {how}")
+        now, before = self.archive.signature(), self.archive_signature
+        if (now.size, now.modified_ns) != (before.size, before.modified_ns):
+            return OSError(errno.ESTALE, "its archive has changed")
+        return Unreadable(f"{self.location} is damaged ({how}); get the archive again")
 
 
 class Archive(Struct, frozen=True):
@@ -122,8 +136,7 @@ class Archive(Struct, frozen=True):
     def member(self, name: str, entry: Entry | None) -> Member:
         if entry is None:
             link = self.index.links.get(name)
-            absent = f"is a link to {link}, which the archive lacks" if link else "does not exist"
-            entry = Entry(name, problem=absent)
+            entry = broken_link(name, link) if link else Entry(name, problem="does not exist")
         elif entry.expands and entry.size > (limit := _unpacked_bytes.get()):
             problem = (
                 f"unpacks to {entry.size:,} bytes; "

@@ -6,12 +6,10 @@ import lzma
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from msgspec import Struct
-
-from packer.errors import Unreadable
 
 ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the two fields that follow
@@ -27,18 +25,11 @@ class Entry(Struct, frozen=True, gc=False):
     method: int = zipfile.ZIP_STORED
     pieces: tuple[tuple[int, int], ...] | None = None  # if sparse: each one's place and length
     problem: str = ""  # why it cannot be read
+    broken_link: bool = False
 
     @property
     def expands(self) -> bool:
         return self.method != zipfile.ZIP_STORED or self.pieces is not None
-
-
-class BadMember(Unreadable, OSError):
-    """It names the file itself, since it comes from a read, where callers expect an `OSError`."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.strerror = message
 
 
 class MemberStream(io.RawIOBase):
@@ -47,8 +38,10 @@ class MemberStream(io.RawIOBase):
     It closes `archive`. To go back in a compressed member is to unpack it again from its start.
     """
 
-    def __init__(self, archive: BinaryIO, entry: Entry, location: str) -> None:
-        self._archive, self._entry, self._location = archive, entry, location
+    def __init__(
+        self, archive: BinaryIO, entry: Entry, damaged: Callable[[str], Exception]
+    ) -> None:
+        self._archive, self._entry, self._damaged = archive, entry, damaged
         self._position = self._checked = self._crc = 0
         self._chunks: Iterator[bytes] | None = None
         self._chunk, self._chunk_at = b"", 0
@@ -117,14 +110,13 @@ class MemberStream(io.RawIOBase):
             try:
                 chunk = next(self._chunks, None)
             except (zlib.error, lzma.LZMAError, OSError) as error:
+                if getattr(error, "errno", None):  # the disk's; bz2's OSError has no number
+                    raise
                 raise self._damaged(str(error)) from None
             if chunk is None:
                 return b""
             self._chunk, self._chunk_at = chunk, self._chunk_at + len(self._chunk)
         return self._chunk[skip : skip + most]
-
-    def _damaged(self, how: str) -> BadMember:
-        return BadMember(f"{self._location} is damaged ({how}); get the archive again")
 
 
 def _blocks(archive: BinaryIO, size: int) -> Iterator[bytes]:

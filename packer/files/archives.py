@@ -36,6 +36,14 @@ _ENCRYPTED, _UTF8 = 0x1, 0x800  # a zip member's flags
 _UNICODE_PATH = (
     0x7075  # an extra field: a version, the CRC of the plain name, and the name in UTF-8
 )
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    NotImplementedError,
+    ValueError,
+    EOFError,
+    struct.error,
+    zlib.error,
+)
 _LONGEST_LINK = 4096
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
 
@@ -54,7 +62,7 @@ def read_index(stream: BinaryIO, path: str) -> Index:
     _refuse_other_kinds(start, path)
     try:
         return _zip_index(stream, path)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error, zlib.error) as error:
+    except _ZIP_ERRORS as error:
         if start.startswith(b"PK"):
             raise PackError(
                 f"{path} is cut short, damaged, or one part of a split zip ({error}); "

@@ -76,8 +76,8 @@ def compare(coco: Path, count: int, work: Path, forms: list[str], rounds: int) -
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
-    options.add_argument("--pictures", type=int, default=250, help="in the smaller set")
-    options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--pictures", type=int, default=150, help="in the smaller set")
+    options.add_argument("--rounds", type=int, default=2)
     given = options.parse_args()
     for count in (given.pictures, 10 * given.pictures):
         work = given.work.resolve() / f"sources-{count}"

@@ -9,6 +9,7 @@ import msgspec
 
 from packer import text
 from packer.errors import RecipeError, Refused
+from packer.files.locators import reading_archives
 from packer.output.folder import PRIVATE, Output, explained
 from packer.pipeline.driver import Driver
 from packer.pipeline.provenance import reasons_for, settings_of
@@ -75,7 +76,8 @@ def build(
         like = _like(parsed, origin)
         context = SourceContext(parsed, origin, like.manifest if like else None, prober)
         try:
-            source = read_source(context)
+            with reading_archives(parsed.limits.unpacked_bytes):
+                source = read_source(context)
         finally:
             if not dry_run:
                 prober.save()

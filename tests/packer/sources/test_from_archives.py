@@ -19,6 +19,8 @@ SOURCES = {
     "triplets": {"root": "@", "table": "@/triplets.csv"},
     "pairs": {"root": "@/pets", "members": {"a": "cat", "b": "dog/*.png"}},
     "coco": {"annotations": "@/coco.json", "images": "@/images", "panoptic": "@/coco"},
+    "coco beside its PNGs": {"annotations": "@/coco.json", "images": "@/images"},
+    "pairs of files": {"root": "@/pets", "members": {"a": "cat/0.png", "b": "dog/0.png"}},
 }
 
 
@@ -61,6 +63,18 @@ def test_a_pattern_leads_into_an_archive(forms, tmp_path):
         ("data.tar/pets/cat/0.png", 0),
         ("data.tar/pets/dog/0.png", 1),
     ]
+
+
+def test_each_member_of_a_pair_may_be_an_archive(forms, tmp_path):
+    for name in ("cat", "dog"):
+        shutil.make_archive(tmp_path / name, "zip", forms / "data/pets" / name)
+    source = {"type": "pairs", "root": tmp_path, "members": {"a": "cat.zip", "b": "dog.zip"}}
+    assert built(source, tmp_path / "p")["samples"] == 3
+
+
+def test_the_recipe_limits_what_a_member_unpacks_to(forms, tmp_path):
+    with pytest.raises(PackError, match=r"raise limits.unpacked_bytes \(now 50\)"):
+        build_folder(forms / "data.zip/pets", tmp_path, limits={"unpacked_bytes": 50})
 
 
 def test_workers_read_members(forms, tmp_path):

@@ -201,6 +201,25 @@ CODES = {
     "instance_ignored": _warning(
         "instances marked ignore", "kept as ordinary ones; set ignored to crowd, drop or keep"
     ),
+    "labels_missing": _warning(
+        "sets in which most pictures have no label file",
+        "kept as background; set annotations to the labels' folder, or add empty label files",
+    ),
+    "picture_unlabelled": _warning("pictures with no label file", "left out"),
+    "picture_disputed": _warning(
+        "label files that name another picture than their namesake", "the namesake was taken"
+    ),
+    "label_shared": _warning("pictures that share a label file", "each has its instances"),
+    "label_unread": _warning("parts of label files that give no instance", "left out"),
+    "label_excluded": _note("shapes and pictures that are marked to be left out", "left out"),
+    "row_repeated": _warning("label rows that repeat an earlier one", "left out"),
+    "row_scored": _warning(
+        "label rows with one number too many", "the last was taken for a confidence and left out"
+    ),
+    "rows_like_poses": _warning(
+        "sets whose polygons look like boxes with keypoints", "read as polygons; set kpt_shape"
+    ),
+    "shape_widened": _note("points and lines", "drawn 10 pixels wide, as labelme does"),
     "crowd_only": _warning("files whose instances are all crowds", "none is left; set crowd: keep"),
     "image_repeated": _warning(
         "files listed under several image ids", "each id is a sample; merge their annotations"

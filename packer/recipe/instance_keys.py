@@ -4,43 +4,95 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from packer.recipe.key_types import Keys, Label, Path, hint
+from packer.recipe.key_types import Classes, Keys, Label, Path, hint
+
+Categories = Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")]
+Empty = Annotated[Literal["keep", "drop"], hint("keep or drop")]
+Labels = Annotated[
+    Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
+]
+FirstLabel = Annotated[Label, hint("with labels: index, the first label")]
+FlipPairs = Annotated[
+    tuple[tuple[int | str, int | str], ...] | UnsetType,
+    hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
+]
+Paths = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
+KeypointShape = tuple[Annotated[int, Meta(ge=1, le=10_000)], Literal[2, 3]]
+
+# An error finds a key's hint by the key's name alone.
+_ANNOTATIONS = hint("the path of a COCO JSON file, or for other types the label files' folder")
+_IMAGES = hint("a folder, or a list of them")
 
 
 class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
-    annotations: Annotated[Path, hint("the path of a COCO JSON file")]
-    images: Annotated[
-        Path | Annotated[tuple[Path, ...], Meta(min_length=1)], hint("a folder, or a list of them")
-    ]
+    annotations: Annotated[Path, _ANNOTATIONS]
+    images: Annotated[Paths, _IMAGES]
     panoptic: Annotated[Path | None, hint("the folder of a panoptic file's PNGs")] = None
-    categories: Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")] = None
+    categories: Categories = None
     crowd: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
-    empty: Annotated[Literal["keep", "drop"], hint("keep or drop")] = "keep"
-    labels: Annotated[
-        Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
-    ] = "id"
-    first_label: Annotated[Label, hint("with labels: index, the first label")] = 0
+    empty: Empty = "keep"
+    labels: Labels = "id"
+    first_label: FirstLabel = 0
     box_format: Annotated[Literal["xywh", "xyxy"] | UnsetType, hint("xywh or xyxy")] = UNSET
     ignored: Annotated[
         Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")
     ] = UNSET
-    flip_pairs: Annotated[
-        tuple[tuple[int | str, int | str], ...] | UnsetType,
-        hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
-    ] = UNSET
+    flip_pairs: FlipPairs = UNSET
 
     def __post_init__(self) -> None:
-        if self.first_label and self.labels != "index":
-            raise ValueError("first_label goes with labels: index")
+        _check_first_label(self)
 
 
 class Yolo(Keys, frozen=True, tag_field="type", tag="yolo"):
+    data: Annotated[Path | None, hint("the path of a YOLO data file, such as data.yaml")] = None
+    split: Annotated[Path | UnsetType, hint("a split's name, such as train or val")] = UNSET
+    images: Annotated[Paths | None, _IMAGES] = None
+    annotations: Annotated[Path | None, _ANNOTATIONS] = None
+    names: Classes = UNSET
+    kpt_shape: Annotated[
+        KeypointShape | UnsetType, hint("[keypoints, 2 or 3 numbers for each], such as [17, 3]")
+    ] = UNSET
+    categories: Categories = None
+    empty: Empty = "keep"
+    labels: Labels = "id"
+    first_label: FirstLabel = 0
+    flip_pairs: FlipPairs = UNSET
+
+    def __post_init__(self) -> None:
+        _check_first_label(self)
+        if (self.data is None) == (self.images is None):
+            raise ValueError("give either data (the data.yaml) or images (the pictures' folder)")
+        if self.split is not UNSET and self.data is None:
+            raise ValueError("split goes with data; set images to that split's folder")
+
+
+class _NamedClasses(Keys, frozen=True):
+    """A label file for each picture, which gives classes by name."""
+
+    annotations: Annotated[Path, _ANNOTATIONS]
+    images: Annotated[Paths | None, _IMAGES] = None
+    categories: Categories = None
+    empty: Empty = "keep"
+    labels: Labels = "index"
+    first_label: FirstLabel = 0
+
+    def __post_init__(self) -> None:
+        _check_first_label(self)
+
+
+class Voc(_NamedClasses, frozen=True, tag_field="type", tag="voc"):
+    files: Annotated[
+        Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
+    ] = None
+
+
+class LabelMe(_NamedClasses, frozen=True, tag_field="type", tag="labelme"):
     pass
 
 
-class Voc(Keys, frozen=True, tag_field="type", tag="voc"):
-    pass
+InstanceKeys = Coco | Yolo | _NamedClasses
 
 
-class LabelMe(Keys, frozen=True, tag_field="type", tag="labelme"):
-    pass
+def _check_first_label(keys: InstanceKeys) -> None:
+    if keys.first_label and keys.labels != "index":
+        raise ValueError("first_label goes with labels: index")

@@ -1,37 +1,34 @@
 """The `coco` source: groups a file's annotations by image, and finds the images."""
 
-import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from packer.errors import Unreadable
+from packer.files import tree
 from packer.files.locators import locate
-from packer.formats.interface import Header
 from packer.recipe.instance_keys import Coco
-from packer.sources import coco_classes, coco_json
-from packer.sources.coco_classes import Key
+from packer.sources import annotated, categories, coco_json
+from packer.sources.annotated import AnnotatedImage
+from packer.sources.annotation import Key, has_mask, key_of, lacks_area, packed
+from packer.sources.annotator import InstanceAnnotator
 from packer.sources.coco_dialects import Dialect
-from packer.sources.coco_instances import CocoAnnotator, PanopticPng, Record, has_mask, lacks_area
-from packer.sources.coco_json import Image, WrittenAnnotation, key_of
+from packer.sources.coco_json import Category, Image, WrittenAnnotation
 from packer.sources.context import SourceContext
 from packer.sources.finder import Found, find_files
-from packer.sources.probing import ProbeFailure
-from packer.sources.source import INTEGER, TEXT, Picture, Source
+from packer.sources.listing import composed
+from packer.sources.source import Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field
 
 
 @dataclass
-class _AnnotatedImage:
-    """What the file says of one image."""
-
-    image: Image
-    annotations: list[bytes] = field(default_factory=list)
-    captions: list[str] = field(default_factory=list)
-    png: str | None = None
-    filled: bool = False
+class _Group(AnnotatedImage):
+    written: str = ""  # its file_name
+    png_name: str | None = None
 
 
 class _Scan:
@@ -41,11 +38,9 @@ class _Scan:
         coco = coco_json.load(locate(path))
         self.source, self.findings = source, context.findings
         self.categories = coco.categories or []
-        self.names = coco_classes.names_of(self.categories, str(path))
+        self.names = _names_of(self.categories, str(path))
         self._dialect = Dialect(source, self.categories, context)
-        if source.categories is not None:
-            kept = [coco_classes.chosen(c, self.names, "categories") for c in source.categories]
-            self.names = {key: self.names[key] for keys in kept for key in keys}
+        self.names = categories.kept(source, self.names)
         self.groups = _groups(coco.images or [], path)
         self.used: set[Key] = set()
         self.has_masks = self.has_captions = self._crowds_dropped = False
@@ -66,7 +61,7 @@ class _Scan:
             self.has_captions = True
             group.captions.append(item.caption)
         if item.segments_info is not None:
-            self.has_masks, group.png = True, item.file_name or ""
+            self.has_masks, group.png_name = True, item.file_name or ""
             for segment in item.segments_info:
                 self._instance(segment, group)
         elif item.caption is None or item.bbox or has_mask(item):
@@ -76,8 +71,8 @@ class _Scan:
                 self._ids.add(key)
             self._instance(item, group)
 
-    def _instance(self, item: WrittenAnnotation, group: _AnnotatedImage) -> None:
-        size = int(group.image.height or 2**30), int(group.image.width or 2**30)
+    def _instance(self, item: WrittenAnnotation, group: _Group) -> None:
+        size = int(group.height or 2**30), int(group.width or 2**30)
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         wanted = category in self.names or self.source.categories is None
         wanted = wanted and self._dialect.rewrite(item, size)
@@ -94,17 +89,16 @@ class _Scan:
             return
         self.used.add(category)
         item.category_id, item.iscrowd = category, bool(item.iscrowd)
-        group.filled = group.filled or group.png is not None or not lacks_area(item, size)
+        group.filled = group.filled or group.png_name is not None or not lacks_area(item, size)
         try:
-            # Copied, because msgspec leaves up to half as much again unused behind its result.
-            group.annotations.append(bytes(memoryview(msgspec.msgpack.encode(item.plain()))))
+            group.annotations.append(packed(item.plain()))
         except OverflowError:
             item.segmentation, item.unusable = None, ("segmentation",)
-            group.annotations.append(msgspec.msgpack.encode(item.plain()))
+            group.annotations.append(packed(item.plain()))
 
 
-def _groups(images: list[Image], path: Path) -> dict[Key | None, _AnnotatedImage]:
-    groups: dict[Key | None, _AnnotatedImage] = {}
+def _groups(images: list[Image], path: Path) -> dict[Key | None, _Group]:
+    groups: dict[Key | None, _Group] = {}
     for number, image in enumerate(images):
         key = key_of(image.id)
         if key is None or not (image.file_name or image.coco_url):
@@ -113,11 +107,25 @@ def _groups(images: list[Image], path: Path) -> dict[Key | None, _AnnotatedImage
             raise PackError(f"{path}: images[{number}] has an impossible width or height")
         if key in groups:
             raise PackError(
-                f"{path}: {groups[key].image.file_name} and {image.file_name} both have image id "
+                f"{path}: {groups[key].written} and {image.file_name} both have image id "
                 f"{key!r}, so their annotations cannot be told apart; give each its own"
             )
-        groups[key] = _AnnotatedImage(image)
+        written = image.file_name or image.coco_url or ""
+        groups[key] = _Group(image.height, image.width, id=image.id, written=written)
     return groups
+
+
+def _names_of(categories: Sequence[Category], where: str) -> dict[Key, str]:
+    names: dict[Key, str] = {}
+    for category in categories:
+        if (key := key_of(category.id)) is not None:
+            name = composed(str(key if category.name in (None, "") else category.name)).strip()
+            if names.setdefault(key, name) != name:
+                raise PackError(
+                    f"{where}: {names[key]!r} and {name!r} both have category id {key!r}, so "
+                    "their annotations cannot be told apart; give each its own"
+                )
+    return names
 
 
 def read(source: Coco, context: SourceContext) -> Source:
@@ -126,47 +134,30 @@ def read(source: Coco, context: SourceContext) -> Source:
     written = [source.images] if isinstance(source.images, str) else source.images
     folders = [origin.existing(folder, ("source", "images"), folder=True) for folder in written]
     scan = _Scan(source, path, context)
-    labels, classes = coco_classes.labels_of(source, scan.names, scan.used, context)
-    groups = [g for g in scan.groups.values() if g.filled or g.captions or source.empty == "keep"]
-    groups = groups[: context.recipe.limit]
-    png_folder = _png_folder(source, path, context)
+    labels, classes = categories.labels_of(source, scan.names, scan.used, context)
     text_ids = any(isinstance(key, str) for key in scan.groups)
-
-    names = [group.image.file_name or group.image.coco_url for group in groups]
-    files = _found_pictures(names, folders, context)
-    pngs = _found_pictures([group.png for group in groups], [png_folder], context)
-    pictures: list[Picture] = []
-    records = []
+    groups = annotated.wanted(scan.groups.values(), source, context)
+    png_folder = _png_folder(source, path, context)
+    files = _found_pictures([group.written for group in groups], folders, context)
+    pngs = _found_pictures([group.png_name for group in groups], [png_folder], context)
+    found = []
     for row, group in enumerate(groups):
-        if row not in files or (group.png is not None and row not in pngs):
-            continue
-        picture, png = _oriented(files[row], group.image, len(pictures), context), pngs.get(row)
-        if picture and png and png.size != picture.size:
-            context.reject(png.name, f"it is {png.size}, but its image is {picture.size}")
-        elif picture:
-            image_id = str(group.image.id) if text_ids else key_of(group.image.id) or 0
-            record = Record(image_id, picture.name, picture.size, group.annotations, group.captions)
-            if png:
-                record.png = PanopticPng(os.path.relpath(png.location, png_folder), png.header.hash)
-            pictures.append(picture)
-            records.append(record)
+        group.id = str(group.id) if text_ids else key_of(group.id)
+        group.png = pngs.get(row)
+        if row in files and (group.png_name is None or group.png):
+            found.append((group, files[row]))
     limits = context.recipe.limits
-    annotator = CocoAnnotator(labels, scan.has_masks, scan.keypoints, limits, str(png_folder))
-    guess = sum(len(r.annotations) for r in records) * (1200 if scan.has_masks else 100)
-    return Source(
-        {"image": pictures},
-        _fields(scan, text_ids),
-        records,
-        annotator,
-        classes,
-        annotation_bytes=guess,
-    )
+    annotator = InstanceAnnotator(labels, scan.has_masks, scan.keypoints, limits, str(png_folder))
+    further = {"keypoints": _keypoint_field(scan)} if scan.keypoints else {}
+    if scan.has_captions:
+        further["captions"] = Field("text", "str", (None,))
+    return annotated.source_of(found, annotator, classes, further, context)
 
 
 def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
     if source.panoptic:
         return context.origin.existing(source.panoptic, ("source", "panoptic"), folder=True)
-    return path.with_suffix("") if path.with_suffix("").is_dir() else path.parent
+    return path.with_suffix("") if tree.is_folder(path.with_suffix("")) else path.parent
 
 
 def _found_pictures(
@@ -183,54 +174,24 @@ def _found_pictures(
             context.findings.add("image_repeated", written)
         seen.add(entry.file)
         found[row] = entry
-    headers = context.headers([entry.file for entry in found.values()], "image")
-    pictures = {}
-    for (row, entry), header in zip(found.items(), headers, strict=True):
-        file, name = entry.file, entry.name
-        if isinstance(header, ProbeFailure):
-            context.reject(name, header.reason)
-        elif header.frames > 1:
-            context.reject(name, "it is a volume, and COCO describes single pictures")
-        else:
-            pictures[row] = Picture(file, name, header)
-    return pictures
+    return annotated.probed(found, context)
 
 
-def _oriented(picture: Picture, image: Image, row: int, context: SourceContext) -> Picture | None:
-    """The picture in the orientation that has the annotated size: as stored, on a tie."""
-    header: Header = picture.header
-    upright = msgspec.structs.replace(picture, orientation=header.orientation)
-    annotated = (image.height, image.width) if image.height and image.width else picture.size
-    if annotated == picture.size:
-        if header.orientation != 1:
-            context.findings.add("exif_ignored", f"orientation {header.orientation}", row)
-        return picture
-    if annotated == upright.size:
-        context.findings.add("exif_matched", f"orientation {header.orientation}", row)
-        return upright
-    context.reject(
-        picture.name,
-        f"it is {picture.size[1]} wide and {picture.size[0]} high, but was annotated as "
-        f"{image.width:g} wide and {image.height:g} high",
-    )
-    return None
+def _keypoint_field(scan: _Scan) -> Field:
+    """Names are known only if all categories with keypoints agree on them."""
+    kept = [category for category in scan.categories if key_of(category.id) in scan.names]
+    named = [c for c in kept if isinstance(c.keypoints, list) and c.keypoints]
+    lists, count = {tuple(map(str, category.keypoints)) for category in named}, scan.keypoints
+    names = lists.pop() if len(lists) == 1 and len(named[0].keypoints) == count else ()
+    skeleton = _skeleton(named[0].skeleton, count) if names else ()
+    return annotated.keypoint_field(scan.source, count, names, skeleton)
 
 
-def _fields(scan: _Scan, text_ids: bool) -> dict[str, Field]:
-    fields = {
-        "image_id": TEXT if text_ids else INTEGER,
-        "path": TEXT,
-        "boxes": Field("boxes", "float32", (None, 4), per_instance=True),
-        "labels": Field("label", "int64", (None,), per_instance=True),
-        "iscrowd": Field("array", "int64", (None,), per_instance=True),
-        "area": Field("array", "float32", (None,), per_instance=True),
-        "annotation_id": Field("array", "int64", (None,), per_instance=True),
-    }
-    if scan.has_masks:
-        fields["masks"] = Field("instance_masks", "uint8", (None, None, None), per_instance=True)
-    if scan.keypoints:
-        kept = [category for category in scan.categories if key_of(category.id) in scan.names]
-        fields["keypoints"] = coco_classes.keypoint_field(scan.source, kept, scan.keypoints)
-    if scan.has_captions:
-        fields["captions"] = Field("text", "str", (None,))
-    return fields
+def _skeleton(links: Any, count: int) -> tuple[tuple[int, int], ...]:
+    try:
+        pairs = msgspec.convert(links, list[tuple[int, int]], strict=False)
+    except msgspec.ValidationError:
+        return ()
+    first = 0 if any(0 in pair for pair in pairs) else 1
+    shifted = [(a - first, b - first) for a, b in pairs]
+    return tuple(pair for pair in shifted if min(pair) >= 0 and max(pair) < count)

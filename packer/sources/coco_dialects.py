@@ -9,8 +9,8 @@ from msgspec import UNSET
 
 from packer.geometry.placement import ROUNDING, Size
 from packer.recipe.instance_keys import Coco
-from packer.sources.coco_instances import has_mask, is_box
-from packer.sources.coco_json import Category, WrittenAnnotation, key_of
+from packer.sources.annotation import has_mask, is_box, key_of
+from packer.sources.coco_json import Category, WrittenAnnotation
 from packer.sources.context import SourceContext
 from reader.format import geometry
 

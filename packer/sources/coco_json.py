@@ -11,10 +11,8 @@ from msgspec import Raw, Struct
 
 from packer import text
 from packer.files.locators import Locator
+from packer.sources.annotation import Annotation, Id
 from reader.errors import PackError
-
-Id = int | float | str | None
-Numbers = list[float | None]  # NaN and Infinity arrive as None
 
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')
 
@@ -34,32 +32,10 @@ class Category(Struct):
     skeleton: Any = None
 
 
-class Rle(Struct, gc=False):
-    counts: str | list[int]
-    size: tuple[int, int]
-
-
-class Annotation(Struct, gc=False, omit_defaults=True):
-    """Its msgpack is part of a stamp, and would change with a 16th field."""
-
-    id: Id = None
-    image_id: Id = None
-    category_id: Id = None
-    bbox: Numbers | None = None
-    area: float | None = None
-    iscrowd: bool | float | None = False
-    segmentation: list[Numbers] | Rle | None = None
-    keypoints: Numbers | None = None
-    caption: str | None = None
-    segments_info: "list[WrittenAnnotation] | None" = None  # panoptic, with the PNG's file_name
-    file_name: str | None = None
-    unusable: tuple[str, ...] = ()  # keys whose values had an impossible type
-    judged_anew: bool = False  # an earlier release had other findings, so the stamp must differ
-
-
 class WrittenAnnotation(Annotation, gc=False):
     """With exporters' own keys, which `coco_dialects` reads."""
 
+    segments_info: "list[WrittenAnnotation] | None" = None
     attributes: Any = None
     bbox_mode: Any = None
     ignore: bool | float | None = None
@@ -156,14 +132,3 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
 
 def _is_points(ring: Any) -> bool:
     return isinstance(ring, list) and all(isinstance(p, list) and len(p) == 2 for p in ring)
-
-
-def key_of(value: Id) -> int | str | None:
-    """An id in one spelling: 7, 7.0 and "7" are the same. What int64 cannot hold becomes text."""
-    if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,19}(\.0*)?\s*", value):
-        value = int(value.partition(".")[0])
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if value is None or (isinstance(value, int) and -(2**63) <= value < 2**63):
-        return value
-    return str(value)

@@ -17,6 +17,7 @@ from reader.format.manifest import Field
 TEXT = Field("text", "str")
 INTEGER = Field("array", "int64")
 POOL = "image"  # the name under which pictures that samples share are stored
+ID_PREFIX = "annotation_id.prefix"  # a value beside the fields: what findings put before an id
 
 
 class Picture(Struct, frozen=True, gc=False):

@@ -13,6 +13,7 @@ from packer.geometry.placement import ROUNDING, Placement
 from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import reuse, write_arrow
 from packer.runners.heartbeat import Heartbeat
+from packer.sources.source import ID_PREFIX
 from packer.tasks.definitions import TableTask
 from reader.format import geometry
 from reader.format.columns import table_columns
@@ -50,10 +51,11 @@ def _place(
     """Move values from the source's pixels to the stored ones."""
     scale, offset, valid = placement.scale, placement.offset, np.array(placement.valid)
     instance_fields = {name: field for name, field in fields.items() if field.per_instance}
+    prefix = values.get(ID_PREFIX, "annotation ")
 
     def name_of(instance: int) -> str:
         ids = values.get("annotation_id")
-        return f"instance {instance}" if ids is None else f"annotation {ids[instance]}"
+        return f"instance {instance}" if ids is None else f"{prefix}{ids[instance]}"
 
     given, matrix = dict(values), geometry.matrix_of(scale, offset)
     with_area = geometry.move_instances(values, fields, matrix, valid, placement.crops)

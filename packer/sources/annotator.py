@@ -1,5 +1,6 @@
-"""One COCO image's annotations as arrays. All is checked first, as pycocotools can crash."""
+"""One image's annotations as arrays. All is checked first, as pycocotools can crash."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from packer.geometry import masks
 from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
-from packer.sources.coco_json import Annotation, Numbers, Rle
+from packer.sources.annotation import Annotation, Numbers, Rle, corners, has_mask
 from packer.sources.source import read_unchanged
 from reader.errors import PackError
 
@@ -36,7 +37,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 
 @dataclass
-class CocoAnnotator:
+class InstanceAnnotator:
     labels: dict[int | str, int]
     has_masks: bool
     keypoints: int
@@ -51,11 +52,10 @@ class CocoAnnotator:
         names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]
         columns: dict[str, list[Any]] = {name: [] for name in names}
         segments = self._segments(record.png) if record.png else None
-        for packed in record.annotations:
-            item = msgspec.msgpack.decode(packed, type=Annotation)
+        for called, item in self.annotations(record):
 
-            def about(code: str, detail: str = "", item: Annotation = item) -> None:
-                note(code, ": ".join(filter(None, [f"annotation {item.id}", detail])))
+            def about(code: str, detail: str = "", called: str = called) -> None:
+                note(code, ": ".join(filter(None, [called, detail])))
 
             for key in item.unusable:
                 about("mask_invalid" if key == "segmentation" else "annotation_invalid", key)
@@ -63,7 +63,7 @@ class CocoAnnotator:
                 self._shape(item, record.size, about) if segments is None else segments == item.id
             )
             points = self._points(item.keypoints, about)
-            box = _box(item.bbox) or _derived_box(shape, points, record.size, about)
+            box = corners(item.bbox) or _derived_box(shape, points, record.size, about)
             area = item.area if item.area is not None and 0 <= item.area < 1e30 else None
             if area is None:
                 boxed = max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
@@ -78,6 +78,12 @@ class CocoAnnotator:
             "path": record.path,
             "captions": record.captions,
         } | columns
+
+    def annotations(self, record: Record) -> Iterator[tuple[str, Annotation]]:
+        """Each in pixels, with what a finding calls it."""
+        for packed in record.annotations:
+            item = msgspec.msgpack.decode(packed, type=Annotation)
+            yield f"annotation {item.id}", item
 
     def _segments(self, png: PanopticPng) -> np.ndarray:
         """A panoptic PNG as segment ids."""
@@ -145,10 +151,6 @@ class CocoAnnotator:
         return points
 
 
-def has_mask(item: Annotation) -> bool:
-    return isinstance(item.segmentation, Rle) or any(item.segmentation or [])
-
-
 def _rle(written: Rle, size: Size) -> masks.Rle:
     if written.size != size:
         raise ValueError(f"its RLE has size {list(written.size)}, its image {list(size)}")
@@ -160,22 +162,6 @@ def _rle(written: Rle, size: Size) -> masks.Rle:
     if not counts.size or counts.min() < 0 or counts.max() > pixels or counts.sum() != pixels:
         raise ValueError(f"its RLE counts do not sum to {size[0]} x {size[1]}")
     return masks.Rle(counts)
-
-
-def is_box(bbox: Numbers | None) -> bool:
-    return len(bbox or ()) == 4 and all(v is not None and abs(v) < 1e15 for v in bbox or ())
-
-
-def _box(bbox: Any) -> list[float] | None:
-    return [bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]] if is_box(bbox) else None
-
-
-def lacks_area(item: Annotation, size: Size) -> bool:
-    """Whether the instance is sure to be dropped."""
-    box = _box(item.bbox)
-    if box is None:
-        return not (has_mask(item) or item.keypoints)
-    return min(box[2], size[1]) <= max(box[0], 0) or min(box[3], size[0]) <= max(box[1], 0)
 
 
 def _derived_box(shape: Shape, points: np.ndarray | None, size: Size, note: Note) -> list[float]:

@@ -1,37 +1,14 @@
-"""A COCO file's categories: which are kept, their labels, and their keypoints."""
+"""The categories of instances: which are kept, and their labels."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
-
-import msgspec
-from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.instance_keys import Coco
-from packer.sources import sides
-from packer.sources.coco_json import Category, key_of
+from packer.recipe.instance_keys import InstanceKeys
+from packer.sources.annotation import Key, key_of
 from packer.sources.context import SourceContext
 from packer.sources.labels import check_twins
 from packer.sources.listing import composed
-from reader.errors import PackError
-from reader.format.manifest import Field
-
-Key = int | str
-
-
-def names_of(categories: Sequence[Category], where: str) -> dict[Key, str]:
-    names: dict[Key, str] = {}
-    for category in categories:
-        if (key := key_of(category.id)) is not None:
-            name = composed(str(key if category.name in (None, "") else category.name)).strip()
-            if names.setdefault(key, name) != name:
-                raise PackError(
-                    f"{where}: {names[key]!r} and {name!r} both have category id {key!r}, so "
-                    "their annotations cannot be told apart; give each its own"
-                )
-    return names
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
@@ -46,12 +23,19 @@ def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
         advice = (
             text.suggestion(wanted, names.values()) or f"; it has {text.some([*names.values()])}"
         )
-        raise RecipeError(f"the file has no category {wanted!r}{advice}", ["source", setting])
+        raise RecipeError(f"the data has no category {wanted!r}{advice}", ["source", setting])
     return found
 
 
+def kept(source: InstanceKeys, names: dict[Key, str]) -> dict[Key, str]:
+    """Those that the recipe's `categories` lists."""
+    if source.categories is None:
+        return names
+    return {key: names[key] for c in source.categories for key in chosen(c, names, "categories")}
+
+
 def labels_of(
-    source: Coco, names: dict[Key, str], used: set[Key], context: SourceContext
+    source: InstanceKeys, names: dict[Key, str], used: set[Key], context: SourceContext
 ) -> tuple[dict[Key, int], dict[int, str]]:
     """Each kept category's label, and each label's name."""
     ranked = sorted(names, key=lambda key: (isinstance(key, str), key))
@@ -85,33 +69,3 @@ def labels_of(
     for key in (key for key in ranked if key in labels):
         merged.setdefault(labels[key], {})[names[key]] = None
     return labels, {label: "+".join(merged[label]) for label in sorted(merged)}
-
-
-def keypoint_field(source: Coco, categories: Sequence[Category], count: int) -> Field:
-    """Names are known only if all categories with keypoints agree on them."""
-    named = [c for c in categories if isinstance(c.keypoints, list) and c.keypoints]
-    lists = {tuple(map(str, category.keypoints)) for category in named}
-    names = lists.pop() if len(lists) == 1 and len(named[0].keypoints) == count else ()
-    if source.flip_pairs is UNSET:
-        flip_order = sides.order_by_names(names)
-    else:
-        flip_order = sides.order_by_pairs(source.flip_pairs, names, count, ("source",))
-    return Field(
-        "keypoints",
-        "float32",
-        (None, count, 3),
-        per_instance=True,
-        keypoint_names=names,
-        skeleton=_skeleton(named[0].skeleton, count) if names else (),
-        flip_order=flip_order,
-    )
-
-
-def _skeleton(links: Any, count: int) -> tuple[tuple[int, int], ...]:
-    try:
-        pairs = msgspec.convert(links, list[tuple[int, int]], strict=False)
-    except msgspec.ValidationError:
-        return ()
-    first = 0 if any(0 in pair for pair in pairs) else 1
-    shifted = [(a - first, b - first) for a, b in pairs]
-    return tuple(pair for pair in shifted if min(pair) >= 0 and max(pair) < count)

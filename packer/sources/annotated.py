@@ -1,0 +1,151 @@
+"""From pictures with annotations to a `Source`. Every source of instances ends here."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+from msgspec import UNSET
+
+from packer.recipe.instance_keys import Coco, InstanceKeys, Yolo
+from packer.sources import sides
+from packer.sources.annotation import Id
+from packer.sources.annotator import InstanceAnnotator, PanopticPng, Record
+from packer.sources.context import SourceContext
+from packer.sources.finder import Found
+from packer.sources.probing import ProbeFailure
+from packer.sources.source import INTEGER, TEXT, Picture, Source
+from reader.format.manifest import Field
+
+WHOLE_NUMBERS = Field("array", "int64", (None,), per_instance=True)
+
+
+@dataclass
+class AnnotatedImage:
+    """What the annotations say of one picture."""
+
+    height: float | None = None
+    width: float | None = None
+    id: Id = None
+    annotations: list[bytes] = field(default_factory=list)
+    captions: list[str] = field(default_factory=list)
+    png: Picture | None = None  # panoptic segments
+    filled: bool = False  # whether an instance is likely to be left
+    upright: bool = False  # whether its format's own tools apply an EXIF orientation
+
+    def record(self, plain: Record) -> Record:
+        """All that the annotator needs."""
+        return plain
+
+    def called(self, picture: Picture) -> str:
+        """In a message about its size."""
+        return picture.name
+
+
+Annotated = TypeVar("Annotated", bound=AnnotatedImage)
+
+
+def wanted(
+    images: Iterable[Annotated], source: InstanceKeys, context: SourceContext
+) -> list[Annotated]:
+    """Under `empty` and `limit`."""
+    kept = [image for image in images if image.filled or image.captions or source.empty == "keep"]
+    return kept[: context.recipe.limit]
+
+
+def probed(found: Mapping[int, Found], context: SourceContext) -> dict[int, Picture]:
+    """Those that can be used. The others are rejected."""
+    headers = context.headers([entry.file for entry in found.values()], "image")
+    pictures = {}
+    for (row, entry), header in zip(found.items(), headers, strict=True):
+        if isinstance(header, ProbeFailure):
+            context.reject(entry.name, header.reason)
+        elif header.frames > 1:
+            context.reject(entry.name, "it is a volume, and annotations describe single pictures")
+        else:
+            pictures[row] = Picture(entry.file, entry.name, header)
+    return pictures
+
+
+def source_of(
+    images: Sequence[tuple[AnnotatedImage, Picture]],
+    annotator: InstanceAnnotator,
+    classes: dict[int, str],
+    further: dict[str, Field],
+    context: SourceContext,
+) -> Source:
+    """Ids are all text or all whole numbers. `further` are the fields that not every set has."""
+    pictures: list[Picture] = []
+    records = []
+    for image, stored in images:
+        picture, png = _oriented(stored, image, len(pictures), context), image.png
+        if picture and png and png.size != picture.size:
+            context.reject(png.name, f"it is {png.size}, but its image is {picture.size}")
+        elif picture:
+            key = image.id if isinstance(image.id, str) else int(image.id or 0)
+            record = Record(key, picture.name, picture.size, image.annotations, image.captions)
+            if png:
+                name = os.path.relpath(png.location, annotator.png_folder)
+                record.png = PanopticPng(name, png.header.hash)
+            pictures.append(picture)
+            records.append(image.record(record))
+    fields = {
+        "image_id": TEXT if any(isinstance(r.image_id, str) for r in records) else INTEGER,
+        "path": TEXT,
+        "boxes": Field("boxes", "float32", (None, 4), per_instance=True),
+        "labels": Field("label", "int64", (None,), per_instance=True),
+        "iscrowd": WHOLE_NUMBERS,
+        "area": Field("array", "float32", (None,), per_instance=True),
+        "annotation_id": WHOLE_NUMBERS,
+    }
+    if annotator.has_masks:
+        fields["masks"] = Field("instance_masks", "uint8", (None, None, None), per_instance=True)
+    guess = sum(len(r.annotations) for r in records) * (1200 if annotator.has_masks else 100)
+    return Source(
+        {"image": pictures}, fields | further, records, annotator, classes, annotation_bytes=guess
+    )
+
+
+def _oriented(
+    picture: Picture, image: AnnotatedImage, row: int, context: SourceContext
+) -> Picture | None:
+    """The picture in the orientation that has the annotated size. On a tie, the format decides."""
+    orientation = picture.header.orientation
+    upright = msgspec.structs.replace(picture, orientation=orientation)
+    usual, other = (upright, picture) if image.upright else (picture, upright)
+    size = (image.height, image.width) if image.height and image.width else usual.size
+    if size not in (usual.size, other.size):
+        context.reject(
+            image.called(picture),
+            f"it is {picture.size[1]} wide and {picture.size[0]} high, but was annotated as "
+            f"{image.width:g} wide and {image.height:g} high",
+        )
+        return None
+    chosen = usual if size == usual.size else other
+    if orientation != 1:
+        turned = "exif_applied" if image.upright else "exif_matched"
+        code = turned if chosen is upright else "exif_ignored"
+        context.findings.add(code, f"orientation {orientation}", row)
+    return chosen
+
+
+def keypoint_field(
+    source: Coco | Yolo,
+    count: int,
+    names: tuple[str, ...],
+    skeleton: tuple[tuple[int, int], ...] = (),
+    flip_order: tuple[int, ...] = (),
+) -> Field:
+    """The recipe's `flip_pairs` go before the data's own `flip_order`, and that before names."""
+    if source.flip_pairs is not UNSET:
+        flip_order = sides.order_by_pairs(source.flip_pairs, names, count, ("source",))
+    return Field(
+        "keypoints",
+        "float32",
+        (None, count, 3),
+        per_instance=True,
+        keypoint_names=names,
+        skeleton=skeleton,
+        flip_order=flip_order or sides.order_by_names(names),
+    )

@@ -1,0 +1,176 @@
+"""What the formats with a label file for each picture share."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from packer.files.locators import locate, read_bytes
+from packer.findings import Note
+from packer.geometry.placement import Size
+from packer.recipe.instance_keys import InstanceKeys
+from packer.sources import annotated, categories
+from packer.sources.annotated import AnnotatedImage
+from packer.sources.annotation import Annotation, Key, has_mask, key_of, lacks_area, packed
+from packer.sources.annotator import InstanceAnnotator, Record
+from packer.sources.context import SourceContext
+from packer.sources.finder import Found
+from packer.sources.listing import composed, recorded
+from packer.sources.source import ID_PREFIX, Picture, Source
+from reader.errors import PackError
+from reader.format.manifest import Field
+
+
+class Instance(Annotation, gc=False):
+    """Its id is its line or its number in its file, so that no other file can change it."""
+
+    difficult: bool = False
+    overhangs: bool = False  # its shape may leave the picture, and its box is clipped quietly
+
+
+class _Record(Record, kw_only=True):
+    prefix: str
+    in_shares: bool
+
+
+@dataclass(kw_only=True)
+class LabelFile(AnnotatedImage):
+    name: str  # its path in its folder
+    counts: str  # what stands between that and an instance's id in a finding
+    written: str = ""  # what it calls its picture
+    picture: Found | None = None
+    in_shares: bool = False  # coordinates run from 0 to 1
+    has_masks: bool = False
+    classes: list[Key] = field(default_factory=list)  # of each annotation
+    with_area: list[bool] = field(default_factory=list)
+
+    def add(self, item: Instance, only_a_box: bool = False) -> None:
+        """The polygon of what is `only_a_box` counts if other instances have masks."""
+        pixels = int(self.height or 2**30), int(self.width or 2**30)
+        self.has_masks |= has_mask(item) and not only_a_box
+        self.classes.append(item.category_id)  # type: ignore[arg-type]
+        self.with_area.append(not lacks_area(item, (1, 1) if self.in_shares else pixels))
+        self.annotations.append(packed(item))
+
+    def record(self, plain: Record) -> Record:
+        prefix = recorded(self.name) + self.counts
+        return _Record(*msgspec.structs.astuple(plain), prefix=prefix, in_shares=self.in_shares)
+
+    def called(self, picture: Picture) -> str:
+        return f"{picture.name}, the picture of {self.name}"
+
+
+class _Annotator(InstanceAnnotator):
+    def __call__(self, record: Any, note: Note) -> dict[str, Any]:
+        difficult = [item.difficult for item in _instances(record)]
+        return super().__call__(record, note) | {"difficult": difficult, ID_PREFIX: record.prefix}
+
+    def annotations(self, record: Any) -> Iterator[tuple[str, Annotation]]:
+        for item in _instances(record):
+            if record.in_shares:
+                _scale(item, record.size)
+            if item.overhangs:
+                item.bbox = _clipped(item.bbox, record.size)
+            if not self.has_masks:
+                item.segmentation = None
+            yield f"{record.prefix}{item.id}", item
+
+
+def _instances(record: Record) -> list[Instance]:
+    return [msgspec.msgpack.decode(item, type=Instance) for item in record.annotations]
+
+
+def _scale(item: Any, size: Size) -> None:
+    def scaled(numbers: list[float], factors: tuple[int, ...]) -> list[float]:
+        return [value * factors[i % len(factors)] for i, value in enumerate(numbers)]
+
+    item.bbox = scaled(item.bbox, size[::-1])
+    item.segmentation = [scaled(ring, size[::-1]) for ring in item.segmentation or []]
+    item.keypoints = scaled(item.keypoints or [], (*size[::-1], 1))
+
+
+def _clipped(box: Any, size: Size) -> list[float | None]:
+    x, y = max(box[0], 0), max(box[1], 0)
+    return [x, y, min(box[0] + box[2], size[1]) - x, min(box[1] + box[3], size[0]) - y]
+
+
+def box_around(points: Iterable[Sequence[float]]) -> list[float | None]:
+    x, y = zip(*points, strict=True)
+    return [min(x), min(y), max(x) - min(x), max(y) - min(y)]
+
+
+def class_key(name: str) -> Key:
+    """A class that is named by a number sorts as one."""
+    name = composed(name).strip()
+    key = key_of(name)
+    return key if isinstance(key, int) and str(key) == name else name
+
+
+def bare(name: str) -> str:
+    """A path without its extension."""
+    return posixpath.splitext(name)[0]
+
+
+def content(folder: Path | str, name: str) -> bytes:
+    try:
+        return read_bytes(locate(folder, name))
+    except OSError as error:
+        raise PackError(f"{name}: {str(error.strerror).lower()}") from None
+
+
+@contextmanager
+def rejecting(context: SourceContext) -> Iterator[None]:
+    """Rejects the label file that a `PackError` begins with, and goes on."""
+    try:
+        yield
+    except PackError as error:
+        where, _, reason = str(error).partition(": ")
+        context.reject(where, reason)
+
+
+def names_in_use(files: Iterable[LabelFile], context: SourceContext) -> dict[Key, str]:
+    """For formats that declare no classes. A split may lack some of the `like` pack's."""
+    theirs = map(class_key, context.like.classes.values()) if context.like else ()
+    keys = {key for file in files for key in file.classes}.union(theirs)
+    return {key: str(key) for key in sorted(keys, key=str)}
+
+
+def source_of(
+    files: Sequence[LabelFile],
+    names: dict[Key, str],
+    further: dict[str, Field],
+    source: InstanceKeys,
+    context: SourceContext,
+) -> Source:
+    """Files that have no picture were rejected. Their classes still count, so no label shifts."""
+    names = categories.kept(source, names) if names else names
+    used = {key for file in files for key in file.classes if key in names}
+    labels, classes = categories.labels_of(source, names, used, context)
+    has_masks = any(file.has_masks for file in files)
+    files = [file for file in files if file.picture]
+    ids = _ids([file.picture.name for file in files if file.picture])
+    for file, image_id in zip(files, ids, strict=True):
+        kept = [i for i, key in enumerate(file.classes) if key in names]
+        file.id, file.annotations = image_id, [file.annotations[i] for i in kept]
+        file.filled = any(file.with_area[i] for i in kept)
+    files = annotated.wanted(files, source, context)
+    found = {row: file.picture for row, file in enumerate(files) if file.picture}
+    images = [(files[row], picture) for row, picture in annotated.probed(found, context).items()]
+    keypoints = further["keypoints"].shape[1] if "keypoints" in further else 0
+    annotator = _Annotator(labels, has_masks, keypoints or 0, context.recipe.limits)
+    return annotated.source_of(images, annotator, classes, further, context)
+
+
+def _ids(pictures: list[str]) -> Sequence[Key]:
+    """From each picture's own path, so that a new picture renumbers no other."""
+    stems = [bare(name) for name in pictures]
+    numbers = [key_of(stem) if stem.isdecimal() else None for stem in stems]
+    if len(whole := {n: None for n in numbers if isinstance(n, int)}) == len(pictures):
+        return list(whole)
+    times = Counter(stems)
+    return [stem if times[stem] == 1 else name for stem, name in zip(stems, pictures, strict=True)]

@@ -1,0 +1,124 @@
+"""LabelMe's shapes as instances."""
+
+import base64
+import math
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+from PIL import Image, ImageDraw
+from pycocotools import mask as coco_mask
+
+from packer import formats
+from packer.findings import ignore
+from packer.formats.interface import DecodeRequest
+from packer.recipe.keys import Limits
+from packer.sources.annotation import Rle
+from packer.sources.label_files import Instance, LabelFile, box_around, class_key
+from reader.errors import PackError
+
+_Coordinate = Annotated[float, Meta(gt=-1e6, lt=1e6)]
+Ring = list[tuple[float, float]]
+
+WIDENED = ("point", "line", "linestrip")
+_RADIUS = 5  # of a point, and half the width of a line, as labelme's converters draw them
+_ANY = 2**31
+_POINTS = {
+    "polygon": range(3, _ANY),
+    "rectangle": (2, 4),
+    "oriented_rectangle": (4,),
+    "rotation": (4,),  # X-AnyLabeling's name for that
+    "circle": (2,),
+    "point": (1,),
+    "line": (2,),
+    "linestrip": range(2, _ANY),
+    "mask": (2,),
+}
+
+
+class Shape(Struct):
+    label: str | int
+    points: list[tuple[_Coordinate, _Coordinate]]
+    shape_type: str | None = None  # the oldest files have only polygons
+    group_id: int | str | None = None
+    mask: str | None = None
+
+    def problem(self) -> str:
+        """Why it cannot be part of an instance, if so."""
+        kind = self.shape_type or "polygon"
+        if kind not in _POINTS:
+            return f"the shape type {kind!r}"
+        if len(self.points) not in _POINTS[kind]:
+            return f"a {kind} of {len(self.points)} points"
+        return "" if str(self.label).strip() else "it has no label"
+
+
+def instance(shapes: dict[int, Shape], file: LabelFile, limits: Limits) -> Instance:
+    """`shapes` are one group's, by their numbers in the file."""
+    number, first = next(iter(shapes.items()))
+    item = Instance(number, category_id=class_key(str(first.label)))
+    bitmaps = {n: shape for n, shape in shapes.items() if shape.shape_type == "mask"}
+    rings = [ring for n, shape in shapes.items() if n not in bitmaps for ring in _rings(shape)]
+    if bitmaps:
+        coded = coco_mask.encode(np.asfortranarray(_painted(bitmaps, rings, file, limits)))
+        item.segmentation = Rle(coded["counts"].decode(), tuple(coded["size"]))
+        item.bbox, item.area = coco_mask.toBbox(coded).tolist(), int(coco_mask.area(coded))
+    else:
+        item.segmentation = [[value for point in ring for value in point] for ring in rings]
+        item.bbox = box_around(point for ring in rings for point in ring)
+    kinds = {shape.shape_type for shape in shapes.values()}
+    item.overhangs = not kinds <= {None, "polygon", "rectangle"}
+    return item
+
+
+def _rings(shape: Shape) -> list[Ring]:
+    points = shape.points
+    match shape.shape_type:
+        case "rectangle":
+            x, y = zip(*points, strict=True)
+            return [[(min(x), min(y)), (max(x), min(y)), (max(x), max(y)), (min(x), max(y))]]
+        case "circle":
+            return [_circle(*points[0], math.dist(*points))]
+        case "point":
+            return [_circle(*points[0], _RADIUS)]
+        case "line" | "linestrip":
+            return [_stroke(start, end) for start, end in pairwise(points)]
+    return [points]
+
+
+def _circle(x: float, y: float, radius: float) -> Ring:
+    """Within a tenth of a pixel, and with a corner at each end of both axes."""
+    corners = 4 * max(math.ceil(2 * math.sqrt(radius)), 1)
+    angles = (math.tau * i / corners for i in range(corners))
+    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
+
+
+def _stroke(start: tuple[float, float], end: tuple[float, float]) -> Ring:
+    scale = _RADIUS / (math.dist(start, end) or 1)
+    u, v = (start[1] - end[1]) * scale, (end[0] - start[0]) * scale
+    sides = (start, 1), (end, 1), (end, -1), (start, -1)
+    return [(x + side * u, y + side * v) for (x, y), side in sides]
+
+
+def _painted(
+    bitmaps: dict[int, Shape], rings: list[Ring], file: LabelFile, limits: Limits
+) -> np.ndarray:
+    """(H, W) uint8. A bitmap's first pixel lies at its first point, without the fractions."""
+    width, height = int(file.width or 0), int(file.height or 0)
+    if not 0 < width * height <= limits.pixels:
+        raise PackError(f"{file.name}: a mask needs the true imageHeight and imageWidth; add them")
+    canvas = Image.new("L", (width, height))
+    for ring in rings:
+        ImageDraw.Draw(canvas).polygon(ring, fill=1)
+    for number, shape in bitmaps.items():
+        try:
+            data = base64.b64decode(shape.mask or "")
+            formats.probe(data, limits.pixels)
+            pixels = formats.decode(data, DecodeRequest(indices=True), ignore)(0)
+        except (PackError, ValueError) as error:
+            where = f"{file.name}: shape {number}"
+            raise PackError(f"{where}: its mask cannot be read ({error}); draw it again") from None
+        x, y = (int(min(axis)) for axis in zip(*shape.points, strict=True))
+        canvas.paste(1, (x, y), Image.fromarray(np.atleast_3d(pixels).any(axis=2)))
+    return np.asarray(canvas)

@@ -1,0 +1,198 @@
+"""The `yolo` source: pictures, each with a text file of its name unless it is background."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import UNSET
+
+from packer import text
+from packer.errors import RecipeError, Unreadable
+from packer.files import tree
+from packer.files.locators import locate
+from packer.recipe.instance_keys import Yolo
+from packer.sources import annotated, label_files, yolo_data
+from packer.sources.annotation import Key
+from packer.sources.context import SourceContext
+from packer.sources.finder import Found, find_files
+from packer.sources.label_files import LabelFile, bare, content
+from packer.sources.labels import given_classes
+from packer.sources.listing import composed, walk
+from packer.sources.slices import looks_like_picture
+from packer.sources.source import Source
+from packer.sources.yolo_data import DataFile
+from packer.sources.yolo_rows import RowReader, is_label_file
+from reader.errors import PackError
+from reader.format.manifest import Field
+
+_FOLDERS = ("labels", "Labels")
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+
+
+def read(source: Yolo, context: SourceContext) -> Source:
+    origin, data, file = context.origin, DataFile(), None
+    if source.data:
+        file = origin.existing(source.data, ("source", "data"), folder=False)
+        data = yolo_data.load(file)
+        places = yolo_data.paths_of(file, data, source.split or "train")
+    else:
+        places = [
+            origin.existing(name, ("source", "images"), not tree.is_file(origin.path(name)))
+            for name in ([source.images] if isinstance(source.images, str) else source.images or ())
+        ]
+    layout = _Layout(source, places, file.parent if file else origin.folder, context)
+    names = _names(
+        source, data, file, {label.parent for label in layout.labels.values() if label}, context
+    )
+    shape = source.kpt_shape or data.kpt_shape
+    rows, files = RowReader(names, shape, context.findings.add), []
+    for picture, label in layout.labels.items():
+        found = Found(locate(picture), layout.name_of(picture))
+        shown = f"{bare(found.relative)}.txt"
+        own = LabelFile(upright=True, name=shown, counts=":", picture=found, in_shares=True)
+        with label_files.rejecting(context):
+            if label:
+                rows.read(content(label.parent, label.name), own)
+            files.append(own)
+    rows.finish()
+    classes: dict[Key, str] = {key: _unnamed(key) for own in files for key in own.classes}
+    classes.update((names or {}).items())
+    further = {"keypoints": _keypoint_field(source, data, shape[0])} if shape else {}
+    return label_files.source_of(files, classes, further, source, context)
+
+
+class _Layout:
+    """The pictures in some folders and lists, each with its label file."""
+
+    def __init__(self, source: Yolo, places: list[Path], near: Path, context: SourceContext):
+        self._context, self._given = context, None
+        if source.annotations:
+            key = ("source", "annotations")
+            self._given = context.origin.existing(source.annotations, key, folder=True)
+        folders = [place for place in places if tree.is_folder(place)]
+        self.labels: dict[Path, Path | None] = {}
+        for place in places:
+            for picture in self._under(place) if place in folders else self._listed(place, near):
+                if picture in self.labels:
+                    context.findings.add("label_unread", f"{picture.name} is listed twice")
+                self.labels[picture] = None
+        homes = {*folders, *(picture.parent for picture in self.labels)}
+        self.root = Path(os.path.commonpath(list(homes or places)))
+        beside = {home: self._label_folders(home) for home in homes}
+        for picture in self.labels:
+            paths = (folder / f"{picture.stem}.txt" for folder in beside[picture.parent])
+            self.labels[picture] = next(filter(tree.is_file, paths), None)
+        self._check(label for folder in folders for label in beside[folder])
+
+    def name_of(self, picture: Path) -> str:
+        return picture.relative_to(self.root).as_posix()
+
+    def _label_folders(self, folder: Path) -> list[Path]:
+        """Where the labels of the pictures in `folder` may lie, the likeliest first."""
+        if self._given:
+            return [self._given / folder.relative_to(self.root), self._given]
+        parts = folder.parts
+        named = [i for i, part in enumerate(parts) if re.fullmatch("(?i)(jpeg)?images", part)]
+        twins = [Path(*parts[:i], own, *parts[i + 1 :]) for i in named[-1:] for own in _FOLDERS]
+        return [*[*filter(tree.is_folder, twins)][:1], folder]
+
+    def _under(self, folder: Path) -> Iterator[Path]:
+        for name in walk(folder):
+            if looks_like_picture(name):
+                yield folder / name
+            elif not name.lower().endswith((".txt", ".cache", *_NAME_FILES)):
+                self._context.findings.add("file_ignored", name)
+
+    def _listed(self, file: Path, near: Path) -> Iterator[Path]:
+        """A path that leads nowhere from the list or from `near` is looked up by its end."""
+        lines = text.decode(content(file.parent, file.name), str(file)).splitlines()
+        written = {n: line.strip().replace("\\", "/") for n, line in enumerate(lines, 1)}
+        exact = {}
+        for name in filter(None, written.values()):
+            paths = (Path(os.path.normpath(base / name)) for base in (file.parent, near))
+            exact[name] = next(filter(tree.is_file, paths), None)
+        folders = [near] if file.is_relative_to(near) else [file.parent]
+        found = find_files(folders, (name for name in exact if not exact[name]), self._context)
+        for line, name in written.items():
+            if isinstance(entry := found.get(name), Unreadable):
+                self._context.reject(f"{file.name}:{line}", f"{name}: {entry}")
+            elif path := folders[0] / entry.relative if entry else exact.get(name):
+                yield path
+
+    def _check(self, folders: Iterable[Path]) -> None:
+        """A list may leave pictures out, but a folder of labels is wanted whole."""
+        used = Counter(self.labels.values())
+        for picture, label in self.labels.items():
+            if label and used[label] > 1:
+                self._context.findings.add("label_shared", self.name_of(picture))
+        for folder in filter(tree.is_folder, dict.fromkeys(folders)):
+            for name in walk(folder):
+                if name.lower().endswith(".txt") and folder / name not in used:
+                    with label_files.rejecting(self._context):
+                        if is_label_file(content(folder, name)):
+                            raise PackError(
+                                f"{name}: no picture has this label file; add the picture, name "
+                                "both alike, or remove the label file"
+                            )
+        missing, count = used[None], len(self.labels)
+        if missing > count / 2:
+            self._context.findings.add("labels_missing", f"{missing:,} of {count:,} pictures")
+
+
+def _names(
+    source: Yolo, data: DataFile, file: Path | None, folders: set[Path], context: SourceContext
+) -> dict[int, str] | None:
+    """The recipe's, else the data file's, else those in a file among the labels or above them."""
+    if isinstance(source.names, str):
+        path = context.origin.existing(source.names, ("source", "names"), folder=False)
+        if path.suffix not in (".yaml", ".yml"):
+            return given_classes(str(path), context)
+        data, file = yolo_data.load(path), path
+    elif source.names:
+        return given_classes(source.names, context)
+    if file and isinstance(data.names, str):
+        if not (listed := yolo_data.found(file, data, data.names)):
+            raise PackError(f"{file}: names: there is no file {data.names}; write [a, b, ...]")
+        return given_classes(str(listed), context)
+    if data.names:
+        pairs = data.names.items() if isinstance(data.names, dict) else enumerate(data.names)
+        if data.nc not in (None, len(data.names)):
+            raise PackError(f"{file}: nc is {data.nc}, but it has {len(data.names)} names; mend it")
+        return {label: composed(str(name)).strip() for label, name in pairs}
+    unnamed = {label: _unnamed(label) for label in range(data.nc or 0)}
+    return _names_among(folders, context) or unnamed or None
+
+
+def _names_among(folders: set[Path], context: SourceContext) -> dict[int, str]:
+    """Labelling tools write a file of names into each folder, each in its own order."""
+    lists = {}
+    for folder in sorted(folders):
+        paths = (near / name for near in (folder, folder.parent) for name in _NAME_FILES)
+        if path := next(filter(tree.is_file, paths), None):
+            lists[path] = given_classes(str(path), context)
+    longest = max(lists, key=lambda path: len(lists[path]), default=None)
+    names = lists[longest] if longest else {}
+    for path, own in lists.items():
+        if not own.items() <= names.items():
+            raise PackError(
+                f"{path} and {longest} number the classes differently; renumber the labels of "
+                "one, or build the folders apart"
+            )
+    return names
+
+
+def _unnamed(label: Key) -> str:
+    return f"class_{label}"
+
+
+def _keypoint_field(source: Yolo, data: DataFile, count: int) -> Field:
+    order = () if source.flip_pairs is not UNSET else data.flip_idx or ()
+    swaps = sorted(order) == list(range(count)) and all(order[t] == i for i, t in enumerate(order))
+    if order and not swaps:
+        raise RecipeError(
+            f"its flip_idx does not swap {count} keypoints in pairs; mend it, or set flip_pairs",
+            ("source", "data"),
+        )
+    return annotated.keypoint_field(source, count, data.keypoint_names(count), flip_order=order)

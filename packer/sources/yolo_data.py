@@ -1,0 +1,121 @@
+"""YOLO's data file: the classes, the keypoints, and where each split's pictures lie."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from packer import text
+from packer.errors import RecipeError
+from packer.files import tree
+from packer.recipe.instance_keys import KeypointShape
+from packer.recipe.key_types import Label
+from packer.sources.label_files import content
+from packer.sources.splits import split_of
+from reader.errors import PackError
+
+_Name = str | int | float | bool
+_VALIDATION = ("val", "valid", "validation")
+
+
+class DataFile(Struct):
+    """Keys that are not listed, such as `download`, are never looked at."""
+
+    path: str | int | None = None
+    names: list[_Name] | dict[Label, _Name] | str | None = None  # text is the path of a file
+    nc: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    kpt_shape: KeypointShape | None = None
+    flip_idx: tuple[int, ...] | None = None
+    kpt_names: dict[Any, tuple[_Name, ...]] | tuple[_Name, ...] | None = None
+    splits: dict[str, list[str]] = {}  # each one's paths, as written
+
+    def keypoint_names(self, count: int) -> tuple[str, ...]:
+        """Known only if all classes agree on them."""
+        given = self.kpt_names or ()
+        lists = set(given.values()) if isinstance(given, dict) else {given}
+        names = lists.pop() if len(lists) == 1 else ()
+        return tuple(map(str, names)) if len(names) == count else ()
+
+
+def load(file: Path) -> DataFile:
+    source = text.decode(content(file.parent, file.name), str(file))
+    try:
+        values = YAML(typ="safe", pure=True).load(source)
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line, problem = f":{mark.line + 1}" if mark else "", getattr(error, "problem", error)
+        raise PackError(f"{file}{line}: not valid YAML ({problem}); mend it") from None
+    if not isinstance(values, dict):
+        raise PackError(f"{file} is not a YOLO data file, which has keys such as train and names")
+    splits = {}
+    for key, value in values.items():
+        paths = value if isinstance(value, list) else [value]
+        is_split = key == "minival" or split_of(str(key))
+        if is_split and paths and all(path and isinstance(path, str) for path in paths):
+            splits[key] = paths
+    known = {key: values[key] for key in DataFile.__struct_fields__ if key in values}
+    try:
+        return msgspec.convert(known | {"splits": splits}, DataFile, strict=False)
+    except msgspec.ValidationError as error:
+        raise PackError(f"{file}: {error}; mend that key") from None
+
+
+def splits_of(file: Path) -> list[str]:
+    """The splits whose pictures are there. There are none if it is no YOLO data file."""
+    try:
+        data = load(file)
+    except PackError:
+        return []
+    splits = data.splits if data.names or data.nc else {}
+    return [split for split, own in splits.items() if all(found(file, data, p) for p in own)]
+
+
+def paths_of(file: Path, data: DataFile, split: str) -> list[Path]:
+    """A split's folders and lists."""
+    spellings = [split, *(_VALIDATION if split in _VALIDATION else ())]
+    key = next((key for key in spellings if key in data.splits), None)
+    if key is None:
+        has = text.some(list(data.splits)) or "none, so give images and names in place of data"
+        raise RecipeError(f"{file.name} has no split {split}; it has {has}", ("source", "split"))
+    paths = []
+    for written in data.splits[key]:
+        if (path := found(file, data, written)) is None:
+            raise PackError(
+                f"{file}: {key}: there is no {written} near this file, and nothing is downloaded; "
+                "mend path there, or give images and names in place of data"
+            )
+        paths.append(path)
+    return paths
+
+
+def found(file: Path, data: DataFile, written: str) -> Path | None:
+    paths = (Path(os.path.normpath(path)) for path in _places(file.parent, data, written))
+    return next((path for path in paths if tree.is_folder(path) or tree.is_file(path)), None)
+
+
+def _places(here: Path, data: DataFile, written: str) -> Iterator[Path]:
+    """Where a path may lead, the likeliest first. Data files are mostly written elsewhere."""
+    root, parts = _parts(str(data.path or "")), _parts(written)
+    roots = [here / os.path.expanduser("/".join(root)), here]
+    roots += [here.joinpath(*root[start:]) for start in range(1, len(root))]
+    roots += [base / "datasets" / root[-1] for base in (here, here.parent)]
+    roots += [here.parent] if here.parent.name == root[-1] else []
+    for base in roots:
+        if parts[0] == "..":  # Roboflow writes ../train/images for train/images
+            yield base.joinpath(*parts[1:])
+        yield base / "/".join(parts)
+    others = [own for paths in data.splits.values() for p in paths if (own := _parts(p)) != parts]
+    for end in (parts[start:] for start in range(1, len(parts))):
+        # The end of a path must still tell its split from the others.
+        names_split = any(map(split_of, end)) or not any(map(split_of, parts[-2:]))
+        if names_split and not any(other[-len(end) :] == end for other in others):
+            yield from (base.joinpath(*end) for base in roots[:2])
+
+
+def _parts(written: str) -> list[str]:
+    return written.strip().replace("\\", "/").rstrip("/").split("/")

@@ -1,0 +1,141 @@
+"""The rows of a YOLO label file: a class, and then shares of the picture's width and height."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from packer import text
+from packer.findings import Note
+from packer.sources.label_files import Instance, LabelFile, box_around
+from reader.errors import PackError
+
+_FAR = 2  # no share of a picture is this large
+_FORMS = "a class and then x, y, width and height, or three points or more"
+
+
+def is_label_file(data: bytes) -> bool:
+    """Whether it begins with a row, as classes.txt and lists of pictures do not."""
+    words = data[:4096].decode("utf-8-sig", "replace").strip().partition("\n")[0].split()
+    return len(words) >= 5 and _numbers(words[1:5]) is not None
+
+
+@dataclass
+class RowReader:
+    """Reads the files of one set. Call `finish` after the last."""
+
+    classes: Collection[int] | None  # None if any is allowed
+    keypoints: tuple[int, int] | None  # how many, and the numbers for each
+    note: Note
+    _lengths: set[int] = field(default_factory=set)  # of the polygons
+    _signs: list[tuple[bool, bool]] = field(default_factory=list)
+
+    def read(self, data: bytes, file: LabelFile) -> None:
+        seen = set()
+        for line, row in enumerate(text.decode(data, file.name).splitlines(), 1):
+            words, where = row.partition("#")[0].split(), f"{file.name}:{line}"
+            if (numbers := _numbers(words)) is None:
+                raise PackError(
+                    f"{where}: {row.strip()[:60]!r} is not a row of numbers; write the class's "
+                    "number first, with spaces between the numbers and . for fractions"
+                )
+            if numbers in seen:
+                self.note("row_repeated", where)
+            elif numbers:
+                seen.add(numbers)
+                item = self._instance(numbers[1:], where)
+                item.id, item.category_id = line, self._class(numbers[0], where)
+                file.add(item)
+
+    def finish(self) -> None:
+        fit, apart = (sum(sign[i] for sign in self._signs) for i in (0, 1))
+        if len(self._lengths) == 1 and fit >= max(0.9 * len(self._signs), 3) and apart > fit / 5:
+            self.note("rows_like_poses", f"each has {self._lengths.pop()} numbers after its class")
+
+    def _class(self, number: float, where: str) -> int:
+        if not (number.is_integer() and 0 <= number < 2**31):
+            raise PackError(f"{where}: {number:g} is no class; a row begins with 0, 1, 2...")
+        if self.classes is not None and number not in self.classes:
+            raise PackError(
+                f"{where}: class {number:g} is not among the {len(self.classes)} names, which "
+                "count from 0; add it to names, or mend the row"
+            )
+        return int(number)
+
+    def _instance(self, numbers: tuple[float, ...], where: str) -> Instance:
+        self._check_count(numbers, where)
+        size = 4 + math.prod(self.keypoints) if self.keypoints else len(numbers) // 2 * 2
+        if len(numbers) > size:
+            self.note("row_scored", where)
+        numbers = numbers[:size]
+        if self.keypoints or size == 4:
+            x, y, width, height = shares = numbers[:4]
+            item = Instance(bbox=[x - width / 2, y - height / 2, width, height])
+            if self.keypoints:
+                points = _keypoints(numbers[4:], self.keypoints[1], where)
+                item.keypoints = [value for point in points for value in point]
+                shares += tuple(value for point in points for value in point[:2])
+        else:
+            shares, around = numbers, box_around(zip(numbers[::2], numbers[1::2], strict=True))
+            item = Instance(bbox=around, segmentation=[list(numbers)], overhangs=size == 8)
+        if abs(far := max(shares, key=abs)) >= _FAR:
+            raise PackError(
+                f"{where}: {far:g} is not within 0..1, so the row seems to be in pixels; divide "
+                "x and width by the picture's width, and y and height by its height"
+            )
+        return item
+
+    def _check_count(self, numbers: tuple[float, ...], where: str) -> None:
+        count = len(numbers)
+        scored = count > 0 and 0 <= numbers[-1] <= 1
+        if self.keypoints:
+            size = 4 + math.prod(self.keypoints)
+            fits = count in (4, size) or (count == size + 1 and scored)
+            forms = f"{size + 1} numbers under kpt_shape {list(self.keypoints)}"
+        else:
+            fits, forms = count >= 4 and (count % 2 == 0 or scored), _FORMS
+            if count > 5:
+                self._weigh(numbers, where)
+        if not fits:
+            raise PackError(f"{where}: it has {count + 1} numbers, but a row is {forms}; mend it")
+
+    def _weigh(self, numbers: tuple[float, ...], where: str) -> None:
+        """Gathers the signs that a polygon is in truth a box with keypoints."""
+        x, y, width, height, *rest = numbers
+        flags = set(rest[2::3])
+        threes = len(rest) % 3 == 0 and flags <= {0, 1, 2}
+        if threes and (2 in flags or (len(rest) % 2 and len(rest) > 3)) and max(x, y) < _FAR:
+            raise PackError(
+                f"{where}: this is a box with keypoints; "
+                f"set kpt_shape: [{len(rest) // 3}, 3] in the data file or the recipe"
+            )
+        self._lengths.add(len(numbers))
+        if len(self._lengths) > 1:
+            return
+
+        def inside(u: float, v: float) -> bool:
+            return abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height
+
+        step = 3 if threes else 2
+        points = [p for p in zip(rest[::step], rest[1::step], strict=False) if max(p) > 0]
+        whole = abs(x - 0.5) + width / 2 < 0.51 and abs(y - 0.5) + height / 2 < 0.51
+        # A polygon's second corner lies near its first; a box's size need not lie near its centre.
+        self._signs.append((whole and all(inside(*p) for p in points), not inside(width, height)))
+
+
+def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[float, ...]]:
+    points: list[tuple[float, ...]] = []
+    for start in range(0, len(numbers), each):
+        x, y, *flag = numbers[start : start + each]
+        visible = flag[0] if flag else 2 * (min(x, y) >= 0 and max(x, y) > 0)
+        if not 0 <= visible <= 2:
+            raise PackError(f"{where}: a keypoint's visibility is {visible:g}; write 0, 1 or 2")
+        points.append((x, y, visible) if visible else (0, 0, 0))
+    return points
+
+
+def _numbers(words: list[str]) -> tuple[float, ...] | None:
+    try:
+        numbers = tuple(map(float, words))
+    except ValueError:
+        return None
+    return numbers if all(map(math.isfinite, numbers)) else None

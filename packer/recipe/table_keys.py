@@ -1,11 +1,46 @@
 """The keys of the sources whose samples are rows."""
 
-from packer.recipe.key_types import Keys
+from typing import Annotated
+
+from msgspec import UNSET, Meta, UnsetType
+
+from packer.recipe.key_types import Classes, Keys, Path, hint
+
+Name = Annotated[str, Meta(min_length=1)]
+Files = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 
 
-class Table(Keys, frozen=True, tag_field="type", tag="table"):
-    pass
+class RowKeys(Keys, frozen=True, kw_only=True):
+    """What each column is for."""
+
+    image: Annotated[Name | UnsetType, hint("the name of the column of pictures")] = UNSET
+    label: Annotated[
+        Name | Annotated[tuple[Name, ...], Meta(min_length=1)] | UnsetType | None,
+        hint("the name of a column, a list of names, or null for no label"),
+    ] = UNSET
+    separator: Annotated[
+        Name | UnsetType, hint('what stands between the labels in a cell, such as " "')
+    ] = UNSET
+    columns: Annotated[
+        tuple[Name, ...] | UnsetType, hint("a list of the names of the further columns to keep")
+    ] = UNSET
+    classes: Classes = UNSET
+
+    def __post_init__(self) -> None:
+        if self.separator and isinstance(self.label, tuple):
+            raise ValueError("separator goes with one label column, not with a list")
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
 
 
-class WebDataset(Keys, frozen=True, tag_field="type", tag="webdataset"):
-    pass
+class Table(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="table"):
+    table: Annotated[Files, hint("the path of a table; for type: table also a pattern or a list")]
+    root: Annotated[Path | UnsetType, hint("the path of a folder")] = UNSET
+
+
+class WebDataset(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="webdataset"):
+    shards: Annotated[
+        Files, hint('the path of a tar file, a pattern such as "train-{000..012}.tar", or a list')
+    ]

@@ -44,7 +44,7 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     class_of: dict[str, str] = {}
     named = set(labels.given_classes(source.classes, context).values())
     for line, (file, label) in table.rows:
-        if not file or (label.lower() in labels.NO_VALUE and label not in named):
+        if not file or labels.is_missing(label, named):
             context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
         elif isinstance(entry := found[file], Unreadable):
             context.reject(f"{path.name}:{line}: {file}", str(entry))
@@ -57,12 +57,8 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     for name in names:
         if name not in class_of and looks_like_picture(name):
             context.findings.add("file_unlisted", recorded(name))
-    cells = set(class_of.values())
-    if source.classes is not UNSET:
-        return Labelled(class_of, labels.listed(cells, source.classes, context))
-    numbers = numbers_of(cells, str(path), decimal_comma=table.delimiter != ",")
-    own = labels.numbered(numbers, context) if numbers else labels.ranked(cells, context)
-    return Labelled(class_of, own)
+    cells, comma = set(class_of.values()), table.delimiter != ","
+    return Labelled(class_of, labels.of_cells(cells, source.classes, str(path), comma, context))
 
 
 def from_paths(

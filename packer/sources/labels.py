@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
+
+from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
@@ -12,7 +14,7 @@ from packer.files.locators import locate, read_bytes
 from packer.recipe.key_types import Classes
 from packer.sources.context import SourceContext
 from packer.sources.listing import composed
-from packer.sources.numbers import is_whole, number
+from packer.sources.numbers import is_whole, number, numbers_of
 from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
@@ -26,6 +28,37 @@ class Labels(NamedTuple):
     values: Mapping[str, float]  # by name
     classes: dict[int, str]
     field: Field = LABEL
+
+
+def is_missing(cell: str, classes: Collection[str]) -> bool:
+    return cell.lower() in NO_VALUE and cell not in classes
+
+
+def of_cells(
+    cells: Collection[str], given: Classes, where: str, decimal_comma: bool, context: SourceContext
+) -> Labels:
+    """The labels of a table's column, whose cells are numbers or names."""
+    if given is not UNSET:
+        return listed(cells, given, context)
+    numbers = numbers_of(cells, where, decimal_comma)
+    return numbered(numbers, context) if numbers else ranked(cells, context)
+
+
+def declared(
+    names: Sequence[str], cells: Iterable[str], given: Classes, context: SourceContext
+) -> Labels:
+    """The labels of cells that are places in the data's own list of classes.
+
+    The recipe's `classes` may put those names in another order, or give each place a new one.
+    """
+    classes = dict(enumerate(map(composed, names)))
+    places = {cell: int(cell) for cell in cells}
+    if given is UNSET:
+        return _like(places, classes, context)
+    if set(classes.values()).isdisjoint(given_classes(given, context).values()):
+        return listed(places, given, context)
+    own = listed({classes[place] for place in places.values()}, given, context)
+    return own._replace(values={cell: own.values[classes[at]] for cell, at in places.items()})
 
 
 def ranked(names: Iterable[str], context: SourceContext) -> Labels:

@@ -19,7 +19,8 @@ _OTHER_NAMES = {
     ],
     "label": [{"class", "category", "target"}, {"labels", "classname"}],
 }
-_HEADER_WITHIN = 50  # lines
+HEADER_WITHIN = 50  # lines
+DELIMITERS = ",;\t|"
 
 
 class Table(NamedTuple):
@@ -34,9 +35,9 @@ def read_table(file: Locator, columns: Sequence[str]) -> Table:
     """
     path = file.location
     content = text.decode(read_bytes(file), path)
-    readings = {delimiter: list(_rows(content, delimiter, path)) for delimiter in ",;\t|"}
+    readings = {delimiter: list(lines_of(content, delimiter, path)) for delimiter in DELIMITERS}
     for delimiter, rows in readings.items():
-        for at, (line, header) in enumerate(rows[:_HEADER_WITHIN]):
+        for at, (line, header) in enumerate(rows[:HEADER_WITHIN]):
             if places := _places(header, columns, f"{path}:{line}"):
                 body = [
                     (line, _picked(row, places, len(header), f"{path}:{line}"))
@@ -53,27 +54,48 @@ def read_table(file: Locator, columns: Sequence[str]) -> Table:
     )
 
 
-def _rows(content: str, delimiter: str, path: str) -> Iterator[tuple[int, list[str]]]:
-    lines = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True)
+def lines_of(
+    content: str, delimiter: str, path: str, *, strict: bool = False, quoted: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row that has a value, with the line on which it ends."""
+    lines = csv.reader(
+        io.StringIO(content, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=strict,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    ended = 0
     try:
         for row in lines:
+            ended = lines.line_num
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
                 yield lines.line_num, cells
     except csv.Error as error:
-        raise PackError(f"{path}:{lines.line_num}: {error}; is a quote left open?") from None
+        line = ended + 1 if strict else lines.line_num
+        raise PackError(f"{path}:{line}: {error}; is a quote left open?") from None
+
+
+def headed(cells: Sequence[str], column: str) -> list[int]:
+    """The places of the headings that best mean `column`."""
+    names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
+    sets = [{column}, *_OTHER_NAMES.get(column, ())]
+    fitting = ([at for at, name in enumerate(names) if name in own] for own in sets)
+    return next(filter(None, fitting), [])
+
+
+def too_wide(row: list[str], width: int) -> str:
+    return (
+        f"{len(row)} cells under {width} headings; put a value that holds the separator in quotes"
+    )
 
 
 def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] | None:
-    names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
-    choices = []
-    for column in columns:
-        sets = [{column}, *_OTHER_NAMES.get(column, ())]
-        fitting = ([at for at, name in enumerate(names) if name in own] for own in sets)
-        choices.append(next(filter(None, fitting), []))
-    if len(names) == len(columns) == 2 and len(choices[0]) == 1:  # the other one, by any heading
+    choices = [headed(cells, column) for column in columns]
+    if len(cells) == len(columns) == 2 and len(choices[0]) == 1:  # the other one, by any heading
         choices[1] = [1 - choices[0][0]]
     if not all(choices):
         return None
@@ -86,10 +108,7 @@ def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] |
 
 def _picked(row: list[str], places: list[int], width: int, where: str) -> list[str]:
     if len(row) > width:
-        raise PackError(
-            f"{where}: {len(row)} cells under {width} headings; "
-            "put a value that holds the separator in quotes"
-        )
+        raise PackError(f"{where}: {too_wide(row, width)}")
     picked = [row[place] if place < len(row) else "" for place in places]
     if any("\n" in cell or "\r" in cell for cell in picked):
         raise PackError(f"{where}: a cell that ends here has several lines; is a quote left open?")

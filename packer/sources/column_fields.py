@@ -1,0 +1,98 @@
+"""The field that holds a column's cells. All of a column's cells decide its type."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packer import text
+from packer.errors import Unreadable
+from packer.sources.context import SourceContext
+from packer.sources.labels import NO_VALUE
+from packer.sources.numbers import number, numbers_of
+from packer.sources.rows import Column, Embedded, Rows, Unread
+from reader.errors import PackError
+from reader.format.manifest import DType, Field
+
+GAPS = NO_VALUE | {"na", "<na>", "null", "none"}  # among numbers, in lower case
+BOOLEANS = {"true": True, "false": False}
+_ID = re.compile(r"0[0-9].*|\+?[0-9]{16,}|\+[0-9]{7,}")
+_KINDS = {
+    bool: "a number", int: "a number", float: "a number", Decimal: "a number", str: "text",
+    list: "a nested list", dict: "an object", Embedded: "bytes that are no picture",
+}  # fmt: skip
+
+
+class Values(NamedTuple):
+    field: Field
+    values: Sequence[Any]  # by row
+
+
+def field_of(rows: Rows, heading: str, name: str, context: SourceContext) -> Values:
+    """Raises `Unreadable`, with the column and a row, if no field can hold it."""
+    column = rows.columns[heading]
+    like = context.like.fields.get(name) if context.like else None
+    as_written = not column.untyped or (like and like.dtype == "str")
+    cells = column.cells if as_written else _parsed(column)
+    listed = any(isinstance(cell, list) for cell in cells)
+    held = [cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
+            for cell in cells]  # fmt: skip
+    _check_kinds(rows, heading, held)
+    dtype = _dtype([item for own in held for item in own], column, like)
+    if dtype == "str":
+        texts = [["" if item is None else text.storable(str(item)) for item in own] for own in held]
+        field = Field("text", "str", (None,) * listed)
+        return Values(field, texts if listed else [own[0] for own in texts])
+    if gaps := [row for row, own in enumerate(held) if None in own]:
+        context.findings.add(
+            "column_gaps", f"{heading}: {len(gaps):,}, from {rows.places[gaps[0]]}"
+        )
+    if not listed:
+        return Values(Field("array", dtype), np.array(cells, dtype).tolist())
+    lengths = set(map(len, held))
+    varies = len(lengths) > 1 or (like and like.shape == (None,))
+    shape = (None,) if varies else (lengths.pop(),)
+    return Values(Field("array", dtype, shape), [np.array(own, dtype) for own in held])
+
+
+def _parsed(column: Column) -> list[Any]:
+    """Numbers or booleans if every cell is plainly one, and else the text as it stands."""
+    cells = {cell for cell in column.cells if cell and cell.lower() not in GAPS}
+    meant: dict[str, Any] = {}
+    if all(cell.lower() in BOOLEANS for cell in cells):
+        meant = {cell: BOOLEANS[cell.lower()] for cell in cells}
+    elif all(number(cell) is not None and not _ID.fullmatch(cell) for cell in cells):
+        with suppress(PackError):
+            numbers = numbers_of(cells, "", column.decimal_comma) or {}
+            whole = not any(re.search("[.,eE]", cell) for cell in cells)
+            meant = {cell: int(n) if whole else float(n) for cell, n in numbers.items()}
+    return [meant.get(cell) for cell in column.cells] if meant else column.cells
+
+
+def _check_kinds(rows: Rows, heading: str, held: list[list[Any]]) -> None:
+    first = None
+    for place, own in zip(rows.places, held, strict=True):
+        for item in {type(item): item for item in own if item is not None}.values():
+            kind = item.kind if isinstance(item, Unread) else _KINDS[type(item)]
+            if kind not in ("a number", "text"):
+                raise Unreadable(f"column {heading!r} holds {kind} at {place}")
+            if kind != (first := first or kind):
+                raise Unreadable(f"column {heading!r} holds {first}, but {kind} at {place}")
+
+
+def _dtype(items: list[Any], column: Column, like: Field | None) -> DType:
+    """Whole numbers that no fitting type holds exactly are kept as text."""
+    kinds, floats = set(map(type, items)), like and "float" in like.dtype
+    if str in kinds or (kinds <= {type(None)} and not floats):
+        return like.dtype if like and not items else "str"
+    if kinds == {bool} and not floats:
+        return "bool"
+    largest = max((abs(item) for item in items if type(item) is int), default=0)
+    if kinds <= {int, bool} and not floats:
+        return "int64" if largest < 2**63 else "str"
+    if largest > 2**53:
+        return "str"
+    return "float32" if column.float32 else "float64"

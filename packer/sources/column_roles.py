@@ -1,0 +1,159 @@
+"""Which of a table's columns is the picture, and which are the label."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+
+from packer import formats, text
+from packer.errors import RecipeError, Unreadable
+from packer.files.locators import read_bytes
+from packer.recipe.keys import Folder, Recipe
+from packer.recipe.origin import RecipeOrigin
+from packer.recipe.table_keys import RowKeys
+from packer.sources.context import SourceContext
+from packer.sources.finder import Found
+from packer.sources.row_pictures import find_named, written_name
+from packer.sources.rows import Column, Embedded, Rows
+from packer.sources.slices import looks_like_picture
+from packer.sources.tables import headed
+from reader.errors import PackError
+
+_SAMPLE = 20  # cells
+_NO_LABELS = {"split", "set", "subset", "fold", "kfold", "usage", "is_valid", "width", "height"}
+
+
+class Roles(NamedTuple):
+    """The values for a recipe's keys."""
+
+    image: str | None  # None unless one column can be meant, and its pictures are there
+    label: str | tuple[str, ...] | None
+    separator: str | None
+    others: list[str]
+
+
+def label_columns(rows: Rows, keys: RowKeys) -> list[str]:
+    if keys.label is not UNSET:
+        return [rows.named(written, "label") for written in keys.label_columns]
+    if any(name.casefold() == "label" for name in rows.columns):
+        return [rows.named("label", "label")]
+    declared = [name for name, column in rows.columns.items() if column.class_names]
+    if len(declared) != 1 and (keys.separator or keys.classes is not UNSET):
+        raise RecipeError(f"name the label's column: one of {rows.listed()}", ["source", "label"])
+    return declared if len(declared) == 1 else []
+
+
+def image_column(rows: Rows, root: Path, keys: RowKeys, label: Collection[str]) -> str:
+    if keys.image:
+        return rows.named(keys.image, "image")
+    names = [name for name in rows.columns if name not in label]
+    fitting = _image_candidates(rows, root, names) or [names[at] for at in headed(names, "path")]
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        problem = f"{text.some([*map(repr, fitting)])} could each be the picture; name one"
+    else:
+        problem = (
+            f"no column of {rows.name} holds pictures, or names those under {root}; "
+            f"check root, or name one of {rows.listed()}"
+        )
+    raise RecipeError(problem, ["source", "image"])
+
+
+def holds_pictures(column: Column) -> bool:
+    """Whether its cells are the bytes of pictures."""
+    if column.pictures:
+        return True
+    for cell in _first(column):
+        with suppress(Unreadable):
+            if isinstance(cell, Embedded):
+                formats.identify(read_bytes(cell.file))
+                return True
+    return False
+
+
+def likely(rows: Rows, root: Path) -> Roles:
+    """A guess, for a recipe that a person will look over."""
+    names = [name for name in rows.columns if name.casefold() != "label"]
+    fitting = _image_candidates(rows, root, names)
+    image = fitting[0] if len(fitting) == 1 else None
+    if image and not holds_pictures(rows.columns[image]):
+        written = _written(rows.columns[image])
+        image = image if _present(root, written) else None
+    others = [name for name in rows.columns if name not in fitting]
+    label = _likely_label(rows, [name for name in others if name.casefold() not in _NO_LABELS])
+    separator = _likely_separator(rows.columns[label[0]]) if len(label) == 1 else None
+    others = [name for name in rows.columns if name != image and name not in label]
+    return Roles(image, label[0] if len(label) == 1 else tuple(label) or None, separator, others)
+
+
+def _image_candidates(rows: Rows, root: Path, names: list[str]) -> list[str]:
+    """Bytes count before paths, and paths before ids. Among equals, the heading decides."""
+    fitting = [name for name in names if holds_pictures(rows.columns[name])]
+    written = {name: _written(rows.columns[name]) for name in names}
+    paths = [name for name, own in written.items() if _mostly(map(looks_like_picture, own))]
+    if not fitting and len(paths) == 1:
+        return paths
+    if not fitting:
+        untyped = [name for name in names if rows.columns[name].untyped]
+        there = _present(root, [*untyped, *(cell for own in written.values() for cell in own)])
+        found = [name for name in names if _mostly(cell in there for cell in written[name])]
+        fitting = [name for name in found if name in paths] or found or paths
+        if data := [name for name in fitting if name in there and name not in written[name]]:
+            raise PackError(
+                f"{rows.name} starts with the picture {data[0]}; put a row of headings above it"
+            )
+    if "image" in fitting:
+        return ["image"]
+    return [fitting[at] for at in headed(fitting, "path")] or fitting
+
+
+def _first(column: Column) -> list[Any]:
+    return list(islice((cell for cell in column.cells if cell not in (None, "")), _SAMPLE))
+
+
+def _written(column: Column) -> list[str]:
+    return [name for name in map(written_name, _first(column)) if name and len(name) < 1000]
+
+
+def _mostly(answers: Any) -> bool:
+    votes = list(answers)
+    return 2 * sum(votes) > len(votes)
+
+
+def _present(root: Path, names: list[str]) -> set[str]:
+    """Those that name pictures. What the search notices is no finding of the build."""
+    aside = SourceContext(Recipe(source=Folder()), RecipeOrigin(), None, lambda files: [])
+    found = find_named(root, names, aside)
+    return {name for name, file in found.items() if isinstance(file, Found)}
+
+
+def _likely_label(rows: Rows, names: list[str]) -> list[str]:
+    declared = [name for name in names if rows.columns[name].class_names]
+    if known := [names[at] for at in headed(names, "label")] or declared:
+        return known[:1]
+    values = {name: set(map(str, rows.columns[name].cells)) - {"", "None"} for name in names}
+    flags = [name for name, own in values.items() if own and own <= {"0", "1", "0.0", "1.0"}]
+    if len(flags) > 1:
+        return flags
+    repeating = [
+        name
+        for name, own in values.items()
+        if 1 < len(own) <= len(rows.places) / 2
+        and all(len(cell) < 60 for cell in own)
+        and all(isinstance(cell, str | int) for cell in _first(rows.columns[name]))
+    ]
+    return repeating if len(repeating) == 1 else []
+
+
+def _likely_separator(column: Column) -> str | None:
+    """One that joins names which also stand alone."""
+    cells = {cell for cell in column.cells if isinstance(cell, str)}
+    for mark in "|;, ":
+        several = [cell.split(mark) for cell in cells if mark in cell]
+        if _mostly(any(part.strip() in cells for part in parts) for parts in several):
+            return mark
+    return None

@@ -1,0 +1,39 @@
+"""The rows of a JSON lines file: an object on each line."""
+
+import io
+import json
+from typing import Any
+
+from packer import text
+from packer.errors import Unreadable
+from packer.files.locators import Locator, read_bytes
+from packer.sources.rows import Rows, columns_of
+from reader.errors import PackError
+
+
+def read_json_lines(file: Locator, name: str) -> Rows:
+    content = text.decode(read_bytes(file), file.location)
+    places: list[str] = []
+    records, problems = [], {}
+    for number, line in enumerate(io.StringIO(content, newline=None), 1):
+        if not line.strip():
+            continue
+        try:
+            record = parse_json(line)
+            if not isinstance(record, dict):
+                raise Unreadable("it is not a JSON object")
+        except Unreadable as error:
+            record, problems[len(places)] = {}, f"{error}; write one whole object on each line"
+        records.append(record)
+        places.append(f"{name}:{number}")
+    if problems and not any(records):
+        row = min(problems)
+        raise PackError(f"{places[row]}: {problems[row]}")
+    return Rows(name, places, columns_of(records), problems)
+
+
+def parse_json(content: str) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"it is not valid JSON ({getattr(error, 'msg', error)})") from None

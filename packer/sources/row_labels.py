@@ -1,0 +1,183 @@
+"""Each row's label: a class, a score, or a vector with a place for each class."""
+
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from packer import text
+from packer.errors import RecipeError
+from packer.recipe.table_keys import RowKeys
+from packer.sources import labels
+from packer.sources.column_fields import BOOLEANS, GAPS, Values
+from packer.sources.context import SourceContext
+from packer.sources.labels import Labels
+from packer.sources.listing import recorded
+from packer.sources.numbers import is_whole, number, numbers_of
+from packer.sources.rows import Column, Rows
+from reader.format.manifest import Field
+
+Labelled = tuple[Values, dict[int, str]]  # with the classes
+_UNLABELLED = "-1"  # among classes that the file names, as in Hugging Face's test splits
+_MOST_PLACES = 1 << 17
+_KEY = ("source", "label")
+
+
+def labels_of(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
+    """Rows with no usable label are refused."""
+    if isinstance(keys.label, tuple):
+        return _from_columns(rows, names, keys, context)
+    name, column = names[0], rows.columns[names[0]]
+    if not (keys.separator or any(isinstance(cell, list) for cell in column.cells)):
+        named = {*labels.given_classes(keys.classes, context).values()}
+        held = _names(rows, name, [[cell] for cell in column.cells], named)
+        own = _classes(rows, name, held, keys, context)
+        return Values(own.field, [own.values[h[0]] if h else 0 for h in held]), own.classes
+    lists = [_split(cell, keys.separator or None) for cell in column.cells]
+    if not column.class_names and _are_vectors(lists):
+        given = list(labels.given_classes(keys.classes, context).values())
+        like = list(context.like.classes.values()) if context.like else []
+        headings = given or like or [str(place) for place in range(len(lists[0]))]
+        if len(headings) != len(lists[0]):
+            problem = f"each row has {len(lists[0])} numbers, for {len(headings)} classes"
+            raise RecipeError(problem, _KEY)
+        parts = {h: Column([own[at] for own in lists]) for at, h in enumerate(headings)}
+        spread = Rows(rows.name, rows.places, parts, rows.problems)
+        return _from_columns(spread, headings, keys, context)
+    held = _names(rows, name, lists, {*labels.given_classes(keys.classes, context).values()})
+    return _multi_hot(held, _classes(rows, name, held, keys, context), context)
+
+
+def _split(cell: Any, separator: str | None) -> list[Any]:
+    if isinstance(cell, str) and separator:
+        return [part.strip() for part in cell.split(separator) if part.strip()]
+    return cell if isinstance(cell, list) else [cell]
+
+
+def _written(cell: Any) -> str:
+    """A number or a name, as a CSV file would have it."""
+    if isinstance(cell, bool) or (isinstance(cell, float) and cell.is_integer()):
+        return str(int(cell))
+    return "" if cell is None else str(cell).strip()
+
+
+def _are_vectors(lists: list[list[Any]]) -> bool:
+    """Whether each row has a number for every class, and not the classes that apply."""
+    if len(set(map(len, lists))) > 1 or len(lists[0]) < 2:
+        return False
+    if any(isinstance(item, float) for item in lists[0]):
+        return True
+    values = {number(_written(item)) for own in lists for item in own}
+    return values <= {0, 1} or (None not in values and not all(map(is_whole, filter(None, values))))
+
+
+def _names(
+    rows: Rows, name: str, lists: list[list[Any]], named: Collection[str]
+) -> list[tuple[str, ...]]:
+    """What each row calls its classes. A row that is refused has none."""
+    count = len(rows.columns[name].class_names)
+    allowed = {_UNLABELLED, *map(str, range(count))}
+    held: list[tuple[str, ...]] = []
+    for row, items in enumerate(lists):
+        own = tuple(recorded(_written(item)) for item in items)
+        for item, cell in zip(items, own, strict=True):
+            if labels.is_missing(cell, named):
+                rows.refuse(row, name, "it has no label; label: null packs rows without one")
+            elif not (isinstance(item, str) or _is_number(item)):
+                rows.refuse(row, name, f"{cell[:60]} is neither a number nor a name")
+            elif count and cell not in allowed:
+                rows.refuse(row, name, f"{cell} is none of the file's classes, 0 to {count - 1}")
+        held.append(() if row in rows.problems else own)
+    return held
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, int | float | Decimal) and abs(cell) < 2**62
+
+
+def _classes(
+    rows: Rows, name: str, held: list[tuple[str, ...]], keys: RowKeys, context: SourceContext
+) -> Labels:
+    column, cells = rows.columns[name], {cell for own in held for cell in own}
+    if column.class_names:
+        own = labels.declared(column.class_names, cells - {_UNLABELLED}, keys.classes, context)
+        return own._replace(values={**own.values, _UNLABELLED: -1})
+    items = (item for cell in column.cells for item in _split(cell, None))
+    if keys.classes is UNSET and cells and not any(isinstance(item, str) for item in items):
+        return labels.numbered({cell: Decimal(cell) for cell in cells}, context)
+    where = _where(rows, name, held)
+    return labels.of_cells(cells, keys.classes, where, column.decimal_comma, context)
+
+
+def _where(rows: Rows, name: str, held: Sequence[Sequence[str]]) -> str:
+    """The column, and the first row in it that is no number, since that is what goes wrong."""
+    odd = (row for row, own in enumerate(held) if any(number(cell) is None for cell in own))
+    return f"{next(map(rows.places.__getitem__, odd), rows.name)}: column {name!r}"
+
+
+def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext) -> Labelled:
+    if own.field != labels.LABEL:
+        raise RecipeError("its cells list scores, and not equally many in each row", _KEY)
+    classes = _places(own.classes, context)
+
+    @cache
+    def vector(names: tuple[str, ...]) -> np.ndarray:
+        values = np.zeros(len(classes), np.float32)
+        values[[int(own.values[name]) for name in names if own.values[name] >= 0]] = 1
+        return values
+
+    return Values(_vector_field(classes), [vector(names) for names in held]), classes
+
+
+def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
+    if len(set(names)) < len(names):
+        raise RecipeError("a column is there twice", _KEY)
+    own = labels.declared(names, [*map(str, range(len(names)))], keys.classes, context)
+    classes = _places(own.classes, context)
+    places = [int(own.values[str(at)]) for at in range(len(names))]
+    if lacking := [name for place, name in classes.items() if place not in places]:
+        raise RecipeError(f"no column is given for the class {text.some(lacking)}", _KEY)
+    vectors = np.zeros((len(rows.places), len(classes)), np.float32)
+    for name, place in zip(names, places, strict=True):
+        vectors[:, place] = _scores(rows, name, context)
+    return Values(_vector_field(classes), list(vectors)), classes
+
+
+def _scores(rows: Rows, name: str, context: SourceContext) -> list[float]:
+    column = rows.columns[name]
+    cells = [_written(cell).lower() for cell in column.cells]
+    plain = {cell for cell in cells if number(cell) is not None}
+    where = f"{rows.name}: column {name!r}"
+    if column.untyped:
+        meant = {
+            c: float(n) for c, n in (numbers_of(plain, where, column.decimal_comma) or {}).items()
+        }
+    else:
+        meant = {cell: float(number(cell) or 0) for cell in plain}
+    meant |= BOOLEANS | dict.fromkeys(GAPS, np.nan)
+    scores = []
+    for row, (item, cell) in enumerate(zip(column.cells, cells, strict=True)):
+        if not (_is_number(item) or cell in meant):
+            rows.refuse(row, name, f"{str(item)[:60]!r} is no number, as a list of labels needs")
+        scores.append(float(item) if _is_number(item) else meant.get(cell, 0))
+    if gaps := [r for r in np.flatnonzero(np.isnan(scores)).tolist() if r not in rows.problems]:
+        context.findings.add("column_gaps", f"{name}: {len(gaps):,}, from {rows.places[gaps[0]]}")
+    return scores
+
+
+def _places(classes: dict[int, str], context: SourceContext) -> dict[int, str]:
+    """A class for every place of the vector, also where the labels pass one over."""
+    if not classes or min(classes) < 0 or max(classes) >= _MOST_PLACES:
+        raise RecipeError(
+            f"a vector needs labels from 0 to at most {_MOST_PLACES - 1:,}; list the classes", _KEY
+        )
+    if context.like and (theirs := context.like.fields.get("label")) and not theirs.shape:
+        raise RecipeError("that pack has one label for each sample, and this has several", ["like"])
+    return {place: classes.get(place, str(place)) for place in range(max(classes) + 1)}
+
+
+def _vector_field(classes: Collection[int]) -> Field:
+    return Field("array", "float32", (len(classes),))

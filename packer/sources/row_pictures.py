@@ -1,0 +1,133 @@
+"""The pictures that a table's cells hold or name."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from packer.errors import Unreadable
+from packer.sources.context import SourceContext
+from packer.sources.finder import Found, find_files
+from packer.sources.listing import recorded, stem_of, walk
+from packer.sources.probing import ProbeFailure
+from packer.sources.rows import Embedded, Rows
+from packer.sources.slices import looks_like_picture
+from packer.sources.source import Picture
+
+File = Embedded | Found | Unreadable
+
+
+def pictures_of(
+    rows: Rows, roots: Sequence[Path], columns: Mapping[str, str], context: SourceContext
+) -> tuple[list[int], dict[str, list[Picture]]]:
+    """The rows that give samples, and their pictures. `columns` has each pixel field's column.
+
+    Every other row within the recipe's limit is rejected.
+    """
+    files = {name: _files(rows.columns[own].cells, roots, context) for name, own in columns.items()}
+    _report_unlisted(files.values(), roots, context)
+    kept: list[int] = []
+    pictures: dict[str, list[Picture]] = {name: [] for name in columns}
+    waiting, limit = iter(range(len(rows.places))), context.recipe.limit or len(rows.places)
+    while some := list(islice(waiting, limit - len(kept))):
+        read = {n: _probed(rows, some, own, files[n], n, context) for n, own in columns.items()}
+        for row in some:
+            if row in rows.problems:
+                context.reject(rows.places[row], rows.problems[row])
+                continue
+            kept.append(row)
+            for name, own in read.items():
+                pictures[name].append(own[row])
+                if own[row].orientation != 1:
+                    context.findings.add("exif_applied", own[row].name)
+    return kept, pictures
+
+
+def written_name(cell: Any) -> str | None:
+    """The path or the id that a cell gives."""
+    if isinstance(cell, dict) and cell.keys() <= {"bytes", "path"} and not cell.get("bytes"):
+        cell = cell.get("path")
+    if type(cell) is int or (isinstance(cell, float) and cell.is_integer()):
+        return str(int(cell))
+    return cell if isinstance(cell, str) and cell.strip() else None
+
+
+def find_named(
+    root: Path, names: Iterable[str], context: SourceContext
+) -> dict[str, Found | Unreadable]:
+    """As `find_files`, and the id 42 also finds 000042.jpg."""
+    meant = {name: name for name in names}
+    if ids := [name for name in meant if name.isdecimal()]:
+        stems = defaultdict(set)
+        for file in filter(looks_like_picture, walk(root)):
+            stem = stem_of(posixpath.basename(file))
+            stems[stem.lstrip("0")].add(stem)
+        meant |= {name: min(own) for name in ids if len(own := stems[name.lstrip("0")]) == 1}
+    found = find_files([root], meant.values(), context)
+    return {name: found[own] for name, own in meant.items()}
+
+
+def _files(cells: Sequence[Any], roots: Sequence[Path], context: SourceContext) -> list[File]:
+    names = [written_name(cell) for cell in cells]
+    by_root = defaultdict(list)
+    for root, name in zip(roots, names, strict=True):
+        if name:
+            by_root[root].append(name)
+    found = {root: find_named(root, own, context) for root, own in by_root.items()}
+    files: list[File] = []
+    for cell, root, name in zip(cells, roots, names, strict=True):
+        if name:
+            file = found[root][name]
+            files.append(file if isinstance(file, Found) else _missing(name, file))
+        elif isinstance(cell, Embedded):
+            files.append(cell)
+        elif cell in (None, ""):
+            files.append(Unreadable("it has no picture"))
+        else:
+            files.append(Unreadable(f"{str(cell)[:60]} is not a path, an id or a picture's bytes"))
+    return files
+
+
+def _missing(name: str, error: Unreadable) -> Unreadable:
+    advice = "; nothing is downloaded, so fetch the pictures into root" * ("://" in name)
+    return Unreadable(f"{name[:200]}: {error}{advice}")
+
+
+def _probed(
+    rows: Rows, some: list[int], column: str, files: list[File], field: str, context: SourceContext
+) -> dict[int, Picture]:
+    there = {}
+    for row in some:
+        if isinstance(file := files[row], Unreadable):
+            rows.refuse(row, column, str(file))
+        elif row not in rows.problems:
+            there[row] = file
+    headers = context.headers([entry.file for entry in there.values()], field)
+    pictures = {}
+    for (row, entry), header in zip(there.items(), headers, strict=True):
+        name = recorded(entry.name)
+        if isinstance(header, ProbeFailure):
+            rows.refuse(row, column, f"{name}: {header.reason}")
+        elif header.frames > 1:
+            rows.refuse(row, column, f"{name}: it is a volume; type: folder packs its slices")
+        else:
+            pictures[row] = Picture(entry.file, name, header, header.orientation)
+    return pictures
+
+
+def _report_unlisted(
+    columns: Iterable[list[File]], roots: Sequence[Path], context: SourceContext
+) -> None:
+    """Only in the folders that the table takes pictures from: others hold other splits."""
+    listed = defaultdict(set)
+    for files in columns:
+        for root, file in zip(roots, files, strict=True):
+            if isinstance(file, Found):
+                listed[root].add(file.relative)
+    for root, names in listed.items():
+        folders = set(map(posixpath.dirname, names))
+        for name in filter(looks_like_picture, walk(root)):
+            if name not in names and posixpath.dirname(name) in folders:
+                context.findings.add("file_unlisted", recorded(name))

@@ -1,0 +1,78 @@
+"""From rows to samples: pictures, a label, and a field for each further column."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+
+from packer import text
+from packer.errors import RecipeError, Unreadable
+from packer.recipe.table_keys import RowKeys
+from packer.sources import column_roles
+from packer.sources.column_fields import Values, field_of
+from packer.sources.context import SourceContext
+from packer.sources.row_labels import labels_of
+from packer.sources.row_pictures import pictures_of
+from packer.sources.rows import Rows
+from packer.sources.source import TEXT, Source
+from reader.errors import PackError
+
+# The build and the reader give these names to fields of their own.
+_TAKEN = {
+    "image", "label", "path", "original_size", "valid_size", "resize_scale", "resize_offset",
+    "image_min", "image_max",
+}  # fmt: skip
+
+
+def samples_of(rows: Rows, roots: Sequence[Path], keys: RowKeys, context: SourceContext) -> Source:
+    """`roots` has, for each row, the folder in which its paths are looked up."""
+    if not rows.places:
+        raise PackError(f"{rows.name} has no rows")
+    label = column_roles.label_columns(rows, keys)
+    image = column_roles.image_column(rows, roots[0], keys, label)
+    further = _further(rows, keys, {image, *label}, context)
+    pictured = {"image": image} | {
+        name: column
+        for name, column in further.items()
+        if name in context.recipe.fields or column_roles.holds_pictures(rows.columns[column])
+    }
+    fields: dict[str, Values] = {}
+    classes: dict[int, str] = {}
+    if label:
+        fields["label"], classes = labels_of(rows, label, keys, context)
+    kept, pictures = pictures_of(rows, roots, pictured, context)
+    paths = {row: picture.name for row, picture in zip(kept, pictures["image"], strict=True)}
+    fields["path"] = Values(TEXT, [paths.get(row) for row in range(len(rows.places))])
+    for name, column in further.items():
+        try:
+            if name not in pictured:
+                fields[name] = field_of(rows, column, name, context)
+        except Unreadable as error:
+            if keys.columns is not UNSET:
+                raise RecipeError(f"{error}; leave it out", ["source", "columns"]) from None
+            context.findings.add("column_unread", str(error))
+    records: list[dict[str, Any]] = [
+        {name: own.values[row] for name, own in fields.items()} for row in kept
+    ]
+    layout = {name: own.field for name, own in fields.items()}
+    return Source(pictures, layout, records, classes=classes)
+
+
+def _further(rows: Rows, keys: RowKeys, used: set[str], context: SourceContext) -> dict[str, str]:
+    """The other columns to keep, by the names of their fields."""
+    if keys.columns is UNSET:
+        columns = [column for column in rows.columns if column not in used]
+    else:
+        columns = list(dict.fromkeys(rows.named(written, "columns") for written in keys.columns))
+    further = {}
+    for column in columns:
+        if column in used and column in _TAKEN:
+            continue
+        name = text.storable(column)
+        while name in _TAKEN or not name or (name != column and name in rows.columns):
+            name = f"column_{name}"
+        if name != column:
+            context.findings.add("column_renamed", f"{column!r} is the field {name}")
+        further[name] = column
+    return further

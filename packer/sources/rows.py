@@ -1,0 +1,96 @@
+"""A table as every format's reader gives it: columns of plain Python values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from packer import text
+from packer.errors import RecipeError
+from packer.files.locators import Locator
+from reader.errors import PackError
+
+
+class Embedded(NamedTuple):
+    """A cell that holds a file's bytes."""
+
+    file: Locator
+    name: str
+
+
+class Unread(NamedTuple):
+    """A cell of a kind that no field can hold."""
+
+    kind: str
+
+
+@dataclass
+class Column:
+    cells: list[Any]  # None is a gap
+    untyped: bool = False  # the cells are text that may mean numbers, as in a CSV file
+    decimal_comma: bool = False
+    float32: bool = False
+    class_names: tuple[str, ...] = ()  # of the numbers 0, 1, ...
+    pictures: bool = False  # the format says so
+
+
+@dataclass
+class Rows:
+    name: str  # what a message calls the table
+    places: list[str]  # what a message calls each row
+    columns: dict[str, Column]
+    problems: dict[int, str] = field(default_factory=dict)  # why a row gives no sample
+
+    def named(self, written: str, key: str) -> str:
+        """The column that the recipe's `key` means. Letter case matters only if it must."""
+        alike = [name for name in self.columns if name.casefold() == written.casefold()]
+        if written in alike or len(alike) == 1:
+            return written if written in alike else alike[0]
+        advice = text.suggestion(written, self.columns) or f"; it has {self.listed()}"
+        raise RecipeError(f"{self.name} has no column {written!r}{advice}", ["source", key])
+
+    def listed(self) -> str:
+        return text.some([*map(repr, self.columns)], 30)
+
+    def refuse(self, row: int, column: str, reason: str) -> None:
+        self.problems.setdefault(row, f"column {column!r}: {reason}")
+
+
+def columns_of(records: Sequence[Mapping[str, Any]]) -> dict[str, Column]:
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: Column([record.get(name) for record in records]) for name in names}
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name for each column, though its heading be empty or repeated."""
+    taken: dict[str, None] = {}
+    for place, heading in enumerate(names, 1):
+        name = heading or f"column_{place}"
+        while name in taken:
+            name += f"_{place}"
+        taken[name] = None
+    return list(taken)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """One after another. A column that a part lacks has gaps there."""
+    whole = Rows(parts[0].name, [], {})
+    for part in parts:
+        before = len(whole.places)
+        for name, own in part.columns.items():
+            if name not in whole.columns:
+                whole.columns[name] = replace(own, cells=[None] * before)
+            column = whole.columns[name]
+            if (own.class_names, own.untyped) != (column.class_names, column.untyped):
+                raise PackError(
+                    f"{part.name} and {whole.name} differ in their format, or in the class names "
+                    f"of the column {name!r}; make a pack of each"
+                )
+            column.float32 &= own.float32
+            column.decimal_comma &= own.decimal_comma
+            column.pictures |= own.pictures
+            column.cells += own.cells
+        for name in whole.columns.keys() - part.columns.keys():
+            whole.columns[name].cells += [None] * len(part.places)
+        whole.places += part.places
+        whole.problems |= {before + row: reason for row, reason in part.problems.items()}
+    return whole

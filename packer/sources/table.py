@@ -1,0 +1,46 @@
+"""The `table` source: a sample for each row of CSV, JSON lines or parquet files."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from packer.files.locators import locate
+from packer.recipe.table_keys import Table
+from packer.sources import column_roles
+from packer.sources.context import SourceContext
+from packer.sources.csv_rows import read_csv
+from packer.sources.file_sets import files_named
+from packer.sources.json_rows import read_json_lines
+from packer.sources.parquet_rows import read_parquet
+from packer.sources.row_samples import samples_of
+from packer.sources.rows import Rows, joined
+from packer.sources.source import Source
+from reader.errors import PackError
+
+_UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2", ".xz", ".zst")
+
+
+def read(source: Table, context: SourceContext) -> Source:
+    files = files_named(source.table, ("source", "table"), context)
+    root = source.root and context.origin.existing(source.root, ("source", "root"), folder=True)
+    headings = [source.image] if source.image else source.label_columns
+    parts = [_rows(path, name, headings) for name, path in files.items()]
+    roots: list[Path] = []
+    for path, part in zip(files.values(), parts, strict=True):
+        roots += [root or path.parent] * len(part.places)
+    return samples_of(joined(parts), roots, source, context)
+
+
+def likely_columns(table: Path, root: Path) -> column_roles.Roles:
+    """What a recipe for this file would say. Raises `PackError` if it is no table."""
+    return column_roles.likely(_rows(table, table.name, ()), root)
+
+
+def _rows(path: Path, name: str, headings: Collection[str]) -> Rows:
+    extension = path.suffix.lower()
+    if extension in _UNREAD:
+        raise PackError(f"{path} is not read as a table; save it as CSV, JSON lines or parquet")
+    if extension in (".parquet", ".parq", ".pq"):
+        return read_parquet(locate(path), name)
+    if extension in (".jsonl", ".ndjson", ".json"):
+        return read_json_lines(locate(path), name)
+    return read_csv(locate(path), name, headings)

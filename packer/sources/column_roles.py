@@ -64,12 +64,12 @@ def image_column(rows: Rows, root: Path, keys: RowKeys, label: Collection[str]) 
 
 
 def holds_pictures(column: Column) -> bool:
-    """Whether its cells are the bytes of pictures."""
+    """Whether its cells are the bytes of pictures. An npy file may as well hold features."""
     if column.pictures:
         return True
     for cell in _first(column):
         with suppress(Unreadable):
-            if isinstance(cell, Embedded):
+            if isinstance(cell, Embedded) and not cell.name.lower().endswith(".npy"):
                 formats.identify(read_bytes(cell.file))
                 return True
     return False

@@ -56,16 +56,20 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _start(content: str, delimiter: str, path: str) -> list[list[str]]:
+def _start(content: str, delimiter: str, path: str) -> list[Line]:
     lines = tables.lines_of(content[: 1 << 20], delimiter, path)
-    return [cells for _, cells in islice(lines, 2 * tables.HEADER_WITHIN)]
+    return list(islice(lines, 2 * tables.HEADER_WITHIN))
 
 
-def _layout(lines: list[list[str]], headings: Collection[str]) -> tuple[tuple[int, ...], int]:
+def _layout(start: list[Line], headings: Collection[str]) -> tuple[tuple[int, ...], int]:
     """How well a delimiter fits, and which row is the first after any titles."""
+    lines = [cells for _, cells in start]
     given, width = {heading.casefold() for heading in headings}, mode(map(len, lines))
     pictured = next((at for at, cells in enumerate(lines) if _has_picture(cells)), len(lines))
     wide = next(at for at, cells in enumerate(lines) if len(cells) >= width)
+    if wide + 1 < pictured < len(lines):  # a full row between a blank line and the first picture
+        (before, _), (line, cells) = start[pictured - 2 : pictured]
+        wide = pictured - 1 if line > before + 1 and all(cells) and len(cells) >= width else wide
     known = [
         at
         for at, cells in enumerate(lines[: min(pictured, tables.HEADER_WITHIN)])

@@ -1,6 +1,7 @@
 """A parquet file's rows. Cells of bytes stay in the file, and are given as locators."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
 import pyarrow as pa
@@ -59,20 +60,20 @@ def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, Co
 
 def _read(parquet: pq.ParquetFile, names: list[str]) -> dict[str, list[Any]]:
     """Group by group, so that a file in an archive is read forwards."""
-    cells: dict[str, list[Any]] = {}
+    cells: dict[str, list[Any]] = defaultdict(list)
     for group in range(parquet.num_row_groups):
         table = parquet.read_row_group(group, names, use_threads=False)
         for name, own in zip(table.column_names, table.columns, strict=True):
             values = own.cast(pa.string()) if pa.types.is_temporal(own.type) else own
-            cells.setdefault(name, []).extend(values.to_pylist())
-    return cells or {name: [] for name in parquet.schema_arrow.names}
+            cells[name].extend(values.to_pylist())
+    return cells
 
 
 def _is_plain(kind: pa.DataType) -> bool:
-    """Whether it is a number, a boolean, text, a date, or lists of the first three."""
+    """Whether it is a number, a boolean, text, a date, or a list of one of the first three."""
     inner = getattr(kind, "value_type", None)
     if inner is not None:
-        return _is_plain(inner) and not pa.types.is_temporal(inner)
+        return _is_plain(inner) and not (pa.types.is_temporal(inner) or pa.types.is_nested(inner))
     is_bytes = kind in _BYTES or pa.types.is_fixed_size_binary(kind)
     other = isinstance(kind, pa.BaseExtensionType) or pa.types.is_duration(kind)
     return not (is_bytes or other or pa.types.is_nested(kind))

@@ -28,6 +28,15 @@ _KEY = ("source", "label")
 
 def labels_of(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
     """Rows with no usable label are refused."""
+    own, classes = _labels(rows, names, keys, context)
+    theirs = context.like.fields.get("label") if context.like else None
+    if theirs and bool(theirs.shape) != bool(own.field.shape):
+        problem = "the label is a vector in only one of the two packs"
+        raise RecipeError(f"{problem}; give both recipes the same label and separator", ["like"])
+    return own, classes
+
+
+def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
     if isinstance(keys.label, tuple):
         return _from_columns(rows, names, keys, context)
     name, column = names[0], rows.columns[names[0]]
@@ -66,12 +75,13 @@ def _written(cell: Any) -> str:
 
 def _are_vectors(lists: list[list[Any]]) -> bool:
     """Whether each row has a number for every class, and not the classes that apply."""
-    if len(set(map(len, lists))) > 1 or len(lists[0]) < 2:
+    if any(len(own) != len(lists[0]) for own in lists) or len(lists[0]) < 2:
         return False
     if any(isinstance(item, float) for item in lists[0]):
         return True
     values = {number(_written(item)) for own in lists for item in own}
-    return values <= {0, 1} or (None not in values and not all(map(is_whole, filter(None, values))))
+    fractions = [value for value in values if value and not is_whole(value)]
+    return all(value in (0, 1) for value in values) or (bool(fractions) and None not in values)
 
 
 def _names(
@@ -95,7 +105,7 @@ def _names(
 
 
 def _is_number(cell: Any) -> bool:
-    return isinstance(cell, int | float | Decimal) and abs(cell) < 2**62
+    return isinstance(cell, int | float | Decimal) and -(2**62) < cell < 2**62
 
 
 def _classes(
@@ -121,7 +131,7 @@ def _where(rows: Rows, name: str, held: Sequence[Sequence[str]]) -> str:
 def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext) -> Labelled:
     if own.field != labels.LABEL:
         raise RecipeError("its cells list scores, and not equally many in each row", _KEY)
-    classes = _places(own.classes, context)
+    classes = _places(own.classes)
 
     @cache
     def vector(names: tuple[str, ...]) -> np.ndarray:
@@ -136,7 +146,7 @@ def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceCo
     if len(set(names)) < len(names):
         raise RecipeError("a column is there twice", _KEY)
     own = labels.declared(names, [*map(str, range(len(names)))], keys.classes, context)
-    classes = _places(own.classes, context)
+    classes = _places(own.classes)
     places = [int(own.values[str(at)]) for at in range(len(names))]
     if lacking := [name for place, name in classes.items() if place not in places]:
         raise RecipeError(f"no column is given for the class {text.some(lacking)}", _KEY)
@@ -168,14 +178,12 @@ def _scores(rows: Rows, name: str, context: SourceContext) -> list[float]:
     return scores
 
 
-def _places(classes: dict[int, str], context: SourceContext) -> dict[int, str]:
+def _places(classes: dict[int, str]) -> dict[int, str]:
     """A class for every place of the vector, also where the labels pass one over."""
     if not classes or min(classes) < 0 or max(classes) >= _MOST_PLACES:
         raise RecipeError(
             f"a vector needs labels from 0 to at most {_MOST_PLACES - 1:,}; list the classes", _KEY
         )
-    if context.like and (theirs := context.like.fields.get("label")) and not theirs.shape:
-        raise RecipeError("that pack has one label for each sample, and this has several", ["like"])
     return {place: classes.get(place, str(place)) for place in range(max(classes) + 1)}
 
 

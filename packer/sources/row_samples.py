@@ -55,6 +55,7 @@ def samples_of(rows: Rows, roots: Sequence[Path], keys: RowKeys, context: Source
     records: list[dict[str, Any]] = [
         {name: own.values[row] for name, own in fields.items()} for row in kept
     ]
+    context.corrections.clear()  # no earlier release has packed rows
     layout = {name: own.field for name, own in fields.items()}
     return Source(pictures, layout, records, classes=classes)
 

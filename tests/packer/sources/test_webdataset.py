@@ -1,0 +1,129 @@
+"""The webdataset source."""
+
+import gzip
+import io
+import json
+import tarfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from reader import PackError
+from tests.support import build, finding, found, noise
+
+
+def encoded(pixels, kind="png"):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind)
+    return file.getvalue()
+
+
+PNG, BMP = encoded(noise(4, 5, 3)), encoded(noise(4, 5, 3, seed=1), "bmp")
+MASK = encoded(np.full((4, 5), 2, np.uint8))
+
+
+def shard(path, members):
+    with tarfile.open(path, "w") as tar:
+        for name, content in members.items() if isinstance(members, dict) else members:
+            data = content if isinstance(content, bytes) else json.dumps(content).encode()
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    return path
+
+
+def packed(root, members, top=None, **keys):
+    source = {"type": "webdataset", "shards": shard(root / "s.tar", members), **keys}
+    return build({"source": source, **(top or {})}, root / "out.pack")
+
+
+def test_members_become_fields(tmp_path):
+    members = {
+        "__meta__/x.json": {},
+        "README": b"",
+        "v1.0/b.PNG": PNG,
+        "v1.0/._b.png": b"litter",
+        "v1.0/b.cls": b"3\n",
+        "v1.0/b.seg.png": MASK,
+        "v1.0/b.txt": b"007",
+        "v1.0/b.json": {"key": "v1.0/b", "age": 4, "txt": "inner"},
+        "v1.0/b.pyd": b"never loaded",
+        "a.json": {"age": 5, "txt": "other"},
+        "a.pyd": b"",
+        "a.txt": "né".encode(),
+        "a.seg.png": MASK,
+        "a.cls": 1,
+        "a.bmp": BMP,
+    }
+    pack = packed(tmp_path, members, {"fields": {"seg": {"kind": "mask"}}})
+    names = ["key", "path", "label", "txt", "age", "json.txt"]
+    assert [[sample[name] for name in names] for sample in pack] == [
+        ["v1.0/b", "v1.0/b.PNG", 3, "007", 4, "inner"],
+        ["a", "a.bmp", 1, "né", 5, "other"],
+    ]
+    assert np.array_equal(pack[1]["image"], noise(4, 5, 3, seed=1))
+    assert pack[0]["seg"].tolist() == [[2] * 5] * 4
+    assert found(pack) == {"column_unread": 1}
+
+
+def test_the_recipe_chooses_by_extension_or_json_key(tmp_path):
+    members = {"a.left.png": PNG, "a.right.bmp": BMP, "a.json": {"kind": "dog", "n": 1}}
+    with pytest.raises(PackError, match="'left', 'right' could each be the picture"):
+        packed(tmp_path, members)
+    keys = {"image": "right.bmp", "columns": ["left.png"], "classes": ["cat", "dog"]}
+    pack = packed(tmp_path, members, label="kind", **keys)
+    assert list(pack.fields) == ["image", "left", "label", "path"]
+    assert (pack[0]["path"], pack[0]["label"]) == ("a.right.bmp", 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        ("s-{08..10}.tar", [8, 9, 10]),
+        ("s-{10,08}.tar", [10, 8]),
+        ("s-*.tar", [8, 9, 10]),
+        (["s-09.tar", "s-08.tar"], [9, 8]),
+    ],
+)
+def test_naming_shards(tmp_path, monkeypatch, written, labels):
+    monkeypatch.chdir(tmp_path)
+    for number in (8, 9, 10):
+        shard(tmp_path / f"s-{number:02}.tar", {"same.png": PNG, "same.cls": number})
+    pack = build({"source": {"type": "webdataset", "shards": written}}, tmp_path / "o")
+    assert [sample["label"] for sample in pack] == labels
+    with pytest.raises(PackError, match=r"there is no file .*s-11\.tar"):
+        build({"source": {"type": "webdataset", "shards": "s-{08..11}.tar"}}, tmp_path / "o")
+
+
+def test_an_array_is_a_picture_only_alone_or_when_named(tmp_path):
+    np.save(file := io.BytesIO(), np.float32([[1, 2], [3, 4]]))
+    members = {"a.png": PNG, "a.depth.npy": file.getvalue()}
+    assert found(packed(tmp_path, members)) == {"column_unread": 1}
+    assert packed(tmp_path, members, {"fields": {"depth": {}}})[0]["depth"].sum() == 10
+    assert packed(tmp_path, {"a.npy": file.getvalue()})[0]["image"].sum() == 10
+
+
+def test_bad_samples_are_said(tmp_path):
+    members = [
+        *{"a.png": PNG, "a.cls": 0, "a.json": {}}.items(),
+        *{"b.png": PNG, "b.cls": 0}.items(),
+        *{"c.png": PNG, "c.cls": 0, "c.json": b"{"}.items(),
+        *[("d.png", PNG), ("d.png", PNG)],
+    ]
+    pack = packed(tmp_path, members, {"on_error": "skip"})
+    starts = ["b: it has no member for json", "c: c.json: it is not valid JSON", "d: two of its"]
+    for example, start in zip(finding(pack, "file_skipped").examples, starts, strict=True):
+        assert example.startswith(f"s.tar: sample {start}")
+    assert len(pack) == 1 and len(packed(tmp_path, members[:5], columns=[])) == 2
+
+
+def test_a_real_shard_builds_once_it_is_a_plain_tar(corpus, tmp_path):
+    path = corpus / "archives/webdataset_tgz/sample.tgz"
+    with pytest.raises(PackError, match="gzip -dc"):
+        build({"source": {"type": "webdataset", "shards": path}}, tmp_path / "o")
+    (tmp_path / "s.tar").write_bytes(gzip.decompress(path.read_bytes()))
+    pack = build({"source": {"type": "webdataset", "shards": tmp_path / "s.tar"}}, tmp_path / "o")
+    with tarfile.open(path) as tar:
+        labels = [(m.name[:-4], int(tar.extractfile(m).read())) for m in tar if ".cls" in m.name]
+    assert [(sample["key"], sample["label"]) for sample in pack] == labels and len(pack) == 90

@@ -29,6 +29,7 @@ CODES = {
         "columns whose values cannot be packed", "left out; list the others as columns"
     ),
     "column_gaps": _warning("columns of numbers with empty cells", "those are NaN"),
+    "column_renamed": _note("columns whose names are taken", "packed under another name"),
     "outside_classes": _warning("pictures in no class folder", 'given the class "."'),
     "dicom_left_out": _note("DICOM directories, reports and localizers", "left out"),
     "slice_gap": _warning("gaps between slices", "kept in order"),

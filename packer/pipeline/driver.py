@@ -77,6 +77,9 @@ class Driver:
         for table in self._maker.run("tables", tasks, [len(group) for group in groups]):
             self._tables.append(table)
             self.class_counts.update(table.receipt.class_counts)
+        if source.classes and (label := source.fields.get("label")) and label.shape:
+            vectors = (source.records[n]["label"] for n in np.concatenate(groups))
+            self.class_counts.update(c for v in vectors for c in np.flatnonzero(v > 0).tolist())
         self._kept.append(np.isin(np.arange(len(source.records)), np.concatenate(groups)))
         self._added += len(source.records)
 

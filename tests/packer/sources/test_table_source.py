@@ -135,6 +135,7 @@ def test_names_that_are_taken_or_repeated(tmp_path):
     pack = packed(tmp_path, content, names=["a.png"], label="kind")
     others = {name: pack[0][name] for name in list(pack.fields)[3:]}
     assert others == {"column_image": "i", "column_label": "l", "column_path": "p", "kind_6": "big"}
+    assert finding(pack, "column_renamed").count == 3
 
 
 def test_scores_and_no_label(tmp_path):
@@ -159,6 +160,7 @@ def test_several_labels_in_a_cell(tmp_path):
     train = with_cells(tmp_path / "t", ["road water", "", "farm"], label="x", separator=" ")
     assert train.classes == {0: "farm", 1: "road", 2: "water"}
     assert column(train, "label") == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
+    assert "class_empty" not in [own.code for own in train.findings]
     rows = [{"image": "a.png", "label": ["water"]}]
     val = packed(tmp_path / "v", rows, top={"like": tmp_path / "t/out.pack"})
     assert column(val, "label") == [[0, 0, 1]] and val.classes == train.classes

@@ -22,13 +22,17 @@ _warning, _note = partial(FindingKind, "warning"), partial(FindingKind, "note")
 CODES = {
     "file_skipped": _warning("files that cannot be read or matched", "their samples were left out"),
     "file_ignored": _note("files that are not pictures", "left out"),
-    "file_unread": _warning("pictures or videos in a format that is not read", "left out"),
+    "file_unread": _warning(
+        "archives, videos, and pictures in a format that is not read",
+        "left out; root may name a zip",
+    ),
     "file_unlisted": _warning("pictures that the label table does not list", "left out"),
     "file_repeated": _warning("files that are listed more than once", "each is one sample"),
     "column_unread": _warning(
         "columns whose values cannot be packed", "left out; list the others as columns"
     ),
     "column_gaps": _warning("columns of numbers with empty cells", "those are NaN"),
+    "picture_unused": _note("pictures beside those that the table names", "left out"),
     "column_renamed": _note("columns whose names are taken", "packed under another name"),
     "outside_classes": _warning("pictures in no class folder", 'given the class "."'),
     "dicom_left_out": _note("DICOM directories, reports and localizers", "left out"),

@@ -142,7 +142,7 @@ def _likely_label(rows: Rows, names: list[str]) -> list[str]:
     repeating = [
         name
         for name, own in values.items()
-        if 1 < len(own) <= len(rows.places) / 2
+        if 1 < len(own) <= (len(rows.places) / 2 if len(names) > 1 else len(rows.places) * 0.7)
         and all(len(cell) < 60 for cell in own)
         and all(isinstance(cell, str | int) for cell in _first(rows.columns[name]))
     ]

@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
-from packer.files.tree import is_file
+from packer.files.tree import is_file, is_folder
 from packer.findings import Note
 from packer.recipe.keys import FieldSettings, Pairs
 from packer.sources import alignment, folder_labels
@@ -75,7 +75,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
 def _files(root: Path, member: str, written: str, context: SourceContext) -> list[Match]:
     key = ("source", "members", member)
     written = written.replace("\\", "/")
-    if is_pattern(written) or is_file(root / written):
+    if is_pattern(written) or (is_file(root / written) and not is_folder(root / written)):
         return Pattern(written, key).matches(root)
     folder = context.origin.existing(str(root / written), key, folder=True)
     stems = {name: stem_of(recorded(name)) for name in walk(folder)}

@@ -130,4 +130,4 @@ def _report_unlisted(
         folders = set(map(posixpath.dirname, names))
         for name in filter(looks_like_picture, walk(root)):
             if name not in names and posixpath.dirname(name) in folders:
-                context.findings.add("file_unlisted", recorded(name))
+                context.findings.add("picture_unused", recorded(name))

@@ -10,6 +10,7 @@ from typing import Any
 from packer import text
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
+from packer.files.tree import is_file
 from packer.sources import coco_json
 from packer.sources.listing import composed
 from packer.sources.splits import TRAIN, VALIDATION, words
@@ -61,7 +62,7 @@ def guess(folder: Path, names: list[str]) -> Guess | None:
 
 
 def _mentions_images(path: Path) -> bool:
-    if not path.is_file():
+    if not is_file(path):
         return False
     data = locate(path).view()
     return all(re.search(key, data) for key in _KEYS)

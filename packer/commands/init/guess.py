@@ -8,7 +8,9 @@ from typing import Any
 class Guess:
     what: str
     source: dict[str, Any]  # its paths are `Path`s
-    pictures: dict[str, list[str]]  # by field, under the folder that was searched
+    # By field, under the folder that was searched. If there are none, the source is asked.
+    pictures: dict[str, list[str]] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     validation: dict[str, Any] | None = None  # the source of a second recipe
+    scans: bool = False

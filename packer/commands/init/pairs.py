@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from packer.commands.init.contents import common_folder
+from packer.commands.init.examining import Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.errors import RecipeError
+from packer.files.locators import locate
 from packer.sources.listing import stem_of
-from packer.sources.pattern import Pattern
+from packer.sources.pattern import Pattern, is_pattern
 from packer.sources.splits import TRAIN, words
 
 _ROLES = [
@@ -37,10 +40,28 @@ _ROLES = [
         "target": {"target", "targets", "clean", "gt"},
     },
 ]
+_MASK_WORDS = _ROLES[2]["mask"] | {"annot", "trainannot", "segmentation", "groundtruth"}
+_FEW_COLOURS = 32
 _MATCHED = 0.8  # the least share of files with a partner
 
 
-def guess(folder: Path, names: list[str]) -> Guess | None:
+def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
+    top = common_folder(pictures)
+    names = [name[len(top) :].removeprefix("/") for name in pictures]
+    found = (
+        _by_words(root / top, names)
+        or _by_masks(root / top, names, examiner)
+        or _frames(root / top, names)
+    )
+    if found:
+        found.pictures = {
+            field: [posixpath.join(top, name) for name in own]
+            for field, own in found.pictures.items()
+        }
+    return found
+
+
+def _by_words(folder: Path, names: list[str]) -> Guess | None:
     for roles in _ROLES:
         first, second = roles.values()
         for one in _groups(names, first, second):
@@ -49,7 +70,29 @@ def guess(folder: Path, names: list[str]) -> Guess | None:
                     return _guess(
                         folder, dict(zip(roles, found[0], strict=True)), [one, two], found[1]
                     )
-    return _frames(folder, names)
+    return None
+
+
+def _by_masks(folder: Path, names: list[str], examiner: Examiner) -> Guess | None:
+    """Masks by their word or by their few colours, beside pictures of any name."""
+    candidates = _groups(names, _MASK_WORDS, set())
+    places = {name: name.partition("/")[0] for name in names if "/" in name}
+    if not candidates and len(places) == len(names) and len(set(places.values())) == 2:
+        halves = [[n for n in names if places[n] == top] for top in sorted(set(places.values()))]
+        if _matched(*halves):
+            seen = examiner.examine(
+                [[locate(folder, name) for name in spread(own, 4)] for own in halves]
+            )
+            few = [all(0 < len(one.colours) <= _FEW_COLOURS for one in own) for own in seen]
+            candidates = [halves[few.index(True)]] if sum(few) == 1 else []
+    for masks in candidates:
+        images = sorted(set(names) - set(masks))
+        if images and (found := _matched(images, masks)):
+            members, lone = found
+            if is_pattern(members[0]):  # as a.png fits the pattern of a_mask.png's partner
+                lone += len(_keys(members[0], masks))
+            return _guess(folder, {"image": members[0], "mask": members[1]}, [images, masks], lone)
+    return None
 
 
 def _guess(folder: Path, members: dict[str, str], files: list[list[str]], lone: int) -> Guess:

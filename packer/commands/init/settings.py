@@ -1,73 +1,48 @@
 """Chooses a guess's pixel settings, from a look at some of its files."""
 
-import os
-from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from packer import formats, text
+from packer import text
+from packer.commands.init import masks
+from packer.commands.init.examining import Examined, Examiner, spread
 from packer.commands.init.guess import Guess
-from packer.errors import NotAPicture, Unreadable
-from packer.findings import ignore
-from packer.formats.interface import DecodeRequest, Header
-from packer.recipe.keys import Limits
-from packer.runners.heartbeat import Heartbeat
-from packer.runners.pool import Pool
-from packer.runners.progress import MeteredRunner
-from packer.sources.slices import looks_like_picture
+from packer.files.locators import Locator, locate
+from packer.formats.interface import Header
+from packer.sources.pattern import Pattern, is_pattern
+from packer.sources.splits import words
 from reader.errors import PackError
 
-_LOOKED_AT = 200  # files of each field
+_MASKS_LOOKED_AT = 5000  # a colour that only one of them has must be listed too
+_WITH_INSTANCES = ("coco", "yolo", "voc", "labelme")
 
 
-class _Examined(NamedTuple):
-    header: Header | None = None
-    problem: str = ""
-    nonfinite: bool = False
-    indices: bool = False  # it can be a mask
-
-
-def _look(paths: Sequence[str], heartbeat: Heartbeat) -> list[_Examined]:
-    seen = []
-    for done, path in enumerate(paths):
-        try:
-            heartbeat.at(done, path)
-            data = Path(path).read_bytes() if os.path.isfile(path) else b""
-            header = formats.probe(data, Limits().pixels)
-            if not header.channels:
-                seen.append(_Examined(header))
-                continue
-            pixels = np.atleast_3d(formats.decode(data, DecodeRequest(indices=True), ignore)(0))
-            finite = bool(np.isfinite(pixels).all())
-            whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
-            seen.append(_Examined(header, nonfinite=not finite, indices=whole))
-        except Unreadable as error:
-            stray = isinstance(error, NotAPicture) and not looks_like_picture(path)
-            seen.append(_Examined(problem="" if stray else f"{os.path.basename(path)}: {error}"))
-    return seen
-
-
-def add_settings(guess: Guess, folder: Path) -> None:
-    chosen = [
-        [str(folder / name) for name in names[:: -(-len(names) // _LOOKED_AT)]]
-        for names in guess.pictures.values()
-    ]
-    with closing(Pool(2, Limits().seconds_per_file)) as pool:
-        looks = MeteredRunner(pool, visible=False).map(
-            "looking", _look, chosen, list(map(len, chosen))
-        )
-    fields: dict[str, list[_Examined]] = dict(zip(guess.pictures, looks, strict=True))
-    problems = [seen.problem for own in looks for seen in own if seen.problem]
-    if "mask" in fields and all(seen.indices for seen in fields["mask"] if seen.header):
-        guess.keys["fields"] = {"mask": {"kind": "mask"}}, "class indices; map: {255: 1} renumbers"
-        del fields["mask"]
+def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner) -> None:
+    files = {n: [locate(root, name) for name in own] for n, own in guess.pictures.items()}
+    problems: list[str] = []
+    if not files:
+        files, problems = examiner.first_samples(guess.source)
+        if guess.validation:
+            problems += examiner.first_samples(guess.source | guess.validation)[1]
+    looks = examiner.examine([spread(own) for own in files.values()])
+    fields: dict[str, list[Examined]] = dict(zip(files, looks, strict=True))
+    problems += [seen.problem for own in looks for seen in own if seen.problem]
+    for name in [name for name in fields if words(name) & {"mask", "seg"} and len(fields) > 1]:
+        found = masks.keys_of(fields[name], root, names)
+        if found and "colors" in found[0]:
+            every = files[name] + _validation_masks(guess, name)
+            found = masks.keys_of(
+                examiner.examine([spread(every, _MASKS_LOOKED_AT)])[0], root, names
+            )
+        if found:
+            known = guess.keys.get("fields", ({}, ""))[0]
+            guess.keys["fields"] = known | {name: found[0]}, found[1]
+            del fields[name]
+        else:
+            guess.notes.append(f"{name} has too many colours for a mask, and is kept as an image")
     headers = [seen.header for own in fields.values() for seen in own if seen.header]
     headers = [header for header in headers if not header.localizer] or headers
     if not headers:
-        raise PackError(f"no picture under {folder} can be read: {text.some(problems, 3, '; ')}")
+        raise PackError(f"no picture under {root} can be read: {text.some(problems, 3, '; ')}")
     if not any(header.channels for header in headers):
         named = list(headers[0].named or ())
         layers = [[f"{name[:-1]}{c}" for c in "RGB"] for name in named if name.endswith(".R")]
@@ -82,13 +57,22 @@ def add_settings(guess: Guess, folder: Path) -> None:
     _for_kind(guess, headers)
 
 
+def _validation_masks(guess: Guess, name: str) -> list[Locator]:
+    if not guess.validation or "members" not in guess.validation:
+        return []
+    base, written = guess.validation["root"], guess.validation["members"][name]
+    pattern = Pattern(written if is_pattern(written) else f"{written}/**", ())
+    return [locate(base, match.name) for match in pattern.matches(base)]
+
+
 def _for_kind(guess: Guess, headers: list[Header]) -> None:
     keys, source = guess.keys, guess.source
     floats = {"float" in header.dtype for header in headers}
     kinds = sorted({header.format.split()[-1].upper() for header in headers})
     guess.what += f" ({', '.join(kinds)})"
     if all(header.measured and header.format != "exr" for header in headers):
-        first, *others = (name for name in guess.pictures if name != "mask")
+        guess.scans = True
+        first, *others = [name for name in guess.pictures if name != "mask"] or ["image"]
         scaling = {"minmax": {"from": first}} if others else "minmax"  # one range for a pair
         keys["normalize"] = scaling, "each slice to 0..1; or {window: [-160, 240]}, in HU"
         if source["type"] == "folder":
@@ -105,9 +89,9 @@ def _for_kind(guess: Guess, headers: list[Header]) -> None:
         keys["normalize"] = "imagenet" if colour else "unit", "or dataset, to measure mean and std"
     if len({header.size for header in headers}) == 1:
         return
-    if source["type"] == "coco":
+    if source["type"] in _WITH_INSTANCES:
         keys["resize"] = {"size": [640, 640], "fit": "pad"}, "height, width; or leave it out"
-    elif guess.what.startswith("class") and "normalize" in keys:
+    elif (guess.what.startswith("class") or "label" in source) and "normalize" in keys:
         keys["resize"] = {"size": [224, 224], "fit": "crop"}, "height, width; or {short_side: 256}"
     else:
         guess.notes.append("the pictures differ in size: add resize, or crop with augment")

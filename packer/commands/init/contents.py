@@ -1,0 +1,56 @@
+"""The files that a guess is made from: those of a folder, of its archives, or one file."""
+
+import posixpath
+from pathlib import Path
+
+from packer.errors import RecipeError
+from packer.files.archives import ARCHIVE_EXTENSIONS
+from packer.files.tree import is_file, is_folder
+from packer.sources.listing import stem_of, walk
+from packer.sources.slices import looks_like_picture
+
+_MOST_ARCHIVES = 12  # that are looked into
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVE_EXTENSIONS)
+
+
+def contents(path: Path) -> tuple[Path, list[str]]:
+    """A root, and the names under it. Archives are entered if no picture lies outside them."""
+    if is_file(path) and not is_archive(path.name):
+        kind = path.suffix.lower()  # of its kind, only this file counts
+        beside = walk(path.parent)
+        return path.parent, [n for n in beside if n == path.name or not n.lower().endswith(kind)]
+    if is_file(path):
+        root, names = path.parent, [path.name]
+    elif is_folder(path):
+        root, names = path, walk(path)
+    else:
+        raise RecipeError(f"there is no folder {path}")
+    if any(map(looks_like_picture, names)):
+        return root, names
+    for archive in [name for name in names if is_archive(name)][:_MOST_ARCHIVES]:
+        names += [f"{archive}/{member}" for member in walk(root / archive)]
+    return root, names
+
+
+def pictures_among(names: list[str]) -> list[str]:
+    """DICOM files often have no extension, but licences and notes have none either."""
+    return [n for n in names if looks_like_picture(n) or (stem_of(n) == n and not _is_note(n))]
+
+
+def _is_note(name: str) -> bool:
+    return posixpath.basename(name).lower().startswith(("readme", "licen", "copying", "citation"))
+
+
+def with_extension(names: list[str], *extensions: str) -> list[str]:
+    return [name for name in names if name.lower().endswith(extensions) and not _is_note(name)]
+
+
+def common_folder(names: list[str]) -> str:
+    return posixpath.commonpath([posixpath.dirname(name) for name in names])
+
+
+def base_stem(name: str) -> str:
+    return stem_of(posixpath.basename(name))

@@ -1,0 +1,92 @@
+"""Looks into some of a guess's files, in worker processes, since a decoder may crash."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from packer import formats
+from packer.errors import NotAPicture, Unreadable
+from packer.files.locators import Locator, read_bytes
+from packer.findings import ignore
+from packer.formats.interface import DecodeRequest, Header
+from packer.recipe.keys import Limits
+from packer.recipe.loading import load_recipe
+from packer.runners.heartbeat import Heartbeat
+from packer.runners.pool import Runner
+from packer.runners.progress import MeteredRunner
+from packer.sources.context import SourceContext
+from packer.sources.probing import Prober
+from packer.sources.reading import read_source
+from packer.sources.slices import looks_like_picture
+
+LOOKED_AT = 200  # files of each field
+_MOST_COLOURS = 256
+
+
+class Examined(NamedTuple):
+    header: Header | None = None
+    problem: str = ""
+    nonfinite: bool = False
+    indices: bool = False  # it can be a mask as it is
+    colours: dict[int, int] = {}  # pixels by 0xRRGGBB, if there are few colours
+    two_tones: bool = False  # nearly all of it is near black or near white
+
+
+def spread(items: Sequence[Any], most: int = LOOKED_AT) -> list[Any]:
+    return list(items[:: max(-(-len(items) // most), 1)])
+
+
+class Examiner:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = MeteredRunner(runner, visible=False)
+
+    def examine(self, groups: Sequence[Sequence[Locator]]) -> list[list[Examined]]:
+        return self._runner.map("looking", _look, groups, list(map(len, groups)))
+
+    def first_samples(self, source: dict[str, Any]) -> tuple[dict[str, list[Locator]], list[str]]:
+        """Reads a source as a build would. Gives each field's first files, and what is wrong."""
+        recipe, origin = load_recipe({"source": source, "limit": LOOKED_AT, "on_error": "skip"})
+        prober = Prober(self._runner, Path("no cache"), recipe.limits.pixels, packed_before=False)
+        context = SourceContext(recipe, origin, None, prober)
+        read = read_source(context)
+        context.report_rejected(usable=bool(read.records))
+        files = {
+            name: [p.content for p in pictures if not isinstance(p.content, np.ndarray)]
+            for name, pictures in read.pictures.items()
+        }
+        return files, list(context.rejected)
+
+
+def _look(files: Sequence[Locator], heartbeat: Heartbeat) -> list[Examined]:
+    seen = []
+    for done, file in enumerate(files):
+        try:
+            heartbeat.at(done, file.location)
+            file.signature()
+            seen.append(_examined(read_bytes(file)))
+        except Unreadable as error:
+            stray = isinstance(error, NotAPicture) and not looks_like_picture(file.location)
+            seen.append(Examined(problem="" if stray else f"{Path(file.location).name}: {error}"))
+    return seen
+
+
+def _examined(data: bytes) -> Examined:
+    header = formats.probe(data, Limits().pixels)
+    if not header.channels:
+        return Examined(header)
+    pixels = np.atleast_3d(formats.decode(data, DecodeRequest(indices=True), ignore)(0))
+    pixels = pixels[..., : header.channels]
+    finite = bool(np.isfinite(pixels).all())
+    whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
+    if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
+        return Examined(header, nonfinite=not finite, indices=whole)
+    two_tones = bool(np.mean((pixels < 32) | (pixels > 223)) > 0.95)
+    if pixels.shape[2] < header.channels:
+        pixels = formats.decode(data, DecodeRequest(), ignore)(0)
+    picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] > 1 else pixels[..., 0])
+    counted: Any = picture.convert("RGB").getcolors(_MOST_COLOURS) or ()
+    colours = {int.from_bytes(colour): count for count, colour in counted}
+    return Examined(header, "", False, whole, colours, two_tones)

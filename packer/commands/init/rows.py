@@ -1,0 +1,96 @@
+"""Recognises WebDataset shards, and tables that hold or name pictures."""
+
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from packer import text
+from packer.commands.init.contents import common_folder, pictures_among, with_extension
+from packer.commands.init.guess import Guess
+from packer.commands.init.splits import train_first, training
+from packer.files.tree import members_in_order
+from packer.sources.column_roles import Roles
+from packer.sources.slices import looks_like_picture
+from packer.sources.splits import split_of
+from packer.sources.table import likely_columns
+from reader.errors import PackError
+
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_TRIED = 12  # tables
+
+
+def webdataset(root: Path, names: list[str]) -> Guess | None:
+    """Most members of a shard lie beside another of their name, or there are numbered shards."""
+    if not (shards := train_first(with_extension(names, ".tar"))):
+        return None
+    members = [name for name, _ in members_in_order(root / shards[0])]
+    keys = Counter(re.sub(r"\.[^/]*$", "", name) for name in members)
+    pattern = _numbered(shards[0], names)
+    grouped = 2 * sum(count > 1 for count in keys.values()) > len(keys)
+    flat = len(set(map(posixpath.dirname, members))) == 1
+    if any(map(looks_like_picture, members)) and (grouped or (flat and "*" in pattern)):
+        return Guess("WebDataset shards", {"type": "webdataset", "shards": root / pattern})
+    return None
+
+
+def table(root: Path, names: list[str]) -> Guess | None:
+    tables, pictures = train_first(with_extension(names, *_TABLES)), pictures_among(names)
+    found = []
+    firsts: dict[str, str] = {}  # one of each run of numbered files
+    for name in tables:
+        firsts.setdefault(re.sub(r"\d{2,}.*", "", name), name)
+    for name in list(firsts.values())[:_TRIED]:
+        for folder in _roots(name, pictures):
+            with suppress(PackError):
+                if (roles := likely_columns(root / name, root / folder)).image:
+                    found.append((name, folder, roles))
+                    break
+    found.sort(key=lambda one: (not one[2].label, "submission" in one[0], tables.index(one[0])))
+    if not found:
+        return None
+    name, folder, roles = found[0]
+    homes = {posixpath.dirname(picture) for picture in training(pictures)}
+    if not roles.label and len(homes) > 1 and not posixpath.basename(name).startswith("metadata"):
+        return None  # class folders say more than this table does
+    source: dict[str, Any] = {"type": "table", "table": root / _numbered(name, names)}
+    source |= {"root": root / folder} if folder != posixpath.dirname(name) else {}
+    guess = Guess(f"a table, {name}", source | _columns(roles))
+    if roles.others:
+        advice = "" if roles.label else "; name one as label, if it is that"
+        guess.notes.append(f"further columns, kept as fields: {text.some(roles.others)}{advice}")
+    if others := [other for other, _, _ in found[1:] if split_of(other) != "val"]:
+        guess.notes.append(f"other tables: {text.some(others, 6)}")
+    return guess
+
+
+def _columns(roles: Roles) -> dict[str, Any]:
+    label = list(roles.label) if isinstance(roles.label, tuple) else roles.label
+    keys = {"image": roles.image, "label": label, "separator": roles.separator}
+    return {key: value for key, value in keys.items() if value}
+
+
+def _roots(table: str, pictures: list[str]) -> list[str]:
+    """Where a table's pictures may lie: in its own split's folder, beside it, or anywhere."""
+    own = [name for name in pictures if split_of(name) == (split_of(table) or "train")]
+    home = posixpath.dirname(table)
+    places = [common_folder(some) for some in (own, pictures) if some]
+    beside = any(posixpath.dirname(name) == home for name in pictures)
+    return list(dict.fromkeys([*[home] * beside, *places, home, ""]))
+
+
+def _numbered(name: str, names: Collection[str]) -> str:
+    """A pattern for a file and its numbered fellows, such as train-*.tar. Else its own name."""
+    folder, base = posixpath.split(name)
+    start = re.match(r"(.*?)\d{2,}", base)
+    if not start:
+        return name
+    prefix, extension = posixpath.join(folder, start[1]), os.path.splitext(base)[1]
+    shape = re.compile(re.escape(prefix) + r"[^/]*" + re.escape(extension))
+    return (
+        f"{prefix}*{extension}" if sum(1 for other in names if shape.fullmatch(other)) > 1 else name
+    )

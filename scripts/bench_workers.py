@@ -1,4 +1,4 @@
-"""Worker processes: the Loader's beside a stock DataLoader's, and their memory by epoch.
+"""Worker processes: the Loader's beside a stock DataLoader's, and their memory by epoch. Mixtures.
 
 The files are 256x256 JPEGs, so the stock side has nothing to resize and little to decode. It runs
 with each decoder and number of workers, and its best figure counts.
@@ -68,10 +68,10 @@ def small_files(coco: Path, root: Path) -> Path:
     return root
 
 
-def built(root: Path, side: int) -> str:
+def built(root: Path, side: int, name: str = "a") -> str:
     source = {"type": "folder", "root": str(root.resolve())}
     recipe = {"source": source, "resize": [side, side], "normalize": "imagenet"}
-    return packer.build(recipe, root.with_name(f"workers-{side}.pack"))["output"]
+    return packer.build(recipe, root.with_name(f"workers-{side}{name}.pack"))["output"]
 
 
 def stock(dataset: Any, workers: int, **options: Any) -> Any:
@@ -115,6 +115,16 @@ def main() -> None:
         reader.Loader(long, BATCH, shuffle=True),
         {"DataLoader, 2 workers": stock(long, 2, collate_fn=reader.collate)},
     )
+
+    halves = [reader.Dataset(built(root, CROP, name), ["image", "label"]) for name in ("a", "b")]
+    for title, steps in {"no steps": [], "MixUp": [reader.RandomFlip(), reader.MixUp()]}.items():
+        mixture = reader.Mixture(halves, [2, 1], length=len(long)).augmented(steps)
+        one = halves[0].augmented(steps).select(long.indices)
+        compare(
+            f"The Loader over one pack and over a Mixture of two, normalized 224x224, {title}",
+            reader.Loader(one, BATCH, shuffle=True),
+            {"Mixture": reader.Loader(mixture, BATCH, shuffle=True)},
+        )
 
     others, readings = multiprocessing.active_children(), []
     epoch = epoch_of(reader.Loader(dataset, BATCH, shuffle=True, workers=cores), "image")

@@ -22,8 +22,8 @@ import packer
 import reader
 from packer.files.locators import locate
 from packer.recipe.loading import load_recipe
-from packer.sources.pattern import Pattern
-from packer.sources.tables import read_table
+from packer.sources.paths.pattern import Pattern
+from packer.sources.tables.delimited import read_table
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 

@@ -8,7 +8,7 @@ import re
 import pytest
 from support import ROOT
 
-from packer.findings import CODES
+from packer.finding_codes import CODES
 from packer.recipe.loading import load_recipe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -10,7 +10,7 @@ from support import ROOT, cli, coco_recipe, not_on_windows, one_image, python, r
 import packer
 import reader
 from packer.cli import main
-from packer.findings import CODES
+from packer.finding_codes import CODES
 from packer.recipe import conversion
 
 

@@ -24,7 +24,7 @@ from packer.runners.cluster import Cluster
 from packer.runners.pool import InProcess, Pool, Runner
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
-from packer.sources.probing import Prober
+from packer.sources.pictures.probing import Prober
 from packer.sources.reading import read_source
 from packer.sources.source import Source
 from reader.errors import PackError

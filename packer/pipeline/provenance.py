@@ -8,7 +8,7 @@ from packer.corrections import CORRECTIONS
 from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder
 from packer.sources.context import SourceContext
-from packer.sources.folder_labels import MODES
+from packer.sources.labels.folder_labels import MODES
 from reader.format.manifest import Manifest
 
 # Keys that say where things lie or how to run, and so stay out of the manifest.

@@ -11,7 +11,7 @@ from PIL import Image
 from packer.errors import RecipeError, Unreadable
 from packer.formats import survey
 from packer.formats.interface import Header, as_stored
-from packer.sources import sides
+from packer.sources.instances import sides
 from packer.sources.source import Picture
 from reader.errors import PackError
 from reader.format.manifest import Field

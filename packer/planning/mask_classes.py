@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.keys import FieldSettings
-from packer.sources.listing import composed
+from packer.sources.paths.listing import composed
 from reader.format.manifest import Manifest
 
 

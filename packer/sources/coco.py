@@ -11,15 +11,15 @@ from packer.errors import Unreadable
 from packer.files import tree
 from packer.files.locators import locate
 from packer.recipe.instance_keys import Coco
-from packer.sources import annotated, categories, coco_json
-from packer.sources.annotated import AnnotatedImage
-from packer.sources.annotation import Key, has_mask, key_of, lacks_area, packed
-from packer.sources.annotator import InstanceAnnotator
-from packer.sources.coco_dialects import Dialect
-from packer.sources.coco_json import Category, Image, WrittenAnnotation
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found, find_files
-from packer.sources.listing import composed
+from packer.sources.instances import annotated, categories, coco_json
+from packer.sources.instances.annotated import AnnotatedImage
+from packer.sources.instances.annotation import Key, has_mask, key_of, lacks_area, packed
+from packer.sources.instances.annotator import InstanceAnnotator
+from packer.sources.instances.coco_dialects import Dialect
+from packer.sources.instances.coco_json import Category, Image, WrittenAnnotation
+from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.listing import composed
 from packer.sources.source import Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field

@@ -13,7 +13,7 @@ from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Recipe
 from packer.recipe.origin import RecipeOrigin
-from packer.sources.probing import ProbeFailure
+from packer.sources.pictures.probing import ProbeFailure
 from reader.errors import PackError
 from reader.format.manifest import Manifest
 

@@ -1,19 +1,17 @@
 """The `folder` source: every picture under a folder, with a label if there is one."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from packer import text
 from packer.errors import RecipeError, Unreadable
-from packer.files.locators import locate, read_bytes
 from packer.files.tree import is_file, is_folder
 from packer.recipe.keys import Folder
-from packer.sources import folder_labels
 from packer.sources.context import SourceContext
-from packer.sources.finder import find_files
-from packer.sources.listing import natural, walk
-from packer.sources.pattern import Pattern
-from packer.sources.slices import looks_like_picture, pictures_in_order
+from packer.sources.labels import folder_labels
+from packer.sources.paths.finder import find_files
+from packer.sources.paths.listing import natural, walk
+from packer.sources.paths.lists import names_listed
+from packer.sources.paths.pattern import Pattern
+from packer.sources.pictures.slices import looks_like_picture, pictures_in_order
 from packer.sources.source import INTEGER, TEXT, Source
 
 
@@ -70,11 +68,7 @@ def _listed(
         return root, [m.name for m in matches], {m.name: m.parts for m in matches}
     if source.files is None:
         return root, walk(root), {}
-    written: Iterable[str] = source.files
-    if isinstance(source.files, str):
-        path = origin.existing(source.files, ("source", "files"), folder=False)
-        lines = text.decode(read_bytes(locate(path)), str(path)).splitlines()
-        written = [line for line in lines if line.strip()]
+    written = names_listed(source.files, ("source", "files"), context)
     found = find_files([root], written, context)
     names: set[str] = set()
     for name in written:

@@ -16,11 +16,11 @@ from packer.errors import RecipeError
 from packer.files import tree
 from packer.files.locators import Locator, Signature, locate, read_bytes
 from packer.recipe.instance_keys import LabelMe
-from packer.sources import label_files, labelme_shapes, namesakes
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found
-from packer.sources.label_files import LabelFile, bare, content
-from packer.sources.labelme_shapes import Shape
+from packer.sources.instances import label_files, labelme_shapes, namesakes
+from packer.sources.instances.label_files import LabelFile, bare, content
+from packer.sources.instances.labelme_shapes import Shape
+from packer.sources.paths.finder import Found
 from packer.sources.source import Source
 from reader.errors import PackError
 

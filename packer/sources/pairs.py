@@ -14,15 +14,16 @@ from packer.files.locators import locate
 from packer.files.tree import is_file, is_folder
 from packer.findings import Note
 from packer.recipe.keys import FieldSettings, Pairs
-from packer.sources import alignment, folder_labels
 from packer.sources.context import SourceContext
-from packer.sources.finder import find_files
-from packer.sources.listing import recorded, stem_of, walk
-from packer.sources.lists import names_listed
-from packer.sources.pair_matching import Half, Keyed, Matcher
-from packer.sources.pattern import Match, Pattern, is_pattern
-from packer.sources.probing import ProbeFailure
-from packer.sources.slices import ListedPicture, pictures_in_order, same_place
+from packer.sources.labels import folder_labels
+from packer.sources.paths.finder import find_files
+from packer.sources.paths.listing import recorded, stem_of, walk
+from packer.sources.paths.lists import names_listed
+from packer.sources.paths.pattern import Match, Pattern, is_pattern
+from packer.sources.pictures import alignment
+from packer.sources.pictures.pair_matching import Half, Keyed, Matcher
+from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.pictures.slices import ListedPicture, pictures_in_order, same_place
 from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.format.manifest import Field
 from reader.format.pairs import covered_size

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from packer.files.locators import locate
 from packer.recipe.table_keys import Table
-from packer.sources import column_roles
 from packer.sources.context import SourceContext
-from packer.sources.csv_rows import read_csv
-from packer.sources.file_sets import files_named
-from packer.sources.json_rows import read_json_lines
-from packer.sources.parquet_rows import read_parquet
-from packer.sources.row_samples import samples_of
-from packer.sources.rows import Rows, joined
+from packer.sources.paths.file_sets import files_named
 from packer.sources.source import Source
+from packer.sources.tables import column_roles
+from packer.sources.tables.csv_rows import read_csv
+from packer.sources.tables.json_rows import read_json_lines
+from packer.sources.tables.parquet_rows import read_parquet
+from packer.sources.tables.row_samples import samples_of
+from packer.sources.tables.rows import Rows, joined
 from reader.errors import PackError
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2", ".xz", ".zst")

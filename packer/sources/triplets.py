@@ -4,10 +4,10 @@ from packer.errors import Unreadable
 from packer.files.locators import locate
 from packer.recipe.keys import Triplets
 from packer.sources.context import SourceContext
-from packer.sources.finder import find_files
-from packer.sources.probing import ProbeFailure
+from packer.sources.paths.finder import find_files
+from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.source import POOL, TEXT, Picture, Source
-from packer.sources.tables import read_table
+from packer.sources.tables.delimited import read_table
 
 ROLES = ("anchor", "positive", "negative")
 

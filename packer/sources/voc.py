@@ -10,11 +10,18 @@ from packer import text
 from packer.errors import RecipeError
 from packer.findings import Note
 from packer.recipe.instance_keys import Voc
-from packer.sources import label_files, namesakes, xml_files
-from packer.sources.annotated import WHOLE_NUMBERS
 from packer.sources.context import SourceContext
-from packer.sources.label_files import Instance, LabelFile, bare, box_around, class_key, content
-from packer.sources.listing import composed
+from packer.sources.instances import label_files, namesakes, xml_files
+from packer.sources.instances.annotated import WHOLE_NUMBERS
+from packer.sources.instances.label_files import (
+    Instance,
+    LabelFile,
+    bare,
+    box_around,
+    class_key,
+    content,
+)
+from packer.sources.paths.listing import composed
 from packer.sources.source import Source
 from reader.errors import PackError
 

@@ -14,12 +14,12 @@ from packer.files.locators import read_bytes
 from packer.files.tree import members_in_order
 from packer.recipe.table_keys import WebDataset
 from packer.sources.context import SourceContext
-from packer.sources.file_sets import files_named
-from packer.sources.json_rows import parse_json
-from packer.sources.row_samples import samples_of
-from packer.sources.rows import Embedded, Rows, columns_of
-from packer.sources.slices import looks_like_picture
+from packer.sources.paths.file_sets import files_named
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
+from packer.sources.tables.json_rows import parse_json
+from packer.sources.tables.row_samples import samples_of
+from packer.sources.tables.rows import Embedded, Rows, columns_of
 from reader.errors import PackError
 
 _ABOUT_THE_SHARD = re.compile(r"__[^/]*__($|/)")

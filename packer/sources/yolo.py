@@ -13,17 +13,17 @@ from packer.errors import RecipeError, Unreadable
 from packer.files import tree
 from packer.files.locators import locate
 from packer.recipe.instance_keys import Yolo
-from packer.sources import annotated, label_files, yolo_data
-from packer.sources.annotation import Key
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found, find_files
-from packer.sources.label_files import LabelFile, bare, content
-from packer.sources.labels import given_classes
-from packer.sources.listing import composed, walk
-from packer.sources.slices import looks_like_picture
+from packer.sources.instances import annotated, label_files, yolo_data
+from packer.sources.instances.annotation import Key
+from packer.sources.instances.label_files import LabelFile, bare, content
+from packer.sources.instances.yolo_data import DataFile
+from packer.sources.instances.yolo_rows import RowReader, is_label_file
+from packer.sources.labels.naming import given_classes
+from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.listing import composed, walk
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
-from packer.sources.yolo_data import DataFile
-from packer.sources.yolo_rows import RowReader, is_label_file
 from reader.errors import PackError
 from reader.format.manifest import Field
 

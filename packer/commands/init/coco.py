@@ -11,9 +11,9 @@ from packer import text
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
 from packer.files.tree import is_file
-from packer.sources import coco_json
-from packer.sources.listing import composed
-from packer.sources.splits import TRAIN, VALIDATION, words
+from packer.sources.instances import coco_json
+from packer.sources.paths.listing import composed
+from packer.sources.paths.splits import TRAIN, VALIDATION, words
 from reader.errors import PackError
 
 # Which of several annotation files to take: instances first, then one with a plain name.

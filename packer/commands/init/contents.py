@@ -6,8 +6,8 @@ from pathlib import Path
 from packer.errors import RecipeError
 from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.tree import is_file, is_folder
-from packer.sources.listing import stem_of, walk
-from packer.sources.slices import looks_like_picture
+from packer.sources.paths.listing import stem_of, walk
+from packer.sources.pictures.slices import looks_like_picture
 
 _MOST_ARCHIVES = 12  # that are looked into
 

@@ -18,9 +18,9 @@ from packer.runners.heartbeat import Heartbeat
 from packer.runners.pool import Runner
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
-from packer.sources.probing import Prober
+from packer.sources.pictures.probing import Prober
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.reading import read_source
-from packer.sources.slices import looks_like_picture
 
 LOOKED_AT = 200  # files of each field
 _MOST_COLOURS = 256

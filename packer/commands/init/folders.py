@@ -9,8 +9,8 @@ from packer import text
 from packer.commands.init.contents import base_stem, common_folder, is_archive, with_extension
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
-from packer.sources.labels import ranks_differ
-from packer.sources.splits import are_splits, split_of
+from packer.sources.labels.naming import ranks_differ
+from packer.sources.paths.splits import are_splits, split_of
 from reader.errors import PackError
 
 _LAYOUT = {

@@ -15,8 +15,8 @@ from packer.commands.init.settings import add_settings
 from packer.errors import RecipeError
 from packer.recipe.keys import Limits
 from packer.runners.pool import Pool
-from packer.sources.listing import stem_of
-from packer.sources.splits import split_of
+from packer.sources.paths.listing import stem_of
+from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
 # The first that fits is taken.

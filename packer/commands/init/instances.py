@@ -11,12 +11,12 @@ from packer.commands.init.contents import base_stem, common_folder, pictures_amo
 from packer.commands.init.examining import spread
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import train_first, training
-from packer.sources import yolo_data
-from packer.sources.label_files import content
+from packer.sources.instances import yolo_data
+from packer.sources.instances.label_files import content
+from packer.sources.instances.yolo_rows import is_label_file
 from packer.sources.labelme import is_labelme
-from packer.sources.splits import split_of, words
+from packer.sources.paths.splits import split_of, words
 from packer.sources.voc import is_voc
-from packer.sources.yolo_rows import is_label_file
 
 _TRIED = 20  # files
 

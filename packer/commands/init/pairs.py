@@ -12,9 +12,9 @@ from packer.commands.init.examining import Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.errors import RecipeError
 from packer.files.locators import locate
-from packer.sources.listing import stem_of
-from packer.sources.pattern import Pattern, is_pattern
-from packer.sources.splits import TRAIN, words
+from packer.sources.paths.listing import stem_of
+from packer.sources.paths.pattern import Pattern, is_pattern
+from packer.sources.paths.splits import TRAIN, words
 
 _ROLES = [
     {"lr": {"lr", "lowres", "lq"}, "hr": {"hr", "highres", "hq", "gt"}},

@@ -14,10 +14,10 @@ from packer.commands.init.contents import common_folder, pictures_among, with_ex
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import train_first, training
 from packer.files.tree import members_in_order
-from packer.sources.column_roles import Roles
-from packer.sources.slices import looks_like_picture
-from packer.sources.splits import split_of
+from packer.sources.paths.splits import split_of
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.table import likely_columns
+from packer.sources.tables.column_roles import Roles
 from reader.errors import PackError
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")

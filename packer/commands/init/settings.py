@@ -8,8 +8,8 @@ from packer.commands.init.examining import Examined, Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import Locator, locate
 from packer.formats.interface import Header
-from packer.sources.pattern import Pattern, is_pattern
-from packer.sources.splits import words
+from packer.sources.paths.pattern import Pattern, is_pattern
+from packer.sources.paths.splits import words
 from reader.errors import PackError
 
 _MASKS_LOOKED_AT = 5000  # a colour that only one of them has must be listed too

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from packer.sources.splits import TRAIN, VALIDATION, are_splits, split_of
+from packer.sources.paths.splits import TRAIN, VALIDATION, are_splits, split_of
 
 _TRAIN_WORD = re.compile(r"(?i)train(ing)?")
 

@@ -16,8 +16,8 @@ from packer.commands.look import export_files
 from packer.commands.look.export_coco import CocoWriter
 from packer.commands.look.samples import in_source_units
 from packer.runners.progress import meter
-from packer.sources.labels import NO_VALUE, SCORE
-from packer.sources.listing import natural
+from packer.sources.labels.naming import NO_VALUE, SCORE
+from packer.sources.paths.listing import natural
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.store.store import Store

@@ -24,7 +24,7 @@ from support import noise, not_on_windows
 from packer.errors import NotAPicture, Unreadable
 from packer.files import tree
 from packer.files.locators import locate, read_bytes, reading_archives
-from packer.sources.listing import walk
+from packer.sources.paths.listing import walk
 from reader import PackError
 
 METHODS = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]

@@ -74,7 +74,7 @@ def test_a_changed_picture_with_its_old_size_and_time(project, monkeypatch, as_o
     path = project.root / "images/17.png"
     pixels = np.asarray(Image.open(path))
     before = save(path, pixels, format="BMP").stat()
-    monkeypatch.setattr("packer.sources.probing._SETTLED_NS", 0)
+    monkeypatch.setattr("packer.sources.pictures.probing._SETTLED_NS", 0)
     project.build()
     remembered = any(project.pack.glob(".packer/headers*"))
     assert remembered == (sys.platform != "win32" and not as_on_windows)

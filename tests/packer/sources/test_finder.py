@@ -5,7 +5,7 @@ from numbered import firsts, pictures
 from support import build, build_coco, build_folder, found, one_image
 
 import reader
-from packer.sources import finder
+from packer.sources.paths import finder
 
 
 def from_table(data, tmp_path, rows, header="path,label", **keys):

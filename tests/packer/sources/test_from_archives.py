@@ -86,7 +86,7 @@ def test_workers_read_members(forms, tmp_path):
 
 @pytest.mark.parametrize("form", ["data.zip", "data.tar"])
 def test_a_rebuild_reads_only_what_it_lacks(forms, tmp_path, monkeypatch, form):
-    monkeypatch.setattr("packer.sources.probing._SETTLED_NS", 0)
+    monkeypatch.setattr("packer.sources.pictures.probing._SETTLED_NS", 0)
     monkeypatch.setattr("packer.files.locators._KNOWS_CHANGE_TIME", True)
     source = {"root": forms / form / "pets"}
     first = built(source, tmp_path / "p", shard_size=400)

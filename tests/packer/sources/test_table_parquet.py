@@ -14,8 +14,8 @@ from PIL import Image
 import packer
 from packer.files import parquet_cells
 from packer.files.locators import PlainFile, read_bytes
-from packer.sources import probing
-from packer.sources.parquet_rows import read_parquet
+from packer.sources.pictures import probing
+from packer.sources.tables.parquet_rows import read_parquet
 from reader import PackError
 from tests.support import build, finding, noise, not_on_windows, save
 

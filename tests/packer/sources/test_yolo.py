@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 from support import build, finding, found, noise, save
 
 import packer
-from packer.sources import yolo_data
+from packer.sources.instances import yolo_data
 from reader import PackError
 
 BOX = "0 0.5 0.5 0.2 0.5"  # on 40 x 60: 24, 10, 36, 30

@@ -7,7 +7,7 @@ from pathlib import Path
 from packer.errors import RecipeError
 from packer.files.tree import is_folder
 from packer.recipe.yaml_parsing import KeyPath
-from packer.sources.listing import composed, recorded, walk
+from packer.sources.paths.listing import composed, recorded, walk
 
 _WILDCARD = re.compile(r"((?<![^/])\*\*(?:/|$)|\*+|\?+|\{[^{}/]*\})")
 _MOST_WILDCARDS = 12  # matching time grows steeply with their number

@@ -11,13 +11,13 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.table_keys import RowKeys
-from packer.sources import labels
-from packer.sources.column_fields import BOOLEANS, GAPS, Values
 from packer.sources.context import SourceContext
-from packer.sources.labels import Labels
-from packer.sources.listing import recorded
-from packer.sources.numbers import is_whole, number, numbers_of
-from packer.sources.rows import Column, Rows
+from packer.sources.labels import naming
+from packer.sources.labels.naming import Labels
+from packer.sources.labels.numbers import is_whole, number, numbers_of
+from packer.sources.paths.listing import recorded
+from packer.sources.tables.column_fields import BOOLEANS, GAPS, Values
+from packer.sources.tables.rows import Column, Rows
 from reader.format.manifest import Field
 
 Labelled = tuple[Values, dict[int, str]]  # with the classes
@@ -41,13 +41,13 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
         return _from_columns(rows, names, keys, context)
     name, column = names[0], rows.columns[names[0]]
     if not (keys.separator or any(isinstance(cell, list) for cell in column.cells)):
-        named = {*labels.given_classes(keys.classes, context).values()}
+        named = {*naming.given_classes(keys.classes, context).values()}
         held = _names(rows, name, [[cell] for cell in column.cells], named)
         own = _classes(rows, name, held, keys, context)
         return Values(own.field, [own.values[h[0]] if h else 0 for h in held]), own.classes
     lists = [_split(cell, keys.separator or None) for cell in column.cells]
     if not column.class_names and _are_vectors(lists):
-        given = list(labels.given_classes(keys.classes, context).values())
+        given = list(naming.given_classes(keys.classes, context).values())
         like = list(context.like.classes.values()) if context.like else []
         headings = given or like or [str(place) for place in range(len(lists[0]))]
         if len(headings) != len(lists[0]):
@@ -56,7 +56,7 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
         parts = {h: Column([own[at] for own in lists]) for at, h in enumerate(headings)}
         spread = Rows(rows.name, rows.places, parts, rows.problems)
         return _from_columns(spread, headings, keys, context)
-    held = _names(rows, name, lists, {*labels.given_classes(keys.classes, context).values()})
+    held = _names(rows, name, lists, {*naming.given_classes(keys.classes, context).values()})
     return _multi_hot(held, _classes(rows, name, held, keys, context), context)
 
 
@@ -94,7 +94,7 @@ def _names(
     for row, items in enumerate(lists):
         own = tuple(recorded(_written(item)) for item in items)
         for item, cell in zip(items, own, strict=True):
-            if labels.is_missing(cell, named):
+            if naming.is_missing(cell, named):
                 rows.refuse(row, name, "it has no label; label: null packs rows without one")
             elif not (isinstance(item, str) or _is_number(item)):
                 rows.refuse(row, name, f"{cell[:60]} is neither a number nor a name")
@@ -113,13 +113,13 @@ def _classes(
 ) -> Labels:
     column, cells = rows.columns[name], {cell for own in held for cell in own}
     if column.class_names:
-        own = labels.declared(column.class_names, cells - {_UNLABELLED}, keys.classes, context)
+        own = naming.declared(column.class_names, cells - {_UNLABELLED}, keys.classes, context)
         return own._replace(values={**own.values, _UNLABELLED: -1})
     items = (item for cell in column.cells for item in _split(cell, None))
     if keys.classes is UNSET and cells and not any(isinstance(item, str) for item in items):
-        return labels.numbered({cell: Decimal(cell) for cell in cells}, context)
+        return naming.numbered({cell: Decimal(cell) for cell in cells}, context)
     where = _where(rows, name, held)
-    return labels.of_cells(cells, keys.classes, where, column.decimal_comma, context)
+    return naming.of_cells(cells, keys.classes, where, column.decimal_comma, context)
 
 
 def _where(rows: Rows, name: str, held: Sequence[Sequence[str]]) -> str:
@@ -129,7 +129,7 @@ def _where(rows: Rows, name: str, held: Sequence[Sequence[str]]) -> str:
 
 
 def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext) -> Labelled:
-    if own.field != labels.LABEL:
+    if own.field != naming.LABEL:
         raise RecipeError("its cells list scores, and not equally many in each row", _KEY)
     classes = _places(own.classes)
 
@@ -145,7 +145,7 @@ def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext)
 def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
     if len(set(names)) < len(names):
         raise RecipeError("a column is there twice", _KEY)
-    own = labels.declared(names, [*map(str, range(len(names)))], keys.classes, context)
+    own = naming.declared(names, [*map(str, range(len(names)))], keys.classes, context)
     classes = _places(own.classes)
     places = [int(own.values[str(at)]) for at in range(len(names))]
     if lacking := [name for place, name in classes.items() if place not in places]:

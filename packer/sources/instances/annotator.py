@@ -15,7 +15,7 @@ from packer.geometry import masks
 from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
-from packer.sources.annotation import Annotation, Numbers, Rle, corners, has_mask
+from packer.sources.instances.annotation import Annotation, Numbers, Rle, corners, has_mask
 from packer.sources.source import read_unchanged
 from reader.errors import PackError
 

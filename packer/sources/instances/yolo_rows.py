@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from packer import text
 from packer.findings import Note
-from packer.sources.label_files import Instance, LabelFile, box_around
+from packer.sources.instances.label_files import Instance, LabelFile, box_around
 from reader.errors import PackError
 
 _FAR = 2  # no share of a picture is this large

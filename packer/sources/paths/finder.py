@@ -19,9 +19,9 @@ from packer.errors import Unreadable
 from packer.files import tree
 from packer.files.locators import Locator, locate
 from packer.sources.context import SourceContext
-from packer.sources.listing import composed, recorded, stem_of, walk
-from packer.sources.slices import looks_like_picture
-from packer.sources.splits import split_of
+from packer.sources.paths.listing import composed, recorded, stem_of, walk
+from packer.sources.paths.splits import split_of
+from packer.sources.pictures.slices import looks_like_picture
 
 # Such a folder says nothing about what a picture shows, and so contradicts no other.
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data"}

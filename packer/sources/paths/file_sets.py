@@ -7,8 +7,8 @@ from pathlib import Path
 from packer.errors import RecipeError
 from packer.recipe.yaml_parsing import KeyPath
 from packer.sources.context import SourceContext
-from packer.sources.listing import recorded
-from packer.sources.pattern import Pattern
+from packer.sources.paths.listing import recorded
+from packer.sources.paths.pattern import Pattern
 
 _BRACES = re.compile(r"\{(?:([0-9]{1,18})\.\.([0-9]{1,18})|([^{}]*,[^{}]*))\}")
 _MOST_FILES = 1_000_000

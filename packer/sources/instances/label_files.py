@@ -14,13 +14,20 @@ from packer.files.locators import locate, read_bytes
 from packer.findings import Note
 from packer.geometry.placement import Size
 from packer.recipe.instance_keys import InstanceKeys
-from packer.sources import annotated, categories
-from packer.sources.annotated import AnnotatedImage
-from packer.sources.annotation import Annotation, Key, has_mask, key_of, lacks_area, packed
-from packer.sources.annotator import InstanceAnnotator, Record
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found
-from packer.sources.listing import composed, recorded
+from packer.sources.instances import annotated, categories
+from packer.sources.instances.annotated import AnnotatedImage
+from packer.sources.instances.annotation import (
+    Annotation,
+    Key,
+    has_mask,
+    key_of,
+    lacks_area,
+    packed,
+)
+from packer.sources.instances.annotator import InstanceAnnotator, Record
+from packer.sources.paths.finder import Found
+from packer.sources.paths.listing import composed, recorded
 from packer.sources.source import ID_PREFIX, Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field

@@ -9,12 +9,12 @@ from typing import Any
 
 from packer.errors import Unreadable
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found, find_files
-from packer.sources.listing import recorded, stem_of, walk
-from packer.sources.probing import ProbeFailure
-from packer.sources.rows import Embedded, Rows
-from packer.sources.slices import looks_like_picture
+from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.listing import recorded, stem_of, walk
+from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Picture
+from packer.sources.tables.rows import Embedded, Rows
 
 File = Embedded | Found | Unreadable
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from packer.errors import RecipeError
-from packer.sources import alignment
 from packer.sources.context import SourceContext
-from packer.sources.pattern import Match
-from packer.sources.slices import ListedPicture, same_place
+from packer.sources.paths.pattern import Match
+from packer.sources.pictures import alignment
+from packer.sources.pictures.slices import ListedPicture, same_place
 from reader.errors import PackError
 
 

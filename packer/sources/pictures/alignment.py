@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from packer.geometry.placement import upright
-from packer.sources.slices import ListedPicture, same_place
+from packer.sources.pictures.slices import ListedPicture, same_place
 from packer.sources.source import Picture
 
 

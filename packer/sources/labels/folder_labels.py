@@ -12,15 +12,15 @@ from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.recipe.keys import Folder, Pairs
-from packer.sources import labels
 from packer.sources.context import SourceContext
-from packer.sources.finder import find_files
-from packer.sources.labels import Labels
-from packer.sources.listing import empty_folders, recorded, stem_of
-from packer.sources.numbers import number, numbers_of
-from packer.sources.slices import looks_like_picture
-from packer.sources.splits import are_splits
-from packer.sources.tables import read_table
+from packer.sources.labels import naming
+from packer.sources.labels.naming import Labels
+from packer.sources.labels.numbers import number, numbers_of
+from packer.sources.paths.finder import find_files
+from packer.sources.paths.listing import empty_folders, recorded, stem_of
+from packer.sources.paths.splits import are_splits
+from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.tables.delimited import read_table
 from reader.errors import PackError
 
 MODES = ("folders", "top", "number", "none")
@@ -42,9 +42,9 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     table = read_table(locate(path), ["path", "label"])
     found = find_files([root], (file for _, (file, _) in table.rows if file), context)
     class_of: dict[str, str] = {}
-    named = set(labels.given_classes(source.classes, context).values())
+    named = set(naming.given_classes(source.classes, context).values())
     for line, (file, label) in table.rows:
-        if not file or labels.is_missing(label, named):
+        if not file or naming.is_missing(label, named):
             context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
         elif isinstance(entry := found[file], Unreadable):
             context.reject(f"{path.name}:{line}: {file}", str(entry))
@@ -58,7 +58,7 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
         if name not in class_of and looks_like_picture(name):
             context.findings.add("file_unlisted", recorded(name))
     cells, comma = set(class_of.values()), table.delimiter != ","
-    return Labelled(class_of, labels.of_cells(cells, source.classes, str(path), comma, context))
+    return Labelled(class_of, naming.of_cells(cells, source.classes, str(path), comma, context))
 
 
 def from_paths(
@@ -90,16 +90,16 @@ def of_names(source: Folder | Pairs, names: Iterable[str], context: SourceContex
     """The labels of names that were taken from paths."""
     names = set(names)
     if source.classes is not UNSET:
-        return labels.listed(names, source.classes, context)
+        return naming.listed(names, source.classes, context)
     if source.labels == "number":
         numbers = numbers_of(names, "labels: number", decimal_comma=True)
         if numbers is None:
             raise RecipeError(f"{min(names)!r} is not a number", ["source", "labels"])
-        return labels.numbered(numbers, context)
-    if source.labels != "top" and labels.ranks_differ(names):
+        return naming.numbered(numbers, context)
+    if source.labels != "top" and naming.ranks_differ(names):
         shown = [f"{name} has label {label}" for label, name in enumerate(sorted(names)[:4])]
         context.findings.add("numbers_ranked", ", ".join(shown))
-    return labels.ranked(names, context)
+    return naming.ranked(names, context)
 
 
 def _folder_of(name: str, mode: str | None) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 from packer import text
 from packer.errors import Unreadable
 from packer.sources.context import SourceContext
-from packer.sources.labels import NO_VALUE
-from packer.sources.numbers import number, numbers_of
-from packer.sources.rows import Column, Embedded, Rows, Unread
+from packer.sources.labels.naming import NO_VALUE
+from packer.sources.labels.numbers import number, numbers_of
+from packer.sources.tables.rows import Column, Embedded, Rows, Unread
 from reader.errors import PackError
 from reader.format.manifest import DType, Field
 

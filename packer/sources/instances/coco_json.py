@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from packer import text
 from packer.files.locators import Locator
-from packer.sources.annotation import Annotation, Id
+from packer.sources.instances.annotation import Annotation, Id
 from reader.errors import PackError
 
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|-?Infinity|NaN')

@@ -9,10 +9,10 @@ from statistics import mode
 
 from packer import text
 from packer.files.locators import Locator, read_bytes
-from packer.sources import tables
-from packer.sources.numbers import number
-from packer.sources.rows import Column, Rows, distinct
-from packer.sources.slices import looks_like_picture
+from packer.sources.labels.numbers import number
+from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.tables import delimited
+from packer.sources.tables.rows import Column, Rows, distinct
 from reader.errors import PackError
 
 Line = tuple[int, list[str]]
@@ -23,7 +23,7 @@ def read_csv(file: Locator, name: str, headings: Collection[str]) -> Rows:
     path = file.location
     content = text.decode(read_bytes(file), path)
     with _long_cells():
-        starts = {d: _start(content, d, path) for d in tables.DELIMITERS}
+        starts = {d: _start(content, d, path) for d in delimited.DELIMITERS}
         layouts = {d: _layout(lines, headings) for d, lines in starts.items() if lines}
         if not layouts:
             raise PackError(f"{path} is empty")
@@ -39,7 +39,7 @@ def read_csv(file: Locator, name: str, headings: Collection[str]) -> Rows:
             rows.columns[heading] = Column(own, untyped=True, decimal_comma=delimiter != ",")
     for row, (_, cells) in enumerate(body):
         if len(cells) > len(header):
-            rows.problems[row] = tables.too_wide(cells, len(header))
+            rows.problems[row] = delimited.too_wide(cells, len(header))
         elif any(_holds_a_row(cell, delimiter) for cell in cells if "\n" in cell):
             raise PackError(
                 f"{rows.places[row]}: a cell that ends here holds other rows; is a quote left open?"
@@ -57,8 +57,8 @@ def _long_cells() -> Iterator[None]:
 
 
 def _start(content: str, delimiter: str, path: str) -> list[Line]:
-    lines = tables.lines_of(content[: 1 << 20], delimiter, path)
-    return list(islice(lines, 2 * tables.HEADER_WITHIN))
+    lines = delimited.lines_of(content[: 1 << 20], delimiter, path)
+    return list(islice(lines, 2 * delimited.HEADER_WITHIN))
 
 
 def _layout(start: list[Line], headings: Collection[str]) -> tuple[tuple[int, ...], int]:
@@ -72,11 +72,11 @@ def _layout(start: list[Line], headings: Collection[str]) -> tuple[tuple[int, ..
         wide = pictured - 1 if line > before + 1 and all(cells) and len(cells) >= width else wide
     known = [
         at
-        for at, cells in enumerate(lines[: min(pictured, tables.HEADER_WITHIN)])
+        for at, cells in enumerate(lines[: min(pictured, delimited.HEADER_WITHIN)])
         if len(cells) >= min(width, 2)
         and (
             given.intersection(map(str.casefold, cells))
-            or (tables.headed(cells, "path") and all(number(cell) is None for cell in cells))
+            or (delimited.headed(cells, "path") and all(number(cell) is None for cell in cells))
         )
     ]
     first = min(known, key=lambda at: len(lines[at]) < width, default=min(wide, pictured))
@@ -87,10 +87,10 @@ def _layout(start: list[Line], headings: Collection[str]) -> tuple[tuple[int, ..
 def _lines(content: str, delimiter: str, path: str) -> list[Line]:
     """Cells may hold line breaks, so only strict quotes show where a row ends."""
     if delimiter != "\t":
-        return list(tables.lines_of(content, delimiter, path, strict=True))
+        return list(delimited.lines_of(content, delimiter, path, strict=True))
     with suppress(PackError):
-        return list(tables.lines_of(content, delimiter, path, strict=True))
-    return list(tables.lines_of(content, delimiter, path, quoted=False))  # as TSV is defined
+        return list(delimited.lines_of(content, delimiter, path, strict=True))
+    return list(delimited.lines_of(content, delimiter, path, quoted=False))  # as TSV is defined
 
 
 def _has_picture(cells: list[str]) -> bool:

@@ -9,9 +9,9 @@ from msgspec import UNSET
 
 from packer.geometry.placement import ROUNDING, Size
 from packer.recipe.instance_keys import Coco
-from packer.sources.annotation import has_mask, is_box, key_of
-from packer.sources.coco_json import Category, WrittenAnnotation
 from packer.sources.context import SourceContext
+from packer.sources.instances.annotation import has_mask, is_box, key_of
+from packer.sources.instances.coco_json import Category, WrittenAnnotation
 from reader.format import geometry
 
 _XYWH_ABS = 1  # Detectron2's number for COCO's own boxes

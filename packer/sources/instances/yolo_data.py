@@ -15,8 +15,8 @@ from packer.errors import RecipeError
 from packer.files import tree
 from packer.recipe.instance_keys import KeypointShape
 from packer.recipe.key_types import Label
-from packer.sources.label_files import content
-from packer.sources.splits import split_of
+from packer.sources.instances.label_files import content
+from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
 _Name = str | int | float | bool

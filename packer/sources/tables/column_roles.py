@@ -15,11 +15,11 @@ from packer.recipe.keys import Folder, Recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found
-from packer.sources.row_pictures import find_named, written_name
-from packer.sources.rows import Column, Embedded, Rows
-from packer.sources.slices import looks_like_picture
-from packer.sources.tables import headed
+from packer.sources.paths.finder import Found
+from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.tables.delimited import headed
+from packer.sources.tables.row_pictures import find_named, written_name
+from packer.sources.tables.rows import Column, Embedded, Rows
 from reader.errors import PackError
 
 _SAMPLE = 20  # cells

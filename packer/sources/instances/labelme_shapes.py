@@ -14,8 +14,8 @@ from packer import formats
 from packer.findings import ignore
 from packer.formats.interface import DecodeRequest
 from packer.recipe.keys import Limits
-from packer.sources.annotation import Rle
-from packer.sources.label_files import Instance, LabelFile, box_around, class_key
+from packer.sources.instances.annotation import Rle
+from packer.sources.instances.label_files import Instance, LabelFile, box_around, class_key
 from reader.errors import PackError
 
 _Coordinate = Annotated[float, Meta(gt=-1e6, lt=1e6)]

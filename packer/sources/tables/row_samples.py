@@ -9,13 +9,13 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.recipe.table_keys import RowKeys
-from packer.sources import column_roles
-from packer.sources.column_fields import Values, field_of
 from packer.sources.context import SourceContext
-from packer.sources.row_labels import labels_of
-from packer.sources.row_pictures import pictures_of
-from packer.sources.rows import Rows
 from packer.sources.source import TEXT, Source
+from packer.sources.tables import column_roles
+from packer.sources.tables.column_fields import Values, field_of
+from packer.sources.tables.row_labels import labels_of
+from packer.sources.tables.row_pictures import pictures_of
+from packer.sources.tables.rows import Rows
 from reader.errors import PackError
 
 # The build and the reader give these names to fields of their own.

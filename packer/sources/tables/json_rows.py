@@ -7,7 +7,7 @@ from typing import Any
 from packer import text
 from packer.errors import Unreadable
 from packer.files.locators import Locator, read_bytes
-from packer.sources.rows import Rows, columns_of
+from packer.sources.tables.rows import Rows, columns_of
 from reader.errors import PackError
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.instance_keys import InstanceKeys
-from packer.sources.annotation import Key, key_of
 from packer.sources.context import SourceContext
-from packer.sources.labels import check_twins
-from packer.sources.listing import composed
+from packer.sources.instances.annotation import Key, key_of
+from packer.sources.labels.naming import check_twins
+from packer.sources.paths.listing import composed
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from packer.files.locators import Locator
 from packer.files.parquet_cells import ParquetCell, ParquetColumn, byte_batches, opened
-from packer.sources.rows import Column, Embedded, Rows, Unread
+from packer.sources.tables.rows import Column, Embedded, Rows, Unread
 from reader.errors import PackError
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())

@@ -13,8 +13,8 @@ from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.locators import locate
 from packer.formats.interface import Header
 from packer.sources.context import SourceContext
-from packer.sources.listing import recorded
-from packer.sources.probing import ProbeFailure
+from packer.sources.paths.listing import recorded
+from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.source import Picture
 
 # A file that is named like a picture and is none is an error. Other strays are findings.

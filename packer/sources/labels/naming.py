@@ -10,11 +10,11 @@ from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
-from packer.files.locators import locate, read_bytes
 from packer.recipe.key_types import Classes
 from packer.sources.context import SourceContext
-from packer.sources.listing import composed
-from packer.sources.numbers import is_whole, number, numbers_of
+from packer.sources.labels.numbers import is_whole, number, numbers_of
+from packer.sources.paths.listing import composed
+from packer.sources.paths.lists import names_listed
 from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
@@ -85,9 +85,7 @@ def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
 def given_classes(given: Classes, context: SourceContext) -> dict[int, str]:
     """The recipe's `classes`."""
     if isinstance(given, str):
-        path = context.origin.existing(given, _CLASSES, folder=False)
-        lines = text.decode(read_bytes(locate(path)), str(path)).splitlines()
-        given = tuple(filter(None, map(str.strip, lines)))
+        given = tuple(names_listed(given, _CLASSES, context))
     pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given or ())
     return {label: composed(name) for label, name in pairs}
 

@@ -12,10 +12,10 @@ from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.recipe.instance_keys import LabelMe, Voc
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found, find_files
-from packer.sources.label_files import LabelFile, bare
-from packer.sources.listing import composed, walk
-from packer.sources.slices import looks_like_picture
+from packer.sources.instances.label_files import LabelFile, bare
+from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.listing import composed, walk
+from packer.sources.pictures.slices import looks_like_picture
 
 ANNOTATIONS = ("source", "annotations")
 

@@ -9,12 +9,12 @@ import msgspec
 from msgspec import UNSET
 
 from packer.recipe.instance_keys import Coco, InstanceKeys, Yolo
-from packer.sources import sides
-from packer.sources.annotation import Id
-from packer.sources.annotator import InstanceAnnotator, PanopticPng, Record
 from packer.sources.context import SourceContext
-from packer.sources.finder import Found
-from packer.sources.probing import ProbeFailure
+from packer.sources.instances import sides
+from packer.sources.instances.annotation import Id
+from packer.sources.instances.annotator import InstanceAnnotator, PanopticPng, Record
+from packer.sources.paths.finder import Found
+from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.format.manifest import Field
 

@@ -1,0 +1,1 @@
+"""From names and cells to labels and classes."""

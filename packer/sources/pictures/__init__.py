@@ -1,0 +1,1 @@
+"""From files to pictures in order: their headers, their slices and their partners."""

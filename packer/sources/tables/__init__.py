@@ -1,0 +1,1 @@
+"""Reads tables of any format as rows, and makes samples of those."""

@@ -1,5 +1,6 @@
 """Speed and peak anonymous memory of a build from the same pictures in each form."""
 
+import io
 import statistics
 import tarfile
 import zipfile
@@ -45,12 +46,24 @@ def as_parquet(images: Path) -> dict[str, str]:
     return {"type": "table", "table": str(path)}
 
 
+def as_webdataset(images: Path) -> dict[str, str]:
+    path = images.with_name("shard.tar")
+    with tarfile.open(path, "w") as archive:
+        for file in sorted(images.iterdir()):
+            archive.add(file, file.name)
+            label = tarfile.TarInfo(f"{file.stem}.cls")
+            label.size = 1
+            archive.addfile(label, io.BytesIO(b"0"))
+    return {"type": "webdataset", "shards": str(path)}
+
+
 FORMS: dict[str, Callable[[Path], dict[str, str]]] = {
     "folder": as_folder,
     "zip": partial(as_zip, zipfile.ZIP_STORED),
     "deflated": partial(as_zip, zipfile.ZIP_DEFLATED),
     "tar": as_tar,
     "parquet": as_parquet,
+    "webdataset": as_webdataset,
 }
 
 
@@ -67,7 +80,7 @@ def compare(coco: Path, count: int, work: Path, forms: list[str], rounds: int) -
     print(f"{count:,} pictures, {size / 1e6:,.0f} MB")
     for form, rate in rates.items():
         print(
-            f"  {form:9}{rate:6.0f} pictures/s, {rate / rates['folder']:4.0%} of the folder's, "
+            f"  {form:11}{rate:6.0f} pictures/s, {rate / rates['folder']:4.0%} of the folder's, "
             f"peak Pss_Anon {max(peak for _, peak in runs[form]):.0f} MB"
         )
     rmtree(work)
@@ -76,7 +89,7 @@ def compare(coco: Path, count: int, work: Path, forms: list[str], rounds: int) -
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
-    options.add_argument("--pictures", type=int, default=150, help="in the smaller set")
+    options.add_argument("--pictures", type=int, default=400, help="in the smaller set")
     options.add_argument("--rounds", type=int, default=2)
     given = options.parse_args()
     for count in (given.pictures, 10 * given.pictures):

@@ -76,7 +76,7 @@ def _worded(problem: str, key: KeyPath, value: Any, beside: set[str]) -> RecipeE
     elif isinstance(value, str):
         advice = text.suggestion(value, re.findall(r"\w{3,}", expected))
     elif re.match(r"Expected `str\b", problem) and re.search("path|folder|name", expected):
-        advice = "; put it in quotes"
+        advice = "" if value is None or isinstance(value, list) else "; put it in quotes"
     return RecipeError(f"expected {expected}, got {shown}{advice}", key or ("recipe",))
 
 

@@ -32,6 +32,7 @@ from reader.format.pairs import covered_size
 def read(source: Pairs, context: SourceContext) -> Source:
     root = context.origin.existing(source.root, ("source", "root"), folder=True)
     files = {name: _files(root, name, place, context) for name, place in source.members.items()}
+    files = _disjoint(files)
     parts = [own[0].parts for own in files.values() if own]
     shared = [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
     kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in files}
@@ -88,6 +89,16 @@ def _files(root: Path, member: str, written: str, context: SourceContext) -> lis
     ]
 
 
+def _disjoint(files: dict[str, list[Match]]) -> dict[str, list[Match]]:
+    """a_mask.png fits {name}.png too, but belongs to the member with the narrower pattern."""
+    names = {member: {file.name for file in own} for member, own in files.items()}
+    kept = {}
+    for member, own in files.items():
+        taken = set().union(*(other for other in names.values() if other < names[member]))
+        kept[member] = [file for file in own if file.name not in taken]
+    return kept
+
+
 def _chosen(
     files: dict[str, list[Match]], listed: list[str], matcher: Matcher, root: Path,
     context: SourceContext,
@@ -101,6 +112,10 @@ def _chosen(
     known = {name for file in first for name in names(file)}
     paths = {Path(os.path.abspath(root / file.name)): matcher.stem(file) for file in first}
     folder = Path(os.path.commonpath([path.parent for path in paths]))
+    # Some lists go on with labels after the name.
+    listed = [
+        n if recorded(n) in known or n.split()[0] not in known else n.split()[0] for n in listed
+    ]
     wanted = {name for name in map(recorded, listed) if name in known}
     others = [name for name in listed if recorded(name) not in known]
     for name, found in find_files([folder], others, context).items():

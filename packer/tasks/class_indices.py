@@ -51,8 +51,8 @@ def _by_colour(pixels: np.ndarray, colours: tuple[int, ...]) -> np.ndarray:
             f"{list(int(values[at]).to_bytes(3))} or #{values[at]:06x} ({counts[at]:,} pixels)"
             for at in np.argsort(-counts)
         ]
-        cause = "add them" if len(values) <= 10 else "its edges are blended, or it is lossy"
-        raise Unreadable(f"colors does not list {text.some(shown, 3)}; {cause}")
+        cause = "add what is a class" if len(values) <= 10 else "its edges may be blended"
+        raise Unreadable(f"colors does not list {text.some(shown, 3)} ({cause})")
     return order.astype(np.min_scalar_type(len(colours)))[places][..., None]
 
 

@@ -36,8 +36,6 @@ def guess(folder: Path, names: list[str]) -> Guess | None:
         key=lambda name: (_rank(name), not words(name) & TRAIN, not words(name) & VALIDATION)
     )
     if not files:
-        if jsons and len(jsons) == len(names):
-            coco_json.load(locate(folder, jsons[0]))  # says what it is
         return None
     places = defaultdict(list)
     for name in names:

@@ -37,15 +37,15 @@ def contents(path: Path) -> tuple[Path, list[str]]:
 
 def pictures_among(names: list[str]) -> list[str]:
     """DICOM files often have no extension, but licences and notes have none either."""
-    return [n for n in names if looks_like_picture(n) or (stem_of(n) == n and not _is_note(n))]
+    return [n for n in names if looks_like_picture(n) or (stem_of(n) == n and not is_note(n))]
 
 
-def _is_note(name: str) -> bool:
+def is_note(name: str) -> bool:
     return posixpath.basename(name).lower().startswith(("readme", "licen", "copying", "citation"))
 
 
 def with_extension(names: list[str], *extensions: str) -> list[str]:
-    return [name for name in names if name.lower().endswith(extensions) and not _is_note(name)]
+    return [name for name in names if name.lower().endswith(extensions) and not is_note(name)]
 
 
 def common_folder(names: list[str]) -> str:

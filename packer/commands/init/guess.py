@@ -14,3 +14,5 @@ class Guess:
     notes: list[str] = field(default_factory=list)
     validation: dict[str, Any] | None = None  # the source of a second recipe
     scans: bool = False
+    consulted: list[str] = field(default_factory=list)  # files that the keys were taken from
+    doubtful: bool = False  # class folders would say more

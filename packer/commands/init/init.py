@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packer.commands.init import coco, folders, instances, pairs, rows, splits
-from packer.commands.init.contents import contents, pictures_among
+from packer.commands.init import coco, folders, instances, leftovers, pairs, rows, splits
+from packer.commands.init.contents import contents, is_archive, pictures_among, with_extension
 from packer.commands.init.examining import Examiner
 from packer.commands.init.guess import Guess
 from packer.commands.init.recipe_text import recipe_text
 from packer.commands.init.settings import add_settings
 from packer.errors import RecipeError
+from packer.files.locators import locate
 from packer.recipe.keys import Limits
 from packer.runners.pool import Pool
+from packer.sources.instances import coco_json
 from packer.sources.paths.listing import stem_of
-from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
 # The first that fits is taken.
@@ -34,11 +35,12 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     """Where there is a validation split, it gets a second recipe, `like` the first one's pack."""
     given = Path(os.path.abspath(folder))
     root, names = contents(given)
+    named = given.name in names and root != given and not is_archive(given.name)
     path = Path(output or f"{stem_of(given.name) if given.is_file() else given.name}.yaml")
     if os.path.lexists(path):
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")
     with closing(Pool(2, Limits().seconds_per_file)) as pool:
-        guess = _guess(root, names, Examiner(pool))
+        guess = _guess(root, names, named, Examiner(pool))
     second = path.with_name(f"{path.stem}-val{path.suffix}")
     if guess.validation and os.path.lexists(second):
         guess.notes.append(f"a validation split; {second} exists and is left as it is")
@@ -55,16 +57,37 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": guess.notes}
 
 
-def _guess(root: Path, names: list[str], examiner: Examiner) -> Guess:
-    annotated = next(filter(None, (layout(root, names) for layout in _LAYOUTS)), None)
-    pictures = splits.training(pictures_among(names))
-    if not (annotated or pictures):
+def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Guess:
+    """`named` says that the user has named one annotation file."""
+    guess = next(filter(None, (layout(root, names) for layout in _LAYOUTS)), None)
+    every = pictures_among(names)
+    pictures = splits.training(every)
+    if not guess and named:
+        raise PackError("that file is no COCO, YOLO, VOC or LabelMe file, nor a table of pictures")
+    if not guess and not pictures:
+        if names and with_extension(names, ".json") == names:
+            coco_json.load(locate(root, names[0]))  # says what it is
         raise PackError(f"there are no pictures under {root}")
-    guess = annotated or pairs.guess(root, pictures, examiner) or folders.guess(root, pictures)
+    if not guess or (guess.doubtful and not named):
+        guess = pairs.guess(root, pictures, examiner) or folders.guess(root, pictures, every)
+    listed = splits.list_of([name for name in names if "ImageSets/" in name], "Segmentation")
+    if listed and guess.source["type"] == "pairs":
+        guess.source["files"] = root / listed
     guess.validation = guess.validation or splits.validation_of(guess.source, root, names)
+    if guess.validation and guess.source.get("labels") in ("folders", "top", "number"):
+        _check_validation(guess, root, every)
     add_settings(guess, root, names, examiner)
-    if not annotated:
-        taken = {name for own in guess.pictures.values() for name in own}
-        taken |= {name for name in names if guess.validation and split_of(name) == "val"}
-        folders.note_unused(guess, root, names, taken)
+    leftovers.note_unused(guess, root, names)
     return guess
+
+
+def _check_validation(guess: Guess, root: Path, pictures: list[str]) -> None:
+    """Its pictures must lie in class folders too."""
+    ours, theirs = (Path(own["root"]) for own in (guess.source, guess.validation or {}))
+    known, held = (
+        {(root / n).relative_to(top).parts[0] for n in pictures if top in (root / n).parents}
+        for top in (ours, theirs)
+    )
+    if not known & held:
+        guess.notes.append(f"{theirs.name} has no class folders; its labels may be in a table")
+        guess.validation = None

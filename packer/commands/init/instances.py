@@ -10,12 +10,13 @@ from packer import text
 from packer.commands.init.contents import base_stem, common_folder, pictures_among, with_extension
 from packer.commands.init.examining import spread
 from packer.commands.init.guess import Guess
-from packer.commands.init.splits import train_first, training
+from packer.commands.init.splits import list_of, train_first, training
 from packer.sources.instances import yolo_data
 from packer.sources.instances.label_files import content
 from packer.sources.instances.yolo_rows import is_label_file
 from packer.sources.labelme import is_labelme
 from packer.sources.paths.splits import split_of, words
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.voc import is_voc
 
 _TRIED = 20  # files
@@ -39,6 +40,10 @@ def yolo(root: Path, names: list[str]) -> Guess | None:
     guess = Guess("YOLO labels, with no data file that fits", source)
     if common_folder(labels) != common_folder(pictures):
         source["annotations"] = root / common_folder(labels)
+    listed = list_of(names)
+    if listed and looks_like_picture(content(root, listed).decode(errors="replace").strip()):
+        source["images"] = root / listed
+        guess.consulted = [name for name in names if name.startswith(common_folder(pictures))]
     lists = [n for n in names if n.endswith((".names", "classes.txt", "_darknet.labels"))]
     lists += [n for n in with_extension(names, ".yaml", ".yml") if b"names" in content(root, n)]
     if lists:
@@ -51,13 +56,16 @@ def yolo(root: Path, names: list[str]) -> Guess | None:
 def voc(root: Path, names: list[str]) -> Guess | None:
     if not (labels := _of_kind(root, names, ".xml", is_voc)):
         return None
+    years = {name.partition("ImageSets/")[0] for name in names if "ImageSets/" in name}
+    if len(years) > 1:  # as in VOCdevkit
+        labels, names = ([n for n in own if n.startswith(max(years))] for own in (labels, names))
     guess = Guess("PASCAL VOC annotations", _source("voc", root, labels, names))
     top = posixpath.dirname(common_folder(labels))
-    lists = [n for n in with_extension(names, "train.txt") if base_stem(n) == "train"]
-    lists = [name for name in lists if name.startswith(top)]
-    if lists:
-        guess.source["files"] = root / min(lists, key=lambda name: "Main" not in name)
-    if masks := [name for name in pictures_among(names) if "segmentation" in words(name)]:
+    if listed := list_of(
+        [n for n in names if n.startswith(posixpath.join(top, "ImageSets"))], "Main"
+    ):
+        guess.source["files"] = root / listed
+    if masks := [n for n in pictures_among(names) if words(n) & {"segmentation", "trimaps"}]:
         guess.notes.append(f"masks, as in {posixpath.dirname(masks[0])}, which type: pairs reads")
     return guess
 

@@ -25,7 +25,7 @@ def keys_of(
         two = all(one.two_tones for one in seen)
         return ({"kind": "mask", "threshold": 128}, "two classes, in lossy files") if two else None
     if all(one.indices for one in seen):
-        return {"kind": "mask"}, "class indices; map: {255: 1} renumbers"
+        return {"kind": "mask"}, "class indices; classes: [a, b] names them, and map renumbers"
     colours = sum((Counter(one.colours) for one in seen), Counter[int]())
     if not all(one.colours for one in seen) or len(colours) > _MOST:
         return None

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from posixpath import dirname
+from statistics import mode
 
 from packer.commands.init.contents import common_folder
 from packer.commands.init.examining import Examiner, spread
@@ -13,7 +15,7 @@ from packer.commands.init.guess import Guess
 from packer.errors import RecipeError
 from packer.files.locators import locate
 from packer.sources.paths.listing import stem_of
-from packer.sources.paths.pattern import Pattern, is_pattern
+from packer.sources.paths.pattern import Pattern
 from packer.sources.paths.splits import TRAIN, words
 
 _ROLES = [
@@ -40,7 +42,7 @@ _ROLES = [
         "target": {"target", "targets", "clean", "gt"},
     },
 ]
-_MASK_WORDS = _ROLES[2]["mask"] | {"annot", "trainannot", "segmentation", "groundtruth"}
+_MASK_WORDS = _ROLES[2]["mask"] | {"annot", "segmentation", "groundtruth"}
 _FEW_COLOURS = 32
 _MATCHED = 0.8  # the least share of files with a partner
 
@@ -89,8 +91,6 @@ def _by_masks(folder: Path, names: list[str], examiner: Examiner) -> Guess | Non
         images = sorted(set(names) - set(masks))
         if images and (found := _matched(images, masks)):
             members, lone = found
-            if is_pattern(members[0]):  # as a.png fits the pattern of a_mask.png's partner
-                lone += len(_keys(members[0], masks))
             return _guess(folder, {"image": members[0], "mask": members[1]}, [images, masks], lone)
     return None
 
@@ -119,9 +119,10 @@ def _groups(names: list[str], wanted: set[str], unwanted: set[str]) -> list[list
                 groups[part].append(name)
         for word in words(base) & wanted:
             groups[f"/{word}"].append(name)
-    return [groups[key] for key in sorted(groups, key=lambda key: (not words(key) & TRAIN, key))][
-        :12
-    ]
+    ranked = [groups[key] for key in sorted(groups, key=lambda key: (not words(key) & TRAIN, key))]
+    # One of several scales, such as LR/X2.
+    firsts = [[n for n in own if dirname(n) == dirname(own[0])] for own in ranked[:12]]
+    return ranked[:12] + [first for first in firsts if first not in ranked]
 
 
 def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
@@ -140,7 +141,7 @@ def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
 
 def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], list[list[str]]]]:
     both = one, two
-    roots = [posixpath.commonpath([posixpath.dirname(name) for name in own]) for own in both]
+    roots = [posixpath.commonpath([dirname(name) for name in own]) for own in both]
     if all(roots) and not (
         f"{roots[0]}/".startswith(f"{roots[1]}/") or f"{roots[1]}/".startswith(f"{roots[0]}/")
     ):
@@ -155,11 +156,13 @@ def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], lis
         return
     stems = [[stem_of(posixpath.basename(name)) for name in own] for own in both]
     starts = [re.sub(r"\d+$", "", os.path.commonprefix(own)) for own in stems]
-    ends = [
-        re.sub(r"^\d+", "", os.path.commonprefix([s[::-1] for s in own])[::-1]) for own in stems
-    ]
+    ends = [os.path.commonprefix([stem[::-1] for stem in own])[::-1] for own in stems]
+    # Numbers that all names happen to end on may differ in another split.
+    worded = [re.sub(r"^[^A-Za-z]*?(?=[-_.]?[A-Za-z]|$)", "", end) for end in ends]
+    ends = [re.sub(r"^\d+", "", end) for end in ends]
+    lasts = [mode(re.sub(r".*(?=[-_.])|.*", "", stem, count=1) for stem in own) for own in stems]
     for before in (["", ""], starts):
-        for after in (["", ""], ends, [re.sub(r".*(?=[-_.])", "", stem[0]) for stem in stems]):
+        for after in (["", ""], worded, ends, lasts, ["", lasts[1]]):
             members = [_pattern(*parts) for parts in zip(both, before, after, strict=True)]
             try:
                 yield (
@@ -189,7 +192,7 @@ def _frames(folder: Path, names: list[str]) -> Guess | None:
     """Many folders that all hold the same few names, such as frame0, frame1 and frame2."""
     held = defaultdict(list)
     for name in names:
-        held[posixpath.dirname(name)].append(posixpath.basename(name))
+        held[dirname(name)].append(posixpath.basename(name))
     bases = next(iter(held.values()))
     alike = all(own == bases and place and "/" not in place for place, own in held.items())
     if not (alike and len(held) >= 5 and 2 <= len(bases) <= 7):

@@ -1,6 +1,5 @@
 """Recognises WebDataset shards, and tables that hold or name pictures."""
 
-import os
 import posixpath
 import re
 from collections import Counter
@@ -10,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from packer import text
-from packer.commands.init.contents import common_folder, pictures_among, with_extension
+from packer.commands.init import folders
+from packer.commands.init.contents import base_stem, common_folder, pictures_among, with_extension
 from packer.commands.init.guess import Guess
-from packer.commands.init.splits import train_first, training
+from packer.commands.init.splits import matcher, train_first, training
 from packer.files.tree import members_in_order
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
@@ -21,6 +21,8 @@ from packer.sources.tables.column_roles import Roles
 from reader.errors import PackError
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_BOX = re.compile(r"(?i)[xy]_?m(in|ax)|bbox(es)?|boxes")
+_SPLIT_COLUMNS = ("split", "set", "subset", "usage", "is_valid", "partition")
 _TRIED = 12  # tables
 
 
@@ -31,9 +33,10 @@ def webdataset(root: Path, names: list[str]) -> Guess | None:
     members = [name for name, _ in members_in_order(root / shards[0])]
     keys = Counter(re.sub(r"\.[^/]*$", "", name) for name in members)
     pattern = _numbered(shards[0], names)
+    several = sum(map(bool, map(matcher(pattern), shards))) > 1
     grouped = 2 * sum(count > 1 for count in keys.values()) > len(keys)
     flat = len(set(map(posixpath.dirname, members))) == 1
-    if any(map(looks_like_picture, members)) and (grouped or (flat and "*" in pattern)):
+    if any(map(looks_like_picture, members)) and (grouped or (flat and several)):
         return Guess("WebDataset shards", {"type": "webdataset", "shards": root / pattern})
     return None
 
@@ -43,7 +46,7 @@ def table(root: Path, names: list[str]) -> Guess | None:
     found = []
     firsts: dict[str, str] = {}  # one of each run of numbered files
     for name in tables:
-        firsts.setdefault(re.sub(r"\d{2,}.*", "", name), name)
+        firsts.setdefault(_shape(name), name)
     for name in list(firsts.values())[:_TRIED]:
         for folder in _roots(name, pictures):
             with suppress(PackError):
@@ -54,15 +57,21 @@ def table(root: Path, names: list[str]) -> Guess | None:
     if not found:
         return None
     name, folder, roles = found[0]
-    homes = {posixpath.dirname(picture) for picture in training(pictures)}
-    if not roles.label and len(homes) > 1 and not posixpath.basename(name).startswith("metadata"):
-        return None  # class folders say more than this table does
+    if boxes := [column for column in roles.others if _BOX.fullmatch(column)]:
+        raise PackError(
+            f"{name} has boxes ({text.some(boxes)}), which a table cannot give; convert it to "
+            "COCO. A recipe with type: table would pack them as plain numbers"
+        )
     source: dict[str, Any] = {"type": "table", "table": root / _numbered(name, names)}
     source |= {"root": root / folder} if folder != posixpath.dirname(name) else {}
     guess = Guess(f"a table, {name}", source | _columns(roles))
+    classes = pictures and folders.labelling(training(pictures))[1]
+    guess.doubtful = bool(classes and not roles.label and base_stem(name) != "metadata")
     if roles.others:
         advice = "" if roles.label else "; name one as label, if it is that"
-        guess.notes.append(f"further columns, kept as fields: {text.some(roles.others)}{advice}")
+        guess.notes.append(f"further columns: {text.some(roles.others)}{advice}")
+    for column in (column for column in roles.others if column.lower() in _SPLIT_COLUMNS):
+        guess.notes.append(f"ALL rows are packed; choose by {column} with Dataset.select")
     if others := [other for other, _, _ in found[1:] if split_of(other) != "val"]:
         guess.notes.append(f"other tables: {text.some(others, 6)}")
     return guess
@@ -85,12 +94,10 @@ def _roots(table: str, pictures: list[str]) -> list[str]:
 
 def _numbered(name: str, names: Collection[str]) -> str:
     """A pattern for a file and its numbered fellows, such as train-*.tar. Else its own name."""
+    fellows = sum(_shape(other) == _shape(name) for other in names if other[-3:] == name[-3:])
+    return _shape(name) if fellows > 1 or re.search(r"\d-of-\d|\d\.tar$", name) else name
+
+
+def _shape(name: str) -> str:
     folder, base = posixpath.split(name)
-    start = re.match(r"(.*?)\d{2,}", base)
-    if not start:
-        return name
-    prefix, extension = posixpath.join(folder, start[1]), os.path.splitext(base)[1]
-    shape = re.compile(re.escape(prefix) + r"[^/]*" + re.escape(extension))
-    return (
-        f"{prefix}*{extension}" if sum(1 for other in names if shape.fullmatch(other)) > 1 else name
-    )
+    return posixpath.join(folder, re.sub(r"[0-9a-f]{16}|\d{2,}", "*", base))

@@ -26,7 +26,7 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
     looks = examiner.examine([spread(own) for own in files.values()])
     fields: dict[str, list[Examined]] = dict(zip(files, looks, strict=True))
     problems += [seen.problem for own in looks for seen in own if seen.problem]
-    for name in [name for name in fields if words(name) & {"mask", "seg"} and len(fields) > 1]:
+    for name in [name for name in list(fields)[1:] if _may_be_masks(name, fields[name], guess)]:
         found = masks.keys_of(fields[name], root, names)
         if found and "colors" in found[0]:
             every = files[name] + _validation_masks(guess, name)
@@ -35,6 +35,7 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
             )
         if found:
             known = guess.keys.get("fields", ({}, ""))[0]
+            guess.consulted += [own for own in names if f" {own};" in found[1]]
             guess.keys["fields"] = known | {name: found[0]}, found[1]
             del fields[name]
         else:
@@ -51,10 +52,20 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
     elif not all(header.channels for header in headers):
         problems.append("some EXR files have no R, G, B or Y")
     if problems:
-        guess.keys["on_error"] = "skip", problems[0]
+        guess.keys["on_error"] = "skip", text.some(problems, 1, " ")
     if any(seen.nonfinite for own in looks for seen in own):
         guess.keys["nonfinite"] = 0, "some files hold NaN or Inf"
+    if "on_error" in guess.keys:
+        guess.notes.append(f"on_error: skip is set, since {guess.keys['on_error'][1]}")
     _for_kind(guess, headers)
+
+
+def _may_be_masks(name: str, seen: list[Examined], guess: Guess) -> bool:
+    """A further column of pictures has a name of its maker's choice."""
+    few = all(0 < len(one.colours) <= 64 for one in seen)
+    return bool(words(name) & {"mask", "seg", "label", "annotation"}) or (
+        few and not guess.pictures
+    )
 
 
 def _validation_masks(guess: Guess, name: str) -> list[Locator]:

@@ -1,12 +1,13 @@
 """Which files belong to the training split, and how a source becomes the validation split's."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from packer.sources.paths.splits import TRAIN, VALIDATION, are_splits, split_of
 
-_TRAIN_WORD = re.compile(r"(?i)train(ing)?")
+TRAIN_WORD = re.compile(r"(?i)train(ing)?")
 
 
 def training(names: list[str]) -> list[str]:
@@ -64,8 +65,20 @@ class _Twin:
         return self._checked(f"{self._base.relative_to(self._root).as_posix()}/", written)
 
     def _checked(self, prefix: str, written: str) -> str:
-        twin = _TRAIN_WORD.sub(self._word, written)
-        literals = re.split(r"\*+|\{\w+\}", f"{prefix}{twin}".removeprefix("./"))
-        wanted = re.compile(".*".join(map(re.escape, literals)) + "(/|$)")
-        self.complete &= twin == "." or any(map(wanted.match, self._names))
+        twin = TRAIN_WORD.sub(self._word, written)
+        self.complete &= any(map(matcher(f"{prefix}{twin}"), self._names))
         return twin
+
+
+def matcher(written: str) -> Callable[[str], object]:
+    """Tells whether a name fits a path or a pattern, or lies under it."""
+    literals = re.split(r"\*+|\{\w+\}", written.removeprefix("./"))
+    wanted = ".*".join(map(re.escape, literals)) + "(/|$)"
+    return re.compile("" if written == "." else wanted).match
+
+
+def list_of(names: list[str], *hints: str) -> str | None:
+    """The text file that lists the training split. One with a hint in its path is preferred."""
+    lists = [name for name in names if name.rpartition("/")[2] in ("train.txt", "trainval.txt")]
+    lists.sort(key=lambda name: (not any(hint in name for hint in hints), "trainval." in name))
+    return lists[0] if lists else None

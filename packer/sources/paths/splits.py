@@ -5,11 +5,13 @@ from collections.abc import Collection
 
 TRAIN, VALIDATION = {"train", "training", "tr"}, {"val", "valid", "validation", "dev"}
 TEST = {"test", "testing"}
+_COMPOUND = re.compile("(train|val|test)(annot|labels?|masks?|gt|set|data|images?|imgs?)")
 
 
 def words(path: str) -> set[str]:
     """SegmentationClass/a_1.png has segmentation, class, segmentationclass, a and png."""
     whole = re.findall("[A-Za-z]+", path)
+    whole += [part for word in whole if (two := _COMPOUND.fullmatch(word)) for part in two.groups()]
     return {word.lower() for word in whole + re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
 
 

@@ -23,6 +23,7 @@ from packer.sources.tables.rows import Column, Embedded, Rows
 from reader.errors import PackError
 
 _SAMPLE = 20  # cells
+_USUAL_LABELS = {"dx", "diagnosis", "breed", "species", "tags"}
 _NO_LABELS = {"split", "set", "subset", "fold", "kfold", "usage", "is_valid", "width", "height"}
 
 
@@ -38,7 +39,7 @@ class Roles(NamedTuple):
 def label_columns(rows: Rows, keys: RowKeys) -> list[str]:
     if keys.label is not UNSET:
         return [rows.named(written, "label") for written in keys.label_columns]
-    if any(name.casefold() == "label" for name in rows.columns):
+    if any(n.casefold() == "label" and not holds_pictures(c) for n, c in rows.columns.items()):
         return [rows.named("label", "label")]
     declared = [name for name, column in rows.columns.items() if column.class_names]
     if len(declared) != 1 and (keys.separator or keys.classes is not UNSET):
@@ -83,7 +84,7 @@ def likely(rows: Rows, root: Path) -> Roles:
     if image and not holds_pictures(rows.columns[image]):
         written = _written(rows.columns[image])
         image = image if _present(root, written) else None
-    others = [name for name in rows.columns if name not in fitting]
+    others = [n for n, c in rows.columns.items() if n not in fitting and not holds_pictures(c)]
     label = _likely_label(rows, [name for name in others if name.casefold() not in _NO_LABELS])
     separator = _likely_separator(rows.columns[label[0]]) if len(label) == 1 else None
     others = [name for name in rows.columns if name != image and name not in label]
@@ -133,7 +134,8 @@ def _present(root: Path, names: list[str]) -> set[str]:
 
 def _likely_label(rows: Rows, names: list[str]) -> list[str]:
     declared = [name for name in names if rows.columns[name].class_names]
-    if known := [names[at] for at in headed(names, "label")] or declared:
+    usual = [name for name in names if name.casefold() in _USUAL_LABELS]
+    if known := [names[at] for at in headed(names, "label")] or declared or usual:
         return known[:1]
     values = {name: set(map(str, rows.columns[name].cells)) - {"", "None"} for name in names}
     flags = [name for name, own in values.items() if own and own <= {"0", "1", "0.0", "1.0"}]
@@ -150,10 +152,13 @@ def _likely_label(rows: Rows, names: list[str]) -> list[str]:
 
 
 def _likely_separator(column: Column) -> str | None:
-    """One that joins names which also stand alone."""
+    """One that joins names which also stand alone, or few names in many ways."""
     cells = {cell for cell in column.cells if isinstance(cell, str)}
     for mark in "|;, ":
         several = [cell.split(mark) for cell in cells if mark in cell]
-        if _mostly(any(part.strip() in cells for part in parts) for parts in several):
+        joined = {part.strip() for parts in several for part in parts}
+        lengths = {len(cell.split(mark)) for cell in cells}
+        combined = len(lengths) > 1 and 1.5 * len(joined) < sum(map(len, several))
+        if combined or _mostly(any(part.strip() in cells for part in parts) for parts in several):
             return mark
     return None

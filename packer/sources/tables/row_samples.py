@@ -67,11 +67,14 @@ def _further(rows: Rows, keys: RowKeys, used: set[str], context: SourceContext) 
     else:
         columns = list(dict.fromkeys(rows.named(written, "columns") for written in keys.columns))
     further = {}
+    # Segmentation sets call their masks so.
+    masks = "label" in rows.columns and column_roles.holds_pictures(rows.columns["label"])
+    taken = _TAKEN - {"label"} if masks and len(used) == 1 else _TAKEN
     for column in columns:
         if column in used and column in _TAKEN:
             continue
         name = text.storable(column)
-        while name in _TAKEN or not name or (name != column and name in rows.columns):
+        while name in taken or not name or (name != column and name in rows.columns):
             name = f"column_{name}"
         if name != column:
             context.findings.add("column_renamed", f"{column!r} is the field {name}")

@@ -1,5 +1,6 @@
 """`packer init` on the forms in which data sets arrive, with their splits and in archives."""
 
+import base64
 import io
 import json
 import shutil
@@ -229,3 +230,50 @@ def test_real_sets(corpus, tmp_path, folder, samples, field):
 def test_a_compressed_tar(corpus, tmp_path):
     with pytest.raises(reader.PackError, match=r"sample\.tgz.*(gunzip|gzip -d|tar -x)"):
         init(corpus / "archives/webdataset_tgz", tmp_path / "r.yaml")
+
+
+def masks_at(photos, masks):
+    return each(photos) | each(masks, lambda i, name: mask(2))
+
+
+HELD_OUT = {
+    "SegNet": masks_at("{split}/{i}.png", "{split}annot/{i}.png"),
+    "Cityscapes": {
+        name.replace("3_19", "3_20"): content
+        for name, content in masks_at(
+            "img/{split}/{i}_19_left.png", "gt/{split}/{i}_19_ids.png"
+        ).items()
+    },
+    "suffixes": masks_at("{split}/p ({i}).png", "{split}/p ({i})_mask.png"),
+    "ImageSets": masks_at("JPEGImages/{i}.png", "SegmentationClass/{i}.png")
+    | {"ImageSets/Segmentation/train.txt": "0\n1\n2", "ImageSets/Segmentation/val.txt": "3"},
+    "Darknet": each("obj/{i}.png")
+    | each("obj/{i}.txt", lambda i, name: "0 .5 .5 .2 .2")
+    | {"train.txt": table("train", "data/obj/{i}.png"), "valid.txt": "data/obj/3.png"},
+    "DIV2K": each("{split}_HR/{i}.png")
+    | each("{split}_LR/X2/{i}x2.png")
+    | each("{split}_LR/X3/{i}x3.png"),
+    "embedded": each(
+        "{split}/{i}.json",
+        lambda i, name: (
+            labelme(name)[:-1] + f', "imageData": "{base64.b64encode(png(i)).decode()}"}}'
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", HELD_OUT)
+def test_held_out_pictures_stay_out(tmp_path, layout):
+    built = packs(laid_out(tmp_path / "data", HELD_OUT[layout]), tmp_path)
+    assert [len(pack) for pack in built] == [3, 1]
+    assert "file_skipped" not in found(built[0])
+
+
+def test_tables_of_other_kinds(tmp_path):
+    cells = [{"image": png(i), "label": {"bytes": mask(2), "path": "m.png"}} for i in range(2)]
+    pq.write_table(pa.Table.from_pylist(cells), tmp_path / "train.parquet")
+    (pack,) = packs(tmp_path / "train.parquet", tmp_path)
+    assert pack[0]["label"][:2, 0].tolist() == [0, 1]
+    files = each("{i}.png") | {"a.csv": "filename,xmin,ymin\n" + table("train", "{i}.png,1,2")}
+    with pytest.raises(reader.PackError, match=r"a\.csv has boxes \(xmin, ymin\)"):
+        init(laid_out(tmp_path / "boxes", files), tmp_path / "boxes.yaml")

@@ -1,0 +1,69 @@
+"""The files that a recipe leaves out. They are listed, and unusable annotations are an error."""
+
+import posixpath
+from collections import Counter
+from pathlib import Path
+
+from packer import text
+from packer.commands.init.contents import base_stem, is_archive, is_note, with_extension
+from packer.commands.init.guess import Guess
+from packer.commands.init.splits import matcher
+from packer.files.locators import locate
+from packer.sources.paths.splits import split_of
+from packer.sources.pictures.slices import looks_like_picture
+from reader.errors import PackError
+
+_ANNOTATIONS = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".parquet", ".mat", ".xlsx")
+_LOOKED_AT = 20  # files, and pictures whose names are looked for in them
+
+
+def note_unused(guess: Guess, root: Path, names: list[str]) -> None:
+    if guess.source["type"] == "coco" or "data" in guess.source:
+        return  # these name their other files and splits themselves
+    named = [
+        matcher(path.relative_to(root).as_posix())
+        for source in (guess.source, guess.validation or {})
+        for key, path in source.items()
+        if isinstance(path, Path) and not (guess.pictures and key == "root")
+    ]
+    pictures = [name for own in guess.pictures.values() for name in own]
+    taken = {*pictures, *guess.consulted}
+    if guess.validation:
+        taken.update(name for name in names if split_of(name) == "val")
+    rest = [
+        name
+        for name in names
+        if not (name in taken or is_archive(name) or is_note(name) or any(m(name) for m in named))
+    ]
+    if guess.source["type"] == "table" and "root" not in guess.source:
+        home = matcher(guess.source["table"].parent.relative_to(root).as_posix())
+        rest = [name for name in rest if not (home(name) and looks_like_picture(name))]
+    if pictures:
+        _check_annotations(guess, root, pictures, with_extension(rest, *_ANNOTATIONS))
+    few = len(rest) <= 6 and not pictures
+    if counts := Counter(name if few else posixpath.dirname(name) or name for name in rest):
+        listed = [place if place in rest else f"{place} ({n})" for place, n in counts.items()]
+        guess.notes.append(f"not used: {text.some(listed, 6)}")
+
+
+def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: list[str]) -> None:
+    stems = set(map(base_stem, pictures))
+    beside = [name for name in files if base_stem(name) in stems]
+    wanted = [base_stem(name).encode() for name in pictures[:: len(pictures) // _LOOKED_AT + 1]]
+    listing = [name for name in files[:_LOOKED_AT] if _mentions(root / name, wanted)]
+    plain = guess.source["type"] == "folder" and not guess.scans
+    if plain and (2 * len(beside) >= len(stems) or (listing and guess.source["labels"] == "none")):
+        raise PackError(
+            f"{text.some(beside or listing, 3)} may annotate the pictures under {root}, but not as "
+            "COCO, YOLO, VOC, LabelMe or a table does. Convert them; or, to pack the pictures "
+            f"alone, write this recipe:\n  source: {{type: folder, root: {guess.source['root']}}}"
+        )
+    if doubtful := beside or listing:
+        guess.notes.append(f"annotation files that are NOT used: {text.some(doubtful, 3)}")
+
+
+def _mentions(path: Path, stems: list[bytes]) -> bool:
+    with locate(path).open() as file:
+        data = file.read(64 << 20)
+    found = [stem for stem in stems if (stem + b"." if len(stem) < 4 else stem) in data]
+    return 2 * len(found) > len(stems)

@@ -76,6 +76,10 @@ def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
 def stack(samples: Sequence[Mapping[str, Any]], memory: Memory | None = None) -> Batch:
     if not samples or not isinstance(samples[0], Mapping):
         raise PackError("reader.collate takes one or more dicts; a transform must return a dict")
+    if odd := {name for sample in samples for name in sample.keys() ^ samples[0].keys()}:
+        raise PackError(
+            f"only some samples of a batch have {min(odd, key=str)!r}; give all the same keys"
+        )
     ragged = getattr(samples[0], "ragged", _INSTANCE_FIELDS)
     return {n: _join(n, [s[n] for s in samples], ragged.get(n), memory) for n in samples[0]}
 
@@ -89,6 +93,11 @@ def _join(name: str, values: list[Any], axes: Axes | None, memory: Memory | None
     if any(tensor.is_cuda for tensor in tensors) and get_worker_info():
         raise PackError(CUDA_IN_WORKER)
     tensors = [tensor.as_subclass(torch.Tensor) for tensor in tensors]
+    if odd := [tuple(tensor.shape) for tensor in tensors if tensor.ndim != tensors[0].ndim]:
+        raise PackError(
+            f"{name!r} has the shape {tuple(tensors[0].shape)} in one sample and {odd[0]} in "
+            "another; give all as many axes, as with reshape(-1, 4) for no boxes"
+        )
     shapes = np.array([tensor.shape for tensor in tensors], np.int64)
     room, dtype = None, tensors[0].dtype
     if memory and all(is_plain(tensor) and tensor.dtype == dtype for tensor in tensors):

@@ -1,5 +1,6 @@
 """What the parts of a `Mixture` must agree on, and how their labels become one set of classes."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,17 @@ class Agreement:
         self._labelled = [n for n in firsts[0] if _kind(self._fields[0].get(n)) == "label"]
         self.classes, self._labels = _merged([base.pack.classes for base in bases])
         self._check_unmatched(firsts[0], [base.pack.classes for base in bases])
+        for part, (theirs, ours) in enumerate(self._labels if self._labelled else ()):
+            if any(
+                self.classes[new] == str(old)
+                for old, new in zip(theirs, ours, strict=True)
+                if old != new
+            ):
+                warnings.warn(
+                    f"the classes of part {part} have no names, so they match none of the others' "
+                    "and get new labels; build it with classes",
+                    stacklevel=6,
+                )
         self.uneven = [
             name
             for name, value in firsts[0].items()
@@ -64,7 +76,9 @@ class Agreement:
             if odd := next((number for number, form in enumerate(forms) if form != forms[0]), 0):
                 problems.append(f"{name!r} is {forms[0]} in part 0, but {forms[odd]} in part {odd}")
         if problems:
-            advice = "Leave those out with fields=, or build the packs alike."
+            advice = (
+                "Build and read the parts alike (normalize too), or leave those out with fields=."
+            )
             raise PackError("\n  ".join(["the parts' fields differ:", *problems]) + f"\n{advice}")
 
     def _check_unmatched(self, first: Batch, classes: list[dict[int, str]]) -> None:
@@ -76,8 +90,8 @@ class Agreement:
         for part, own in enumerate(classes if named else ()):
             if not own.items() <= self.classes.items() or ("label" in named and own != classes[0]):
                 raise PackError(
-                    f"the classes of {named[0]!r} differ between part 0 and part {part}; build "
-                    "both with one list of classes"
+                    f"the classes of {named[0]!r} differ: part 0 has {classes[0]}, and part {part} "
+                    f"{own}; build both with one list of classes, and map if need be"
                 )
 
     def labels(self, part: int, own: Array) -> Array:

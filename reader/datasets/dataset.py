@@ -208,7 +208,8 @@ class Derived(BatchReader):
     def __init__(self, dataset: Any) -> None:
         self.dataset, base, own = dataset, base_of(dataset), type(self).__name__
         if not isinstance(base, Dataset):
-            raise TypeError(f"{own} takes a reader.Dataset or a split of one, not {dataset!r}")
+            kind = type(base).__name__
+            raise TypeError(f"{own} takes a reader.Dataset or a split of one, not a {kind}")
         if len(images := base._image_names()) != 1:
             raise PackError(f"{own} needs one image field, not {images}; choose with fields=")
         self.pack, self._field = base.pack, images[0]

@@ -1,6 +1,8 @@
 """`Mixture`: several packs as one dataset, in chosen shares and with one set of classes."""
 
 import dataclasses
+import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +26,7 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.kernels.draws import branch, uniform
 from reader.pickles import public
+from reader.store.pack import Pack, store_of
 
 _OWN_DRAW = 2**40  # a branch of the keys that no step takes
 
@@ -34,7 +37,7 @@ class Mixture(BatchReader):
 
     Each part keeps its steps, normalization and transform. Labels are matched by class name into
     `classes`. `weights` are the parts' shares of an epoch of `length` samples, by default as many
-    as all parts have. A part repeats its samples to fill its share, or gives other ones in each
+    as all parts have. A part repeats its samples to fill its share, or draws some anew in each
     epoch if it has too many.
     """
 
@@ -48,9 +51,11 @@ class Mixture(BatchReader):
         for number, part in enumerate(self.datasets):
             base = base_of(part)
             if not (isinstance(base, Dataset | SuperResolutionDataset) and reads_batches(base)):
+                path = isinstance(part, str | os.PathLike | Pack)
+                advice = "wrap it in reader.Dataset" if path else "use a ConcatDataset"
                 raise TypeError(
                     "a part of a Mixture is a reader.Dataset, a SuperResolutionDataset or a split "
-                    f"of one, but part {number} is a {type(base).__name__}; use a ConcatDataset"
+                    f"of one, but part {number} is a {type(base).__name__}; {advice}"
                 )
             if not len(part):
                 raise PackError(f"part {number} of the Mixture is empty; leave it out")
@@ -141,7 +146,11 @@ class Mixture(BatchReader):
     @property
     def _shares_pictures(self) -> bool:
         parts = zip(self._counts, self.datasets, strict=True)
-        return any(count > len(part) for count, part in parts)
+        rows = defaultdict(list)
+        for part, base in zip(self.datasets, self._bases, strict=True):
+            rows[base.pack.pack_id].append(rows_in_base(part, np.arange(len(part))))
+        twice = any(len(np.unique(own)) < len(own) for own in map(np.concatenate, rows.values()))
+        return twice or any(count > len(part) for count, part in parts)
 
     @property
     def _fingerprint(self) -> object:
@@ -178,11 +187,30 @@ class Mixture(BatchReader):
                     "no fixed order; split or sample the parts, or leave out weights and length"
                 )
             if rest and keys is not None:
-                low, high = rows * size // rest, (rows + 1) * size // rest
+                low, high = (self._stretch_start(number, rows + end) for end in (0, 1))
                 draws = uniform(branch(keys[places], _OWN_DRAW), 1)[:, 0]
                 drawn = low + (draws * (high - low)).astype(np.int64)
                 rows = np.where(slots < count - rest, rows, drawn)
             yield number, rows, places
+
+    def _stretch_start(self, part: int, slots: np.ndarray) -> np.ndarray:
+        """Stretches end where shards do, so that no draw leads into another rank's shard."""
+        starts, size = self._shard_starts[part], len(self.datasets[part])
+        knots, firsts = np.unique(starts * (self._counts[part] % size) // size, return_index=True)
+        return (np.interp(slots, knots, starts[firsts]) + 1e-6).astype(np.int64)
+
+    @cached
+    def _shard_starts(self) -> list[np.ndarray]:
+        """Among each part's indices, if they are in the pack's order. The last is its length."""
+        found = []
+        for part, base in zip(self.datasets, self._bases, strict=True):
+            starts = store_of(base.pack).samples.starts
+            if not isinstance(part, Dataset):
+                rows = rows_in_base(part, np.arange(len(part)))
+                ordered = isinstance(base, Dataset) and (np.diff(rows) >= 0).all()
+                starts = rows.searchsorted(starts) if ordered else np.array([0, len(part)])
+            found.append(starts)
+        return found
 
     def _routes(self, indices: np.ndarray, keys: np.ndarray | None = None) -> dict[int, Route]:
         """By the parts' numbers."""

@@ -67,13 +67,15 @@ def _common(name: str, fields: Sequence[Field]) -> Field:
     shape = tuple(own[0] if len(set(own)) == 1 else None for own in sides)
     if not first.has_pixels:
         return first
-    forms = {
-        (f.dtype, f.prenormalized and f.storage, f.normalize and f.normalize.method) for f in fields
-    }
-    if len(forms) > 1:
+    forms = [
+        f"{f.dtype} stored as {f.storage if f.prenormalized else 'it is'}, with "
+        f"{f.normalize.method if f.normalize else 'no'} normalization"
+        for f in fields
+    ]
+    if odd := next((part for part, form in enumerate(forms) if form != forms[0]), 0):
         raise PackError(
-            f"steps cannot mix parts whose {name!r} differs in its dtype, float storage or method "
-            "of normalization; build the packs alike"
+            f"steps cannot mix the parts, since {name!r} is {forms[0]} in part 0, but {forms[odd]} "
+            f"in part {odd}; build the packs alike"
         )
     return msgspec.structs.replace(
         first,

@@ -44,6 +44,20 @@ class Normalize(FieldTransform):
 
     def __init__(self, pack: Any) -> None:
         super().__init__(pack)
+        parts = getattr(base_of(pack), "_bases", ())
+        if (
+            len(
+                {
+                    tuple(field.normalize for field in p.pack.fields.values() if field.normalize)
+                    for p in parts
+                }
+            )
+            > 1
+        ):
+            raise PackError(
+                "the parts of this Mixture are normalized differently; give each its own "
+                "transform=reader.Normalize(part)"
+            )
         views = getattr(base_of(pack), "_views", {})
         self._fields = {n: field for n, field in (self._fields | views).items() if field.normalize}
 

@@ -15,6 +15,7 @@ from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
 from reader.caching import cached
+from reader.datasets.base import BatchReader
 from reader.datasets.dataset import Dataset, Derived
 from reader.datasets.routes import base_of, fingerprint, parts_of
 from reader.errors import PackError
@@ -30,7 +31,7 @@ from reader.store.pack import store_of
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 _ADVICE = {
-    "data": ". It is another pack, another version of it, or another subset",
+    "data": ". It is another pack, another version of it, or another subset or mixture",
     "ranks": ". With shuffle=True in place of a sampler, any number of ranks can go on",
 }
 
@@ -86,6 +87,11 @@ class Loader(Pickled):
         if dtype is not None and dtype not in _DTYPES:
             raise ValueError(
                 f"dtype is one of {_DTYPES}, not {dtype!r}; for integers, read with normalize=False"
+            )
+        ours = any(isinstance(part, BatchReader) for part in parts_of(dataset))
+        if (dtype or channels_last) and not ours:
+            warnings.warn(
+                "dtype and channels_last change only the images of reader's datasets", stacklevel=2
             )
         if pad is not None and (isinstance(pad, bool) or not isinstance(pad, int) or pad < 1):
             raise ValueError(f"pad is a whole number such as 32, or 1 for no rounding; got {pad!r}")

@@ -67,19 +67,27 @@ class Dealing(NamedTuple):
     batch_size: int = 1
 
 
+class Grouping(NamedTuple):
+    """For a dataset whose indices are not in the order of its shards."""
+
+    indices: np.ndarray  # shard by shard
+    packs: np.ndarray  # each shard's
+
+
 class ShardOrder(Order):
     """Shuffles shards, and gives each rank one stretch of them, as long as its share.
 
     It then shuffles all samples within each span of a rank's shards that fits a cache. The shards'
-    samples are those from `starts` on, among the `grouped` indices or else among all.
+    samples are those from `starts` on, among a `grouping`'s indices or else among all.
     """
 
     def __init__(
-        self, starts: np.ndarray, grouped: np.ndarray | None, dealing: Dealing, key: np.uint64
+        self, starts: np.ndarray, grouping: Grouping | None, dealing: Dealing, key: np.uint64
     ) -> None:
         super().__init__(int(starts[-1]), 0, key)
         shards = permute(np.arange(len(starts) - 1, dtype=np.int64), len(starts) - 1, key)
-        self._firsts, self._grouped, self._dealing = starts[shards], grouped, dealing
+        shards = _interleaved(shards, grouping.packs) if grouping else shards
+        self._firsts, self._grouping, self._dealing = starts[shards], grouping, dealing
         self._starts = np.concatenate([[0], np.diff(starts)[shards].cumsum()])
         steps, rest = divmod(self.size, dealing.ranks * dealing.batch_size)
         last = rest // dealing.ranks + (np.arange(dealing.ranks) < rest % dealing.ranks)
@@ -115,7 +123,7 @@ class ShardOrder(Order):
     def _indices(self, places: np.ndarray) -> np.ndarray:
         shard = self._starts.searchsorted(places, "right") - 1
         indices = self._firsts[shard] + places - self._starts[shard]
-        return indices if self._grouped is None else self._grouped[indices]
+        return self._grouping.indices[indices] if self._grouping else indices
 
     def window_of(self, position: int) -> int:
         return int(self._spans.searchsorted(self._places(np.array([position]))[0], "right")) - 1
@@ -125,3 +133,12 @@ class ShardOrder(Order):
         first, stop = self._spans.take([number, number + 1], mode="clip")
         places = np.unique(self._starts.clip(min=first))
         return self._indices(places[places < stop])
+
+
+def _interleaved(shards: np.ndarray, packs: np.ndarray) -> np.ndarray:
+    """With each pack's shards spread evenly, so that every rank has its share of each."""
+    places = np.empty(len(shards))
+    for pack in np.unique(packs):
+        own = packs[shards] == pack
+        places[own] = (np.arange(own.sum()) + 0.5) / own.sum()
+    return shards[places.argsort(kind="stable")]

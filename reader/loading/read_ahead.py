@@ -14,7 +14,7 @@ from reader.datasets.places import stored_rows
 from reader.datasets.routes import base_of, rows_in_base
 from reader.errors import PackError
 from reader.kernels import paging
-from reader.loading.orders import BlockOrder, Dealing, Order, ShardOrder
+from reader.loading.orders import BlockOrder, Dealing, Grouping, Order, ShardOrder
 from reader.loading.ranks import RankShare
 from reader.store.pack import store_of
 from reader.store.remote import Remote
@@ -38,7 +38,7 @@ class ReadAhead:
         self._dataset, self._share, self._shuffle = dataset, share, shuffle
         base, self._remote, self._knows_rows = base_of(dataset), None, False
         self.per_span, self._bytes, self._sample_bytes = 0, 0, 0.0
-        self._grouped: np.ndarray | None = None
+        self._grouping: Grouping | None = None
         if shuffle == "shards":
             self._group_by_shard()
         if not isinstance(base, Dataset | Derived):
@@ -79,8 +79,9 @@ class ReadAhead:
                 stores.append(store := store_of(base.pack))
                 number = [own.manifest.pack_id for own in stores].index(store.manifest.pack_id)
                 shards[places] = (number << 32) + store.samples.starts.searchsorted(rows, "right")
-            self._grouped = shards.argsort(kind="stable")
-            self._starts = np.cumsum([0, *np.unique(shards, return_counts=True)[1]])
+            distinct, counts = np.unique(shards, return_counts=True)
+            self._grouping = Grouping(shards.argsort(kind="stable"), distinct >> 32)
+            self._starts = np.cumsum([0, *counts])
         if any(store.manifest.pool for store in stores):
             raise PackError('a table of triplets shares its pictures; leave out shuffle="shards"')
         sharers = min(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), self._share.world_size)
@@ -96,7 +97,7 @@ class ReadAhead:
     def order(self, key: np.uint64, dealing: Dealing) -> Order:
         share = self._share
         if self.per_span and share.size:
-            return ShardOrder(self._starts, self._grouped, dealing, key)
+            return ShardOrder(self._starts, self._grouping, dealing, key)
         if self._shuffle == "block" and share.size:
             return BlockOrder(share.size, share.global_batch, self._sample_bytes, key)
         return Order(share.size, _WINDOW_STEPS * share.global_batch, key if self._shuffle else None)

@@ -218,3 +218,18 @@ def test_a_repeated_row_gives_other_crops(pets):
     ]:
         with pytest.raises(error):
             pets[0].select(wrong)
+
+
+def test_what_would_be_wrong_is_said(pets, tmp_path):
+    with pytest.raises(reader.PackError, match="normalized differently"):
+        reader.Normalize(reader.Mixture(pets))
+    with pytest.warns(UserWarning, match="share pictures"):
+        reader.split(reader.Mixture([pets[0], pets[0].select([1])]), [0.5, 0.5])
+    with pytest.warns(UserWarning, match="part 1 have no names"):
+        reader.Mixture([pets[0], part(tmp_path / "c", ["0", "1"], 2, normalize="unit")])
+    tagging = reader.Dataset(pets[1].pack, transform=lambda sample: sample | {"tag": 1})
+    with pytest.raises(reader.PackError, match="only some samples of a batch have 'tag'"):
+        list(reader.Loader(reader.Mixture([pets[0], tagging]), 8))
+    boxes = [{"boxes": torch.zeros(2, 4)}, {"boxes": torch.tensor([])}]
+    with pytest.raises(reader.PackError, match=r"'boxes' .* \(2, 4\) .* \(0,\)"):
+        reader.collate(boxes)

@@ -91,3 +91,15 @@ def test_resuming(pack, world, batch_size):
 def test_it_needs_to_know_the_shards():
     with pytest.raises(TypeError, match=r'shuffle="shards" takes a reader\.Dataset'):
         reader.Loader([{"id": 0}], shuffle="shards")
+
+
+def test_each_rank_has_its_share_of_a_weighted_mixture(pack, tmp_path):
+    samples = [{"image": noise(32, 32, 1, seed=i), "id": 1000 + i} for i in range(COUNT)]
+    packer.write(samples, tmp_path / "q", fields={"image": {"kind": "image"}}, shard_size=20_000)
+    parts = [reader.Dataset(pack), reader.Dataset(tmp_path / "q")]
+    loaders = ranks([reader.Mixture(parts, [1, 3], length=300)] * 4)
+    for _ in range(3):
+        taken = [flat(steps(loader)) for loader in loaders]
+        assert len(set(flat(taken))) == 300
+        assert sum(len({i // 20 for i in own}) for own in taken) <= 42 + 3
+        assert all(0.6 < np.mean(np.array(own) >= 1000) < 0.9 for own in taken)

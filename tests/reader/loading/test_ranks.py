@@ -11,7 +11,7 @@ from support import noise, not_on_windows
 import packer
 import reader
 from reader.kernels.draws import key_of
-from reader.loading.orders import BlockOrder, Order, ShardOrder
+from reader.loading.orders import BlockOrder, Dealing, Order, ShardOrder
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_orders_take_no_memory_per_sample():
     for order in (
         Order(10**10, 1, key_of(0)),
         BlockOrder(10**10, 512, 3000, key_of(0)),
-        ShardOrder(starts, 7, key_of(0)),
+        ShardOrder(starts, None, Dealing(7, 4, 128), key_of(0)),
     ):
         assert len(set(order(np.arange(9 * 10**9, 9 * 10**9 + 512)).tolist())) == 512
     peak = tracemalloc.get_traced_memory()[1]

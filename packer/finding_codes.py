@@ -12,7 +12,7 @@ class FindingKind(NamedTuple):
 
 _warning, _note = partial(FindingKind, "warning"), partial(FindingKind, "note")
 
-# A manifest lists its findings in this order.
+# A manifest lists its findings in this order and with these words, so they are part of a pack id.
 CODES = {
     "file_skipped": _warning("files that cannot be read or matched", "their samples were left out"),
     "file_ignored": _note("files that are not pictures", "left out"),
@@ -52,9 +52,7 @@ CODES = {
         "pairs in which a file stands beside another than its namesake",
         "kept in order; match: name pairs by name",
     ),
-    "found_by_name": _note(
-        "images that are not at their file_name", "found by the end of their path"
-    ),
+    "found_by_name": _note("images that are not at their file_name", "found by their base name"),
     "jpeg_irregular": _warning(
         "JPEG files with irregular headers", "decoded, though damage could hide behind that"
     ),
@@ -227,7 +225,7 @@ CODES = {
         "files listed under several image ids", "each id is a sample; merge their annotations"
     ),
     "category_undeclared": _warning("categories that are used but not listed", "named by their id"),
-    "class_name_repeated": _note("names that an unused class shares", "each keeps its label"),
+    "class_name_repeated": _note("names that several classes share", "each keeps its label"),
     "box_derived": _warning("annotations with no usable box", "boxed by their mask or keypoints"),
     "box_clipped": _warning("boxes that reach outside their image", "clipped"),
     "instance_dropped": _warning(

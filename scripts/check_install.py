@@ -20,7 +20,10 @@ for package, names in (packer, ["py.typed", "schemas/recipe.schema.json"]), (rea
     folder = pathlib.Path(package.__file__).parent
     assert "site-packages" in folder.parts and all((folder / name).exists() for name in names)
 """
-TESTS = ["augment", "coco", "ct_corpus", "dataset", "files", "files_corpus", "frozen", "recipe"]
+TESTS = [
+    "augment", "channels", "coco", "ct_corpus", "dataset", "dicom", "exr", "frozen", "nifti",
+    "pictures", "png_jpeg_corpus", "recipe", "table_parquet", "tiff", "webdataset", "workers",
+]  # fmt: skip
 
 
 def run(*command: object, cwd: Path = ROOT) -> None:

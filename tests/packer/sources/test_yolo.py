@@ -15,7 +15,7 @@ DATA = "train: images/train\nval: images/val\nnames: [cat, dog]\n"
 
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    path.write_text(text, newline="")
 
 
 def make(root, labels, data=DATA, images="images/train", texts="labels/train"):

@@ -60,7 +60,9 @@ def main() -> None:
             python = check(work / "lowest", wheel, *floors, *tools)
             files = [next(ROOT.glob(f"tests/**/test_{name}.py")) for name in TESTS]
             # The schemas in the repository are as the pinned msgspec writes them.
-            run(python, "-P", "-m", "pytest", "-q", "-k", "not test_schemas_are_current", *files)
+            # The oldest OpenCV refuses deep AVIF, and the oldest Pillow is no reference for YCbCr.
+            left_out = "not (test_schemas_are_current or test_deep_avif or YCbCr-None)"
+            run(python, "-P", "-m", "pytest", "-q", "-k", left_out, *files)
             return
         torch = re.findall(r"(?m)^torch==.*", (ROOT / "requirements-dev.txt").read_text())
         check(work / "wheel", wheel, *torch)

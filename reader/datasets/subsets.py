@@ -103,13 +103,9 @@ def selection(dataset: Any, rows: Any) -> Split:
 def _listed(rows: Any) -> Any:
     if isinstance(rows, torch.Tensor):
         return rows.cpu().numpy()
-    return (
-        sorted(rows)
-        if isinstance(rows, Set)
-        else list(rows)
-        if isinstance(rows, Iterator)
-        else rows
-    )
+    if isinstance(rows, Set):
+        return sorted(rows)
+    return list(rows) if isinstance(rows, Iterator) else rows
 
 
 def column_of(dataset: Any, name: str) -> Any:

@@ -42,7 +42,8 @@ def note_unused(guess: Guess, root: Path, names: list[str]) -> None:
         _check_annotations(guess, root, pictures, with_extension(rest, *_ANNOTATIONS))
     few = len(rest) <= 6 and not pictures
     if counts := Counter(name if few else posixpath.dirname(name) or name for name in rest):
-        listed = [place if place in rest else f"{place} ({n})" for place, n in counts.items()]
+        files = set(rest)
+        listed = [place if place in files else f"{place} ({n})" for place, n in counts.items()]
         guess.notes.append(f"not used: {text.some(listed, 6)}")
 
 

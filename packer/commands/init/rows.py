@@ -94,8 +94,9 @@ def _roots(table: str, pictures: list[str]) -> list[str]:
 
 def _numbered(name: str, names: Collection[str]) -> str:
     """A pattern for a file and its numbered fellows, such as train-*.tar. Else its own name."""
-    fellows = sum(_shape(other) == _shape(name) for other in names if other[-3:] == name[-3:])
-    return _shape(name) if fellows > 1 or re.search(r"\d-of-\d|\d\.tar$", name) else name
+    shape = _shape(name)
+    fellows = sum(_shape(other) == shape for other in names if other[-3:] == name[-3:])
+    return shape if fellows > 1 or re.search(r"\d-of-\d|\d\.tar$", name) else name
 
 
 def _shape(name: str) -> str:

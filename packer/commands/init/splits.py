@@ -24,7 +24,7 @@ def training(names: list[str]) -> list[str]:
 
 
 def _only_split(folders: set[str], chosen: set[str]) -> bool:
-    """A folder named train is a class if it has neighbours that are no splits, such as bus."""
+    """Whether a folder named train is a split. Beside two or more others, it is a class."""
     return len(folders - chosen) <= 1 and any(folder.lower() in TRAIN for folder in chosen)
 
 

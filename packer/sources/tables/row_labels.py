@@ -40,14 +40,13 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
     if isinstance(keys.label, tuple):
         return _from_columns(rows, names, keys, context)
     name, column = names[0], rows.columns[names[0]]
+    given = list(naming.given_classes(keys.classes, context).values())
     if not (keys.separator or any(isinstance(cell, list) for cell in column.cells)):
-        named = {*naming.given_classes(keys.classes, context).values()}
-        held = _names(rows, name, [[cell] for cell in column.cells], named)
+        held = _names(rows, name, [[cell] for cell in column.cells], set(given))
         own = _classes(rows, name, held, keys, context)
         return Values(own.field, [own.values[h[0]] if h else 0 for h in held]), own.classes
     lists = [_split(cell, keys.separator or None) for cell in column.cells]
     if not column.class_names and _are_vectors(lists):
-        given = list(naming.given_classes(keys.classes, context).values())
         like = list(context.like.classes.values()) if context.like else []
         headings = given or like or [str(place) for place in range(len(lists[0]))]
         if len(headings) != len(lists[0]):
@@ -56,7 +55,7 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
         parts = {h: Column([own[at] for own in lists]) for at, h in enumerate(headings)}
         spread = Rows(rows.name, rows.places, parts, rows.problems)
         return _from_columns(spread, headings, keys, context)
-    held = _names(rows, name, lists, {*naming.given_classes(keys.classes, context).values()})
+    held = _names(rows, name, lists, set(given))
     return _multi_hot(held, _classes(rows, name, held, keys, context), context)
 
 

@@ -64,6 +64,7 @@ CODES = {
     "dtype_widened": _warning("8-bit files among 16-bit ones", "multiplied by 257"),
     "dtype_mixed": _warning("integer files among float ones", "converted with no scaling"),
     "nonfinite_replaced": _note("pictures with NaN or Inf", "replaced as the recipe says"),
+    "unknown_kept": _note("flow or depth maps with unknown pixels", "those are NaN or Inf"),
     "nonfinite_kept": _note("pictures with NaN or Inf", "kept as the recipe says"),
     "jpeg_stray_bytes": _warning(
         "JPEG files with stray bytes before their end",

@@ -26,6 +26,7 @@ _SIGNATURES = [
     ("netpbm", rb"P[1-6Ff](\s|#[^\r\n]*+)++\d+(\s|#[^\r\n]*+)++\d+[\s#]"),
     ("tiff", rb"II[*+]\0|MM\0[*+]"),
     ("exr", rb"v/1\x01"),
+    ("flo", rb"PIEH"),
     ("npy", rb"\x93NUMPY"),
     ("nifti", _NIFTI),
     ("dicom", rb"[\x02\x08]\0.\0"),

@@ -60,7 +60,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
 
 
 class DecodeRequest(Struct, frozen=True):
-    indices: bool = False  # a palette's indices, not its colours
+    indices: bool = False  # the numbers as stored: a palette's indices, and no stretch to white
     alpha: bool = False
     names: tuple[str, ...] = ()  # EXR channels
     padding: float | None = -1024.0  # DICOM; None keeps it

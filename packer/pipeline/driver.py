@@ -18,7 +18,7 @@ from packer.planning.layout import PixelFacts
 from packer.sources.source import POOL, Source
 from packer.tasks.definitions import PixelTask, TableTask
 from reader.errors import PackError
-from reader.format.manifest import BLANK_ID, FORMAT_VERSION, Field, Manifest, Shard
+from reader.format.manifest import BLANK_ID, Field, Manifest, Shard, version_for
 from reader.store.store import Store
 
 _POOLED_ROWS = 1 << 16  # samples in a shard that holds no pixels
@@ -112,11 +112,12 @@ class Driver:
             shards.append(Shard(table.receipt.rows, table.file, own.index, own.pixels))
             findings.merge(table.receipt.findings, range(start, start + table.receipt.rows))
             start += table.receipt.rows
+        fields = self._fields(facts, others)
         manifest = Manifest(
-            format_version=FORMAT_VERSION,
+            format_version=version_for(fields),
             pack_id=BLANK_ID,
             samples=len(samples),
-            fields=self._fields(facts, others),
+            fields=fields,
             grid=self.grid,
             classes=classes,
             class_counts={label: self.class_counts[label] for label in classes},

@@ -9,7 +9,7 @@ import numpy as np
 from packer.findings import Findings
 from packer.pipeline.identities import identities, image_fields, name_of
 from packer.pipeline.mask_lint import check_masks
-from packer.planning.planner import IMAGENET
+from packer.planning.normalization import IMAGENET
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 

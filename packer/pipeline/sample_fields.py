@@ -14,9 +14,8 @@ from packer.formats.interface import Header, as_stored
 from packer.sources.instances import sides
 from packer.sources.source import Picture
 from reader.errors import PackError
-from reader.format.manifest import Field
+from reader.format.manifest import PIXEL_KINDS, Field
 
-PIXEL_KINDS = ("image", "mask")
 _INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks")
 
 

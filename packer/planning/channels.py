@@ -11,6 +11,7 @@ from packer.sources.source import Picture
 from reader.format.manifest import Field
 
 _COUNTS = {"gray": 1, "rgb": 3, "rgba": 4}
+_FIXED = {"flow": 2, "depth": 1}
 _FEW = 0.05
 
 
@@ -24,6 +25,11 @@ def choose_channels(
     keys: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
 ) -> Channels:
     wanted, mask = keys.channels(like), keys.own.kind == "mask"
+    if keys.own.kind in _FIXED:
+        number = _FIXED[keys.own.kind]
+        if wanted != "auto" and not (isinstance(wanted, tuple) and len(wanted) == number):
+            raise keys.error("channels", f"a {keys.own.kind} takes a list of {number} EXR name(s)")
+        return Channels(number, () if wanted == "auto" else wanted)
     if wanted == "all" and any(picture.header.every_name for picture in pictures):
         _require_alike(keys, pictures, lambda header: text.some(header.every_name) or "unnamed")
         wanted = pictures[0].header.every_name

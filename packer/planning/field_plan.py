@@ -1,13 +1,13 @@
 """What one pixel field will be: all that a worker needs to make its pixels."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from packer.formats.interface import DecodeRequest
 from packer.recipe.keys import Resize
-from reader.format.manifest import Field, Normalization, Statistics
+from reader.format.manifest import Field, Normalization, PixelKind, Statistics
 
 MASK_PADDING = 255
 
@@ -15,7 +15,7 @@ MASK_PADDING = 255
 class FieldPlan(Struct, frozen=True, omit_defaults=True):
     """It is part of a stamp, so a new field needs a default that means what was done before."""
 
-    kind: Literal["image", "mask"]
+    kind: PixelKind
     channels: int
     names: tuple[str, ...]  # EXR channels
     dtype: Any
@@ -38,7 +38,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     @property
     def request(self) -> DecodeRequest:
         alpha, ct_only = self.alpha or self.channels == 4, self.pads_ct_only
-        indices = self.kind == "mask" and not self.colours
+        indices = self.kind != "image" and not self.colours
         return DecodeRequest(indices, alpha, self.names, self.padding, ct_only)
 
     @property
@@ -56,7 +56,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
         return self.awaits_statistics and self.field().prenormalized
 
     def field(self, size: tuple[int | None, int | None] = (None, None)) -> Field:
-        shape = (*size, self.channels) if self.kind == "image" else size
+        shape = (*size, self.channels) if self.kind != "mask" else size
         return Field(
             self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names
         )

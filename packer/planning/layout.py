@@ -33,7 +33,7 @@ class PixelFacts:
 
 def is_spatial(fields: Mapping[str, Field], plans: Mapping[str, FieldPlan]) -> bool:
     kinds = [field.kind for field in fields.values()]
-    return any(kind in _SPATIAL for kind in kinds) or any(p.kind == "mask" for p in plans.values())
+    return any(kind in _SPATIAL for kind in kinds) or any(p.kind != "image" for p in plans.values())
 
 
 def grid_of(sizes: Mapping[str, np.ndarray]) -> str | None:
@@ -58,8 +58,8 @@ def pack_fields(
             display=facts.display,
         )
     added = dict(_GEOMETRY) if is_spatial(others, {n: f.plan for n, f in pixels.items()}) else {}
-    for name in scaled_per_sample({name: facts.plan for name, facts in pixels.items()}):
-        added |= dict.fromkeys([f"{name}_min", f"{name}_max"], Field("array", "float32"))
+    for name, field in fields.items():
+        added |= field.scaled_by(name)
     names = [*fields, *others, *added]
     if twice := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
         raise RecipeError(f"two fields would be named {text.some(twice)}; rename one")

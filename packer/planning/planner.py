@@ -13,13 +13,14 @@ from packer.planning import mask_classes
 from packer.planning.channels import choose_channels
 from packer.planning.field_plan import FieldPlan
 from packer.planning.file_checks import FileChecks
+from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import FieldSettings, Jpeg, Normalize, Pixels, Resize
+from packer.recipe.keys import FieldSettings, Jpeg, Pixels, Resize
 from packer.sources.source import Picture, Source
 from reader.errors import PackError
-from reader.format.manifest import Field, Manifest, Normalization
+from reader.format.manifest import Field, Manifest
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_NEVER_NORMALIZED = {"mask": "a mask holds class indices", "flow": "a flow is in pixels"}
 
 
 def plan_fields(
@@ -57,7 +58,7 @@ def plan_field(
 ) -> FieldPlan:  # fmt: skip
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
     for key in ("map", "threshold", "colors", "classes"):
-        if image and settings.given(key):
+        if own.kind != "mask" and settings.given(key):
             raise settings.error(key, f"{key} goes with kind: mask")
     if own.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
@@ -69,18 +70,11 @@ def plan_field(
             findings.add("mask_as_image", name)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
     dtype, depth = _dtype(settings, pictures, names, like, findings)
-    resize, storage = settings.get("resize"), settings.get("storage", "raw")
-    storage, quality = ("jpeg", storage.jpeg) if isinstance(storage, Jpeg) else (storage, None)
-    if not image:
-        if settings.get("normalize", shared=False):
-            raise settings.error("normalize", "a mask holds class indices and is never normalized")
-        if storage not in ("raw", "zstd") and own.storage is not UNSET:
-            raise settings.error("storage", "a mask is stored exactly: use raw or zstd")
-        storage = {"raw": "raw", "zstd": "zstd", "jpeg": "zstd"}.get(storage, "raw")
-    elif storage == "jpeg" and (dtype != "uint8" or channels not in (1, 3)):
-        problem = f"jpeg holds 8-bit gray or RGB, but {name} has {channels} channels of {dtype}"
-        raise settings.error("storage", f"{problem}; use zstd")
-    normalize = _normalization(settings, channels, depth, like) if image else None
+    resize, (storage, quality) = settings.get("resize"), _storage(settings, dtype, channels)
+    if own.kind in _NEVER_NORMALIZED and settings.get("normalize", shared=False):
+        problem = f"{_NEVER_NORMALIZED[own.kind]} and is never normalized"
+        raise settings.error("normalize", problem)
+    normalize = choose_normalization(settings, channels, depth, like)
     if like and like.normalize != normalize:
         findings.add("like_differs", name)
     padding, asked = settings.get("padding", -1024.0), settings.given("padding")
@@ -92,9 +86,9 @@ def plan_field(
         depth,
         Resize(size=resize) if isinstance(resize, tuple) else resize,
         storage,
-        quality if storage == "jpeg" else None,
+        quality,
         normalize,
-        settings.get("nonfinite", "error"),
+        settings.get("nonfinite", "keep" if own.kind in ("flow", "depth") else "error"),
         None if padding == "keep" else padding,
         tuple(sorted(own.map.items())),
         alpha,
@@ -109,12 +103,28 @@ def plan_field(
     return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
 
 
+def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
+    """With its JPEG quality. Only images follow the recipe's own choice into a lossy storage."""
+    storage, kind = settings.get("storage", "raw"), settings.own.kind
+    storage, quality = ("jpeg", storage.jpeg) if isinstance(storage, Jpeg) else (storage, None)
+    if kind != "image" and storage not in ("raw", "zstd", "tiles"):
+        if settings.own.storage is not UNSET:
+            raise settings.error("storage", f"a {kind} is stored exactly: use raw, zstd or tiles")
+        return "zstd" if storage == "jpeg" else "raw", None
+    if storage == "jpeg" and (dtype != "uint8" or channels not in (1, 3)):
+        has = f"{settings.name} has {channels} channels of {dtype}"
+        raise settings.error("storage", f"jpeg holds 8-bit gray or RGB, but {has}; use zstd")
+    return storage, quality
+
+
 def _corrections(
     settings: FieldKeys, plan: FieldPlan, pictures: Sequence[Picture]
 ) -> tuple[str, ...]:
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
     counts = {header.channels for header in headers} - {0, 1, 3}
     floats = any("float" in header.dtype for header in headers)
+    if plan.kind in ("flow", "depth"):
+        return ()
     applies = {
         "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),
         "padding_not_ct": plan.pads_ct_only,
@@ -129,13 +139,17 @@ def _dtype(
     settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
     findings: Findings,
 ) -> tuple[str, str | None]:  # fmt: skip
-    image = settings.own.kind == "image"
+    kind = settings.own.kind
     example: dict[str, Picture] = {}
     for picture in pictures:
         for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
             example.setdefault(own, picture)
-    given = settings.get("dtype", like and like.dtype, shared=image)
-    if not image:
+    given = settings.get("dtype", like and like.dtype, shared=kind == "image")
+    if kind == "flow":
+        if "int" in (given or ""):
+            raise settings.error("dtype", "a flow holds floats, so that NaN can stand for unknown")
+        return given or "float32", None
+    if kind == "mask":
         if given and "float" in given:
             raise settings.error("dtype", "a mask holds whole numbers")
         if settings.given("threshold"):
@@ -157,7 +171,7 @@ def _dtype(
             )
         findings.add("dtype_mixed", example[whole].name)
     dtype = given or np.result_type(*example).name
-    if measured or not example.keys() <= {"uint8", "uint16"}:
+    if measured or kind == "depth" or not example.keys() <= {"uint8", "uint16"}:
         return dtype, None
     depth = dtype if dtype in ("uint8", "uint16") else np.result_type(*example).name
     if depth == "uint16" and "uint8" in example and settings.get("dtype") != "uint16":
@@ -169,57 +183,3 @@ def _dtype(
 def _is_scan(picture: Picture) -> bool:
     """Its dtype was chosen by its values, so float32 beside int16 is no mix of two meanings."""
     return picture.header.measured and picture.header.format != "exr"
-
-
-def _normalization(
-    settings: FieldKeys, channels: int, depth: str | None, like: Field | None
-) -> Normalization | None:
-    theirs = like and like.normalize
-    wanted = settings.get("normalize", "dataset" if theirs and theirs.measured else None)
-    divisor = float(np.iinfo(depth).max) if depth else 1.0
-    if wanted is None or wanted in ("minmax", "log1p"):
-        return wanted and Normalization(wanted)
-    if wanted == "dataset":
-        if theirs and theirs.measured:
-            wanted = Normalize(mean=theirs.mean, std=theirs.std)
-        elif like and like.statistics:
-            mean, std = np.array([like.statistics.mean, like.statistics.std]) / divisor
-            wanted = Normalize(mean=tuple(mean), std=tuple(np.where(std > 0, std, 1)))
-        else:
-            return Normalization("standard", divisor, (), (), measured=True)
-        return msgspec.structs.replace(
-            _standard(settings, wanted, channels, divisor), measured=True
-        )
-    if wanted == "unit":
-        if not depth:
-            problem = f"unit is for unsigned 8 and 16-bit pictures, which {settings.name} is not"
-            raise settings.error("normalize", f"{problem}; use minmax or {{window: [low, high]}}")
-        return Normalization("standard", divisor)
-    if wanted == "imagenet":
-        wanted = Normalize(mean=IMAGENET[0], std=IMAGENET[1])
-    if wanted.window:
-        return Normalization("window", window=wanted.window)
-    if wanted.minmax:
-        member = wanted.minmax.source
-        own = member == settings.name
-        return Normalization("minmax", to=wanted.minmax.to, range_from=None if own else member)
-    return _standard(settings, wanted, channels, divisor)
-
-
-def _standard(
-    settings: FieldKeys, wanted: Normalize, channels: int, divisor: float
-) -> Normalization:
-    mean, std = (tuple(np.ravel(np.array(v, float)).tolist()) for v in (wanted.mean, wanted.std))
-    if not {len(mean), len(std)} <= {1, channels}:
-        raise settings.error(
-            "normalize",
-            f"there are {len(mean)} means and {len(std)} stds, but {settings.name} has "
-            f"{channels} channel(s); give one for each, or set channels",
-        )
-    if divisor > 1 and max(mean) > 1:
-        raise settings.error(
-            "normalize",
-            f"pictures are scaled to 0..1 first, so the mean cannot be {max(mean):g}; "
-            f"divide mean and std by {divisor:g}",
-        )
-    return Normalization("standard", divisor, mean, std)

@@ -10,7 +10,7 @@ from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
 from reader.errors import PackError
 
-_USUAL_SHARE = {"zstd": 0.8, "jpeg": 0.15}  # of the raw size, for photographs
+_USUAL_SHARE = {"zstd": 0.8, "tiles": 0.8, "jpeg": 0.15}  # of the raw size, for photographs
 
 
 def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
@@ -28,7 +28,7 @@ def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) 
 
 
 def stored_bytes(plans: Mapping[str, FieldPlan], sizes: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Each row's pixel bytes: exact, or a guess under zstd and jpeg."""
+    """Each row's pixel bytes: exact, or a guess if they are encoded."""
     costs = [
         sizes[name].prod(axis=1)
         * (plan.channels * np.dtype(plan.field().stored_dtype).itemsize)

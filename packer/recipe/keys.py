@@ -19,6 +19,7 @@ from packer.recipe.key_types import (
     hint,
 )
 from packer.recipe.table_keys import Table, WebDataset
+from reader.format.manifest import PixelKind
 from reader.sizes import SIZE
 
 Level = Annotated[int, Meta(ge=0, le=255)]
@@ -90,8 +91,8 @@ class Pixels(Keys, frozen=True):
         hint("unit, imagenet, dataset, minmax, log1p, {mean: m, std: s} or {window: [lo, hi]}"),
     ] = UNSET
     storage: Annotated[
-        Literal["raw", "float16", "float32", "zstd", "jpeg"] | Jpeg | UnsetType,
-        hint("raw, float16, float32, zstd, jpeg or {jpeg: quality}"),
+        Literal["raw", "float16", "float32", "zstd", "tiles", "jpeg"] | Jpeg | UnsetType,
+        hint("raw, float16, float32, zstd, tiles, jpeg or {jpeg: quality}"),
     ] = UNSET
     channels: Annotated[
         Literal["auto", "rgb", "rgba", "gray", "all", "alpha"]
@@ -113,7 +114,7 @@ class Pixels(Keys, frozen=True):
 
 
 class FieldSettings(Pixels, frozen=True):
-    kind: Annotated[Literal["image", "mask"], hint("image or mask")] = "image"
+    kind: Annotated[PixelKind, hint("image, mask, flow or depth")] = "image"
     map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
     threshold: Annotated[
         Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")

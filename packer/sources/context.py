@@ -34,10 +34,15 @@ class SourceContext:
         like = self.like.stored_fields.get(field) if self.like else None
         wanted = FieldKeys(field, self.recipe, own).channels(like)
         names = wanted if isinstance(wanted, tuple) else ()
-        return [
-            _with_channels(h if isinstance(h, ProbeFailure) else as_asked(h, wanted, like), names)
-            for h in self.probe(files)
-        ]
+
+        def serving(header: Header | ProbeFailure) -> Header | ProbeFailure:
+            if isinstance(header, ProbeFailure):
+                return header
+            if header.format == "flo" and own.kind != "flow":
+                return ProbeFailure("it holds optical flow; give its field kind: flow", False)
+            return _with_channels(as_asked(header, wanted, like), names)
+
+        return list(map(serving, self.probe(files)))
 
     def reject(self, name: str, reason: str) -> None:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""
@@ -73,9 +78,7 @@ class SourceContext:
         return labels
 
 
-def _with_channels(header: Header | ProbeFailure, names: Sequence[str]) -> Header | ProbeFailure:
-    if isinstance(header, ProbeFailure):
-        return header
+def _with_channels(header: Header, names: Sequence[str]) -> Header | ProbeFailure:
     missing = [name for name in names if name not in (header.named or ())]
     if not missing and (names or header.channels):
         return header

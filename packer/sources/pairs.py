@@ -36,7 +36,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
     parts = [own[0].parts for own in files.values() if own]
     shared = [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
     kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in files}
-    model = min(files, key=lambda name: kinds[name] == "mask")
+    model = min(files, key=lambda name: kinds[name] != "image")
     matcher = Matcher(shared, context)
     if source.files is not UNSET:
         files = _chosen(

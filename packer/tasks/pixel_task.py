@@ -23,6 +23,7 @@ from packer.stamps import stamp_of
 from packer.tasks import pixels
 from packer.tasks.class_indices import pixel_counts
 from packer.tasks.definitions import PixelTask
+from packer.tasks.encoding import encoded
 from reader.errors import MissingExtra, PackError
 from reader.format import codecs
 from reader.format.columns import index_columns
@@ -121,7 +122,8 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
         for name, writer in writers.items():
             receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
     receipt.rows, receipt.class_counts = len(index), dict(sorted(counts.items()))
-    file = write_arrow(pack, task.stamp, index_columns(writers), index, receipt)
+    fields = {name: task.plans[name].field() for name in writers}
+    file = write_arrow(pack, task.stamp, index_columns(fields), index, receipt)
     return TaskResult(file, receipt, decoded=len(index) * len(task.plans))
 
 
@@ -143,15 +145,19 @@ def _write_field(
     if prepared.jpeg:
         data = np.frombuffer(prepared.jpeg, np.uint8)
     elif field.encoded:
-        data = pixels.encoded(data, plan)
+        data = encoded(data, plan)
     elif field.prenormalized:
         ends = sample[(plan.normalize and plan.normalize.range_from) or name].range
-        data = scaling_of(field, *np.array(ends, np.float32)).apply(data.astype(np.float32))
+        data = scaling_of(field, *np.array(ends, np.float32)[: len(field.scaled_by(name))]).apply(
+            data.astype(np.float32)
+        )
         data = pixels.narrowed(data, plan.storage, "use storage: raw or float32, or normalize it")
     start, size = writer.add(data[..., 0] if plan.kind == "mask" and data.ndim == 3 else data)
-    shape = prepared.pixels.shape
-    return {
-        f"{name}.extent": (start, size, *shape[:2]),
+    shape, entry = prepared.pixels.shape, dict[str, Any]()
+    if plan.kind == "flow":
+        entry[f"{name}.unknown"] = np.isnan(prepared.pixels[..., 0]).sum()
+    return entry | {
+        f"{name}.extent": (start, size, *shape[:-1]),
         f"{name}.range": prepared.range,
         f"{name}.hash": _hash(prepared.pixels),
         f"{name}.source": prepared.source,

@@ -2,18 +2,18 @@
 
 import cv2
 import numpy as np
-import simplejpeg
-import zstandard
 
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
-from packer.planning.field_plan import MASK_PADDING, FieldPlan
+from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
+from packer.tasks import dense
 from packer.tasks.class_indices import class_indices
 from reader.errors import PackError
 from reader.format import resample
+from reader.format.manifest import NOTHING
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
 _VISIBLE = 1e-3  # of a picture's range of values
@@ -31,6 +31,9 @@ def prepare(
         pixels = pixels[..., : header.channels or 1]
     elif plan.kind == "mask":
         pixels = pixels[..., -1:]
+    elif plan.kind in ("flow", "depth"):
+        pixels = pixels[..., : len(plan.names) or header.channels]
+        pixels = dense.flow_vectors(pixels, header) if plan.kind == "flow" else dense.depths(pixels)
     elif not plan.names:
         pixels = _channels(pixels, header.channels, plan)
     if plan.pads_nodata and header.nodata is not None:
@@ -42,9 +45,11 @@ def prepare(
         pixels = _converted(pixels, picture, plan, note)
     placement = place(picture.size, plan.resize)
     if plan.resize:
-        pixels = _resized(
-            pixels, placement, "nearest" if plan.kind == "mask" else plan.resize.filter
-        )
+        # A blend with an unknown vector is unknown, and a sparse flow would have none left.
+        blends = plan.kind == "image" or (plan.kind == "flow" and not np.isnan(pixels).any())
+        pixels = _resized(pixels, placement, plan.resize.filter if blends else "nearest")
+        if plan.kind == "flow":
+            pixels = narrowed(pixels * placement.scale, plan.dtype, "set dtype to a wider type")
     return np.ascontiguousarray(pixels), placement
 
 
@@ -85,7 +90,7 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
             f"{count} are NaN or Inf; set nonfinite to keep, or to the number to put in their place"
         )
     if plan.nonfinite == "keep":
-        note("nonfinite_kept", count)
+        note("nonfinite_kept" if plan.kind in ("image", "mask") else "unknown_kept", count)
         return pixels
     note("nonfinite_replaced", count)
     return np.where(finite, pixels, np.float64(plan.nonfinite))
@@ -137,21 +142,6 @@ def _resized(pixels: np.ndarray, placement: Placement, filter: str) -> np.ndarra
 def padded(pixels: np.ndarray, size: tuple[int, int], plan: FieldPlan) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
-    fill = MASK_PADDING if plan.kind == "mask" else 0
-    canvas = np.full((*size, pixels.shape[2]), fill, pixels.dtype)
+    canvas = np.full((*size, pixels.shape[2]), NOTHING.get(plan.kind, 0), pixels.dtype)
     canvas[: pixels.shape[0], : pixels.shape[1]] = pixels
     return canvas
-
-
-def encoded(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
-    """The bytes that `reader.format.codecs` decodes."""
-    if plan.storage == "zstd":  # a plane for each byte of a value: high bytes barely vary
-        planes = pixels.reshape(-1, 1).view(np.uint8).T
-        data = zstandard.compress(np.concatenate(list(planes)).data, level=1)
-    elif max(pixels.shape) > 65500:
-        raise PackError("a JPEG cannot be larger than 65,500 pixels a side; use storage: zstd")
-    else:
-        space, sampling = ("GRAY", "Gray") if plan.channels == 1 else ("RGB", "420")
-        quality = plan.quality or 90
-        data = simplejpeg.encode_jpeg(pixels, quality, space, sampling, fastdct=False)
-    return np.frombuffer(data, np.uint8)

@@ -43,9 +43,7 @@ def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
     needs, decoded = _needs(every, table[:, 2]), []
     for i, (address, size, height, width) in enumerate(table.tolist()):
         needed = (height, 1) if needs is None else needs[1:, i].tolist()
-        pixels, halvings = codecs.decode_part(
-            bytes_at(address, size), field, height, width, *needed
-        )
+        pixels, halvings = codecs.decode_top(bytes_at(address, size), field, height, width, *needed)
         inputs["address"][i], inputs["halvings"][i] = pixels.ctypes.data, halvings
         inputs["height"][i], inputs["width"][i] = pixels.shape[:2]
         inputs["stride"][i] = pixels.nbytes // len(pixels)

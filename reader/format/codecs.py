@@ -1,7 +1,7 @@
-"""Decoding of the two encoded storages. Both decoders release the GIL."""
+"""Decoding of the encoded storages. The decoders release the GIL."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,6 +9,7 @@ import simplejpeg
 import zstandard
 
 from reader.errors import MEND, PackError
+from reader.format import tiles
 from reader.format.manifest import Field
 
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
@@ -23,25 +24,43 @@ def _damage_explained(field: Field) -> Iterator[None]:
         raise PackError(f"a stored {field.storage} picture is damaged ({error}); {MEND}") from None
 
 
-def decode(data: np.ndarray, field: Field, height: int, width: int) -> np.ndarray:
-    """One stored picture as a new (H, W, C) array."""
+def decode(data: np.ndarray, field: Field, *sides: int) -> np.ndarray:
+    """One stored picture as a new (H, W, C) array, or a volume as (D, H, W, C)."""
+    if field.storage == "tiles":
+        return decode_tiles(data, field, sides, [0] * len(sides), sides)[0]
     with _damage_explained(field):
         if field.storage == "zstd":
-            return _from_planes(data, (height, width, field.channels), np.dtype(field.dtype))
-        _frame_header(data.data, height, width)
+            pixels = np.empty((*sides, field.channels), field.dtype)
+            _from_planes(zstandard.ZstdDecompressor(), data, pixels)
+            return pixels
+        _frame_header(data.data, *sides)
         return simplejpeg.decode_jpeg(data, _colours(field))
 
 
-def decode_part(
+def decode_tiles(
+    data: np.ndarray, field: Field, sides: Sequence[int], low: Sequence[int], high: Sequence[int]
+) -> tuple[np.ndarray, list[int]]:
+    """The tiles that hold the pixels from `low` to before `high`, joined, and their first pixel."""
+    touched, decompressor = list(tiles.touched(sides, low, high)), zstandard.ZstdDecompressor()
+    origin = [part.start for part in touched[0][1]]
+    shape = [part.stop - first for part, first in zip(touched[-1][1], origin, strict=True)]
+    pixels = np.empty((*shape, field.channels), field.dtype)
+    with _damage_explained(field):
+        for number, place in touched:
+            start, stop = struct.unpack_from("<2Q", data.data, 8 * number)
+            own = (slice(p.start - at, p.stop - at) for p, at in zip(place, origin, strict=True))
+            _from_planes(decompressor, data[start:stop], pixels[tuple(own)])
+    return pixels, origin
+
+
+def decode_top(
     data: np.ndarray, field: Field, height: int, width: int, bottom: float, reduction: float
 ) -> tuple[np.ndarray, int]:
-    """As much of a picture as is needed to read down to `bottom`, and how often it was halved.
+    """As much of a JPEG as is needed to read down to `bottom`, and how often it was halved.
 
-    A JPEG's decoder is told that the picture ends there, and shrinks it by 2, 4 or 8 if the reader
+    Its decoder is told that the picture ends there, and shrinks it by 2, 4 or 8 if the reader
     would shrink it by at least as much, which is `reduction`.
     """
-    if field.storage != "jpeg":
-        return decode(data, field, height, width), 0
     with _damage_explained(field):
         at, baseline = _frame_header(data.data, height, width)
         halvings = next((n for n in (3, 2, 1) if reduction >= 1 << n), 0)
@@ -75,14 +94,12 @@ def _frame_header(jpeg: memoryview, height: int, width: int) -> tuple[int, bool]
     return at + 5, jpeg[at + 1] != 0xC2
 
 
-def _from_planes(data: np.ndarray, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
-    size = shape[0] * shape[1] * shape[2] * dtype.itemsize
-    if zstandard.frame_content_size(data.data) != size:
+def _from_planes(
+    decompressor: zstandard.ZstdDecompressor, data: np.ndarray, to: np.ndarray
+) -> None:
+    if zstandard.frame_content_size(data.data) != to.nbytes:
         raise ValueError("it has another size than its index says")
-    planes = np.frombuffer(zstandard.decompress(data.data), np.uint8).reshape(dtype.itemsize, -1)
-    if dtype.itemsize == 1:
-        return planes.view(dtype).reshape(shape)
-    pixels = np.empty((planes.shape[1], dtype.itemsize), np.uint8)
+    planes = np.frombuffer(decompressor.decompress(data.data), np.uint8).reshape(-1, *to.shape)
+    values = to.view(np.uint8).reshape(*to.shape, -1)
     for byte, plane in enumerate(planes):
-        pixels[:, byte] = plane
-    return pixels.view(dtype).reshape(shape)
+        values[..., byte] = plane

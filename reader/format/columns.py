@@ -56,10 +56,14 @@ def table_columns(fields: Mapping[str, Field], pooled: bool) -> dict[str, Column
     return columns
 
 
-def index_columns(pictured: Mapping[str, object]) -> dict[str, Column]:
+def index_columns(pictured: Mapping[str, Field]) -> dict[str, Column]:
     columns = {}
-    for name in pictured:
-        columns[f"{name}.extent"] = Column("int64", (4,))  # first byte, bytes, height, width
+    for name, field in pictured.items():
+        columns[f"{name}.extent"] = Column("int64", (2 + len(field.sides),))  # start, bytes, sides
         columns[f"{name}.range"] = Column("float64", (2,))
         columns[f"{name}.hash"] = columns[f"{name}.source"] = Column("uint64")
+        if field.kind == "flow":
+            columns[f"{name}.unknown"] = Column("int64")  # vectors
+        if field.kind == "mask" and field.is_volume:
+            columns[f"{name}.labelled"] = Column("int64", lists=1)  # some voxels, by flat index
     return columns

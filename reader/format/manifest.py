@@ -1,14 +1,15 @@
 """The manifest: the one definition of what a pack holds. docs/format.md describes it."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import xxhash
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from reader.errors import NewerFormat, PackError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 NPY_HEADER_BYTES = 128
 STAMP_BYTES = 32
@@ -21,12 +22,15 @@ PACK_ID = r"^[0-9a-f]{32}$(?!\n)"
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 Side = Annotated[int, Meta(ge=0, lt=2**31)]
 Ratio = Annotated[float, Meta(gt=0, le=2**20)]
-Kind = Literal["image", "mask", "instance_masks", "boxes", "keypoints", "label", "text", "array"]
-Storage = Literal["raw", "float16", "float32", "zstd", "jpeg", "column", "flat"]
+PixelKind = Literal["image", "mask", "flow", "depth"]
+Kind = Literal[PixelKind, "instance_masks", "boxes", "keypoints", "label", "text", "array"]
+Storage = Literal["raw", "float16", "float32", "zstd", "jpeg", "tiles", "column", "flat"]
 DType = Literal[
     "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
     "float16", "float32", "float64", "str",
 ]  # fmt: skip
+PIXEL_KINDS: tuple[str, ...] = get_args(PixelKind)
+NOTHING = {"mask": 255, "flow": float("nan"), "depth": 0}  # where a field has no source pixel
 
 
 class File(Struct, frozen=True, gc=False):
@@ -58,7 +62,7 @@ class Shard(Struct, frozen=True, omit_defaults=True, gc=False):
 class Normalization(Struct, frozen=True):
     """How a field's values become the ones that a model sees."""
 
-    method: Literal["standard", "minmax", "window", "log1p"]
+    method: Literal["standard", "minmax", "window", "log1p", "zscore"]
     divisor: float = 1.0
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
@@ -66,6 +70,9 @@ class Normalization(Struct, frozen=True):
     to: tuple[float, float] = (0.0, 1.0)
     range_from: str | None = None
     measured: bool = False
+    # Only `zscore` has these. UNSET keeps them out of other manifests, and so out of their ids.
+    percentiles: tuple[float, float] | UnsetType = UNSET
+    clip: tuple[tuple[float, float], ...] | UnsetType = UNSET  # for each channel, if measured
 
 
 class Statistics(Struct, frozen=True):
@@ -96,11 +103,25 @@ class Field(Struct, frozen=True):
 
     @property
     def has_pixels(self) -> bool:
-        return self.kind in ("image", "mask")
+        return self.kind in PIXEL_KINDS
+
+    @property
+    def has_channels(self) -> bool:
+        """Whether it is a pixel field whose last stored axis counts channels: all but a mask."""
+        return self.has_pixels and self.kind != "mask"
+
+    @property
+    def sides(self) -> tuple[int | None, ...]:
+        """Of a pixel field: (H, W), or (D, H, W) for a volume."""
+        return self.shape[:-1] if self.has_channels else self.shape
+
+    @property
+    def is_volume(self) -> bool:
+        return self.has_pixels and len(self.sides) == 3
 
     @property
     def encoded(self) -> bool:
-        return self.storage in ("zstd", "jpeg")
+        return self.storage in ("zstd", "jpeg", "tiles")
 
     @property
     def prenormalized(self) -> bool:
@@ -112,7 +133,16 @@ class Field(Struct, frozen=True):
 
     @property
     def channels(self) -> int:
-        return (self.shape[2] or 0) if self.kind == "image" else 1
+        return (self.shape[-1] or 0) if self.has_channels else 1
+
+    def scaled_by(self, name: str) -> dict[str, "Field"]:
+        """The fields with each sample's own constants for the normalization of this one, `name`."""
+        how = self.normalize
+        if how and how.method == "minmax":
+            return dict.fromkeys([f"{name}_min", f"{name}_max"], Field("array", "float32"))
+        if how and how.method == "zscore" and not how.measured:
+            return {f"{name}_zscore": Field("array", "float32", (self.channels, 4))}
+        return {}
 
 
 class Finding(Struct, frozen=True):
@@ -164,6 +194,24 @@ class Manifest(Struct, frozen=True):
         return "image" if self.pool else name
 
 
+# What a pack of volumes says of each sample's place in the world. The affines take (d, h, w, 1)
+# to RAS millimetres.
+VOLUME_GEOMETRY = {
+    "affine": Field("array", "float64", (4, 4)),
+    "original_affine": Field("array", "float64", (4, 4)),
+    "original_size": Field("array", "int64", (3,)),
+}
+
+
+def version_for(fields: Mapping[str, Field]) -> int:
+    """The lowest format version that holds these fields, so that older releases read the most."""
+    pictured = [field for field in fields.values() if field.has_pixels]
+    return 1 + any(
+        field.is_volume or field.kind in ("flow", "depth") or field.storage == "tiles"
+        for field in pictured
+    )
+
+
 class _Version(Struct):
     format_version: int
 
@@ -202,7 +250,7 @@ def _require(holds: object, problem: str) -> None:
 
 def _check(manifest: Manifest) -> None:
     fields = manifest.fields
-    _require(manifest.format_version >= 1, "the format version is below 1")
+    _require(manifest.format_version >= version_for(fields), "the format version is too low")
     _require(sum(s.rows for s in manifest.shards) == manifest.samples, "the rows do not add up")
     _require(all(s.table for s in manifest.shards), "a shard has no table")
     pictured = [name for name, field in fields.items() if field.has_pixels]
@@ -221,31 +269,46 @@ def _check(manifest: Manifest) -> None:
         _require(_well_formed(field), f"field {name!r} has an impossible shape, dtype or storage")
         if field.kind in ("boxes", "keypoints", "instance_masks"):
             _require(manifest.grid, f"field {name!r} has no picture to refer to")
-        if field.normalize and field.normalize.method == "minmax":
-            ends = fields.get(f"{name}_min"), fields.get(f"{name}_max")
-            _require(ends == (Field("array", "float32"),) * 2, f"field {name!r} has no range")
+        for key, own in field.scaled_by(name).items():
+            _require(fields.get(key) == own, f"field {name!r} has no range")
+    if any(field.is_volume for field in fields.values()):
+        _check_volumes(manifest)
+
+
+def _check_volumes(manifest: Manifest) -> None:
+    fields = manifest.fields
+    sides = {field.sides for field in fields.values() if field.has_pixels}
+    _require(len(sides) == 1 and not manifest.pool, "its volumes do not share one grid")
+    _require(not any(field.per_instance for field in fields.values()), "volumes have instances")
+    _require(fields.items() >= VOLUME_GEOMETRY.items(), "its volumes have no affine")
 
 
 def _well_formed(field: Field) -> bool:
     shape, scaling = field.shape, field.normalize
     if (field.kind == "text") != (field.dtype == "str"):
         return False
+    if field.has_pixels and len(field.sides) not in (2, 3):
+        return False
     if scaling and not (
-        field.kind == "image"
+        field.kind in ("image", "depth")
         and {len(scaling.mean), len(scaling.std)} <= {1, field.channels}
+        and (not scaling.clip or len(scaling.clip) == field.channels)
+        and (scaling.method != "zscore" or field.is_volume)
         and scaling.divisor > 0
         and min(scaling.std) > 0
         and scaling.window[0] < scaling.window[1]
     ):
         return False
     if field.has_pixels:
+        plain = field.dtype == "uint8" and field.channels in (1, 3) and not field.is_volume
         return (
-            len(shape) == (3 if field.kind == "image" else 2)
-            and 0 < field.channels <= 4096
+            0 < field.channels <= 4096
             and field.storage not in ("column", "flat")
             and field.dtype != "bool"
             and not field.per_instance
-            and (field.storage != "jpeg" or (field.dtype == "uint8" and field.channels in (1, 3)))
+            and (field.storage != "jpeg" or plain)
+            and (field.kind != "flow" or (field.channels == 2 and "float" in field.dtype))
+            and (field.kind in ("image", "mask") or not field.is_volume)
         )
     if field.per_instance and shape[:1] != (None,):
         return False

@@ -15,12 +15,13 @@ class Scaling(NamedTuple):
 
     constants: np.ndarray  # float32 (samples or 1, 5, channels)
     log: bool
+    sides: int = 2  # 3 for a volume
 
     def take(self, samples: Any) -> "Scaling":
         return self._replace(constants=self.constants[samples]) if len(self.constants) > 1 else self
 
     def apply(self, values: Any, library: Any = np) -> Any:
-        """Normalize floats: NumPy's as (..., C), or with `library=torch` as (..., C, H, W)."""
+        """Normalize floats: NumPy's as (..., C), or with `library=torch` as returned."""
         shift, scale, base, low, high = self._beside(values, library)
         values = (library.log1p(values) if self.log else values) - shift
         values *= scale
@@ -38,7 +39,7 @@ class Scaling(NamedTuple):
         constants = self.constants[0] if len(self.constants) == 1 else self.constants.swapaxes(0, 1)
         if library is np:
             return constants
-        return library.tensor(constants[..., None, None], device=values.device)
+        return library.tensor(constants[(..., *[None] * self.sides)], device=values.device)
 
 
 def log_floor(field: Field) -> float | None:
@@ -54,19 +55,28 @@ def fixed_scaling(field: Field) -> Scaling:
     return scaling_of(field)
 
 
-def scaling_of(field: Field, low: Any = 0.0, high: Any = 1.0) -> Scaling:
-    """The constants of a field. Only `minmax` uses the samples' `low` and `high`."""
-    how = field.normalize
-    constants = np.empty((np.size(low), 5, field.channels))
+def scaling_of(field: Field, *own: Any) -> Scaling:
+    """The constants of a field. `own` are the samples' values of the fields in `scaled_by`."""
+    how, count = field.normalize, 1
+    if how and own:
+        count = np.size(own[0]) // (4 * field.channels if how.method == "zscore" else 1)
+    constants = np.empty((count, 5, field.channels))
     constants[:] = np.array([0, 1, 0, -np.inf, np.inf])[:, None]
     if how and how.method == "standard":
         constants[:, SHIFT] = np.multiply(how.mean, how.divisor)
         constants[:, SCALE] = 1 / np.multiply(how.std, how.divisor)
+    elif how and how.method == "zscore":
+        mean, std, low, high = how.mean, how.std, *np.transpose(how.clip or [(-np.inf, np.inf)])
+        if own:
+            mean, std, low, high = np.reshape(own[0], (count, -1, 4)).transpose(2, 0, 1)
+        constants[:, SHIFT], constants[:, SCALE] = mean, np.divide(1, std)
+        constants[:, LOW], constants[:, HIGH] = (low - mean) / std, (high - mean) / std
     elif how and how.method != "log1p":
-        ends = how.window if how.method == "window" else (low, high)
+        ends = how.window if how.method == "window" else own or (0, 1)
         low, high = (np.asarray(end, np.float64).reshape(-1, 1) for end in ends)
         constants[:, SHIFT], constants[:, BASE] = low, how.to[0]
         constants[:, SCALE] = (how.to[1] - how.to[0]) / np.where(high > low, high - low, np.inf)
         if not how.range_from:  # another member's range may be exceeded
             constants[:, LOW], constants[:, HIGH] = sorted(how.to)
-    return Scaling(constants.astype(np.float32), bool(how and how.method == "log1p"))
+    log = bool(how and how.method == "log1p")
+    return Scaling(constants.astype(np.float32), log, len(field.sides))

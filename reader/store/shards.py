@@ -110,7 +110,8 @@ class Shards:
         found = [_locate(batch, name, column, buffer) for name, column in self.parts[part].items()]
         if part == "index":
             for name, field in self.pictured.items():
-                extents = _numbers(batch[f"{name}.extent"].values).reshape(-1, 4)
+                extents = _numbers(batch[f"{name}.extent"].values)
+                extents = extents.reshape(-1, 2 + len(field.sides))
                 _check_extents(extents, field, self.shards[shard].pixels[name])
         elif len({batch[name].offsets.buffers()[1].to_pybytes() for name in self.per_instance}) > 1:
             raise ValueError("its instance fields differ in length")
@@ -134,14 +135,12 @@ def _locate(batch: pa.RecordBatch, name: str, column: Column, file: pa.Buffer) -
 
 
 def _check_extents(extents: np.ndarray, field: Field, file: File) -> None:
-    start, size, height, width = extents.T.astype(np.float64)  # floats cannot wrap around
+    start, size, *sides = extents.T.astype(np.float64)  # floats cannot wrap around
     item = np.dtype(field.stored_dtype).itemsize
     good = (start >= 0) & (size > 0) & (start + size <= file.bytes - NPY_HEADER_BYTES - STAMP_BYTES)
-    for found, declared in zip((height, width), field.shape, strict=False):
+    for found, declared in zip(sides, field.sides, strict=True):
         good &= (found > 0) & (found < 2**31) if declared is None else found == (declared or -1)
-    if field.encoded:
-        good &= height * width * field.channels * item < 2**40
-    else:
-        good &= (size == height * width * field.channels * item) & (start % item == 0)
+    raw = np.prod(sides, axis=0) * field.channels * item
+    good &= raw < 2**40 if field.encoded else (size == raw) & (start % item == 0)
     if not good.all():
         raise ValueError(f"row {int(np.argmin(good))} points outside its pixels")

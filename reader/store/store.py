@@ -57,11 +57,11 @@ class Store:
         field = self.fields[name]
         if field.has_pixels:
             at, stored = self._picture(name, row)
-            start, size, height, width = at.value(f"{stored}.extent").tolist()
+            start, size, *sides = at.value(f"{stored}.extent").tolist()
             data = at.array(f"{stored}.pixels", 0, VALUES, np.dtype(np.uint8), start, start + size)
-            pixels = codecs.decode(data, field, height, width) if field.encoded else data
+            pixels = codecs.decode(data, field, *sides) if field.encoded else data
             pixels.flags.writeable = False
-            return pixels.view(field.stored_dtype).reshape(height, width, *field.shape[2:])
+            return pixels.view(field.stored_dtype).reshape(*sides, *field.shape[len(sides) :])
         at = Row(self.samples, row)
         value = at.value(name)
         if field.kind == "instance_masks" and expand:
@@ -73,7 +73,7 @@ class Store:
         return value[()] if scalar and isinstance(value, np.ndarray) and not value.ndim else value
 
     def size(self, name: str, row: int) -> list[int]:
-        """The height and width of a pixel field."""
+        """The height and width of a pixel field, after its depth if it is a volume."""
         at, stored = self._picture(name, row)
         return at.value(f"{stored}.extent")[2:].tolist()
 

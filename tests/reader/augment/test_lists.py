@@ -255,8 +255,8 @@ def test_views_have_their_own_draws_and_share_the_rest(pack):
 @pytest.mark.parametrize("device", [None, "staged"])
 def test_views_are_decoded_once(tmp_path, monkeypatch, device):
     pack = written(tmp_path, [photo(160, 160)] * 3, storage="jpeg", normalize="imagenet")
-    calls, decode = [], codecs.decode_part
-    monkeypatch.setattr(codecs, "decode_part", lambda *given: calls.append(1) or decode(*given))
+    calls, decode = [], codecs.decode_top
+    monkeypatch.setattr(codecs, "decode_top", lambda *given: calls.append(1) or decode(*given))
     views = reader.Views(small=[reader.Resize(20)], part=[reader.CenterCrop(40)])
     sample, *_ = samples_of(pack, [views], device=device)
     assert len(calls) == 3

@@ -1,0 +1,65 @@
+"""From a recipe's `normalize` to the constants that the manifest holds."""
+
+import msgspec
+import numpy as np
+
+from packer.recipe.field_keys import FieldKeys
+from packer.recipe.keys import Normalize
+from reader.format.manifest import Field, Normalization
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def choose_normalization(
+    settings: FieldKeys, channels: int, depth: str | None, like: Field | None
+) -> Normalization | None:
+    theirs = like and like.normalize
+    default = "dataset" if theirs and theirs.measured else None
+    wanted = settings.get("normalize", default, shared=settings.own.kind == "image")
+    divisor = float(np.iinfo(depth).max) if depth else 1.0
+    if wanted is None or wanted in ("minmax", "log1p"):
+        return wanted and Normalization(wanted)
+    if wanted == "dataset":
+        if theirs and theirs.measured:
+            wanted = Normalize(mean=theirs.mean, std=theirs.std)
+        elif like and like.statistics:
+            mean, std = np.array([like.statistics.mean, like.statistics.std]) / divisor
+            wanted = Normalize(mean=tuple(mean), std=tuple(np.where(std > 0, std, 1)))
+        else:
+            return Normalization("standard", divisor, (), (), measured=True)
+        return msgspec.structs.replace(
+            _standard(settings, wanted, channels, divisor), measured=True
+        )
+    if wanted == "unit":
+        if not depth:
+            problem = f"unit is for unsigned 8 and 16-bit pictures, which {settings.name} is not"
+            raise settings.error("normalize", f"{problem}; use minmax or {{window: [low, high]}}")
+        return Normalization("standard", divisor)
+    if wanted == "imagenet":
+        wanted = Normalize(mean=IMAGENET[0], std=IMAGENET[1])
+    if wanted.window:
+        return Normalization("window", window=wanted.window)
+    if wanted.minmax:
+        member = wanted.minmax.source
+        own = member == settings.name
+        return Normalization("minmax", to=wanted.minmax.to, range_from=None if own else member)
+    return _standard(settings, wanted, channels, divisor)
+
+
+def _standard(
+    settings: FieldKeys, wanted: Normalize, channels: int, divisor: float
+) -> Normalization:
+    mean, std = (tuple(np.ravel(np.array(v, float)).tolist()) for v in (wanted.mean, wanted.std))
+    if not {len(mean), len(std)} <= {1, channels}:
+        raise settings.error(
+            "normalize",
+            f"there are {len(mean)} means and {len(std)} stds, but {settings.name} has "
+            f"{channels} channel(s); give one for each, or set channels",
+        )
+    if divisor > 1 and max(mean) > 1:
+        raise settings.error(
+            "normalize",
+            f"pictures are scaled to 0..1 first, so the mean cannot be {max(mean):g}; "
+            f"divide mean and std by {divisor:g}",
+        )
+    return Normalization("standard", divisor, mean, std)

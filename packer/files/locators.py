@@ -196,12 +196,21 @@ def reading_archives(unpacked_bytes: int) -> Iterator[None]:
     """Sets the limit for the members located meanwhile, and keeps no index from before or for
     later: where clocks are coarse, a signature can miss that an archive was replaced."""
     _archive.cache_clear()
-    token = _unpacked_bytes.set(unpacked_bytes)
+    try:
+        with unpacking(unpacked_bytes):
+            yield
+    finally:
+        _archive.cache_clear()
+
+
+@contextmanager
+def unpacking(most_bytes: int) -> Iterator[None]:
+    """Sets the limit for the members located meanwhile."""
+    token = _unpacked_bytes.set(most_bytes)
     try:
         yield
     finally:
         _unpacked_bytes.reset(token)
-        _archive.cache_clear()
 
 
 def read_bytes(file: Locator) -> bytes:

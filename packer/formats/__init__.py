@@ -29,6 +29,8 @@ _SIGNATURES = [
     ("flo", rb"PIEH"),
     ("npy", rb"\x93NUMPY"),
     ("nifti", _NIFTI),
+    ("nrrd", rb"NRRD000\d"),
+    ("metaimage", rb"(\w++[ \t]*+=[^\n]*+\n\s*+){1,60}?DimSize[ \t]*="),
     ("dicom", rb"[\x02\x08]\0.\0"),
 ]
 _UNREAD = {
@@ -59,7 +61,7 @@ def identify(data: bytes) -> str:
     raise NotAPicture("it is not a picture in a known format" if data else "it is empty")
 
 
-def _module(data: bytes) -> Format:
+def module_of(data: bytes) -> Format:
     return cast(Format, importlib.import_module(f"packer.formats.{identify(data)}"))
 
 
@@ -76,13 +78,19 @@ def _blaming_the_file() -> Iterator[None]:
         raise Unreadable(f"it is truncated or damaged ({' '.join(reason.split())})") from None
 
 
+def needs_volumes(header: Header) -> bool:
+    """Whether only the `volumes` source reads it. Any reads a TIFF's slices with their channels."""
+    return header.fourth_axis and header.format != "tiff"
+
+
 def check_size(header: Header, max_pixels: int) -> None:
     height, width = header.size
-    volume = height * width * header.frames / _SLICES_OF_THE_LARGEST
+    frames = header.frames * (header.channels if needs_volumes(header) else 1)
+    volume = height * width * frames / _SLICES_OF_THE_LARGEST
     if min(height, width) < 1:
         raise Unreadable("it has no pixels")
     if max(height * width, header.decoded_pixels, volume) > max_pixels:
-        slices = f"{header.frames:,} x " * (header.frames > 1)
+        slices = f"{frames:,} x " * (frames > 1)
         raise Unreadable(
             f"it has {slices}{height:,} x {width:,} pixels; "
             f"raise limits.pixels (now {max_pixels:,}) if that is right"
@@ -91,7 +99,7 @@ def check_size(header: Header, max_pixels: int) -> None:
 
 def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
     """`packed_before` also looks for what an earlier release packed wrongly and no header shows."""
-    module = _module(data)
+    module = module_of(data)
     with _blaming_the_file():
         header = module.probe(data)
         check_size(header, max_pixels)
@@ -110,6 +118,6 @@ def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
-    module = _module(data)
+    module = module_of(data)
     with _blaming_the_file():
         return _blaming_the_file()(module.decode(data, request, note))

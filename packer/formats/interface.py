@@ -12,6 +12,11 @@ from packer.findings import Note
 # A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
 BY_VALUES = ""
 
+_MILLIMETRES = {
+    "m": 1e3, "meter": 1e3, "cm": 10.0, "mm": 1.0, "millimeter": 1.0, "inch": 25.4, "nm": 1e-6,
+    **dict.fromkeys(("um", "\xb5m", "\u03bcm", "micron", "micrometer"), 1e-3),
+}  # fmt: skip
+
 Frames = Callable[[int], np.ndarray]  # a frame as (H, W) or (H, W, C), in native byte order
 
 
@@ -57,6 +62,9 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     doubts: tuple[Doubt, ...] = ()
     hash: str = ""  # of the file's bytes
     corrections: tuple[str, ...] = ()  # codes in `packer.corrections`
+    fourth_axis: bool = False  # a volume whose channels are contrasts, times or layers
+    spacing: tuple[float, ...] = ()  # mm along slices, rows and columns; empty if unknown
+    fits_uint8: bool = False  # the survey saw only whole values of 0..255
 
 
 class DecodeRequest(Struct, frozen=True):
@@ -73,6 +81,11 @@ class Format(Protocol):
     def probe(self, data: bytes) -> Header: ...
 
     def decode(self, data: bytes, request: DecodeRequest, note: Note) -> Frames: ...
+
+
+def millimetres(unit: str) -> float | None:
+    """The length of a unit, as files spell it."""
+    return _MILLIMETRES.get(unit.strip().lower().removesuffix("s").replace("\\u00b5", "µ"))
 
 
 def stored_dtype(dtype: np.dtype) -> str:

@@ -3,13 +3,15 @@
 import gzip
 import io
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats.interface import BY_VALUES, DecodeRequest, Doubt, Frames, Header
+from packer.formats import scans
+from packer.formats.interface import DecodeRequest, Doubt, Frames, Header
 from reader.errors import missing_extra
 
 try:
@@ -28,7 +30,7 @@ def _open(data: bytes) -> Any:
     second = file.read(8)[4:7] == b"n+2"
     file.seek(0)
     image = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(file)
-    if image.get_data_dtype().kind not in "iuf" or any(side != 1 for side in image.shape[3:]):
+    if image.get_data_dtype().kind not in "iuf" or sum(side != 1 for side in image.shape[3:]) > 1:
         raise Unreadable(f"it is not one gray volume (its shape is {image.shape}); split it first")
     return image, file
 
@@ -56,34 +58,30 @@ def _doubts(image: Any) -> tuple[Doubt, ...]:
     return (Doubt("forms_differ", f"by {voxels:.3g} voxels"),) * bool(voxels > 0.5 and not atlas)
 
 
+def _shape(image: Any) -> tuple[int, ...]:
+    """(slices, H, W, C)."""
+    width, height, slices = (*image.shape, 1)[:3]
+    return slices, height, width, math.prod(image.shape[3:])
+
+
 def probe(data: bytes) -> Header:
     image, _ = _open(data)
-    width, height, slices = (*image.shape, 1)[:3]
-    affine = _affine(image)
-    across, down, step, origin = affine.T
-    placed = image.header["qform_code"] or image.header["sform_code"]
-    planes = [np.r_[origin + k * step, down, across].tolist() for k in range(slices)]
-    spacing = float(np.linalg.norm(step)) or 1.0
-    positions = tuple((origin @ step / spacing + spacing * np.arange(slices)).tolist())
-    return Header(
-        "nifti", (height, width), 1, BY_VALUES, frames=slices, measured=True, display="ct",
-        positions=positions, planes=tuple(map(tuple, planes)) if placed else (),
-        doubts=_doubts(image),
-    )  # fmt: skip
+    placed = bool(image.header["qform_code"] or image.header["sform_code"])
+    return scans.header("nifti", _shape(image), _affine(image), placed, _doubts(image))
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     image, file = _open(data)
-    stored = image.dataobj.get_unscaled().reshape((*image.shape, 1)[:3], order="F")
+    slices, height, width, channels = _shape(image)
+    stored = image.dataobj.get_unscaled().reshape((width, height, slices, channels), order="F")
     file.read(1)  # at its end, gzip compares the checksum
-    slope, intercept = image.dataobj.slope, image.dataobj.inter
+    slope = image.dataobj.slope
+    scaled = scans.frames(stored.transpose(2, 1, 0, 3), slope, image.dataobj.inter)
 
-    def frame(number: int) -> np.ndarray:
-        values = stored[:, :, number].T.astype(np.float64) * slope + intercept
-        if request.indices and stored.dtype.kind != "f" and abs(slope) <= _FINE_SLOPE:
-            # Labels that were spread over an integer type come back up to half a step off.
-            whole = np.rint(values)
-            return np.where(np.abs(values - whole) <= 0.51 * abs(slope), whole, values)
-        return values
+    def labels(number: int) -> np.ndarray:
+        """Labels that were spread over an integer type come back up to half a step off."""
+        whole = np.rint(values := scaled(number))
+        return np.where(np.abs(values - whole) <= 0.51 * abs(slope), whole, values)
 
-    return frame
+    spread = request.indices and stored.dtype.kind != "f" and abs(slope) <= _FINE_SLOPE
+    return labels if spread else scaled

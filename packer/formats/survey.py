@@ -20,10 +20,12 @@ def is_needed(header: Header) -> bool:
 def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
     """`frames` gives a palette's indices, or else values with their alpha."""
     exact, missing, shows, divides = True, False, False, False
+    small = True
     used: set[int] = set()
     for number in range(header.frames or 1):
         pixels = np.atleast_3d(frames(number))
         exact = exact and header.dtype == BY_VALUES and _fits_int16(pixels)
+        small = small and exact and bool(pixels.min() >= 0 and pixels.max() <= 255)
         missing = missing or (header.nodata is not None and bool((pixels == header.nodata).any()))
         if header.palette:
             used.update(np.flatnonzero(np.bincount(pixels[..., 0].ravel())).tolist())
@@ -34,6 +36,7 @@ def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
         header,
         dtype=header.dtype or ("int16" if exact else "float32"),
         nodata=header.nodata if missing else None,
+        fits_uint8=small,
         palette=b"",
         colours=_used_colours(header.palette, used),
         alpha_shows=shows,

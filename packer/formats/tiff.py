@@ -1,5 +1,6 @@
 """TIFF, through tifffile: pictures, stacks of slices, and ImageJ's calibration."""
 
+import html
 import io
 import math
 import re
@@ -18,6 +19,7 @@ from packer.formats.interface import (
     Frames,
     Header,
     as_stored,
+    millimetres,
     stored_dtype,
 )
 from reader.errors import missing_extra
@@ -39,6 +41,7 @@ class _Stack:
         self._data, file = data, tifffile.TiffFile(io.BytesIO(data))
         full = [series for series in file.series if not series.keyframe.is_reduced] or file.series
         first = self.first = full[0]
+        self._file = file
         self.page: Any = first.keyframe
         self.series = [series for series in full if _likeness(series) == _likeness(first)]
         self.others = len(full) > len(self.series)
@@ -86,6 +89,29 @@ class _Stack:
     def unnamed_axes(self) -> bool:
         """Whether it is an array of three axes that tifffile was told nothing about."""
         return self.first.axes == "QYX" and len(self.series) == 1 and self.colours.channels == 1
+
+    def spacing(self) -> tuple[float, ...]:
+        """Along slices, rows and columns in mm, if ImageJ's or OME's notes give all three."""
+        try:
+            steps = [float(size) * (millimetres(unit) or 0) for size, unit in self._steps()]
+        except (KeyError, ValueError, TypeError, ZeroDivisionError):
+            return ()
+        return tuple(steps) if all(0 < step < math.inf for step in steps) else ()
+
+    def _steps(self) -> list[tuple[Any, str]]:
+        if self._file.is_ome:
+            notes = self._file.ome_metadata or ""
+            pixels = "".join(re.findall(r"<(?:\w+:)?Pixels\b[^>]*", notes)[:1])
+            said = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', html.unescape(pixels)))
+            return [(said[axis], said.get(f"{axis}Unit", "um")) for axis in "ZYX"]
+        said = self._file.imagej_metadata or {}
+        unit = str(said["unit"])
+        down, across = (self.page.tags[f"{axis}Resolution"].value for axis in "YX")
+        return [
+            (said.get("spacing", 1), str(said.get("zunit", unit))),  # ImageJ leaves out a 1
+            (down[1] / down[0], str(said.get("yunit", unit))),
+            (across[1] / across[0], unit),
+        ]
 
     def doubts(self) -> Iterator[Doubt]:
         if self.unnamed_axes:
@@ -139,6 +165,8 @@ def probe(data: bytes) -> Header:
         unnamed_axes=stack.unnamed_axes and stack.frames > 1,
         doubts=tuple(stack.doubts()),
         corrections=tuple(code for code, applies in corrections.items() if applies),
+        fourth_axis=stack.frames > 1 and "C" in stack.first.axes and stack.samples > 1,
+        spacing=stack.spacing() if stack.frames > 1 else (),
     )
 
 

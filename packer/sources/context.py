@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from packer import text
+from packer import formats, text
 from packer.errors import RecipeError
 from packer.files.locators import Locator
 from packer.findings import Findings
@@ -28,8 +28,13 @@ class SourceContext:
     rejected: dict[str, None] = field(default_factory=dict)
     corrections: set[str] = field(default_factory=set)  # codes in `packer.corrections`
 
-    def headers(self, files: Sequence[Locator], field: str) -> list[Header | ProbeFailure]:
-        """Each file's header, or why it cannot serve the pixel field `field`."""
+    def headers(
+        self, files: Sequence[Locator], field: str, volumes: bool = False
+    ) -> list[Header | ProbeFailure]:
+        """Each file's header, or why it cannot serve the pixel field `field`.
+
+        `volumes` says that the field holds whole volumes, which may have a fourth axis.
+        """
         own = self.recipe.fields.get(field, FieldSettings())
         like = self.like.stored_fields.get(field) if self.like else None
         wanted = FieldKeys(field, self.recipe, own).channels(like)
@@ -38,6 +43,12 @@ class SourceContext:
         def serving(header: Header | ProbeFailure) -> Header | ProbeFailure:
             if isinstance(header, ProbeFailure):
                 return header
+            if formats.needs_volumes(header) and not volumes:
+                shape = (header.channels, header.frames, *header.size)
+                return ProbeFailure(
+                    f"it is not one gray volume (its channels, slices, rows and columns are "
+                    f"{shape}); use the source type: volumes, or split it first"
+                )
             if header.format == "flo" and own.kind != "flow":
                 return ProbeFailure("it holds optical flow; give its field kind: flow", False)
             return _with_channels(as_asked(header, wanted, like), names)

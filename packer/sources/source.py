@@ -1,5 +1,6 @@
 """What a source gives the build: pictures and records."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -8,8 +9,9 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
-from packer.files.locators import Locator, read_bytes
+from packer.files.locators import Locator, unpacking
 from packer.findings import Note
+from packer.formats.detached import read_whole
 from packer.formats.interface import Header
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -42,7 +44,8 @@ class Picture(Struct, frozen=True, gc=False):
 def read_unchanged(file: Locator, hash: str) -> bytes:
     """The bytes of a file, which must still be those that its header was read from."""
     try:
-        data = read_bytes(file)
+        with unpacking(sys.maxsize):  # the limit was applied when the header was read
+            data = read_whole(file)
     except OSError as error:
         raise PackError(f"it can no longer be read ({error.strerror}); build again") from None
     if xxhash.xxh3_128_hexdigest(data) != hash:

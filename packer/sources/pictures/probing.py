@@ -13,35 +13,44 @@ import xxhash
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
 from packer.files.locators import Locator, Signature
+from packer.formats import detached
 from packer.formats.interface import Header
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
 from reader.errors import MissingExtra, PackError
 
-_CACHE = "headers-2.msgpack"  # raise the number whenever a file would give another header
+_CACHE = "headers-3.msgpack"  # raise the number whenever a file would give another header
 _SETTLED_NS = 2 * 10**9  # a file this new can change again within one tick of a coarse clock
 _CHUNK_FILES, _CHUNK_BYTES = 256, 64 << 20
 _SNIFF_BYTES = 1 << 16
+_ONCE_STRAYS = ("nrrd", "metaimage")  # a folder that has some must build without their extra
 
 
 class ProbeFailure(msgspec.Struct, frozen=True):
     reason: str
     picture: bool = True  # False if the content is in no known format
     known_stray: bool = False
+    lacks_extra: bool = False
+    data_file: bool = False  # it holds the voxels of a header that was probed, so it is no stray
 
     @classmethod
-    def of(cls, error: Unreadable) -> "ProbeFailure":
+    def of(cls, error: Unreadable | MissingExtra | OSError) -> "ProbeFailure":
+        if isinstance(error, OSError):
+            return cls(str(error.strerror).lower())
+        if isinstance(error, MissingExtra):
+            return cls(str(error), picture=False, lacks_extra=True)
         if isinstance(error, NotAPicture):
             return cls(str(error), picture=False, known_stray=error.known)
         return cls(str(error))
 
 
 class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    signature: Signature
+    signatures: tuple[Signature, ...]  # the file's, and its data file's
     header: Header
 
 
 _Cache = dict[bytes, _Remembered]  # by location
+_Files = tuple[Locator, Locator | None]  # a file, and its data file
 
 
 class Prober:
@@ -54,37 +63,47 @@ class Prober:
         self._path = cache_folder / _CACHE
         self._known: _Cache = {}
         self._used: _Cache = {}
+        self._data_files: set[str] = set()
         with suppress(OSError, ValueError):
             self._known = msgspec.msgpack.decode(self._path.read_bytes(), type=_Cache)
 
     def __call__(self, files: Sequence[Locator]) -> list[Header | ProbeFailure]:
         found: dict[Locator, Header | ProbeFailure] = {}
-        signatures: dict[Locator, Signature] = {}
-        chunks: list[list[Locator]] = []
+        signatures: dict[Locator, tuple[Signature, ...]] = {}
+        whole: list[_Files] = []
+        chunks: list[list[_Files]] = []
         weight, now = 0, time.time_ns()
         for file in dict.fromkeys(files):
             try:
-                signature = signatures[file] = file.signature()
-            except Unreadable as error:
+                signatures[file] = (file.signature(),)
+                if voxels := detached.data_file(file):
+                    signatures[file] += (voxels.signature(),)
+                    self._data_files.add(voxels.location)
+                whole.append((file, voxels))
+            except (Unreadable, MissingExtra, OSError) as error:
                 found[file] = ProbeFailure.of(error)
+        for file, voxels in whole:
+            if not voxels and file.location in self._data_files:
+                reason = "it holds only voxels; name its .mhd or .nhdr header instead"
+                found[file] = ProbeFailure(reason, picture=False, data_file=True)
                 continue
             known = self._known.get(os.fsencode(file.location))
-            if known and known.signature == signature:
+            if known and known.signatures == signatures[file]:
                 found[file] = known.header
                 continue
             if not chunks or len(chunks[-1]) == _CHUNK_FILES or weight > _CHUNK_BYTES:
                 chunks.append([])
                 weight = 0
-            chunks[-1].append(file)
-            weight += signature.size
+            chunks[-1].append((file, voxels))
+            weight += sum(signature.size for signature in signatures[file])
         probe = partial(_probe_files, self._max_pixels, self._packed_before)
         results = self._runner.map("scanning", probe, chunks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
-            found.update(zip(chunk, headers, strict=True))
-        for file, signature in signatures.items():
+            found.update(zip((file for file, _ in chunk), headers, strict=True))
+        for file, own in signatures.items():
             header = found[file]
-            if isinstance(header, Header) and _shows_changes(signature, now):
-                self._used[os.fsencode(file.location)] = _Remembered(signature, header)
+            if isinstance(header, Header) and all(_shows_changes(each, now) for each in own):
+                self._used[os.fsencode(file.location)] = _Remembered(own, header)
         return [self._within_limit(found[file]) for file in files]
 
     def _within_limit(self, header: Header | ProbeFailure) -> Header | ProbeFailure:
@@ -110,22 +129,21 @@ def _shows_changes(signature: Signature, now_ns: int) -> bool:
 
 
 def _probe_files(
-    max_pixels: int, packed_before: bool, files: list[Locator], heartbeat: Heartbeat
+    max_pixels: int, packed_before: bool, files: list[_Files], heartbeat: Heartbeat
 ) -> list[Header | ProbeFailure]:
     found: list[Header | ProbeFailure] = []
-    for done, file in enumerate(files):
+    for done, (file, voxels) in enumerate(files):
+        format = ""
         try:
             heartbeat.at(done, file.location)
             with file.open() as stream:
                 start = stream.read(_SNIFF_BYTES)
-                formats.identify(start)  # before reading what may be a huge archive
-                data = start + stream.read()
+                format = formats.identify(start)  # before reading what may be a huge archive
+                data = detached.joined(file, voxels) if voxels else start + stream.read()
             header = formats.probe(data, max_pixels, packed_before)
             found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
-        except Unreadable as error:
+        except (Unreadable, MissingExtra, OSError) as error:
+            if isinstance(error, MissingExtra) and format not in _ONCE_STRAYS:
+                raise PackError(f"{file.location}: {error}") from None
             found.append(ProbeFailure.of(error))
-        except MissingExtra as error:
-            raise PackError(f"{file.location}: {error}") from None
-        except OSError as error:
-            found.append(ProbeFailure(str(error.strerror).lower()))
     return found

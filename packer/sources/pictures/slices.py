@@ -23,6 +23,8 @@ PICTURE_EXTENSIONS = (
     ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
     ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".hdr",
 )  # fmt: skip
+# These are read with an extra. Without it, or with other content, they are unread strays.
+VOLUME_EXTENSIONS = (".nrrd", ".nhdr", ".mha", ".mhd")
 _UNREAD_EXTENSIONS = (
     ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".psd", ".svg", ".ico", ".pcx", ".dds",
     ".czi", ".nd2", ".lif", ".mrxs", ".fits", ".nrrd", ".mha", ".mhd", ".mgz", ".npz",
@@ -68,9 +70,12 @@ def pictures_in_order(
     for number, (name, header) in enumerate(zip(names, headers, strict=False)):
         shown = recorded(name)
         if isinstance(header, ProbeFailure):
+            if header.data_file:
+                continue
+            all_there_is = header.lacks_extra and not usable
             if header.known_stray:
                 context.findings.add("dicom_left_out", shown)
-            elif header.picture or listed or looks_like_picture(name):
+            elif header.picture or listed or looks_like_picture(name) or all_there_is:
                 context.reject(shown, header.reason)
             elif name.lower().endswith(_UNREAD_EXTENSIONS):
                 context.findings.add("file_unread", shown)

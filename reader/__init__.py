@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     )
     from reader.batches.collation import collate, unbatch
     from reader.batches.ragged import Ragged
+    from reader.datasets.clips import ClipDataset
     from reader.datasets.dataset import Dataset
     from reader.datasets.mixture import Mixture
     from reader.datasets.original import to_original
@@ -72,6 +73,7 @@ _MODULES = {
     ],
     "batches.collation": ["collate", "unbatch"],
     "batches.ragged": ["Ragged"],
+    "datasets.clips": ["ClipDataset"],
     "datasets.dataset": ["Dataset"],
     "datasets.mixture": ["Mixture"],
     "datasets.original": ["to_original"],
@@ -91,6 +93,7 @@ __all__ = [
     "CenterCrop",
     "ClassBalancedSampler",
     "CleanInstances",
+    "ClipDataset",
     "ColorJitter",
     "CutMix",
     "Dataset",

@@ -82,6 +82,7 @@ class ColorJitter(ColourStep):
     Each is a range of factors, or a number x for 1 - x to 1 + x. `hue` is a shift of up to +-0.5.
     """
 
+    _takes_volumes = True
     brightness: Range | None = None
     contrast: Range | None = None
     saturation: Range | None = None
@@ -100,6 +101,8 @@ class ColorJitter(ColourStep):
 
     def _check(self, images: dict[str, Field]) -> None:
         if self.saturation or self.hue:
+            if any(field.is_volume for field in images.values()):
+                raise self._unsuitable("changes only the brightness and contrast of volumes")
             self._check_rgb(images, gray_too=bool(self.brightness or self.contrast))
 
     def _draw(self, plan: Plan, keys: Array) -> None:
@@ -164,6 +167,7 @@ class RandomSolarize(ColourStep):
 class RandomGamma(ColourStep):
     """Raises values, as shares of white, to a random power. CT and HDR use their own range."""
 
+    _takes_volumes = True
     gamma: Sequence[float] = (0.7, 1.5)
 
     def __post_init__(self) -> None:
@@ -177,22 +181,30 @@ class RandomGamma(ColourStep):
 @public
 @dataclass(eq=False)
 class GaussianBlur(ColourStep):
-    """Blurs by a random `sigma`. `kernel_size` is one odd number, or width and height."""
+    """Blurs by a random `sigma`. `kernel_size` is one odd number, or width and height.
 
+    A volume is also blurred across its slices: by a third number, or else by the smaller of those.
+    """
+
+    _takes_volumes = True
     kernel_size: Size
     sigma: Range = (0.1, 2.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.kernel_size = wide, high = self._size(self.kernel_size, "kernel_size")
-        self._require(wide % 2 and high % 2, "kernel_size is odd", self.kernel_size)
+        self.kernel_size = sides = self._sides(self.kernel_size, "kernel_size")
+        self._require(all(side % 2 for side in sides), "kernel_size is odd", self.kernel_size)
         ends = numbers(self.sigma)
         self.sigma = self._range("sigma", ends * 2 if len(ends) == 1 else self.sigma, ABOVE_ZERO)
 
+    def _outline(self, outline: Outline) -> Outline:
+        self._check_sides(outline, self.kernel_size, "kernel_size")
+        return super()._outline(outline)
+
     def _draw(self, plan: Plan, keys: Array) -> None:
-        wide, high = (int(side) // 2 for side in numbers(self.kernel_size))
+        radius = [int(side) // 2 for side in numbers(self.kernel_size)]
         sigma = between(self.sigma, uniform(keys, 1)[:, 0])
-        plan.add(Blur(plan.on, sigma, (wide, high), self.fields))
+        plan.add(Blur(plan.on, sigma, (*radius, min(radius))[: plan.sizes.shape[1]], self.fields))
 
 
 @public
@@ -203,6 +215,7 @@ class GaussianNoise(ColourStep):
     Without `clip`, values may leave the range of such a picture, and are not rounded.
     """
 
+    _takes_volumes = True
     mean: float = 0.0
     sigma: float = 0.1
     clip: bool = True

@@ -18,6 +18,7 @@ Array = np.ndarray
 class _Branching(Augment):
     """Each sample takes one of several lists of steps."""
 
+    _takes_volumes = True
     steps: Any
 
     def __post_init__(self) -> None:
@@ -97,6 +98,8 @@ class Views(Augment):
     Steps before and after `Views` are drawn once for all views. The picture is decoded once.
     """
 
+    _takes_volumes = True
+
     def __init__(self, **views: Sequence[Augment]) -> None:
         self.views = {name: step_list(steps, "Views") for name, steps in views.items()}
         self._require(views, "give each view a name, as in Views(a=[...], b=[...])", views)
@@ -108,7 +111,8 @@ class Views(Augment):
     def _outline(self, outline: Outline) -> Outline:
         images = outline.of_kind("image")
         placed = [name for name in outline.fields if name in GEOMETRY_FIELDS[1:]]
-        placed += outline.of_kind("mask", "instance_masks", "boxes", "keypoints")
+        placed += outline.of_kind("mask", "flow", "depth", "instance_masks", "boxes", "keypoints")
+        placed += ["affine"] * (outline.of_volumes and "affine" in outline.fields)
         placed += [name for name, field in outline.fields.items() if field.per_instance]
         if len(images) != 1 or placed:
             raise self._unsuitable(

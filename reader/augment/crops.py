@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,34 +24,38 @@ def slack_for(size: Array, plan: Plan, advice: str, padding: Any = 0) -> Array:
     slack = plan.sizes + padding - size
     if (small := plan.on & (slack < 0).any(axis=1)).any():
         have = (plan.sizes + padding)[small.argmax()]
-        want = have - slack[small.argmax()]
+        crop, whole = ("x".join(map(str, own)) for own in (have - slack[small.argmax()], have))
+        what, key = ("volume", "finer spacing") if len(have) == 3 else ("picture", "larger resize")
         raise PackError(
-            f"a {want[0]}x{want[1]} crop does not fit a {have[0]}x{have[1]} picture; {advice}, or "
-            "build with a larger resize"
+            f"a {crop} crop does not fit a {whole} {what}; {advice}, or build with a {key}"
         )
     return slack
 
 
 class _Crop(Augment):
+    _takes_volumes = True
     size: Any
     fill: Any
     pad_if_needed: bool
 
     def __post_init__(self) -> None:
-        self.size, self.fill = self._size(self.size), self._colour("fill")
+        self.size, self.fill = self._sides(self.size), self._colour("fill")
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_fill(outline, numbers(self.fill))
-        return outline.with_size(self.size)
+        self._check_sides(outline, self.size)
+        return replace(
+            outline.with_size(self.size), window=outline.window if outline.resized else self.size
+        )
 
     def _slack(self, plan: Plan, padding: Any = 0) -> Array:
         if self.pad_if_needed:
-            return plan.sizes + padding - self.size
+            return plan.sizes + padding - plan.sized(self.size)
         advice = f"pass pad_if_needed=True to {type(self).__name__}, use a smaller crop"
-        return slack_for(np.array(self.size), plan, advice, padding)
+        return slack_for(plan.sized(self.size), plan, advice, padding)
 
     def _cut(self, plan: Plan, corner: Array) -> None:
-        outside = ((corner < 0) | (corner + self.size > plan.sizes)).any(axis=1)
+        outside = ((corner < 0) | (corner + plan.sized(self.size) > plan.sizes)).any(axis=1)
         if (plan.on & outside).any():
             plan.warp(matrix_of(offset=-corner[:, ::-1]), self.size, self.fill)
         else:
@@ -62,6 +66,8 @@ class _Crop(Augment):
 @dataclass(eq=False)
 class RandomCrop(_Crop):
     """A window of `size` (one number, or height and width) at a random place.
+
+    A patch of a volume is (depth, height, width). With fewer numbers it has all the slices.
 
     `padding` first adds a border of `fill`: one number, (left and right, top and bottom), or
     (left, top, right, bottom). With `pad_if_needed`, a smaller picture lies anywhere in the window.
@@ -91,12 +97,15 @@ class RandomCrop(_Crop):
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         left, top, right, bottom = (numbers(self.padding) * 4)[:4]
-        slack = self._slack(plan, np.array([top + bottom, left + right], int))
-        lowest = np.minimum(slack, 0) - (top, left)
-        corner = np.floor(uniform(keys, 2) * (np.abs(slack) + 1))
+        deep = self.padding if isinstance(self.padding, int) and len(numbers(self.size)) == 3 else 0
+        axes = plan.sizes.shape[1]
+        before, after = np.array([[deep, top, left], [deep, bottom, right]], int)[:, -axes:]
+        slack = self._slack(plan, before + after)
+        lowest = np.minimum(slack, 0) - before
+        corner = np.floor(uniform(keys, axes) * (np.abs(slack) + 1))
         if self.foreground:
             centre, found = self._labelled(plan, branch(keys, 0))
-            around = (np.floor(centre) - np.array(self.size) // 2 - lowest).clip(0, np.abs(slack))
+            around = (np.floor(centre) - plan.sized(self.size) // 2 - lowest).clip(0, np.abs(slack))
             corner = np.where(found[:, None], around, corner)
         self._cut(plan, lowest + corner)
 
@@ -112,7 +121,10 @@ class RandomCrop(_Crop):
 @public
 @dataclass(eq=False)
 class CenterCrop(_Crop):
-    """The central window of `size`. With `pad_if_needed`, a smaller picture gets a border."""
+    """The central window of `size`. With `pad_if_needed`, a smaller picture gets a border.
+
+    `size` is one number, (height, width), or (depth, height, width) for a volume.
+    """
 
     _random = False
 

@@ -19,15 +19,14 @@ from reader.augment.passes import (
     Share,
     limits_of,
 )
-from reader.augment.plan import where
+from reader.augment.plan import where, whole_move
 from reader.augment.window import Window
 from reader.format.geometry import matrix_of
-from reader.format.manifest import Field
+from reader.format.manifest import NOTHING, Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling, log_floor
 from reader.kernels.records import CURRENT
 
 Array = np.ndarray
-MASK_FILL = 255
 UNLIMITED = -np.inf, np.inf
 _FLOAT32 = DTYPES.index("float32")
 _NEEDS_RGB = np.isin(np.arange(len(Effect)), [Effect.SATURATION, Effect.HUE])
@@ -54,15 +53,19 @@ def concerns(operation: Operation, field: Field, names: set[str]) -> bool:
 
 
 def fold(
-    window: Window | None, operations: list[Operation], field: Field, sizes: Array, units: Units
-) -> Passes:
-    """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too."""
+    window: Window | None, operations: list[Operation], field: Field, sizes: Array, units: Units,
+    sparse: Array | bool = False,
+) -> Passes:  # fmt: skip
+    """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too.
+
+    A flow that is `sparse` has unknown vectors, which blending would spread.
+    """
     if not (window or operations or units.stored):
         return Passes([], sizes, *_as_stored(len(sizes), field.stored_dtype), units.returned, False)
     # Other normalizations are linear, so that it is enough to undo them within the window.
     logs = window and units.stored and units.stored.log
     late = window if window and logs and not moves_whole_pixels(window.matrix).all() else None
-    folding = _Folding(None if late else window, field, sizes, units)
+    folding = _Folding(None if late else window, field, sizes, units, sparse)
     if units.stored:
         folding.undo_normalization(units.stored)
     if late:
@@ -72,6 +75,8 @@ def fold(
             isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
         )
         getattr(folding, type(operation).__name__.lower())(operation)
+    if field.kind == "flow":
+        folding.move_vectors(whole_move(window or Window.whole(sizes), operations)[:, :2, :2])
     return folding.finished()
 
 
@@ -101,7 +106,9 @@ def _unfoldable(layers: Layers, warp: asked.Warp) -> Array:
 class _Folding:
     """Has a method for each operation. A sample's moves wait in `layers` until they are needed."""
 
-    def __init__(self, window: Window | None, field: Field, sizes: Array, units: Units) -> None:
+    def __init__(
+        self, window: Window | None, field: Field, sizes: Array, units: Units, sparse: Array | bool
+    ) -> None:
         self.field, self.units, count = field, units, len(sizes)
         self.passes: list[Pass] = []
         self.everyone, self.no_one = np.ones(count, bool), np.zeros(count, bool)
@@ -114,7 +121,8 @@ class _Folding:
         self.fractional = self.no_one  # must never be rounded to its levels again
         self.dtype = np.full(count, DTYPES.index(field.stored_dtype))
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
-        self.blended = self.last_move_done = False
+        self.nearest = self.everyone if field.kind in ("mask", "depth") else self.no_one | sparse
+        self.blended = self.last_move_done = self.warped = False
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -133,12 +141,12 @@ class _Folding:
     def warp(self, warp: asked.Warp) -> None:
         layers = self._layers()
         # A mask is never blended, and each further resampling would only shift its edges.
-        if (moving := warp.on & self.waiting).any() and (warp.exact or self.field.kind == "image"):
+        if (moving := warp.on & self.waiting & (warp.exact | ~self.nearest)).any():
             self._paint(moving & _unfoldable(layers, warp))
             layers = self._layers()
         moved = layers.after(warp)
         self.layers = moved if warp.fill is None else moved.over(self._colour(warp.fill), warp.on)
-        self.size, self.waiting = warp.size, self.waiting | warp.on
+        self.size, self.waiting, self.warped = warp.size, self.waiting | warp.on, True
 
     def tile(self, tile: asked.Tile) -> None:
         if self.touched.any():
@@ -219,7 +227,8 @@ class _Folding:
             own = np.exp(-0.5 * (np.arange(radius + 1) / blur.sigma[:, None]) ** 2)
             own[own < (2e-3 if self.field.dtype == "uint8" else 1e-9)] = 0  # far below a level
             weights.append(own / (2 * own.sum(axis=1, keepdims=True) - 1))
-        self._filter(blur.on, weights[0], weights[1], 0.0, keeps_border=False)
+        *deep, down, across = weights
+        self._filter(blur.on, down, across, 0.0, False, *deep)
 
     def sharpen(self, sharpen: asked.Sharpen) -> None:
         """Away from Pillow's smoothing, which weighs a pixel 5 and its eight neighbours 1."""
@@ -232,6 +241,10 @@ class _Folding:
         self._change(self.everyone, Effect.RESCALE, UNLIMITED, values=values, second=stored.log)
         if np.dtype(self.field.dtype).kind in "iu":
             self._change(self.everyone, Effect.TO_LEVELS, UNLIMITED)
+
+    def move_vectors(self, linear: Array) -> None:
+        moved = (linear != np.eye(2)).any(axis=(1, 2))
+        self._change(moved, Effect.VECTORS, UNLIMITED, values=linear.astype(np.float32, order="C"))
 
     def take_window(self, window: Window) -> None:
         self.layers = Layers.of(window, np.full(len(self.size), CURRENT), self.field.channels)
@@ -249,7 +262,7 @@ class _Folding:
         return values
 
     def _colour(self, fill: asked.Colour) -> Array:
-        return np.array(MASK_FILL if self.field.kind == "mask" else fill)
+        return np.array(NOTHING.get(self.field.kind, fill))
 
     def _identity(self) -> Layers:
         source = np.where(self.touched, CURRENT, np.arange(len(self.size)))
@@ -267,7 +280,8 @@ class _Folding:
         if self.layers is not None and np.count_nonzero(on := on & self.waiting):
             on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
-            self.passes.append(Paint(on, self.layers, self.size, self.dtype))
+            layers = self.layers.within(self.size) if self.warped else self.layers
+            self.passes.append(Paint(on, layers, self.size, self.dtype, self.nearest))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on
 
     def _keep(self, on: Array) -> None:
@@ -290,11 +304,14 @@ class _Folding:
             )
         self.unrounded = self.no_one
 
-    def _filter(self, on: Array, down: Array, across: Array, own: Any, keeps_border: bool) -> None:
+    def _filter(
+        self, on: Array, down: Array, across: Array, own: Any, keeps_border: bool,
+        deep: Array | None = None,
+    ) -> None:  # fmt: skip
         self._paint(on)
         self._keep(on)
         limits = self.limits if keeps_border else UNLIMITED  # a blur cannot overshoot
-        self.passes.append(Filter(on, down, across, own, keeps_border, limits, self.dtype))
+        self.passes.append(Filter(on, down, across, own, keeps_border, limits, self.dtype, deep))
         self.touched = self.touched | on
 
     def _share(self, one_dtype: bool) -> None:

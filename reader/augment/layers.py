@@ -1,5 +1,6 @@
 """`Layers`: any number of moves in a row, folded into one resampling of each source picture."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,12 @@ from reader.kernels.records import FILL, UNUSED
 Array = np.ndarray
 _TINY = 1e-6
 _NUDGE = 1e-8  # far above rounding errors, and far below _TINY
-# The four sides of a picture as a x + b y + c >= 0, before its width and height are added. A
-# point on a side belongs to the pixel after it.
-_SIDES = np.array([[1, 0, _TINY], [0, 1, _TINY], [-1, 0, -_TINY], [0, -1, -_TINY]])
 
 
 class Layers(NamedTuple):
     """(samples, layers, ...) arrays. Later layers are painted over earlier ones.
 
-    `kernels.records.Layer` says what each field means.
+    `kernels.records.Layer` says what each field means, and `VolumeLayer` for a volume.
     """
 
     source: Array
@@ -39,7 +37,7 @@ class Layers(NamedTuple):
         step, count = extent / size, len(source)
         return cls(
             source[:, None], matrix_of(step, corner), flip, step, corner, corner + extent,
-            np.zeros((count, 1, 0, 3)), np.zeros((count, 1, channels)),
+            np.zeros((count, 1, 0, size.shape[-1] + 1)), np.zeros((count, 1, channels)),
         )  # fmt: skip
 
     def take(self, samples: Array | slice) -> "Layers":
@@ -80,17 +78,28 @@ class Layers(NamedTuple):
             low = where(blends, np.maximum(low, first), low)
             high = where(blends, np.minimum(high, last), high)
         if warp.fill is not None:
-            sides = np.empty((*edges.shape[:2], 4, 3))
-            sides[:] = _SIDES
-            sides[:, :, 2:, 2] += size
+            axes = size.shape[-1]
+            sides = np.empty((*edges.shape[:2], 2 * axes, axes + 1))
+            sides[:] = _sides(axes)
+            sides[:, :, axes:, -1] += size
             edges = np.concatenate([edges, sides], axis=2)
         matrix, reach = matrix @ back, self.reach
         # A centre that falls between two pixels takes the later one, however it is computed.
-        matrix[..., :2, 2] += _NUDGE * blends[:, None, None]
+        matrix[..., :-1, -1] += _NUDGE * blends[:, None, None]
         if warp.antialiased:
             reach = where(warp.on, np.hypot(matrix[..., :2, 0], matrix[..., :2, 1]), reach)
         flip = np.zeros_like(self.flip)
         return Layers(self.source, matrix, flip, reach, low, high, edges @ back, self.fill)
+
+    def within(self, size: Array) -> "Layers":
+        """With `low` and `high` drawn in to what a picture of `size` can read."""
+        size = size[:, None, ::-1]
+        first, last = boxes_around(np.concatenate([0 * size, size], axis=-1), self.matrix)
+        margin = np.maximum(self.reach, 1) + 1
+        return self._replace(
+            low=np.clip(first - margin, self.low, self.high),
+            high=np.clip(last + margin, self.low, self.high),
+        )
 
     def over(self, colour: Array, on: Array) -> "Layers":
         """With a layer of one colour underneath, for the samples that are on."""
@@ -106,19 +115,31 @@ class Layers(NamedTuple):
 
     def _grown(self, count: int, edges: int) -> "Layers":
         """With unused layers, and edges that every point lies within."""
-        samples, have, sides, _ = self.edges.shape
+        samples, have, sides, numbers = self.edges.shape
         if (have, sides) == (count, edges):
             return self
         grown = Layers(*(np.zeros((samples, count, *part.shape[2:]), part.dtype) for part in self))
-        grown = grown._replace(edges=np.zeros((samples, count, edges, 3)))
+        grown = grown._replace(edges=np.zeros((samples, count, edges, numbers)))
         grown.source[:] = UNUSED
         for new, old in zip(grown, self, strict=True):
             new[tuple(map(slice, old.shape))] = old
         return grown
 
 
+@cache
+def _sides(axes: int) -> Array:
+    """A picture's sides as a x + b y + c >= 0, before its size is added to the far ones.
+
+    A point on a side belongs to the pixel after it.
+    """
+    near = np.column_stack([np.eye(axes), np.full(axes, _TINY)])
+    return np.concatenate([near, -near])
+
+
 def inverse(matrix: Array) -> Array:
-    """Of (B, 3, 3) moves. It is exact for those that move whole pixels."""
+    """Of a move for each sample. It is exact for those that move whole pixels."""
+    if matrix.shape[-1] > 3:
+        return np.linalg.inv(matrix)
     (a, b, x), (c, d, y) = matrix[:, :2].transpose(1, 2, 0)
     back = np.zeros((len(matrix), 9))
     back[:, :6] = (np.array([d, -b, b * y - d * x, -c, a, c * x - a * y]) / determinant(matrix)).T
@@ -128,7 +149,7 @@ def inverse(matrix: Array) -> Array:
 
 def moves_whole_pixels(matrix: Array) -> Array:
     """Which moves take every pixel centre to another: shifts, flips and quarter turns."""
-    rows = matrix[..., :2, :]
-    whole = np.rint(rows)
-    one_each = (np.abs(whole[..., 0]) + np.abs(whole[..., 1]) == 1).all(axis=-1)
-    return one_each & (np.abs(rows - whole) < (1e-9, 1e-9, _TINY)).all(axis=(-2, -1))
+    rows = matrix[..., :-1, :]
+    whole, tolerance = np.rint(rows), (*[1e-9] * rows.shape[-2], _TINY)
+    one_each = (np.abs(whole[..., :-1]).sum(axis=-1) == 1).all(axis=-1)
+    return one_each & (np.abs(rows - whole) < tolerance).all(axis=(-2, -1))

@@ -17,7 +17,9 @@ class _Joining(Augment):
     def _outline(self, outline: Outline) -> Outline:
         if outline.views:
             raise self._unsuitable("does not go with Views")
-        for name, field in outline.of_kind("image", "mask").items():
+        if flows := outline.of_kind("flow"):
+            raise self._unsuitable(f"would make {min(flows)!r} point into other samples")
+        for name, field in outline.of_kind("image", "mask", "depth").items():
             if not (field.ratio or outline.manifest.pool):
                 raise self._unsuitable(
                     f"needs {name!r} to keep one ratio to {outline.manifest.grid!r} in size; "
@@ -134,6 +136,8 @@ class MixUp(_Mixing):
     def _outline(self, outline: Outline) -> Outline:
         if masks := outline.of_kind("mask"):
             raise self._unsuitable(f"cannot blend the class indices of {min(masks)!r}; use CutMix")
+        if depths := outline.of_kind("depth"):
+            raise self._unsuitable(f"cannot blend the depths of {min(depths)!r}; use CutMix")
         return super()._outline(outline)
 
     def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:

@@ -2,6 +2,7 @@
 
 `on` says which samples an operation concerns. Sizes are (h, w), points are x, y, and both are in
 the pixels of the grid field. `fields` names the image fields that it changes; None is all.
+A volume's sizes are (d, h, w), and its points x, y, z.
 """
 
 from enum import IntEnum, auto
@@ -33,6 +34,7 @@ class Effect(IntEnum):
     RESCALE = auto()
     CLIP = auto()
     TO_LEVELS = auto()
+    VECTORS = auto()
 
 
 class Warp(NamedTuple):
@@ -60,7 +62,7 @@ class Recolour(NamedTuple):
 class Blur(NamedTuple):
     on: Array
     sigma: Array
-    radius: tuple[int, int]
+    radius: tuple[int, ...]  # along x, y and, in a volume, z
     fields: Fields
 
 

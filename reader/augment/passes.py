@@ -23,6 +23,7 @@ class Paint(NamedTuple):
     layers: Layers
     size: Array
     dtype: Array
+    nearest: Array  # the samples whose pixels are never blended
 
 
 class Filter(NamedTuple):
@@ -35,6 +36,7 @@ class Filter(NamedTuple):
     keeps_border: bool
     limits: tuple[float, float]
     dtype: Array
+    deep: Array | None = None  # the weights across a volume's slices
 
 
 class Change(NamedTuple):

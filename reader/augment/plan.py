@@ -14,6 +14,10 @@ Array = np.ndarray
 # For the samples that are on: from (B, tries) shares in 0..1 to labelled stored pixels, else NaN.
 FindLabelled = Callable[[Array, Array], Array]
 
+# Between a voxel's index (d, h, w) and its centre (x, y, z).
+_FROM_VOXEL = np.array([[0, 0, 1, 0.5], [0, 1, 0, 0.5], [1, 0, 0, 0.5], [0, 0, 0, 1]])
+_TO_VOXEL = np.linalg.inv(_FROM_VOXEL)
+
 
 class Plan:
     """A `window` of each stored picture, and then `operations`. Steps add to it in turn.
@@ -21,8 +25,12 @@ class Plan:
     A step draws for all samples, and counts only for those that are `on`.
     """
 
-    def __init__(self, sizes: Array, find_labelled: FindLabelled, view: str | None = None) -> None:
-        self.stored_sizes = self.sizes = sizes  # (B, 2): as stored, and after the steps so far
+    def __init__(
+        self, sizes: Array, find_labelled: FindLabelled, view: str | None = None,
+        affine: Array | None = None,
+    ) -> None:  # fmt: skip
+        self.stored_sizes = self.sizes = sizes  # (B, 2 or 3): as stored, and after the steps so far
+        self._stored_affine = affine  # of volumes
         self.view, self.find_labelled = view, find_labelled
         self.window: Window | None = None
         self.operations: list[Operation] = []
@@ -57,14 +65,22 @@ class Plan:
             self.sizes = operation.size
 
     def sized(self, size: Any) -> Array:
-        """`size` for the samples that are on, and their present size for the others."""
-        return np.where(self.on[:, None], size, self.sizes).astype(np.int64, copy=False)
+        """`size` for the samples that are on, and their present size for the others.
+
+        A volume that is given only a height and a width keeps its depth.
+        """
+        sizes, given = self.sizes.astype(np.int64), np.shape(size)[-1]
+        np.copyto(sizes[:, -given:], size, "unsafe", self.on[:, None])
+        return sizes
 
     def warp(
         self, matrix: Array, size: Any, fill: Colour | None = None,
         antialiased: bool = False, exact: bool = False,
     ) -> None:  # fmt: skip
-        matrix = where(self.on, matrix, np.eye(3))
+        axes = self.sizes.shape[1]
+        matrix = where(
+            self.on, lifted(matrix) if matrix.shape[1] == axes else matrix, np.eye(axes + 1)
+        )
         self.add(Warp(self.on, matrix, self.sizes, self.sized(size), fill, antialiased, exact))
 
     def resize(self, size: Any) -> None:
@@ -82,7 +98,7 @@ class Plan:
             self.window = self._window().crop(corner, extent, self.sizes)
 
     def flip(self, flips: Array) -> None:
-        """Mirror the (B, 2) axes y, x. It goes ahead of colour changes, to join the move before."""
+        """Mirror the axes of `sizes`. It goes ahead of colour changes, to join the move before."""
         flips, at = flips & self.on[:, None], len(self.operations)
         while at and isinstance(self.operations[at - 1], Recolour | Blur | Sharpen):
             at -= 1
@@ -98,18 +114,44 @@ class Plan:
     @property
     def matrix(self) -> Array:
         """From each sample's own stored pixels to its present ones."""
-        matrix = self._window().matrix
-        for operation in self.operations:
-            if isinstance(operation, Warp):
-                matrix = operation.matrix @ matrix
-            elif isinstance(operation, Tile):
-                matrix = matrix_of(offset=where(operation.on, operation.corners[:, 0], 0)) @ matrix
-        return matrix
+        return whole_move(self._window(), self.operations)
+
+    @property
+    def affine(self) -> Array | None:
+        """Of volumes: from each sample's present voxel (d, h, w, 1) to millimetres."""
+        if self._stored_affine is None:
+            return None
+        return self._stored_affine @ _TO_VOXEL @ np.linalg.inv(self.matrix) @ _FROM_VOXEL
+
+    def undistorted(self, matrix: Array) -> Array:
+        """A turn about the origin that is rigid in millimetres, though voxels are no cubes."""
+        if (affine := self.affine) is None:
+            return matrix
+        spacing = np.linalg.norm(affine[:, :3, 2::-1], axis=1)[:, : matrix.shape[1] - 1]
+        return matrix_of(1 / spacing) @ matrix @ matrix_of(spacing)
 
     @property
     def mixes(self) -> list[Tile | Mix]:
         """The operations that bring in other samples."""
         return [operation for operation in self.operations if isinstance(operation, Tile | Mix)]
+
+
+def whole_move(window: Window, operations: list[Operation]) -> Array:
+    """From each sample's own stored pixels to those after the window and the operations."""
+    matrix = window.matrix
+    for operation in operations:
+        if isinstance(operation, Warp):
+            matrix = operation.matrix @ matrix
+        elif isinstance(operation, Tile):
+            matrix = matrix_of(offset=where(operation.on, operation.corners[:, 0], 0)) @ matrix
+    return matrix
+
+
+def lifted(matrix: Array, axes: tuple[int, int] = (0, 1)) -> Array:
+    """(B, 3, 3) moves in a plane as moves of a volume, along those two of its axes x, y, z."""
+    whole, at = np.tile(np.eye(4), (len(matrix), 1, 1)), np.array([*axes, 3])
+    whole[:, at[:, None], at] = matrix
+    return whole
 
 
 def where(on: Array, chosen: Array, other: Array | float) -> Array:

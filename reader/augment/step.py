@@ -32,10 +32,11 @@ class Outline:
 
     manifest: Manifest
     fields: Mapping[str, Field]  # those that are read
-    size: tuple[int, int] | None  # the grid's, if all samples have one
+    size: tuple[int, ...] | None  # the grid's, if all samples have one
     view: str | None = None  # the view that is being made
     views: tuple[str, ...] = ()
     resized: bool = False
+    window: tuple[int, ...] | None = None  # what a first crop takes of the stored pictures
     turned: bool = False
     mirrored: bool = False
     mixed: bool = False  # a sample depends on others of its batch
@@ -45,18 +46,26 @@ class Outline:
         return {name: field for name, field in self.fields.items() if field.kind in kinds}
 
     def with_size(self, size: Any) -> "Outline":
-        return replace(self, size=size and (int(size[0]), int(size[1])), resized=True)
+        if size and len(size) == 2 and self.of_volumes:
+            size = self.size and (self.size[0], *size)
+        return replace(self, size=size and tuple(map(int, size)), resized=True)
+
+    @property
+    def of_volumes(self) -> bool:
+        return self.manifest.fields[str(self.manifest.grid)].is_volume
 
     def stacks(self, name: str) -> bool:
         """Whether a pixel field has one size in all samples."""
         field = self.manifest.fields[name]
-        return bool(self.size and field.ratio) if self.resized else None not in field.shape
+        follows_grid = field.ratio or field.is_volume
+        return bool(self.size and follows_grid) if self.resized else None not in field.shape
 
 
 class Augment:
     """A step. Subclasses are dataclasses that check their arguments with the methods here."""
 
     _random: ClassVar[bool] = True
+    _takes_volumes: ClassVar[bool] = False
 
     def __new__(cls, *_: Any, **named: Any) -> Self:
         if foreign := named.keys() & _TORCHVISION_ONLY:
@@ -82,6 +91,19 @@ class Augment:
 
     def _size(self, size: Any, name: str = "size") -> tuple[int, int]:
         return size_pair(size, f"{type(self).__name__}: {name}")
+
+    def _sides(self, size: Any, name: str = "size") -> tuple[int, ...]:
+        """As `_size`, or three numbers for a volume."""
+        sides = numbers(size)
+        if len(sides) != 3:
+            return self._size(size, name)
+        whole = all(isinstance(side, Integral) and side > 0 for side in sides)
+        self._require(whole, f"{name} has whole numbers above 0", size)
+        return tuple(map(int, sides))
+
+    def _check_sides(self, outline: Outline, size: Any, name: str = "size") -> None:
+        if len(size or ()) == 3 and not outline.of_volumes:
+            raise self._unsuitable(f"has three numbers in {name}, but the pack holds no volumes")
 
     def _number(self, name: str, low: float = -math.inf, high: float = math.inf) -> None:
         value = getattr(self, name)
@@ -168,6 +190,12 @@ def step_list(steps: Any, owner: str) -> list[Augment]:
 
 def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
     for step in steps:
+        if outline.of_volumes and not step._takes_volumes:
+            raise step._unsuitable(
+                "does not take volumes. They take RandomCrop, CenterCrop, flips, RandomRot90, "
+                "RandomAffine, RandomRotation, RandomGamma, ColorJitter, GaussianNoise and "
+                "GaussianBlur; the recipe's spacing resizes them"
+            )
         outline = step._outline(outline)
     return outline
 

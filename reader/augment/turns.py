@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.augment.plan import Plan
+from reader.augment.plan import Plan, lifted
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Range, Size, between, numbers
 from reader.format.geometry import matrix_of, move_points
 from reader.kernels.draws import uniform
@@ -18,21 +18,33 @@ Array = np.ndarray
 @public
 @dataclass(eq=False)
 class RandomFlip(Augment):
-    """Mirror left to right with probability `p`, and top to bottom with probability `vertical`."""
+    """Mirror left to right with probability `p`, and top to bottom with probability `vertical`.
 
+    `depth` is the probability of reversing a volume's slices.
+    """
+
+    _takes_volumes = True
     p: float = 0.5
     vertical: float = 0.0
+    depth: float = 0.0
 
     def __post_init__(self) -> None:
-        self._number("p", 0, 1)
-        self._number("vertical", 0, 1)
+        for name in ("p", "vertical", "depth"):
+            self._number(name, 0, 1)
+
+    def __repr__(self) -> str:
+        depth = f", depth={self.depth}" if self.depth else ""
+        return f"{type(self).__name__}(p={self.p}, vertical={self.vertical}{depth})"
 
     def _outline(self, outline: Outline) -> Outline:
+        if self.depth and not outline.of_volumes:
+            raise self._unsuitable("has a depth, but the pack holds no volumes")
         mirrors = (self.p, self.vertical) not in ((0, 0), (1, 1))  # two flips make a half turn
         return replace(outline, mirrored=outline.mirrored or mirrors)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
-        plan.flip(uniform(keys, 2) < (self.vertical, self.p))
+        flips = uniform(keys, 3) < (self.vertical, self.p, self.depth)
+        plan.flip(flips[:, [2, 0, 1]] if plan.sizes.shape[1] == 3 else flips[:, :2])
 
 
 @public
@@ -67,34 +79,40 @@ def turn(degrees: Array, shear_x: Any = 0.0, shear_y: Any = 0.0) -> Array:
 
 
 def placed(matrix: Array, origin: Array, place: Array) -> Array:
-    """The same move, shifted so that it takes the (B, 2) points `origin` to `place`."""
+    """The same move, shifted so that it takes the points `origin` to `place`."""
     return matrix_of(offset=place - move_points(origin[:, None], matrix)[:, 0]) @ matrix
 
 
 @public
 @dataclass(eq=False)
 class RandomRot90(Augment):
-    """With probability `p`, 0 to 3 quarter turns, equally likely. No pixel is interpolated."""
+    """With probability `p`, 0 to 3 quarter turns, equally likely. No pixel is interpolated.
 
+    A volume turns in the plane of its slices.
+    """
+
+    _takes_volumes = True
     p: float = 1
 
     def __post_init__(self) -> None:
         self._number("p", 0, 1)
 
     def _outline(self, outline: Outline) -> Outline:
-        square = outline.size and outline.size[0] == outline.size[1]
+        square = outline.size and outline.size[-2] == outline.size[-1]
         return replace(outline if square else outline.with_size(None), turned=True)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         chance, quarter = uniform(keys, 2).T
         quarters = (quarter * 4).astype(int)
-        size = np.where(quarters[:, None] % 2, plan.sizes[:, ::-1], plan.sizes)
-        matrix = placed(turn(-90.0 * quarters), plan.sizes[:, ::-1] / 2, size[:, ::-1] / 2)
+        plane = plan.sizes[:, -2:]
+        size = np.where(quarters[:, None] % 2, plane[:, ::-1], plane)
+        matrix = placed(turn(-90.0 * quarters), plane[:, ::-1] / 2, size[:, ::-1] / 2)
         with plan.only((chance < self.p) & (quarters > 0)):
             plan.warp(matrix, size, exact=True)
 
 
 class _Turning(Augment):
+    _takes_volumes = True
     degrees: Any
     fill: Any
 
@@ -113,17 +131,18 @@ class _Turning(Augment):
 @public
 @dataclass(eq=False)
 class RandomRotation(_Turning):
-    """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x."""
+    """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x.
+
+    A volume turns in the plane of its slices.
+    """
 
     degrees: Range
     _: KW_ONLY
     fill: Fill = 0
 
     def _draw(self, plan: Plan, keys: Array) -> None:
-        matrix, centre = (
-            turn(-between(self.degrees, uniform(keys, 1)[:, 0])),
-            plan.sizes[:, ::-1] / 2,
-        )
+        matrix = plan.undistorted(turn(-between(self.degrees, uniform(keys, 1)[:, 0])))
+        centre = plan.sizes[:, :-3:-1] / 2
         plan.warp(placed(matrix, centre, centre), plan.sizes, numbers(self.fill))
 
 
@@ -134,6 +153,9 @@ class RandomAffine(_Turning):
 
     `translate` is the largest shift, as shares of the width and the height. `shear` is an angle or
     a range along x, or two ranges for x and y. `size` gives only the central window of the result.
+
+    A volume moves in the plane of its slices, unless `size` is (depth, height, width). Then it
+    turns about each of its three axes, and `translate` may have a third share, of the depth.
     """
 
     degrees: Range
@@ -147,27 +169,38 @@ class RandomAffine(_Turning):
     def __post_init__(self) -> None:
         super().__post_init__()
         shifts = numbers((0, 0) if self.translate is None else self.translate)
-        fits = len(shifts) == 2 and 0 <= min(shifts) <= max(shifts) <= 1
+        fits = (
+            len(shifts) in (2, max(len(numbers(self.size)), 2))
+            and 0 <= min(shifts) <= max(shifts) <= 1
+        )
         self._require(fits, "translate is two shares from 0 to 1", self.translate)
         scale = (1, 1) if self.scale is None else self.scale
         self.translate, self.scale = shifts, self._range("scale", scale, ABOVE_ZERO)
         shear: Any = 0 if self.shear is None else self.shear
         along = (shear[:2], shear[2:]) if len(numbers(shear)) == 4 else (shear, 0)
         self.shear = (*self._angles("shear", along[0], 89), *self._angles("shear", along[1], 89))
-        self.size = None if self.size is None else self._size(self.size)
+        self.size = None if self.size is None else self._sides(self.size)
 
     def _outline(self, outline: Outline) -> Outline:
+        self._check_sides(outline, self.size)
         outline = super()._outline(outline.with_size(self.size) if self.size else outline)
         return replace(outline, turned=outline.turned or any(numbers(self.shear)))
 
     def _draw(self, plan: Plan, keys: Array) -> None:
-        draws, shear, whole = uniform(keys, 6), numbers(self.shear), plan.sizes[:, ::-1]
+        axes = max(len(numbers(self.size)), 2)
+        draws, shear = uniform(keys, 3 * axes), numbers(self.shear)
         slopes = np.tan(
             np.radians([between(shear[:2], draws[:, 0]), between(shear[2:], draws[:, 1])])
         )
         matrix = turn(between(self.degrees, draws[:, 2]), *slopes)
-        matrix[:, :2, :2] *= between(self.scale, draws[:, 3])[:, None, None]
+        if axes == 3:
+            about_y, about_x = (turn(between(self.degrees, draws[:, n])) for n in (7, 8))
+            matrix = lifted(matrix) @ lifted(about_y, (2, 0)) @ lifted(about_x, (1, 2))
+        matrix[:, :axes, :axes] *= between(self.scale, draws[:, 3])[:, None, None]
         size = plan.sized(self.size or plan.sizes)
-        shift = np.rint((2 * draws[:, 4:] - 1) * self.translate * whole)
-        centre = whole / 2 + shift - np.rint((whole - size[:, ::-1]) / 2)
-        plan.warp(placed(matrix, whole / 2, centre), size, numbers(self.fill))
+        whole, wanted = (own[:, ::-1][:, :axes] for own in (plan.sizes, size))
+        shift = np.rint(
+            (2 * draws[:, 4 : 4 + axes] - 1) * (*numbers(self.translate), 0)[:axes] * whole
+        )
+        centre = whole / 2 + shift - np.rint((whole - wanted) / 2)
+        plan.warp(placed(plan.undistorted(matrix), whole / 2, centre), size, numbers(self.fill))

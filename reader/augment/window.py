@@ -10,6 +10,8 @@ from reader.format.geometry import matrix_of
 class Window(NamedTuple):
     """For each sample: a part of its picture, scaled to `size`, then flipped. All are y, x.
 
+    A volume's are z, y, x, and (B, 3).
+
     Released seeds depend on this arithmetic to its last bit, which settles ties between pixels.
     """
 

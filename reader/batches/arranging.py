@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from reader.augment.folding import MASK_FILL
 from reader.batches.pictures import Layout
 from reader.batches.ragged import Ragged
-from reader.format.manifest import Field
+from reader.format.manifest import NOTHING, Field
 
 
 def shapes_of(value: Any) -> np.ndarray:
@@ -18,7 +17,7 @@ def shapes_of(value: Any) -> np.ndarray:
 
 
 def arranged(value: Any, field: Field, layout: Layout) -> Any:
-    """A stacked or `Ragged` field of images, class masks or instance masks."""
+    """A stacked or `Ragged` field of pixels or of instance masks."""
     image = field.kind == "image"
     if image and layout.dtype:
         value = value.to(getattr(torch, layout.dtype))
@@ -27,17 +26,21 @@ def arranged(value: Any, field: Field, layout: Layout) -> Any:
         if (shapes == shapes_of(value)).all():  # as after a transform that resizes
             padded = Ragged(value.values if isinstance(value, Ragged) else value.flatten(), shapes)
         else:
-            padded = _padded(value, shapes, MASK_FILL if field.kind == "mask" else 0)
+            padded = _padded(value, shapes, NOTHING.get(field.kind, 0))
         value = padded.values.view(-1, *shapes[0]) if field.has_pixels else padded
     if isinstance(value, Ragged):
         return value
-    last = image and layout.channels_last and value.ndim == 4
-    return value.contiguous(memory_format=torch.channels_last if last else torch.contiguous_format)
+    last = (
+        {4: torch.channels_last, 5: torch.channels_last_3d}
+        if image and layout.channels_last
+        else {}
+    )
+    return value.contiguous(memory_format=last.get(value.ndim, torch.contiguous_format))
 
 
-def _padded(value: Any, shapes: np.ndarray, fill: int) -> Ragged:
+def _padded(value: Any, shapes: np.ndarray, fill: float) -> Ragged:
     size = (int(shapes.prod(axis=1).sum()),)
     padded = Ragged(torch.full(size, fill, dtype=value.dtype, device=value.device), shapes)
     for room, sample in zip(padded, value, strict=True):
-        room[..., : sample.shape[-2], : sample.shape[-1]] = sample
+        room[tuple(map(slice, sample.shape))] = sample
     return padded

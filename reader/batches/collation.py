@@ -133,6 +133,28 @@ def unbatch(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [Sample(zip(batch, row, strict=True), ragged) for row in rows]
 
 
+def as_clips(batch: Batch, length: int | None) -> Batch:
+    """With each run of `length` samples as one."""
+    return {name: _in_runs(value, length) for name, value in batch.items()} if length else batch
+
+
+def _in_runs(value: Any, length: int) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.unflatten(0, (-1, length))
+    starts = range(0, len(value), length)
+    if not isinstance(value, Ragged):
+        return [value[at : at + length] for at in starts]
+    if value._axes[0] is not None:  # pictures, which have one size within a run
+        return Ragged(value.values, np.insert(value.shapes[::length], 0, length, 1), value._axes)
+    ends = value._starts
+    return [
+        Ragged(
+            value.values[ends[at] : ends[at + length]], value.shapes[at : at + length], value._axes
+        )
+        for at in starts
+    ]
+
+
 class _FromWorker(dict[str, Any]):
     """Sends small tensors through the pipe. Each one in shared memory would cost a descriptor."""
 

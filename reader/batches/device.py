@@ -14,7 +14,7 @@ from reader.batches.collation import Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory, PinnedMemory
 from reader.batches.pictures import UNWRITTEN, Layout, Parts, Pictures
-from reader.batches.ragged import PIXEL_AXES, Ragged, on_values
+from reader.batches.ragged import Ragged, axes_of, on_values
 
 
 class DeviceBackend(HostBackend):
@@ -62,7 +62,7 @@ class DeviceBackend(HostBackend):
         return self.memory.tensor(array).to(self.device)
 
     def _before_normalizing(self, fields: dict[str, Pictures]) -> Batch:
-        """Each field on the device as (B, C, H, W) or (B, H, W), or a `Ragged` of those."""
+        """Each field on the device, stacked or `Ragged`."""
         staged = {}
         for name, pictures in fields.items():
             passes, field = pictures.passes, pictures.field
@@ -82,7 +82,7 @@ class DeviceBackend(HostBackend):
         each = [
             scaling.take([i]).apply(one.float(), torch).reshape(-1) for i, one in enumerate(values)
         ]
-        return Ragged(torch.cat(each).to(dtype), values.shapes, PIXEL_AXES)
+        return Ragged(torch.cat(each).to(dtype), values.shapes, axes_of(pictures.field))
 
 
 def _in_order(values: list[Any], parts: Parts) -> Any:
@@ -92,4 +92,5 @@ def _in_order(values: list[Any], parts: Parts) -> Any:
     ordered = [samples[i] for i in np.concatenate(parts.places).argsort()]
     if parts.stacks(shapes):
         return torch.stack(ordered)
-    return Ragged(torch.cat([sample.reshape(-1) for sample in ordered]), shapes, PIXEL_AXES)
+    flat = torch.cat([sample.reshape(-1) for sample in ordered])
+    return Ragged(flat, shapes, axes_of(parts.parts[0].field))

@@ -31,7 +31,14 @@ SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can t
 
 
 class FieldReader:
-    def __init__(self, store: Store, rows: Array, normalize: bool, grid: str | None = None) -> None:
+    """With `clip`, the rows come in runs of that length, and each run is to get one draw."""
+
+    clip = 1
+
+    def __init__(
+        self, store: Store, rows: Array, normalize: bool, grid: str | None = None, clip: int = 1
+    ) -> None:
+        self.clip = clip
         self.store, self.fields, self.normalize = store, store.fields, normalize
         self.rows, self.grid = Rows(store.samples, rows), grid or str(store.manifest.grid)
         self._sources: dict[str, Stored] = {}
@@ -48,7 +55,9 @@ class FieldReader:
         return self._sources[name]
 
     def plan(self, steps: Sequence[Augment], keys: Array, view: str | None = None) -> Plan:
-        plan = Plan(np.ascontiguousarray(self.source(self.grid).sizes), self._find_labelled, view)
+        sizes = np.ascontiguousarray(self.source(self.grid).sizes)
+        affine = self.rows.fixed("affine") if self.fields[self.grid].is_volume else None
+        plan = Plan(sizes, self._find_labelled, view, affine)
         draw(steps, plan, keys)
         return plan
 
@@ -60,7 +69,15 @@ class FieldReader:
         return covered_size(sizes, self.source(self.grid).sizes)
 
     def _find_labelled(self, on: Array, shares: Array) -> Array:
+        """A run follows its middle sample."""
+        own = np.arange(len(on))
+        middle = own - own % self.clip + self.clip // 2
+        return self._labelled(on & (own == middle), shares)[middle]
+
+    def _labelled(self, on: Array, shares: Array) -> Array:
         if name := self.store.first_of("mask"):
+            if self.fields[name].is_volume:
+                return foreground.in_volumes(self.source(name), on, shares)
             found = foreground.in_class_masks(self.source(name), self.fields[name], on, shares)
             return found * (self.source(self.grid).sizes / self._covered(name))[:, None, ::-1]
         name, sizes = str(self.store.first_of("instance_masks")), self.source(self.grid).sizes
@@ -70,6 +87,8 @@ class FieldReader:
         field = self.fields[name]
         if field.normalize and field.normalize.method == "minmax":
             return scaling_of(field, *self._range(name, plan))
+        if own := field.scaled_by(name):
+            return scaling_of(field, *map(self.rows.fixed, own))
         return fixed_scaling(field) if field.normalize else None
 
     def _range(self, name: str, plan: Plan | None) -> tuple[Array, Array]:
@@ -92,15 +111,17 @@ class FieldReader:
         stored = self.scaling(name) if field.prenormalized and not as_it_is else None
         normalizes = self.normalize and (stored or not field.prenormalized)
         units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
-        passes = folding.fold(window, operations, field, source.sizes, units)
+        sparse = field.kind == "flow" and source.rows.fixed(f"{source.stored_as}.unknown") > 0
+        passes = folding.fold(window, operations, field, source.sizes, units, sparse)
         if stacked and plan and (passes.size != passes.size[0]).any():
             raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
         floats = units.returned or (field.prenormalized and not stored)
-        own = "int64" if field.kind == "mask" else WIDER.get(field.dtype, field.dtype)
+        indices = field.kind == "mask" and not field.is_volume  # a volume of int64 is too large
+        own = "int64" if indices else WIDER.get(field.dtype, field.dtype)
         return Pictures(field, source, passes, "float32" if floats else own, stacked)
 
     def annotation(self, name: str, plan: Plan | None, memory: Memory, names: Iterable[str]) -> Any:
-        """Any field but an image or a class mask. `names` are all that will be read."""
+        """Any field without pixels. `names` are all that will be read."""
         field = self.fields[name]
         if field.kind == "instance_masks" or (field.per_instance and plan):
             if self._instances is None:
@@ -108,6 +129,8 @@ class FieldReader:
                 plan = plan or self.plan([], _NO_KEYS)
                 self._instances = Instances(self.rows, self.fields, plan, masks)
             return self._instances.value(name)
+        if plan and name == "affine" and (affine := plan.affine) is not None:
+            return affine
         if field.kind == "text":
             return self.rows.text(name)
         if field.storage == "flat" or None in field.shape:

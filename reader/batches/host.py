@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from reader.augment.folding import MASK_FILL
+from reader.batches.arranging import arranged
 from reader.batches.collation import Batch
 from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
-from reader.batches.ragged import INSTANCE_AXES, PIXEL_AXES, Ragged, on_values
+from reader.batches.ragged import Ragged, axes_of, on_values
 from reader.batches.sources import write_pictures
 from reader.batches.writing import Destination
+from reader.format.manifest import NOTHING
 from reader.kernels.pictures import describe, fill_margins
 
 Array = np.ndarray
@@ -33,7 +34,11 @@ class HostBackend:
 
     def finish(self, batch: Batch) -> Batch:
         """Write the pictures and masks, and make tensors of all arrays."""
-        return {name: on_values(v, self.memory.tensor) for name, v in self.write(batch).items()}
+        done = {name: on_values(v, self.memory.tensor) for name, v in self.write(batch).items()}
+        for name, value in batch.items() if self.layout.pad else ():
+            if isinstance(value, UNWRITTEN) and (field := Parts.of(value).parts[0].field).is_volume:
+                done[name] = arranged(done[name], field, self.layout)
+        return done
 
     def deliver(self, batch: Batch) -> Batch:
         """Runs on the caller's thread."""
@@ -52,11 +57,12 @@ class HostBackend:
 
     def _placed(self, name: str, parts: Parts, by_source: dict[int, list[Any]]) -> Any:
         """Make room for a field, and draw its masks there or note where its pictures go."""
-        first, pad = parts.parts[0], self.layout.pad
+        first = parts.parts[0]
         field, dtype = first.field, self.layout.dtype_of(first)
+        pad = self.layout.pad and not field.is_volume  # stages see no room between slices
         alike = len(parts.parts) == 1 and first.stacked and not pad  # one shape tells all
         shapes = first.shapes_of(slice(1)) if alike else parts.shapes
-        room = self.layout.padded(shapes, field)
+        room = self.layout.padded(shapes, field) if pad else shapes
         stacked = field.has_pixels and bool(pad or parts.stacks(shapes))
         last = stacked and self.layout.channels_last and field.kind == "image"
         counts = (
@@ -74,13 +80,14 @@ class HostBackend:
             own = room[at, -2:] if pad else sizes
             outputs = describe(starts[at], sizes, own, channels, flat.itemsize, *form)
             if pad:
-                fill_margins(outputs, int(room[0, -2]), MASK_FILL if field.kind == "mask" else 0)
+                fill = np.full(1, NOTHING.get(field.kind, 0)).astype(flat.dtype)
+                fill_margins(outputs, int(room[0, -2]), fill.view(np.uint8))
             by_source[id(part.source)].append((part, Destination(outputs, dtype, *form)))
         if not stacked:
-            return Ragged(flat, room, PIXEL_AXES if field.has_pixels else INSTANCE_AXES)
+            return Ragged(flat, room, axes_of(field))
         sides = room[0].tolist()
         if last:
-            return flat.reshape(-1, *sides[1:], sides[0]).transpose(0, 3, 1, 2)
+            return np.moveaxis(flat.reshape(-1, *sides[1:], sides[0]), -1, 1)
         return flat.reshape(-1, *sides)
 
 

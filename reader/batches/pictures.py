@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 
 @dataclass
 class Pictures:
-    """An image or class mask field."""
+    """A pixel field: an image, a class mask, a flow or a depth map."""
 
     field: Field
     source: Stored | list[Array]  # or contiguous (H, W, C) arrays
@@ -41,11 +41,11 @@ class Pictures:
         return self.shapes_of(slice(None))
 
     def shapes_of(self, samples: slice) -> Array:
-        """Their shapes as returned: (C, H, W), or (H, W) for a mask."""
+        """Their shapes as returned: (C, H, W) or (C, D, H, W), and for a mask without C."""
         sizes = self.passes.size[samples]
-        shapes = np.empty((len(sizes), 3), np.int64)
-        shapes[:, 0], shapes[:, 1], shapes[:, 2] = self.field.channels, sizes[:, 0], sizes[:, 1]
-        return shapes if self.field.kind == "image" else shapes[:, 1:]
+        shapes = np.empty((len(sizes), 1 + sizes.shape[1]), np.int64)
+        shapes[:, 0], shapes[:, 1:] = self.field.channels, sizes
+        return shapes if self.field.has_channels else shapes[:, 1:]
 
 
 class MaskRuns(NamedTuple):
@@ -105,11 +105,11 @@ class Layout(NamedTuple):
         return self.dtype if self.dtype and part.field.kind == "image" else part.dtype
 
     def padded(self, shapes: Array, field: Field) -> Array:
-        """Shapes whose last two sides are one multiple of `pad`, at the field's own scale."""
+        """Shapes whose sides are one multiple of `pad`, at the field's own scale."""
         if not self.pad:
             return shapes
-        ratio = np.array(field.ratio or (1, 1))
+        sides, ratio = 2 + field.is_volume, np.array(1 if field.is_volume else field.ratio or 1)
         multiple = self.pad * np.where(ratio % 1, 1, ratio).astype(np.int64)
         padded = shapes.copy()
-        padded[:, -2:] = -(-shapes[:, -2:].max(axis=0) // multiple) * multiple
+        padded[:, -sides:] = -(-shapes[:, -sides:].max(axis=0) // multiple) * multiple
         return padded

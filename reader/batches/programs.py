@@ -22,6 +22,7 @@ from reader.kernels import (
     picks,
     program,
     records,
+    volumes,
     warps,
     windows,
     writes,
@@ -46,6 +47,7 @@ _EFFECTS: dict[int, Callable[..., None]] = {
     Effect.RESCALE: colours.rescale,
     Effect.CLIP: colours.clip,
     Effect.TO_LEVELS: colours.to_levels,
+    Effect.VECTORS: colours.vectors,
 }
 _PAINTERS: dict[int, Callable[..., None]] = {
     records.FILLED: layers.fill,
@@ -104,12 +106,10 @@ class Program:
             self._picture_bytes = max(self._picture_bytes, (size // LINE + 2) * LINE)
 
     def _paint(self, paint: Paint) -> None:
-        filled, nearest = layer_records(paint.layers), self._field.kind == "mask"
-        painting, stages = (
-            np.zeros(len(paint.on), records.Painting.dtype),
-            paint.on * stage(layers.paint),
-        )
-        painting["height"], painting["width"] = paint.size.T
+        filled, volume = layer_records(paint.layers), self._field.is_volume
+        painting = np.zeros(len(paint.on), records.Painting.dtype)
+        painting["height"], painting["width"] = paint.size.T[-2:]
+        painting["depth"] = paint.size[:, 0] if volume else 1
         painting["layers"], painting["count"] = (
             addresses_of(filled.records),
             filled.records.shape[1],
@@ -117,9 +117,9 @@ class Program:
         painting["inputs"] = self._inputs.ctypes.data
         for choice in set(paint.dtype[paint.on].tolist()):
             on, dtype = paint.on & (paint.dtype == choice), DTYPES[choice]
-            used = layers.choose_painters(filled.records, on, nearest)
+            used = _choose_painters(paint, filled.records, on)
             painters = np.array(
-                [used >> k & 1 and self._painter(k, dtype) for k in range(8)], np.int64
+                [used >> k & 1 and k and self._painter(k, dtype) for k in range(8)], np.int64
             )
             painting["painters"][on] = painters.ctypes.data
             self._held += [filled, painters]
@@ -129,11 +129,16 @@ class Program:
                     pixels := fill.astype(dtype, order="C").reshape(-1, self._channels)
                 )
                 filled.records["fill"][on] = addresses_of(pixels).reshape(len(on), -1)[on]
-        self._heights = np.where(paint.on, painting["height"], self._heights)
+        self._heights = np.where(paint.on, painting["depth"] * painting["height"], self._heights)
         self._widths = np.where(paint.on, painting["width"], self._widths)
+        stages = paint.on * stage(volumes.paint if volume else layers.paint)
         self._add(program.REPLACE, stages, painting)
 
     def _painter(self, painter: int, dtype: str) -> int:
+        if self._field.is_volume:
+            if painter == records.FILLED:
+                return stage(volumes.fill)
+            return stage(volumes.pick if painter == records.PICKED else volumes.blend, dtype)
         rgb8 = self._is_rgb8(dtype)
         if painter == records.RESAMPLED:
             return stage(windows.resample_rgb8 if rgb8 else windows.resample, dtype)
@@ -141,7 +146,7 @@ class Program:
             return stage(warps.warp_rgb8)
         if painter in (records.WARPED, records.WARPED_WIDE):
             return stage(warps.warp, dtype)
-        return painter and stage(_PAINTERS[painter])
+        return stage(_PAINTERS[painter])
 
     @property
     def _small(self) -> bool:
@@ -152,21 +157,27 @@ class Program:
         )
 
     def _filter(self, one: Filter) -> None:
+        stages = _stages(lambda k: stage(filters.convolve, DTYPES[k]), one.dtype, one.on)
+        if one.deep is None:
+            self._add(program.REPLACE, stages, self._kernel(one, one.down, one.across))
+            return
+        for function, down, across in (
+            (filters.convolve_slices, one.down, one.across),
+            (filters.convolve_depth, one.deep, np.ones((len(one.on), 1))),
+        ):
+            kernel = self._kernel(one, down, across)
+            kernel["stage"] = stages
+            self._add(program.REPLACE, one.on * stage(function), kernel)
+
+    def _kernel(self, one: Filter, down: Array, across: Array) -> Array:
         kernel = np.zeros(len(one.on), records.Kernel.dtype)
-        for axis, name in enumerate(("across", "down")):
-            weights = getattr(one, name).astype(np.float32)
-            kernel[name], kernel["radius"][:, axis] = (
-                addresses_of(weights),
-                (weights[:, 1:] != 0).sum(1),
-            )
-            self._held.append(weights)
+        for axis, (name, given) in enumerate((("across", across), ("down", down))):
+            self._held.append(weights := given.astype(np.float32))
+            kernel[name] = addresses_of(weights)
+            kernel["radius"][:, axis] = (weights[:, 1:] != 0).sum(1)
         kernel["own"], kernel["keeps_border"] = one.own, one.keeps_border
         kernel["low"], kernel["high"] = one.limits
-        self._add(
-            program.REPLACE,
-            _stages(lambda k: stage(filters.convolve, DTYPES[k]), one.dtype, one.on),
-            kernel,
-        )
+        return kernel
 
     def _is_rgb8(self, dtype: str) -> bool:
         return (self._channels, dtype) == (3, "uint8")
@@ -241,6 +252,20 @@ class Program:
         slots = np.array(self._slots, records.Slot.dtype)
         self._rounds.append(_Round(slots, np.array(self._stages, np.int64), self._inputs, outputs))
         self._inputs, self._slots, self._stages = outputs, [], []
+
+
+def _choose_painters(paint: Paint, filled: Array, on: Array) -> int:
+    """Give each layer of the samples that are on a painter. Returns a bit for each one used."""
+    if paint.size.shape[1] == 2:
+        return layers.choose_painters(filled, on, paint.nearest)
+    source, picks = paint.layers.source, paint.layers.unblended | paint.nearest[:, None]
+    chosen = np.select(
+        [source == records.UNUSED, source == records.FILL, picks],
+        [records.NO_PAINTER, records.FILLED, records.PICKED],
+        records.WARPED,
+    )
+    filled["painter"][on] = chosen[on]
+    return int(np.bitwise_or.reduce(1 << chosen[on], axis=None))
 
 
 def _stages(address: Callable[[int], int], choices: Array, on: Array) -> Array:

@@ -8,11 +8,17 @@ import numpy as np
 import torch
 
 from reader.caching import cached
+from reader.format.manifest import Field
 from reader.pickles import Pickled, public
 
 Axes = tuple[int | None, int | None]  # the start and stop of those that `padded` gives a mask for
 INSTANCE_AXES: Axes = (None, 1)
 PIXEL_AXES: Axes = (-2, None)
+
+
+def axes_of(field: Field) -> Axes:
+    """Of a pixel field, or of instance masks."""
+    return (-len(field.sides), None) if field.has_pixels else INSTANCE_AXES
 
 
 @public
@@ -89,7 +95,7 @@ class Ragged(Pickled):
     def padded(self, fill: float = 0) -> tuple[torch.Tensor, torch.Tensor]:
         """One (B, ...) tensor padded at the end of each axis, and a mask that is True on data.
 
-        The mask is (B, N) for instance fields and (B, H, W) for pictures.
+        The mask is (B, N) for instance fields, (B, H, W) for pictures and (B, D, H, W) for volumes.
         """
         largest = self.shapes.max(axis=0).tolist()
         tensor = self.values.new_full((len(self), *largest), fill)
@@ -116,4 +122,6 @@ def on_values(value: Any, function: Callable[[Any], Any]) -> Any:
     """Apply a function to the array or tensor in a batch's value. Text is left alone."""
     if isinstance(value, Ragged):
         return value._with(function(value.values))
+    if isinstance(value, list) and value and isinstance(value[0], Ragged):  # of clips
+        return [on_values(own, function) for own in value]
     return function(value) if isinstance(value, np.ndarray | torch.Tensor) else value

@@ -6,7 +6,7 @@ import numpy as np
 
 from reader.augment.layers import Layers
 from reader.kernels.pictures import describe
-from reader.kernels.records import Layer
+from reader.kernels.records import Layer, VolumeLayer
 
 Array = np.ndarray
 
@@ -18,7 +18,7 @@ def addresses_of(array: Array) -> Array:
 
 
 def picture_records(addresses: Array, sizes: Array, channels: int, itemsize: int) -> Array:
-    """Contiguous (H, W, C) pictures."""
+    """Contiguous (H, W, C) pictures, or (D, H, W, C) volumes."""
     return describe(addresses, sizes, sizes, channels, itemsize, False, False)
 
 
@@ -28,10 +28,13 @@ class LayerRecords(NamedTuple):
 
 
 def layer_records(layers: Layers) -> LayerRecords:
-    records, edges = np.zeros(layers.source.shape, Layer.dtype), np.ascontiguousarray(layers.edges)
+    kind = VolumeLayer if layers.low.shape[-1] == 3 else Layer
+    records, edges = np.zeros(layers.source.shape, kind.dtype), np.ascontiguousarray(layers.edges)
     for name in ("source", "matrix", "flip", "reach", "low", "high"):
         records[name] = getattr(layers, name)
     if count := edges.shape[2]:
-        records["edges"] = addresses_of(edges.reshape(-1, 3 * count)).reshape(records.shape)
+        records["edges"] = addresses_of(edges.reshape(-1, count * edges.shape[3])).reshape(
+            records.shape
+        )
         records["edge_count"] = count
     return LayerRecords(records, edges)

@@ -29,7 +29,7 @@ _SIGNED = {"uint16": "int16", "uint32": "int32", "uint64": "int64"}
 
 
 class ResidentBackend(DeviceBackend):
-    """Holds images and class masks. The other fields still come from the mapped pages.
+    """Holds the pixel fields. The other fields still come from the mapped pages.
 
     It too works on the side stream, since each copy from the host waits for all work on its stream.
     """
@@ -40,6 +40,8 @@ class ResidentBackend(DeviceBackend):
         super().__init__(layout, device)
         pictured = [name for name in names if store.fields[name].has_pixels]
         fields = {store.manifest.stored_as(name): store.fields[name] for name in pictured}
+        if any(field.is_volume for field in fields.values()):
+            raise PackError("patches of volumes are cut on the host; leave out resident=True")
         self._starts = {}  # each picture's first pixel
         for name in fields:
             sizes = whole_column(store.pictures, f"{name}.extent")[:, 2:]
@@ -99,7 +101,7 @@ class ResidentBackend(DeviceBackend):
         )
         whole = None not in field.shape
         values = run_passes(pictures, stored, whole).permute(0, 3, 1, 2)
-        values = values if field.kind == "image" else values[:, 0]
+        values = values if field.has_channels else values[:, 0]
         if pictures.stacked:
             return values
         each = zip(values, pictures.passes.size.tolist(), strict=True)

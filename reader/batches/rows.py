@@ -68,7 +68,7 @@ class Rows:
         return [texts[e - count : e] for e, count in zip(np.cumsum(counts), counts, strict=True)]
 
     def pictures(self, stored: str) -> np.ndarray:
-        """(rows, 4): each picture's address, bytes, height and width."""
+        """For each row: its picture's address, its bytes, and then its sides."""
         extents = self.extents(stored).copy()
         columns.rebase(extents, self._addresses(f"{stored}.pixels"), self.shard)
         return extents

@@ -1,6 +1,9 @@
 """Brings stored pictures within a kernel's reach: asks for their pages, or decodes them."""
 
+import math
+import operator
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +14,24 @@ from reader.batches.programs import Program
 from reader.batches.records import picture_records
 from reader.batches.writing import Destination
 from reader.format import codecs
+from reader.format.manifest import Field
 from reader.kernels import paging
 from reader.kernels import program as kernel
 
 Array = np.ndarray
 _DEMAND = paging.Demand()
+
+
+class _Needs(NamedTuple):
+    """For each sample: the box of stored pixels that is read, and the least it is shrunk by."""
+
+    low: Array  # (B, 2) as y, x, or (B, 3) as z, y, x
+    high: Array
+    reduction: Array
+
+    @classmethod
+    def whole(cls, sizes: Array) -> "_Needs":
+        return cls(0 * sizes, sizes, np.ones(len(sizes)))
 
 
 def bytes_at(address: int, size: int) -> Array:
@@ -33,25 +49,43 @@ def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
     itemsize, count = np.dtype(field.stored_dtype).itemsize, len(table)
     inputs = picture_records(table[:, 0], table[:, 2:], field.channels, itemsize)
     every = [pictures.passes for pictures, _ in fields]
-    if not isinstance(source, list) and _DEMAND.cold():
-        _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2]))
+    if not isinstance(source, list) and field.storage != "tiles" and _DEMAND.cold():
+        _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2:]))
     if not field.encoded:
         for pictures, to in fields:
             _write_all(pictures, inputs, to)
         return
     programs = [Program(pictures, inputs, to) for pictures, to in fields]
-    needs, decoded = _needs(every, table[:, 2]), []
-    for i, (address, size, height, width) in enumerate(table.tolist()):
-        needed = (height, 1) if needs is None else needs[1:, i].tolist()
-        pixels, halvings = codecs.decode_top(bytes_at(address, size), field, height, width, *needed)
-        inputs["address"][i], inputs["halvings"][i] = pixels.ctypes.data, halvings
-        inputs["height"][i], inputs["width"][i] = pixels.shape[:2]
-        inputs["stride"][i] = pixels.nbytes // len(pixels)
-        decoded.append(pixels)
-        if needs is not None or i == count - 1:  # alone if it can, while it is in the cache
+    needs, decoded = _needs(every, table[:, 2:]), []
+    parts = zip(*(own.tolist() for own in needs or _Needs.whole(table[:, 2:])), strict=True)
+    for i, ((address, size, *sides), part) in enumerate(zip(table.tolist(), parts, strict=True)):
+        decoded.append(_decoded(bytes_at(address, size), field, sides, inputs[i], *part))
+        if needs or i == count - 1:  # alone if it can, while it is in the cache
             for program in programs:
                 program.run(i + 1 - len(decoded), i + 1)
             decoded.clear()
+
+
+def _decoded(
+    data: Array, field: Field, sides: list[int], record: np.void, low: list[int], high: list[int],
+    reduction: float,
+) -> Array:  # fmt: skip
+    """Decode at least the part from `low` to `high`, and point a `Picture` record at it."""
+    origin = [0] * len(sides)
+    if field.storage == "tiles":
+        pixels, origin = codecs.decode_tiles(data, field, sides, low, high)
+    elif field.storage == "jpeg":
+        pixels, record["halvings"] = codecs.decode_top(
+            data, field, sides[0], sides[1], high[0], reduction
+        )
+        record["height"], record["width"] = pixels.shape[:2]
+    else:
+        pixels = codecs.decode(data, field, *sides)
+    # Stages count from the whole picture's corner, and read nothing outside their layer's box.
+    steps = [math.prod(pixels.shape[n + 1 :]) * pixels.itemsize for n in range(len(sides))]
+    record["address"] = pixels.ctypes.data - sum(map(operator.mul, origin, steps))
+    record["slab"], record["stride"] = steps[0], steps[-2]
+    return pixels
 
 
 def _write_all(pictures: Pictures, inputs: Array, to: Destination) -> None:
@@ -68,14 +102,11 @@ def _write_all(pictures: Pictures, inputs: Array, to: Destination) -> None:
         Program(pictures, inputs, to).run(0, len(inputs))
 
 
-def _needs(every: Sequence[Passes], heights: Array) -> Array | None:
-    """(3, B): the first and last stored row that is read, and the least that it is shrunk by.
-
-    None if a sample reads other samples' pictures.
-    """
-    own, found = np.arange(len(heights))[:, None], []
+def _needs(every: Sequence[Passes], sizes: Array) -> _Needs | None:
+    """None if a sample reads other samples' pictures."""
+    own, found = np.arange(len(sizes))[:, None], []
     for passes in every:
-        needs = np.array([0 * heights, heights, 1 + 0 * heights], float)
+        low, high, reduction = (part.astype(float) for part in _Needs.whole(sizes))
         for one in passes.passes:
             if isinstance(one, Share):
                 return None
@@ -85,19 +116,25 @@ def _needs(every: Sequence[Passes], heights: Array) -> Array | None:
                 if (reads.sum(axis=1) > 1).any() or (reads & (layers.source != own)).any():
                     return None
                 at = reads.nonzero()
-                needs[:, at[0]] = (
-                    layers.low[at][:, 1],
-                    layers.high[at][:, 1],
-                    layers.reach[at].min(1),
-                )
-        found.append(needs)
-    least, most = np.min(found, axis=0), np.max(found, axis=0)
-    return np.array([least[0], most[1], least[2]])
+                low[at[0]], high[at[0]] = layers.low[at][:, ::-1], layers.high[at][:, ::-1]
+                reduction[at[0]] = layers.reach[at].min(1)
+        found.append((low, high, reduction))
+    lows, highs, reductions = zip(*found, strict=True)
+    # As in `kernels.layers.bounds_of`: at least one pixel, even of a box beside the picture.
+    first = np.floor(np.add(lows, 1e-6)).clip(0, sizes - 1)
+    stop = np.ceil(highs).clip(first + 1, sizes)
+    return _Needs(first.min(0).astype(int), stop.max(0).astype(int), np.min(reductions, axis=0))
 
 
-def _ask_for_pages(table: Array, needs: Array | None) -> None:
-    address, size, height, _ = table.T
-    if needs is not None:
-        top, bottom = (needs[:2].astype(np.int64) + np.array([[0], [2]])).clip(0, height)
-        address, size = address + top * (size // height), (bottom - top) * (size // height)
+def _ask_for_pages(table: Array, needs: _Needs | None) -> None:
+    """For the rows that are needed, in each slice that is."""
+    address, size, sizes = table[:, 0], table[:, 1], table[:, 2:]
+    if needs:
+        row = size // sizes[:, :-1].prod(axis=1)
+        address, size = address + needs.low[:, -2] * row, (needs.high - needs.low)[:, -2] * row
+    if needs and sizes.shape[1] == 3:
+        slices = [np.arange(*ends) for ends in zip(needs.low[:, 0], needs.high[:, 0], strict=True)]
+        owner = np.repeat(np.arange(len(table)), [len(own) for own in slices])
+        address = address[owner] + np.concatenate(slices) * (row * sizes[:, 1])[owner]
+        size = size[owner]
     paging.want(address, size)

@@ -161,6 +161,7 @@ _EFFECTS: dict[int, Callable[[Tensor, _Given], Tensor]] = {
     Effect.RESCALE: _rescaled,
     Effect.CLIP: lambda x, given: x.clamp(*given.values),
     Effect.TO_LEVELS: lambda x, _: _levels(x),
+    Effect.VECTORS: lambda x, given: (x * given.values).sum(-1).movedim(0, -1),
 }
 
 

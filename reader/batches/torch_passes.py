@@ -60,7 +60,7 @@ def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
     batch = batch.to(torch.float32 if narrow else torch.float64)
     for one in passes:
         if isinstance(one, Paint):
-            batch = _painted(one, batch, sizes, inputs, nearest=pictures.field.kind == "mask")
+            batch = _painted(one, batch, sizes, inputs)
             sizes = np.where(one.on[:, None], one.size, sizes)
         elif isinstance(one, Filter):
             batch[one.on] = _filtered(one, batch[one.on], sizes[one.on])
@@ -93,7 +93,7 @@ def _whole(stored: Canvas, one_size: bool) -> Tensor:
     return stored.at(np.arange(len(stored.sizes)), y, x)
 
 
-def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas, nearest: bool) -> Tensor:
+def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas) -> Tensor:
     size = np.where(paint.on[:, None], paint.size, sizes)
     height, width = size.max(axis=0).tolist()
     result = batch.new_zeros(len(size), height, width, batch.shape[3])
@@ -106,7 +106,7 @@ def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas, nearest:
         for chosen in (every.source == FILL, every.source == CURRENT, every.source >= 0):
             if not (rows := np.flatnonzero(chosen & paint.on)).size:
                 continue
-            layer = every.take(rows)
+            layer, nearest = every.take(rows), paint.nearest[rows]
             if layer.source[0] == FILL:
                 values = _per_sample(layer.fill, x).to(batch.dtype)
             elif layer.source[0] == CURRENT:
@@ -123,7 +123,7 @@ def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas, nearest:
 
 
 def _sampled(
-    source: Canvas, samples: Array, layer: Layers, size: Array, y: Tensor, x: Tensor, nearest: bool
+    source: Canvas, samples: Array, layer: Layers, size: Array, y: Tensor, x: Tensor, nearest: Array
 ) -> Tensor:
     """Sums over a triangle of source pixels along each axis, one tap of all samples at a time."""
     mirrored = [

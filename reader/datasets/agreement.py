@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,10 +32,8 @@ class Agreement:
         # Fields that follow from one part's steps or normalization, and their value for the others.
         neutral: dict[str, Any] = {SHEAR: np.zeros(2, np.float32)}
         for fields in self._fields:
-            scaled = [
-                n for n, f in fields.items() if f.normalize and f.normalize.method == "minmax"
-            ]
-            neutral |= {f"{n}_{end}": np.float32(np.nan) for n in scaled for end in ("min", "max")}
+            scaling = [own for name, f in fields.items() for own in f.scaled_by(name).items()]
+            neutral |= {n: np.full(cast(Any, own.shape), np.nan, own.dtype) for n, own in scaling}
         self._filled = {n: v for n, v in neutral.items() if any(n in first for first in firsts)}
         self._check(firsts)
         self._labelled = [n for n in firsts[0] if _kind(self._fields[0].get(n)) == "label"]
@@ -137,7 +135,8 @@ def _form(value: Any, field: Field | None) -> str:
     """All that must be equal for two parts' values to mean the same and to stack."""
     if isinstance(value, Pictures):
         names = ", ".join(value.field.channel_names) or f"{value.field.channels} channel(s)"
-        return f"{value.field.kind} of {value.dtype} with {names}"
+        kind = f"{value.field.kind} volume" if value.field.is_volume else value.field.kind
+        return f"{kind} of {value.dtype} with {names}"
     if isinstance(value, InstanceMasks):
         return "instance masks"
     if isinstance(value, list):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 import torch
 
-from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, unbatch
+from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, as_clips, unbatch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 from reader.errors import PackError
@@ -26,6 +26,7 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
     pack: Pack
     transform: Transform | None = None
     _fixed_seed: int | None = None
+    _clip: int | None = None  # the rows that `_read` gives for each sample, if it is a clip
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -73,7 +74,8 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
         return torch.randint(2**63 - 1, (len(indices),), device="cpu").numpy().view(np.uint64)
 
     def _batch(self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend) -> Batch:
-        return backend.finish(self._read(indices, self._keys(indices, keys), backend.memory))
+        batch = self._read(indices, self._keys(indices, keys), backend.memory)
+        return as_clips(backend.finish(batch), self._clip)
 
     def _samples(
         self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend

@@ -1,6 +1,7 @@
 """`Dataset`: a pack's samples as tensors that belong to the caller."""
 
 import copy
+import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,15 +26,18 @@ from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import Field
 from reader.pickles import public
 from reader.store.pack import Pack, store_of
+from reader.store.store import Store
 from reader.store.summary import field_lines
 
 Steps = Sequence[Augment] | Augment | None
+_WASTEFUL, _LARGE = 8, 512 * 512  # times the pixels that a crop needs; pixels
 
 
 @public
 class Dataset(BatchReader):
     """A map-style dataset of dicts. Images are (C, H, W) tensors, float32 if normalized.
 
+    Volumes are (C, D, H, W), flows (2, H, W) and depth maps (1, H, W). Masks have no axis C.
     `fields` names the keys to read. `augment` lists steps, which move all fields alike.
     `transform` is called on each finished sample. With `normalize=False`, images keep the units and
     dtype of their source. Every value is a copy: editing it changes no later read.
@@ -121,6 +125,8 @@ class Dataset(BatchReader):
 
     def _check_steps(self) -> None:
         outline = self._outlines()[0]
+        if outline.window:
+            warn_of_small_windows(store_of(self.pack), self.fields, outline.window)
         for name, field in outline.of_kind("keypoints").items():
             if outline.mirrored and not field.flip_order and field.shape[1] != 1:
                 warnings.warn(
@@ -142,7 +148,7 @@ class Dataset(BatchReader):
             manifest, views = store_of(self.pack).manifest, views_of(steps)
             if steps and manifest.grid is None:
                 raise PackError(f"{self.pack.path} has no image or mask field to augment")
-            sides: Any = manifest.fields[manifest.grid].shape[:2] if manifest.grid else (None,)
+            sides: Any = manifest.fields[manifest.grid].sides if manifest.grid else (None,)
             size = None if None in sides else sides
             starts = [Outline(manifest, self.fields, size, view, views) for view in views or [None]]
             known[steps] = [outline_after(steps, start) for start in starts]
@@ -170,12 +176,29 @@ class Dataset(BatchReader):
         return any(step._random for step in self.augment)
 
     def _read(
-        self, indices: np.ndarray, keys: np.ndarray, memory: Memory, names: Iterable[str] = ()
-    ) -> Batch:
-        reader = FieldReader(store_of(self.pack), indices, self.normalize)
+        self, indices: np.ndarray, keys: np.ndarray, memory: Memory, names: Iterable[str] = (),
+        clip: int = 1,
+    ) -> Batch:  # fmt: skip
+        reader = FieldReader(store_of(self.pack), indices, self.normalize, clip=clip)
         return read_fields(
             reader, self.augment, self._outlines(), names or self.fields, keys, memory
         )
+
+
+def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[int]) -> None:
+    """It judges by the first sample. A mask alone is quick to decode."""
+    fields = {name: store.fields[name] for name in names}
+    whole = [name for name, own in fields.items() if own.storage == "zstd" and own.has_channels]
+    if whole and len(store):
+        sides = store.size(str(store.manifest.grid), 0)
+        times = math.prod(sides[-len(window) :]) / math.prod(window)
+        if times >= _WASTEFUL and math.prod(sides) >= _LARGE:
+            crop, stored = ("x".join(map(str, own)) for own in (window, sides))
+            warnings.warn(
+                f"each {crop} crop decodes all {stored} of {whole[0]!r}, {times:.0f} times as "
+                "much, since it is stored as zstd; build with storage: tiles, which is as lossless",
+                stacklevel=4,
+            )
 
 
 def read_fields(
@@ -203,16 +226,20 @@ def read_fields(
 
 
 class Derived(BatchReader):
-    """A dataset that makes its samples from the one image field of another, or of a split."""
+    """A dataset that makes its samples from those of another, or of a split."""
 
     def __init__(self, dataset: Any) -> None:
         self.dataset, base, own = dataset, base_of(dataset), type(self).__name__
         if not isinstance(base, Dataset):
             kind = type(base).__name__
             raise TypeError(f"{own} takes a reader.Dataset or a split of one, not a {kind}")
-        if len(images := base._image_names()) != 1:
+        self.pack = base.pack
+
+    def _only_image(self) -> str:
+        if len(images := self._base._image_names()) != 1:
+            own = type(self).__name__
             raise PackError(f"{own} needs one image field, not {images}; choose with fields=")
-        self.pack, self._field = base.pack, images[0]
+        return images[0]
 
     @property
     def _shares_pictures(self) -> bool:

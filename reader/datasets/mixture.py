@@ -140,7 +140,9 @@ class Mixture(BatchReader):
         result = x.float()
         for number in parts.unique().tolist():
             own = bases[number].denormalize(x, field, sample)
-            result = torch.where((parts == number)[..., None, None, None], own, result)
+            result = torch.where(
+                (parts == number).view(*parts.shape, *[1] * (x.ndim - parts.ndim)), own, result
+            )
         return result
 
     @property

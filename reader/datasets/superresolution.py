@@ -17,7 +17,7 @@ from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 from reader.batches.pictures import WIDER, Pictures
 from reader.datasets.base import Transform
-from reader.datasets.dataset import Derived
+from reader.datasets.dataset import Derived, warn_of_small_windows
 from reader.datasets.routes import rows_in_base
 from reader.datasets.transforms import check_transform
 from reader.errors import PackError
@@ -58,6 +58,7 @@ class SuperResolutionDataset(Derived):
                 f"scale is one number or a range (low, high), of 1 or more; got {scale!r}{advice}"
             )
         super().__init__(dataset)
+        self._field = self._only_image()
         check_seed("fixed_seed", fixed_seed)
         self.scale = float(ends[0]), float(ends[-1])
         self.queries = None if queries is None else whole_number("queries", queries, 1)
@@ -66,6 +67,8 @@ class SuperResolutionDataset(Derived):
         self.keep_hr, self.transform, self._fixed_seed = keep_hr, transform, fixed_seed
         if views_of(self._base.augment):
             raise PackError("SuperResolutionDataset makes its own two pictures; leave out Views")
+        if self._base.fields[self._field].is_volume:
+            raise PackError("SuperResolutionDataset takes pictures, not volumes")
         if self._base.transform:
             raise ValueError("give the transform to SuperResolutionDataset, not to its dataset")
         check_transform(transform, self._returned, self._base.normalize)
@@ -76,6 +79,8 @@ class SuperResolutionDataset(Derived):
         if self._base._outlines()[0].resized:
             return
         needed = np.rint(np.multiply(self.lr_size or (1, 1), self.scale[1])).astype(int)
+        if self.lr_size:
+            warn_of_small_windows(store_of(self.pack), [self._field], needed.tolist())
         sizes = store_of(self.pack).picture_column(self._field, "extent")[:, 2:]
         sizes = sizes[rows_in_base(self.dataset, np.arange(len(self.dataset)))]
         if len(small := np.flatnonzero((sizes < needed).any(axis=1))):

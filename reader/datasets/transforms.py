@@ -74,7 +74,7 @@ def _given(field: Field, normalize: bool) -> _Values:
         return _Values.SOURCE
     if how.method == "log1p":
         return _Values.LOGS
-    unit = how.to == (0, 1)
+    unit = how.to == (0, 1) and how.method != "zscore"
     if how.method == "standard":
         unit = set(how.mean) == {0} and set(how.std) == {1}
     return _Values.UNIT if unit else _Values.NORMALIZED

@@ -10,7 +10,7 @@ from reader.arguments import check_seed
 from reader.batches.collation import Batch, Sample
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
-from reader.batches.ragged import PIXEL_AXES
+from reader.batches.ragged import axes_of
 from reader.caching import cached
 from reader.datasets.dataset import Derived
 from reader.datasets.routes import rows_in_base
@@ -54,6 +54,7 @@ class TripletDataset(Derived):
 
     def __init__(self, dataset: Any, fixed_seed: int | None = None) -> None:
         super().__init__(dataset)
+        self._field = self._only_image()
         check_seed("fixed_seed", fixed_seed)
         self._fixed_seed, self.transform = fixed_seed, self._base.transform
         index = self._index.array
@@ -125,7 +126,8 @@ class TripletDataset(Derived):
         uneven = [
             o.view or self._field for o in self._base._outlines() if not o.stacks(self._field)
         ]
-        ragged = {self._picture_keys(role)[name]: PIXEL_AXES for role in ROLES for name in uneven}
+        axes = axes_of(self._base.fields[self._field])
+        ragged = {self._picture_keys(role)[name]: axes for role in ROLES for name in uneven}
         roles = []
         for role, samples, own_keys in self._draw(indices, self._keys(indices, keys)):
             rows = rows_in_base(self.dataset, samples)

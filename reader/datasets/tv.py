@@ -30,9 +30,11 @@ class ToTVTensors(FieldTransform):
         for name, kind in kinds.items():
             if kind in ("boxes", "keypoints") and not size:
                 raise PackError(f"to wrap {name!r}, the sample needs its image too")
+            if kind == "flow" or self._fields[name].is_volume:
+                raise PackError(f"torchvision cannot move {name!r} rightly; use steps in augment=")
             if kind == "image":
                 result[name] = tv_tensors.Image(sample[name])
-            elif kind in ("mask", "instance_masks"):
+            elif kind in ("mask", "depth", "instance_masks"):
                 result[name] = tv_tensors.Mask(sample[name])
             elif kind == "boxes":
                 result[name] = tv_tensors.BoundingBoxes(

@@ -77,18 +77,22 @@ def denormalize(
 ) -> torch.Tensor:
     if not isinstance(x, torch.Tensor):
         raise TypeError(f"denormalize takes a tensor, not a {type(x).__name__}")
-    if field.channels > 1 and x.ndim > 2 and x.shape[-3] not in (1, field.channels):
-        raise ValueError(f"denormalize takes (..., {field.channels}, H, W), not {tuple(x.shape)}")
+    sides = "D, H, W" if field.is_volume else "H, W"
+    if field.channels > 1 and x.shape[: -len(field.sides)][-1:] not in (
+        (),
+        (1,),
+        (field.channels,),
+    ):
+        raise ValueError(
+            f"denormalize takes (..., {field.channels}, {sides}), not {tuple(x.shape)}"
+        )
     return _scaling(name, field, sample).undo(x.float(), torch)
 
 
 def _scaling(name: str, field: Field, sample: Mapping[str, Any] | None) -> Scaling:
-    if field.kind != "image":
+    if field.kind not in ("image", "depth"):
         raise PackError(f"{name!r} is not an image field, so it has no normalization")
-    ends = []
-    if field.normalize and field.normalize.method == "minmax":
-        keys = [f"{name}_min", f"{name}_max"]
-        if sample is None or not sample.keys() >= set(keys):
-            raise PackError(f"{name!r} is scaled per sample: pass a sample that has {keys}")
-        ends = [torch.as_tensor(sample[key]).cpu().numpy() for key in keys]
-    return scaling_of(field, *ends)
+    keys, given = list(field.scaled_by(name)), sample or {}
+    if not given.keys() >= set(keys):
+        raise PackError(f"{name!r} is scaled per sample: pass a sample that has {keys}")
+    return scaling_of(field, *(torch.as_tensor(given[key]).cpu().numpy() for key in keys))

@@ -1,9 +1,11 @@
 """Where boxes and keypoints go when a picture moves. The build and `augment` share this.
 
 A move is a (..., 3, 3) matrix that takes a point (x, y, 1) to its new place. A size is (h, w).
+In a volume, the matrix is (..., 4, 4), a point (x, y, z, 1) and a size (d, h, w).
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,11 @@ GEOMETRY_FIELDS = ("original_size", "valid_size", "resize_scale", "resize_offset
 
 
 def matrix_of(scale: Any = 1.0, offset: Any = 0.0) -> np.ndarray:
-    """The move `point * scale + offset`. One of them has the shape (..., 2), as x, y."""
-    shape = np.broadcast(scale, offset).shape[:-1]
-    matrix = np.zeros((*shape, 9))
-    matrix[..., 0:5:4], matrix[..., 2:6:3], matrix[..., 8] = scale, offset, 1
-    return matrix.reshape(*shape, 3, 3)
+    """The move `point * scale + offset`. One of them has a last axis of x, y or x, y, z."""
+    *shape, axes = np.broadcast(scale, offset).shape
+    matrix, side = np.zeros((*shape, (axes + 1) ** 2)), axes + 1
+    matrix[..., : -1 : side + 1], matrix[..., axes:-1:side], matrix[..., -1] = scale, offset, 1
+    return matrix.reshape(*shape, side, side)
 
 
 def determinant(matrix: np.ndarray) -> np.ndarray:
@@ -26,17 +28,22 @@ def determinant(matrix: np.ndarray) -> np.ndarray:
 
 
 def move_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(..., K, 2) points."""
-    x, y, offset = (matrix[..., None, :2, column] for column in range(3))
-    return points[..., :1] * x + points[..., 1:2] * y + offset
+    """(..., K, 2) points, or (..., K, 3)."""
+    *steps, offset = (matrix[..., None, :-1, column] for column in range(matrix.shape[-1]))
+    return reduce(np.add, (points[..., n : n + 1] * step for n, step in enumerate(steps))) + offset
 
 
 def boxes_around(boxes: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and the highest x, y of the moved corners of (..., 4) xyxy boxes."""
-    linear, offset = matrix[..., :2, :2], matrix[..., :2, 2]
-    first, second = linear * boxes[..., None, :2], linear * boxes[..., None, 2:]
+    """The lowest and the highest x, y of the moved corners of (..., 4) xyxy boxes. Or x, y, z."""
+    linear, offset, axes = matrix[..., :-1, :-1], matrix[..., :-1, -1], matrix.shape[-1] - 1
+    first, second = linear * boxes[..., None, :axes], linear * boxes[..., None, axes:]
     low, high = np.minimum(first, second), np.maximum(first, second)
-    return low[..., 0] + low[..., 1] + offset, high[..., 0] + high[..., 1] + offset
+    return _across(low) + offset, _across(high) + offset
+
+
+def _across(terms: np.ndarray) -> np.ndarray:
+    """The sum along the last axis, which is too short for NumPy's own to be quick."""
+    return reduce(np.add, (terms[..., n] for n in range(terms.shape[-1])))
 
 
 def move_boxes(

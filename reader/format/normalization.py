@@ -39,6 +39,9 @@ class Scaling(NamedTuple):
         constants = self.constants[0] if len(self.constants) == 1 else self.constants.swapaxes(0, 1)
         if library is np:
             return constants
+        samples = values.shape[: -1 - self.sides]
+        if constants.ndim == 3 and len(samples) > 1:  # clips
+            constants = constants.reshape(5, *samples, -1)
         return library.tensor(constants[(..., *[None] * self.sides)], device=values.device)
 
 

@@ -57,6 +57,14 @@ def rescale(band: Band, _: Picture, change: Change) -> None:
             values[x] = np.expm1(values[x])
 
 
+def vectors(band: Band, _: Picture, change: Change) -> None:
+    """Multiplies each pixel's two channels by the 2 x 2 matrix in `values`."""
+    m, xs, ys = pointer(change.values, F), plane(band, 0), plane(band, 1)
+    a, b, c, d = m[0], m[1], m[2], m[3]
+    for at in range(band.count):
+        xs[at], ys[at] = a * xs[at] + b * ys[at], c * xs[at] + d * ys[at]
+
+
 def clip(band: Band, _: Picture, change: Change) -> None:
     """To each channel's first and second value."""
     given = pointer(change.values, F)

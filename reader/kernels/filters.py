@@ -4,7 +4,7 @@ import numpy as np
 
 from reader.kernels.colours import clipped
 from reader.kernels.elements import Element, element, number, size_of
-from reader.kernels.jit import helper
+from reader.kernels.jit import call, helper
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer
 from reader.kernels.records import Kernel, Picture
 from reader.kernels.vectors import clip, convert, load, store
@@ -83,3 +83,22 @@ def _weigh(lines: int, weights: int, radius: int, out: int, size: int) -> None:
             pair = load(line[radius - k] + at, F, 32) + load(line[radius + k] + at, F, 32)
             total = total + pair * weight[k]
         store(out + at, total)
+
+
+def convolve_slices(source: Picture, target: Picture, kernel: Kernel) -> None:
+    """Filters each slice of a volume."""
+    depth, height, origin, to = source.depth, source.height, source.address, target.address
+    source.height = height // depth
+    for z in range(depth):
+        source.address, target.address = origin + z * source.slab, to + z * target.slab
+        call(kernel.stage, source, target, kernel)
+    source.height, source.address, target.address = height, origin, to
+
+
+def convolve_depth(source: Picture, target: Picture, kernel: Kernel) -> None:
+    """Filters a volume across its slices, as a picture in which each slice is one row."""
+    height, width, stride = source.height, source.width, source.stride
+    source.height, source.width = source.depth, height // source.depth * width
+    source.stride, target.stride = source.slab, target.slab
+    call(kernel.stage, source, target, kernel)
+    source.height, source.width, source.stride, target.stride = height, width, stride, stride

@@ -6,18 +6,19 @@ from reader.kernels import records
 from reader.kernels.jit import Array, allocating_helper, call, helper, kernel
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer, record
 from reader.kernels.records import LAYER, PICTURE, Layer, Painting, Picture
+from reader.kernels.streaming import repeat_bytes
 
 _TINY = 1e-6
 
 
 @kernel()
-def choose_painters(layers: Array, on: Array, nearest: bool) -> int:
+def choose_painters(layers: Array, on: Array, nearest: Array) -> int:
     """Give each layer of the samples that are on a painter. Returns a bit for each one used."""
     used = 0
     for i in range(len(layers)):
         for number in range(layers.shape[1] if on[i] else 0):
             layer = layers[i, number]
-            layer.painter = _painter_for(layer, nearest)
+            layer.painter = _painter_for(layer, nearest[i])
             used |= 1 << layer.painter
     return used
 
@@ -81,7 +82,7 @@ def _covers(layer: Layer, height: int, width: int) -> bool:
 
 
 @helper
-def _between(slope: float, offset: float, start: int, stop: int) -> tuple[int, int]:
+def narrowed(slope: float, offset: float, start: int, stop: int) -> tuple[int, int]:
     """The part of start..stop whose pixel centres have `slope * centre + offset >= 0`."""
     if slope == 0:
         return start, stop if offset >= 0 else start
@@ -98,9 +99,9 @@ def box_of(layer: Layer, height: int, width: int) -> tuple[int, int, int, int]:
     left, right, top, bottom = 0, width, 0, height
     for at in range(0, 3 * layer.edge_count, 3):
         if edges[at]:
-            left, right = _between(edges[at], edges[at + 2], left, right)
+            left, right = narrowed(edges[at], edges[at + 2], left, right)
         else:
-            top, bottom = _between(edges[at + 1], edges[at + 2], top, bottom)
+            top, bottom = narrowed(edges[at + 1], edges[at + 2], top, bottom)
     return left, right, top, bottom
 
 
@@ -109,7 +110,7 @@ def cut(spans: Array, a: float, b: float, c: float) -> None:
     """Leave of each row's span what has `a x + b y + c >= 0`."""
     for y in range(len(spans)):
         if spans[y, 0] < spans[y, 1]:
-            spans[y, 0], spans[y, 1] = _between(a, b * (y + 0.5) + c, spans[y, 0], spans[y, 1])
+            spans[y, 0], spans[y, 1] = narrowed(a, b * (y + 0.5) + c, spans[y, 0], spans[y, 1])
 
 
 @allocating_helper
@@ -134,11 +135,8 @@ def bounds_of(layer: Layer, axis: int, limit: int, halvings: int) -> tuple[int, 
 def fill(_source: Picture, target: Picture, layer: Layer) -> None:
     pixel, size = target.pixel, target.width * target.pixel
     line = np.empty(size, np.uint8)
-    start, done = address_of(line), pixel
-    copy_bytes(start, layer.fill, pixel)
-    while done < size:
-        copy_bytes(start + done, start, min(done, size - done))
-        done *= 2
+    start = address_of(line)
+    repeat_bytes(start, layer.fill, pixel, size)
     spans = spans_of(layer, target.height, target.width)
     for y in range(target.height):
         out = target.address + y * target.stride + spans[y, 0] * pixel

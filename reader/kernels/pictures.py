@@ -3,8 +3,9 @@
 import numpy as np
 
 from reader.kernels.jit import Array, kernel
-from reader.kernels.pointers import fill_bytes, pointer
+from reader.kernels.pointers import address_of, fill_bytes
 from reader.kernels.records import PICTURE
+from reader.kernels.streaming import repeat_bytes
 
 
 @kernel("(i8[:], i8[:, :], i8[:, :], i8, i8, b1, b1)")
@@ -12,30 +13,37 @@ def describe(
     addresses: Array, sizes: Array, room: Array, channels: int, itemsize: int, planar: bool,
     streamed: bool,
 ) -> Array:  # fmt: skip
-    """Pictures of `sizes`, each in the top left corner of its `room`. Both are (h, w).
+    """Pictures of `sizes`, each in the top left corner of its `room`: (h, w), or (d, h, w).
 
-    Those after the last of `addresses` follow one another.
+    Those after the last of `addresses` follow one another. A volume fills its room.
     """
     pictures, address = np.empty(len(sizes), PICTURE), 0
     for i in range(len(sizes)):
         picture, address = pictures[i], addresses[i] if i < len(addresses) else address
-        picture.address, picture.height, picture.width = address, sizes[i, 0], sizes[i, 1]
+        picture.depth = depth = sizes[i, 0] if sizes.shape[1] == 3 else 1
+        picture.address, picture.height, picture.width = address, depth * sizes[i, -2], sizes[i, -1]
         picture.channels, picture.pixel = channels, itemsize * (1 if planar else channels)
-        picture.stride, picture.halvings, picture.streamed = room[i, 1] * picture.pixel, 0, streamed
-        picture.plane = room[i, 0] * picture.stride if planar else 0
-        address += room[i, 0] * room[i, 1] * channels * itemsize
+        picture.stride, picture.halvings, picture.streamed = (
+            room[i, -1] * picture.pixel,
+            0,
+            streamed,
+        )
+        picture.slab = room[i, -2] * picture.stride
+        picture.plane = depth * picture.slab if planar else 0
+        address += depth * room[i, -2] * room[i, -1] * channels * itemsize
     return pictures
 
 
 @kernel(nogil=True)
-def fill_margins(pictures: Array, height: int, value: int) -> None:
-    """Fill the room right of each picture and below it, down to `height`: with zeros, or int64s."""
+def fill_margins(pictures: Array, height: int, value: Array) -> None:
+    """Fill the room right of each picture and below it, down to `height`, with a value's bytes."""
     for i in range(len(pictures)):
         picture = pictures[i]
         for plane in range(picture.channels if picture.plane else 1):
             for y in range(height):
                 used = picture.width * picture.pixel if y < picture.height else 0
                 start = picture.address + plane * picture.plane + y * picture.stride + used
-                fill_bytes(start, 0, picture.stride - used)
-                for x in range((picture.stride - used) // 8 if value else 0):
-                    pointer(start, np.int64)[x] = value
+                if value.any():
+                    repeat_bytes(start, address_of(value), len(value), picture.stride - used)
+                else:
+                    fill_bytes(start, 0, picture.stride - used)

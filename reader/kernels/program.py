@@ -89,6 +89,7 @@ def _like(picture: Picture, spare: Picture, address: int, pixel: int) -> None:
     fill_bytes(address_of(spare), 0, _PICTURE_BYTES)
     spare.address, spare.height, spare.width = address, picture.height, picture.width
     spare.channels, spare.pixel, spare.stride = picture.channels, pixel, picture.width * pixel
+    spare.depth, spare.slab = picture.depth, picture.height // picture.depth * spare.stride
 
 
 @helper

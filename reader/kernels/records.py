@@ -24,7 +24,11 @@ class Record:
 
 
 class Picture(Record):
-    """Pixels in memory. A pixel's channels lie side by side, unless `plane` is set."""
+    """Pixels in memory. A pixel's channels lie side by side, unless `plane` is set.
+
+    A volume is one tall picture, with its slices below one another. Only the stages in
+    `volumes.py` tell them apart.
+    """
 
     address: int
     height: int
@@ -33,6 +37,8 @@ class Picture(Record):
     stride: int  # bytes from one row to the next
     pixel: int  # bytes from one pixel to the next
     plane: int  # bytes from one channel to the next, if each has a plane of its own
+    depth: int  # slices, which share the rows of `height`
+    slab: int  # bytes from one slice to the next
     halvings: int  # how often the JPEG decoder has halved it
     streamed: bool  # whether writes to it should bypass the caches
 
@@ -82,6 +88,21 @@ class Layer(Record):
     fill: int  # the address of a pixel
 
 
+class VolumeLayer(Record):
+    """A `Layer` of a volume. Its triples are x, y, z, and its edges a x + b y + c z + d."""
+
+    painter: int
+    source: int
+    matrix: Annotated[Array, "f8", (4, 4)]
+    flip: Annotated[Array, "u1", (3,)]
+    reach: Annotated[Array, "f8", (3,)]  # always 1: a volume is not antialiased
+    low: Annotated[Array, "f8", (3,)]
+    high: Annotated[Array, "f8", (3,)]
+    edges: int
+    edge_count: int
+    fill: int
+
+
 CURRENT, FILL, UNUSED = -1, -2, -3
 NO_PAINTER, FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE = range(8)
 
@@ -89,7 +110,8 @@ NO_PAINTER, FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WI
 class Painting(Record):
     """A moved picture: layers painted over one another."""
 
-    height: int
+    depth: int
+    height: int  # of one slice
     width: int
     layers: int  # their address
     count: int
@@ -122,6 +144,7 @@ class Kernel(Record):
     low: float
     high: float
     keeps_border: bool
+    stage: int  # for a volume: the address of the stage that filters a picture
 
 
 class Mask(Record):
@@ -153,4 +176,4 @@ class Search(Record):
 
 
 PICTURE, BAND, SCALING = Picture.dtype, Band.dtype, Scaling.dtype
-LAYER, CHANGE = Layer.dtype, Change.dtype
+LAYER, VOLUME_LAYER, CHANGE = Layer.dtype, VolumeLayer.dtype, Change.dtype

@@ -30,3 +30,13 @@ def put_bytes(target: int, source: int, count: int, streamed: bool) -> None:
         stream(target + at, load(source + at, np.int32, 16))
     if tail < count:
         copy_bytes(target + tail, source + tail, count - tail)
+
+
+@helper
+def repeat_bytes(target: int, value: int, size: int, count: int) -> None:
+    """Fill `count` bytes with copies of the `size` bytes at `value`."""
+    done = min(size, count)
+    copy_bytes(target, value, done)
+    while done < count:
+        copy_bytes(target + done, target, min(done, count - done))
+        done *= 2

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from reader.batches.arranging import arranged, shapes_of
-from reader.batches.collation import Batch, stack
+from reader.batches.collation import Batch, as_clips, stack
 from reader.batches.host import HostBackend
 from reader.batches.joining import can_join, joined
 from reader.batches.memory import Memory
@@ -30,7 +30,9 @@ def make_batch(
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, indices)), backend.layout
     with backend.making():
-        if all(reads_batches(r.dataset) and r.dataset.transform is None for r in found):
+        clip, *others = {getattr(route.dataset, "_clip", None) for route in found}
+        plain = all(reads_batches(r.dataset) and r.dataset.transform is None for r in found)
+        if plain and not others:
             try:
                 parts = [
                     own._read(
@@ -41,10 +43,9 @@ def make_batch(
                     for own, rows, places in found
                 ]
                 if can_join(parts, layout):
-                    batch = joined(parts, [route.places for route in found])
-                    return backend.finish(
-                        batch | _valid_sizes(batch, found) if layout.pad else batch
-                    )
+                    batch = joined(parts, [_frames(route.places, clip) for route in found])
+                    batch |= _valid_sizes(batch, found) if layout.pad else {}
+                    return as_clips(backend.finish(batch), clip)
             except Exception:
                 _samples(found, indices, keys, backend, scratch, alone=True)  # may blame one
                 raise
@@ -56,6 +57,11 @@ def make_batch(
         batch |= _valid_sizes(batch, found) if layout.pad else {}
         batch |= {name: arranged(batch[name], field, layout) for name, field in pictures.items()}
         return backend.finish(batch)
+
+
+def _frames(places: Array, clip: int | None) -> Array:
+    """The places of the samples' rows, where a sample is a clip."""
+    return (places[:, None] * clip + np.arange(clip)).ravel() if clip else places
 
 
 def _samples(
@@ -99,7 +105,7 @@ def _pictures(batch: Batch, found: list[Route]) -> dict[str, Field]:
     return {
         name: field
         for name, field in fields.items()
-        if field.kind in ("image", "mask", "instance_masks")
+        if (field.has_pixels or field.kind == "instance_masks")
         and isinstance(batch.get(name), (*UNWRITTEN, torch.Tensor, Ragged))
     }
 
@@ -107,10 +113,10 @@ def _pictures(batch: Batch, found: list[Route]) -> dict[str, Field]:
 def _valid_sizes(batch: Batch, found: list[Route]) -> Batch:
     """The sizes before padding: of the smallest picture, and of each image if there are several."""
     pictures, sizes = _pictures(batch, found), {}
-    for name in pictures:
+    for name, field in pictures.items():
         value = batch[name]
         shapes = Parts.of(value).shapes if isinstance(value, UNWRITTEN) else shapes_of(value)
-        sizes[name] = shapes[:, -2:].copy()
+        sizes[name] = shapes[:, -2 - field.is_volume :].copy()
     images = [name for name, field in pictures.items() if field.kind == "image"]
     added = {f"{name}_valid_size": sizes[name] for name in images if len(images) > 1}
     if sizes:  # a stored valid_size would not count from the corner after a border or a transform

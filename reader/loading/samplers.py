@@ -87,7 +87,7 @@ class AspectRatioSampler(Sampler[list[int]]):
             if store.manifest.grid is None:
                 raise PackError(f"AspectRatioSampler needs pictures, and {store.path} has none")
             sizes = store.picture_column(store.manifest.grid, "extent")[rows, 2:]
-            self._ratios[places] = sizes[:, 1] / sizes[:, 0]
+            self._ratios[places] = sizes[:, -1] / sizes[:, -2]
 
     def __len__(self) -> int:
         return -(-len(self._ratios) // (self.batch_size * self._ranks))

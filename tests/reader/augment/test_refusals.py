@@ -8,7 +8,7 @@ from augmenting import photo, scene, written
 import reader
 
 FLIP, NAN = reader.RandomFlip(), float("nan")
-BAD_SIZES = [0, -3, 2.5, "8", (1, 2, 3), (4, 0), (), NAN]
+BAD_SIZES = [0, -3, 2.5, "8", (1, 2, 3, 4), (4, 0), (), NAN]
 BAD_CHANCES = [-0.1, 1.1, "half", None, NAN, (0.5,)]
 BAD_FILLS = ["red", NAN, (), (1, None, 3)]
 BAD_RANGES = [(2, 1), (-1, 1), (0.1, 0.2, 0.3), "ab", (NAN, 1)]
@@ -21,7 +21,7 @@ ARGUMENTS = {
         {"size": 8},
         {
             "size": BAD_SIZES,
-            "padding": [-1, 1.5, (1, 2, 3), "1", np.array([1, 2, 3])],
+            "padding": [-1, 1.5, (1, 2, 3, 4), "1", np.array([1, 2, 3])],
             "fill": BAD_FILLS,
             "foreground": BAD_CHANCES,
         },
@@ -37,12 +37,12 @@ ARGUMENTS = {
             "degrees": [-5, (3, 1), None, "5"],
             "translate": [0.1, (0.1, 2), (-0.1, 0)],
             "scale": [*BAD_RANGES, (0, 1), 2],
-            "shear": [-5, 90, (1, 2, 3), (0, 1, 3, 2)],
+            "shear": [-5, 90, (1, 2, 3, 4), (0, 1, 3, 2)],
             "fill": BAD_FILLS,
             "size": BAD_SIZES,
         },
     ),
-    "RandomRotation": ({"degrees": 5}, {"degrees": [-5, NAN, (1, 2, 3)], "fill": BAD_FILLS}),
+    "RandomRotation": ({"degrees": 5}, {"degrees": [-5, NAN, (1, 2, 3, 4)], "fill": BAD_FILLS}),
     "RandomRot90": ({}, {"p": BAD_CHANCES}),
     "RandomFlip": ({}, {"p": BAD_CHANCES, "vertical": BAD_CHANCES}),
     "RandomHorizontalFlip": ({}, {"p": BAD_CHANCES}),
@@ -124,7 +124,7 @@ VIEWS = reader.Views(a=[], b=[])
         ("rgb", reader.RandomSolarize(0.5), "RandomSolarize .* 0 to 255"),
         ("rgb", reader.RandomSolarize(256), "RandomSolarize .* 0 to 255"),
         ("rgb", reader.RandomRotation(5, fill=-1), "RandomRotation has the fill"),
-        ("gray", reader.RandomCrop(5, fill=(1, 2, 3)), "RandomCrop has 3 numbers in fill"),
+        ("gray", reader.RandomCrop(5, fill=(1, 2, 3, 4)), "RandomCrop has 3 numbers in fill"),
         ("gray", reader.RandomErasing(value=(1, 2)), "RandomErasing has 2 numbers in value"),
         ("pair", reader.GaussianNoise(fields=["lo"]), "GaussianNoise has 'lo' .* low, full"),
         ("masked", reader.GaussianBlur(3, fields=["mask"]), "GaussianBlur has 'mask'"),

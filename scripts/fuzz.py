@@ -5,10 +5,12 @@ Kernels write into buffers with guard bytes on both sides, which are checked aft
 
 import argparse
 import copy
+import gzip
 import json
 import random
 import shutil
 import tempfile
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +22,10 @@ from make_example_data import coco as draw_coco
 
 import packer
 import reader
+from packer import formats
 from packer.files.locators import locate
+from packer.formats.detached import read_whole
+from packer.formats.interface import DecodeRequest
 from packer.recipe.loading import load_recipe
 from packer.sources.paths.pattern import Pattern
 from packer.sources.tables.delimited import read_table
@@ -52,6 +57,29 @@ fields:
   b: {kind: mask, map: {255: 1}}
 shard_size: 5MB
 limits: {nesting: 20}
+"""
+NRRD = """\
+NRRD0004
+type: short
+dimension: 4
+space: left-posterior-superior
+sizes: 2 5 4 3
+space directions: none (1,0,0) (0,1,0) (0,0,2.5)
+kinds: list domain domain domain
+endian: big
+encoding: gzip
+space origin: (1,2,3)
+data file: voxels
+"""
+METAIMAGE = """\
+NDims = 3
+CompressedData = True
+TransformMatrix = 1 0 0 0 1 0 0 0 1
+Offset = 1 2 3
+ElementSpacing = 1 1 2.5
+DimSize = 5 4 6
+ElementType = MET_SHORT
+ElementDataFile = voxels
 """
 GUARD = 256
 
@@ -141,6 +169,32 @@ def table(folder: Path) -> Case:
     return case
 
 
+def mutated_bytes(data: bytes, draws: random.Random) -> bytes:
+    at = draws.randrange(len(data))
+    return data[:at] + draws.randbytes(1) + data[at + draws.choice([0, 1, 1, len(data)]) :]
+
+
+def decode_all(data: bytes) -> object:
+    header = formats.probe(data, 10**6)
+    frames = formats.decode(data, DecodeRequest(), print)
+    return [frames(n).reshape(*header.size, header.channels) for n in range(header.frames or 1)]
+
+
+def _detached(path: Path, header: str, voxels: bytes) -> Case:
+    def case(draws: random.Random) -> object:
+        in_header = draws.random() < 0.8
+        path.write_bytes((mutated_text(header, draws) if in_header else header).encode())
+        path.with_name("voxels").write_bytes(voxels if in_header else mutated_bytes(voxels, draws))
+        return decode_all(read_whole(locate(path)))
+
+    return case
+
+
+def flo(folder: Path) -> Case:
+    data = b"PIEH" + np.array([3, 2], "<i4").tobytes() + bytes(48)
+    return lambda draws: decode_all(mutated_bytes(data, draws))
+
+
 def coco(folder: Path) -> Case:
     content, keys = small_coco(folder)
 
@@ -193,6 +247,9 @@ TARGETS: dict[str, Callable[[Path], Case]] = {
     "recipe": recipe,
     "pattern": pattern,
     "table": table,
+    "nrrd": lambda folder: _detached(folder / "a.nhdr", NRRD, gzip.compress(bytes(range(240)))),
+    "metaimage": lambda folder: _detached(folder / "a.mhd", METAIMAGE, zlib.compress(bytes(240))),
+    "flo": flo,
     "coco": coco,
     "manifest": manifest,
     "runs": lambda folder: _shard_bytes(folder, "shards/*.arrow", runs_only=True),

@@ -78,14 +78,20 @@ def _blaming_the_file() -> Iterator[None]:
         raise Unreadable(f"it is truncated or damaged ({' '.join(reason.split())})") from None
 
 
-def needs_volumes(header: Header) -> bool:
-    """Whether only the `volumes` source reads it. Any reads a TIFF's slices with their channels."""
+def _has_layers(header: Header) -> bool:
+    """A TIFF's slices are pictures with channels, and count as other pictures do."""
     return header.fourth_axis and header.format != "tiff"
+
+
+def needs_volumes(header: Header) -> bool:
+    """Whether only the `volumes` source reads it."""
+    flat = header.frames == 1 and header.format in ("nrrd", "metaimage")  # a picture in colour
+    return _has_layers(header) and not flat
 
 
 def check_size(header: Header, max_pixels: int) -> None:
     height, width = header.size
-    frames = header.frames * (header.channels if needs_volumes(header) else 1)
+    frames = header.frames * (header.channels if _has_layers(header) else 1)
     volume = height * width * frames / _SLICES_OF_THE_LARGEST
     if min(height, width) < 1:
         raise Unreadable("it has no pixels")

@@ -22,11 +22,22 @@ except ImportError:
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by their codes in the header
 _ATLAS = 3  # the first code of a standard space, such as MNI
 _FINE_SLOPE = 0.25
+_PIECE = 1 << 20
+
+
+class _Gzip(gzip.GzipFile):
+    def readinto(self, buffer: Any) -> int:
+        """In pieces, where the plain one holds the volume twice."""
+        view, done = memoryview(buffer).cast("B"), 0
+        while piece := self.read(min(len(view) - done, _PIECE)):
+            view[done : done + len(piece)] = piece
+            done += len(piece)
+        return done
 
 
 def _open(data: bytes) -> Any:
     file: Any = io.BytesIO(data)
-    file = gzip.GzipFile(fileobj=file) if data.startswith(b"\x1f\x8b") else file
+    file = _Gzip(fileobj=file) if data.startswith(b"\x1f\x8b") else file
     second = file.read(8)[4:7] == b"n+2"
     file.seek(0)
     image = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(file)

@@ -12,7 +12,8 @@ from packer.formats.interface import BY_VALUES, Doubt, Frames, Header
 
 LPS = np.array([[-1.0], [-1.0], [1.0]])  # times an affine to LPS, it gives the one to RAS
 _MOST_SLICES = 100_000  # each has a plane in the header, which is made before any limit is applied
-_CHUNK = 1 << 18
+_BITE = 1 << 11  # which may grow a thousandfold
+_MOST_SKIPPED = 1 << 18  # bytes before packed voxels: another format's header
 
 
 def header(
@@ -70,8 +71,8 @@ def voxels(body: memoryview, encoding: str, dtype: np.dtype, count: int, skip: i
             raise ValueError(f"it has {len(values):,} values, not {count:,}")
         return values
     if encoding != "raw":
-        # What comes before the voxels is a header, so this much is enough for any.
-        body = _unpacked(body, encoding, size + (min(skip, _CHUNK) if skip >= 0 else _CHUNK))
+        before = skip if 0 <= skip < _MOST_SKIPPED else _MOST_SKIPPED
+        body = _unpacked(body, encoding, size + before)
     start = skip if skip >= 0 else max(len(body) - size, 0)
     if len(body) - start < size or len(body) - start > size + 2:  # a line's end may follow
         raise ValueError(f"it has {max(len(body) - start, 0):,} bytes of voxels, not {size:,}")
@@ -86,8 +87,7 @@ def _unpacked(body: memoryview, encoding: str, most: int) -> memoryview:
         while not stream.eof:
             if at >= len(body):
                 raise ValueError("its voxels end early")
-            # Small bites, since each may grow a thousandfold.
-            bite = body[at : at + _CHUNK // 8]
+            bite = body[at : at + _BITE]
             part = stream.decompress(bite, most - done + 1)
             if len(part) > most - done:
                 raise ValueError("it has more voxels than its header says")

@@ -137,7 +137,7 @@ DAMAGED = {
     "more voxels": [nrrd(encoding="gzip", body=gzip.compress(bytes(10**6)))],
     "data check": [ENCODED["meta, zlib"][:-1] + b"?"],
     "raise limits.pixels": [nrrd(sizes="9000 9000 9000"), meta(sizes="999 999 1 999")],
-    "split it first": [nrrd(sizes="3 5 3 2 2"), meta("ElementNumberOfChannels = 2", sizes="2 2 2 2")],
+    "split it first": [nrrd(sizes="3 5 3 2 2"), meta(sizes="3 5 3 2 2")],
     "does not fit its NDims": [meta("Offset = 1 2")],
     "zero or no numbers": [nrrd("space directions: (1,0,0) (1,0,0) (0,0,1)")],
     "hex encoding": [nrrd(encoding="hex")],

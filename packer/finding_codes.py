@@ -52,6 +52,37 @@ CODES = {
         "pairs in which a file stands beside another than its namesake",
         "kept in order; match: name pairs by name",
     ),
+    "slices_uneven": _warning(
+        "volumes with missing or unevenly spaced slices",
+        "interpolated onto an even grid by their true positions",
+    ),
+    "gantry_tilted": _note(
+        "volumes with a tilted gantry", "the voxels stay sheared, and the affine says how"
+    ),
+    "member_regridded": _note("members on another grid than the first", "put on its grid"),
+    "members_apart": _warning(
+        "members that hardly overlap the first", "put on its grid; check their affines"
+    ),
+    "labels_outside": _warning(
+        "masks with labelled voxels outside the first member", "those were left out"
+    ),
+    "labels_lost": _warning(
+        "masks with classes too small for the stored grid", "those are gone; set a finer spacing"
+    ),
+    "volume_unplaced": _note(
+        "volumes that do not say where they lie", "kept as stored; their affine is a stand-in"
+    ),
+    "volume_unturned": _warning(
+        "volumes that do not say where they lie, in a pack with an orientation",
+        "kept as stored; save them with an affine, or set orientation: keep",
+    ),
+    "orientations_differ": _warning(
+        "volumes stored in another orientation than most", "kept; set orientation"
+    ),
+    "spacings_differ": _warning(
+        "volumes whose spacing is far from the others'", "kept; set spacing, such as to median"
+    ),
+    "like_grid_differs": _warning("volumes spaced or turned otherwise than the like pack", "kept"),
     "found_by_name": _note("images that are not at their file_name", "found by their base name"),
     "jpeg_irregular": _warning(
         "JPEG files with irregular headers", "decoded, though damage could hide behind that"

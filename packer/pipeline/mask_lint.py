@@ -24,6 +24,8 @@ def check_masks(store: Store, findings: Findings) -> None:
         if _only_ends(field.statistics):
             if "classes" in keys and MASK_PADDING not in store.manifest.classes:
                 findings.add("mask_all_ignored", name)
+            if field.is_volume:  # which is never padded with 255
+                continue
             # The statistics leave the padding out, and a mask is padded where its picture is.
             sizes = store.picture_column(str(store.manifest.grid), "extent")[:, 2:]
             if len(padded := np.flatnonzero((store.column("valid_size") < sizes).any(axis=1))):
@@ -41,7 +43,7 @@ def _check_codes(store: Store, name: str, findings: Findings) -> None:
     if {1, MASK_PADDING} <= set(np.unique(highest).tolist()) <= {0, 1, MASK_PADDING}:
         rows = np.flatnonzero(highest == MASK_PADDING)
         some = (store.value(name, row) for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist())
-        if all(np.isin(mask, (0, MASK_PADDING)).all() for mask in some):
+        if all(((mask == 0) | (mask == MASK_PADDING)).all() for mask in some):
             findings.add_rows("mask_codes_differ", highest == MASK_PADDING)
 
 
@@ -54,6 +56,8 @@ def _only_ends(seen: Statistics) -> bool:
 
 def _blends(mask: np.ndarray) -> int:
     """How many values lie between those of the regions and fill no square of 2 x 2, if many do."""
+    if mask.ndim == 3:  # a volume is judged by its fullest slice
+        mask = max(mask, key=np.count_nonzero)
     corner = mask[1:, 1:]
     flat = (corner == mask[:-1, 1:]) & (corner == mask[1:, :-1]) & (corner == mask[:-1, :-1])
     if 2 * flat.sum() <= flat.size:

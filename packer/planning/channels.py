@@ -8,6 +8,8 @@ from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.sources.source import Picture
+from packer.sources.volume import Volume, volumes_in
+from reader.errors import PackError
 from reader.format.manifest import Field
 
 _COUNTS = {"gray": 1, "rgb": 3, "rgba": 4}
@@ -25,6 +27,8 @@ def choose_channels(
     keys: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
 ) -> Channels:
     wanted, mask = keys.channels(like), keys.own.kind == "mask"
+    if volumes := volumes_in(pictures):
+        return _of_volumes(keys, volumes, like)
     if keys.own.kind in _FIXED:
         number = _FIXED[keys.own.kind]
         if wanted != "auto" and not (isinstance(wanted, tuple) and len(wanted) == number):
@@ -61,6 +65,20 @@ def choose_channels(
             findings.add("channels_decided", name)
     alpha = wanted == "all" and any(picture.header.alpha for picture in pictures)
     return Channels(max(counts) + alpha, alpha=alpha)
+
+
+def _of_volumes(keys: FieldKeys, volumes: Sequence[Volume], like: Field | None) -> Channels:
+    """A volume keeps the channels that its files have."""
+    counts = {volume.header.channels: volume.name for volume in reversed(volumes)}
+    if keys.own.kind == "mask":
+        if several := [volume.name for volume in volumes if len(volume.stacks) > 1]:
+            raise keys.error("kind", f"a mask is one volume, but {several[0]} is one of a list")
+        return Channels(1)
+    counts |= {like.channels: "the like pack"} if like and like.channels not in counts else {}
+    if len(counts) > 1:
+        listed = text.some([f"{name} has {count}" for count, name in counts.items()], 3, "; ")
+        raise PackError(f"the volumes of {keys.name} differ in their channels ({listed})")
+    return Channels(min(counts))
 
 
 def _as_in(like: Field, keys: FieldKeys, example: Picture, own: int) -> Channels:

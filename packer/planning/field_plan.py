@@ -34,6 +34,8 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     corrections: tuple[str, ...] = ()  # those that depend on the recipe as well as on the files
     colours: tuple[int, ...] = ()  # a mask's, as 0xRRGGBB, by index
     classes: tuple[int, ...] = ()  # the indices that have names, and whose pixels are counted
+    volume: bool = False
+    fill: float | None = None  # outside a volume's member, in place of its lowest value
 
     @property
     def request(self) -> DecodeRequest:
@@ -55,7 +57,8 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
         """Whether the stored pixels depend on the statistics of all pictures."""
         return self.awaits_statistics and self.field().prenormalized
 
-    def field(self, size: tuple[int | None, int | None] = (None, None)) -> Field:
+    def field(self, size: tuple[int | None, ...] = ()) -> Field:
+        size = size or (None,) * (2 + self.volume)
         shape = (*size, self.channels) if self.kind != "mask" else size
         return Field(
             self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names

@@ -1,13 +1,14 @@
 """Findings that follow from a field's headers and its keys, with nothing decoded."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from packer.findings import Findings
 from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
 from packer.recipe.field_keys import FieldKeys
 from packer.sources.source import Picture
+from packer.sources.volume import files_of
 
 # A recipe that gives one of these keys has made its choice.
 _SETTLED_BY = {
@@ -31,11 +32,13 @@ class FileChecks:
         self._settled = {code for code, by in _SETTLED_BY.items() if any(map(keys.given, by))}
         if plan.names or plan.request.alpha:  # as the like pack has them
             self._settled |= {"channels_unused", "mask_in_alpha"}
+        if plan.volume:
+            self._settled |= {"axes_assumed", "volume_assumed"}
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
         self._colours: dict[int, tuple[int, str]] = {}  # by index
 
-    def check(self, pictures: Iterable[Picture]) -> None:
-        headers = {picture.name: picture.header for picture in pictures}
+    def check(self, pictures: Sequence[Picture]) -> None:
+        headers = {picture.name: picture.header for picture in files_of(pictures)}
         for name, header in headers.items():
             own = (
                 self._of_mask(name, header) if self.plan.kind == "mask" else self._of_image(header)

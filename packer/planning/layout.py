@@ -32,6 +32,8 @@ class PixelFacts:
 
 
 def is_spatial(fields: Mapping[str, Field], plans: Mapping[str, FieldPlan]) -> bool:
+    if any(plan.volume for plan in plans.values()):  # they have an affine instead
+        return False
     kinds = [field.kind for field in fields.values()]
     return any(kind in _SPATIAL for kind in kinds) or any(p.kind != "image" for p in plans.values())
 
@@ -48,13 +50,11 @@ def pack_fields(
     fields = {}
     for name, facts in pixels.items():
         ratios = covered_size(facts.sizes, pixels[str(grid)].sizes) / pixels[str(grid)].sizes
-        height, width = (
-            int(side[0]) if (side == side[0]).all() else None for side in facts.sizes.T
-        )
+        sides = tuple(int(side[0]) if (side == side[0]).all() else None for side in facts.sizes.T)
         fields[name] = msgspec.structs.replace(
-            facts.plan.field((height, width)),
+            facts.plan.field(sides),
             statistics=facts.statistics,
-            ratio=tuple(ratios[0].tolist()) if (ratios == ratios[0]).all() else None,
+            ratio=tuple(ratios[0, -2:].tolist()) if (ratios == ratios[0]).all() else None,
             display=facts.display,
         )
     added = dict(_GEOMETRY) if is_spatial(others, {n: f.plan for n, f in pixels.items()}) else {}

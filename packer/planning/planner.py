@@ -17,6 +17,7 @@ from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Jpeg, Pixels, Resize
 from packer.sources.source import Picture, Source
+from packer.sources.volume import files_of, volumes_in
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest
 
@@ -62,6 +63,10 @@ def plan_field(
             raise settings.error(key, f"{key} goes with kind: mask")
     if own.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
+    if volume := bool(volumes_in(pictures)):
+        _check_volume_keys(settings)
+    if like and like.is_volume != volume:
+        raise RecipeError(f"that pack holds {'pictures' if volume else 'volumes'}", ["like"])
     palettes = all(picture.header.format == "palette png" for picture in pictures)
     if image and name != "image" and settings.get("channels", shared=False) is None:
         if palettes:
@@ -69,6 +74,7 @@ def plan_field(
         elif name.lower().rstrip("s") in ("mask", "label", "seg") and settings.get("resize"):
             findings.add("mask_as_image", name)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
+    pictures = files_of(pictures)
     dtype, depth = _dtype(settings, pictures, names, like, findings)
     resize, (storage, quality) = settings.get("resize"), _storage(settings, dtype, channels)
     if own.kind in _NEVER_NORMALIZED and settings.get("normalize", shared=False):
@@ -99,8 +105,23 @@ def plan_field(
         and any(p.header.nodata is not None for p in pictures),
         colours=mask_classes.colours_of(name, own),
         classes=tuple(mask_classes.names_of(own)),
+        volume=volume,
+        fill=padding if volume and image and asked and padding != "keep" else None,
     )
     return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
+
+
+def _check_volume_keys(settings: FieldKeys) -> None:
+    storage = settings.get("storage")
+    if settings.own.kind not in ("image", "mask"):
+        raise settings.error("kind", "a volume is an image or a mask; use kind: image")
+    if settings.get("resize"):
+        raise settings.error("resize", "volumes are not resized; set spacing, such as [3, 1, 1]")
+    if storage == "jpeg" or isinstance(storage, Jpeg):
+        raise settings.error("storage", "jpeg holds no volumes; use tiles, or raw")
+    if settings.given("channels"):
+        problem = "a volume keeps the channels of its files; a list of patterns chooses files"
+        raise settings.error("channels", problem)
 
 
 def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
@@ -123,7 +144,7 @@ def _corrections(
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
     counts = {header.channels for header in headers} - {0, 1, 3}
     floats = any("float" in header.dtype for header in headers)
-    if plan.kind in ("flow", "depth"):
+    if plan.kind in ("flow", "depth") or plan.volume:
         return ()
     applies = {
         "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),

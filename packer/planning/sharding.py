@@ -1,5 +1,6 @@
 """How large the stored pictures will be, and from that, where shards end."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,13 +9,24 @@ import xxhash
 from packer.geometry.placement import place
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
+from packer.sources.volume import volumes_in
 from reader.errors import PackError
 
 _USUAL_SHARE = {"zstd": 0.8, "tiles": 0.8, "jpeg": 0.15}  # of the raw size, for photographs
+_VOLUME_FACTOR = 4  # a volume may have this many times `limits.pixels`
 
 
 def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
-    """(pictures, 2) heights and widths after the resize."""
+    """(pictures, 2) heights and widths after the resize; of volumes, (volumes, 3)."""
+    if volumes := volumes_in(pictures):
+        for volume in volumes:
+            for size in (volume.grid.size, *(stack.grid.size for stack in volume.stacks)):
+                if math.prod(size) > _VOLUME_FACTOR * max_pixels:
+                    raise PackError(
+                        f"{volume.name} would have {' x '.join(map(str, size))} voxels; set a "
+                        f"wider spacing, or raise limits.pixels (now {max_pixels:,})"
+                    )
+        return np.array([volume.grid.size for volume in volumes], np.int64)
     placed = {size: place(size, plan.resize) for size in {picture.size for picture in pictures}}
     for size, placement in placed.items():
         height, width = np.maximum(placement.scaled, placement.size).tolist()

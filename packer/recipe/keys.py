@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, UnsetType, field
 
 from packer.files.locators import UNPACKED_BYTES
-from packer.recipe.instance_keys import Coco, LabelMe, Voc, Yolo
+from packer.recipe.instance_keys import Coco, LabelMe, Paths, Voc, Yolo
 from packer.recipe.key_types import (
     Classes,
     Finite,
@@ -24,7 +24,12 @@ from reader.sizes import SIZE
 
 Level = Annotated[int, Meta(ge=0, le=255)]
 Colour = tuple[Level, Level, Level] | Annotated[str, Meta(pattern="^#[0-9A-Fa-f]{6}$")]
-SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs or triplets"
+Member = Annotated[str, Meta(pattern=r"^\w[\w -]*$")]
+Millimetres = Annotated[float, Meta(ge=1e-9, le=1e9)]
+Percentile = Annotated[float, Meta(ge=0, le=100)]
+_MEMBERS = hint("{NAME: folder or pattern} for two or more names; for volumes, one or more")
+_ORIENTATION = "^(keep|(?=.*[SI])(?=.*[AP])(?=.*[LR])[SIAPLR]{3})$"
+SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs, volumes or triplets"
 
 
 class Resize(Keys, frozen=True):
@@ -146,15 +151,21 @@ class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
 
 
 class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
-    members: Annotated[
-        dict[Annotated[str, Meta(pattern=r"^\w[\w -]*$")], Path],
-        Meta(min_length=2),
-        hint("{NAME: folder or pattern} for two or more names"),
-    ]
+    members: Annotated[dict[Member, Path], Meta(min_length=2), _MEMBERS]
     root: Annotated[Path, hint("the path of a folder")] = "."
     match: Annotated[
         Literal["name", "slice_position", "sorted"], hint("name, slice_position or sorted")
     ] = "name"
+    files: Annotated[
+        Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
+    ] = UNSET
+    labels: Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")] = UNSET
+    classes: Classes = UNSET
+
+
+class Volumes(Keys, frozen=True, tag_field="type", tag="volumes"):
+    members: Annotated[dict[Member, Paths], Meta(min_length=1), _MEMBERS]
+    root: Annotated[Path, hint("the path of a folder")] = "."
     files: Annotated[
         Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
     ] = UNSET
@@ -183,7 +194,7 @@ class Recipe(Pixels, frozen=True, kw_only=True):
     """What `packer build` makes a pack from. Paths are relative to the recipe."""
 
     source: Annotated[
-        Coco | Yolo | Voc | LabelMe | Folder | Table | WebDataset | Pairs | Triplets,
+        Coco | Yolo | Voc | LabelMe | Folder | Table | WebDataset | Pairs | Volumes | Triplets,
         hint(f"a mapping whose type is {SOURCE_TYPES}"),
     ]
     output: Annotated[Path | None, hint("the pack's folder")] = None
@@ -195,3 +206,11 @@ class Recipe(Pixels, frozen=True, kw_only=True):
         Positive | Annotated[str, Meta(pattern=SIZE)] | None, hint("a size such as 512MB")
     ] = None
     limits: Annotated[Limits, hint("a mapping such as {pixels: 1000000000}")] = Limits()
+    spacing: Annotated[
+        tuple[Millimetres, Millimetres, Millimetres] | Literal["median"] | UnsetType,
+        hint("for volumes: millimetres as [D, H, W], such as [3, 1.5, 1.5], or median"),
+    ] = UNSET
+    orientation: Annotated[
+        Annotated[str, Meta(pattern=_ORIENTATION)] | UnsetType,
+        hint("for volumes: keep, or one each of S/I, A/P and L/R for D, H and W, such as SPL"),
+    ] = UNSET

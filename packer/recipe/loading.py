@@ -10,7 +10,7 @@ from packer import text
 from packer.errors import RecipeError
 from packer.recipe import yaml_parsing
 from packer.recipe.conversion import convert, plain
-from packer.recipe.keys import FieldSettings, Recipe
+from packer.recipe.keys import FieldSettings, Recipe, Volumes
 from packer.recipe.origin import RecipeOrigin
 from reader.errors import PackError
 
@@ -36,4 +36,8 @@ def load_recipe(recipe: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Rec
         if isinstance(values.get("fields"), dict):  # msgspec's errors do not name a dict's key
             for name, settings in values["fields"].items():
                 convert(settings, FieldSettings, ("fields", str(name)))
-        return convert(values, Recipe), origin
+        parsed = convert(values, Recipe)
+        for key in ("spacing", "orientation"):
+            if getattr(parsed, key) and not isinstance(parsed.source, Volumes):
+                raise RecipeError(f"{key} goes with a source of type: volumes", [key])
+        return parsed, origin

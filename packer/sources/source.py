@@ -40,6 +40,11 @@ class Picture(Struct, frozen=True, gc=False):
         """What a message calls it."""
         return self.name if isinstance(self.content, np.ndarray) else self.content.location
 
+    @property
+    def identity(self) -> Any:
+        """All that decides its pixels, for a stamp."""
+        return self.header.hash, self.frame, self.orientation, *self.header.corrections
+
 
 def read_unchanged(file: Locator, hash: str) -> bytes:
     """The bytes of a file, which must still be those that its header was read from."""

@@ -32,10 +32,7 @@ class PixelTask:
     def stamp(self) -> str:
         # As dicts, since the fields that a struct omits still change how its length is written.
         plans = {name: msgspec.to_builtins(plan.identity()) for name, plan in self.plans.items()}
-        contents = [
-            [(p.header.hash, p.frame, p.orientation, *p.header.corrections) for p in pictures]
-            for pictures in self.pictures.values()
-        ]
+        contents = [[picture.identity for picture in own] for own in self.pictures.values()]
         return stamp_of("pixels", plans, contents, self.measure_only)
 
 

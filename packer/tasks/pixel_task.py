@@ -1,7 +1,9 @@
 """One shard's pixels: decode, resize, measure and write every picture, then their index."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +21,9 @@ from packer.output.shard_files import PixelWriter, draft, reuse, write_arrow
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import Picture, read_unchanged
+from packer.sources.volume import Volume
 from packer.stamps import stamp_of
-from packer.tasks import pixels
+from packer.tasks import pixels, voxels
 from packer.tasks.class_indices import pixel_counts
 from packer.tasks.definitions import PixelTask
 from packer.tasks.encoding import encoded
@@ -48,8 +51,14 @@ class _Decoder:
         self._data = b""
         self._frames: Frames
 
-    def __call__(self, picture: Picture, note: Note) -> _PreparedPicture:
+    def __call__(
+        self, picture: Picture, note: Note, opening: Callable[[str], None]
+    ) -> _PreparedPicture:
+        """`opening` hears of each file before it is read."""
         plan, header = self._plan, picture.header
+        if isinstance(picture, Volume):
+            return _prepared_volume(picture, plan, note, opening)
+        opening(picture.location)
         if isinstance(picture.content, np.ndarray):
             decoded = picture.content
         else:
@@ -83,6 +92,17 @@ class _Decoder:
         return True
 
 
+def _prepared_volume(
+    volume: Volume, plan: FieldPlan, note: Note, opening: Callable[[str], None]
+) -> _PreparedPicture:
+    whole, source = voxels.prepare(volume, plan, note, opening)
+    moments = sum(map(Moments.of, whole), Moments())
+    if plan.kind == "image" and moments.flat:
+        note("blank")
+    counts = voxels.voxel_counts(whole) if plan.classes else {}
+    return _PreparedPicture(whole, moments, (moments.low, moments.high), source, None, counts)
+
+
 def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
     pack = Path(task.pack)
     earlier = reuse(pack, task.earlier, heartbeat)
@@ -102,8 +122,8 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
             sample, findings, name = {}, Findings(), ""
             try:
                 for name, decoder in decoders.items():
-                    heartbeat.at(row, task.pictures[name][row].location)
-                    sample[name] = decoder(task.pictures[name][row], findings.about(row))
+                    picture, opening = task.pictures[name][row], partial(heartbeat.at, row)
+                    sample[name] = decoder(picture, findings.about(row), opening)
                 entry: dict[str, Any] = {}
                 for name, writer in writers.items():
                     entry |= _write_field(name, sample, task.plans[name], writer)
@@ -116,9 +136,9 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
                 raise _named(error, task.pictures[name][row]) from None
             index.append(entry)
             receipt.findings.merge(findings, int)
-            for name, prepared in sample.items():
-                receipt.moments[name] += prepared.moments
-                counts.update(prepared.class_counts)
+            for name in sample:
+                receipt.moments[name] += sample[name].moments
+                counts.update(sample[name].class_counts)
         for name, writer in writers.items():
             receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
     receipt.rows, receipt.class_counts = len(index), dict(sorted(counts.items()))
@@ -152,10 +172,12 @@ def _write_field(
             data.astype(np.float32)
         )
         data = pixels.narrowed(data, plan.storage, "use storage: raw or float32, or normalize it")
-    start, size = writer.add(data[..., 0] if plan.kind == "mask" and data.ndim == 3 else data)
+    start, size = writer.add(data[..., 0] if plan.kind == "mask" and not field.encoded else data)
     shape, entry = prepared.pixels.shape, dict[str, Any]()
     if plan.kind == "flow":
         entry[f"{name}.unknown"] = np.isnan(prepared.pixels[..., 0]).sum()
+    if plan.kind == "mask" and plan.volume:
+        entry[f"{name}.labelled"] = voxels.some_labelled(prepared.pixels)
     return entry | {
         f"{name}.extent": (start, size, *shape[:-1]),
         f"{name}.range": prepared.range,

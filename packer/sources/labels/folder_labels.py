@@ -11,7 +11,7 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
-from packer.recipe.keys import Folder, Pairs
+from packer.recipe.keys import Folder, Pairs, Volumes
 from packer.sources.context import SourceContext
 from packer.sources.labels import naming
 from packer.sources.labels.naming import Labels
@@ -86,7 +86,9 @@ def from_paths(
     return Labelled(class_of, of_names(source, class_of.values(), context))
 
 
-def of_names(source: Folder | Pairs, names: Iterable[str], context: SourceContext) -> Labels:
+def of_names(
+    source: Folder | Pairs | Volumes, names: Iterable[str], context: SourceContext
+) -> Labels:
     """The labels of names that were taken from paths."""
     names = set(names)
     if source.classes is not UNSET:

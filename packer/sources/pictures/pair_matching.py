@@ -2,9 +2,10 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeVar
 
 from packer.errors import RecipeError
 from packer.sources.context import SourceContext
@@ -23,7 +24,8 @@ class Half:
 
 
 Members = dict[str, list[Half]]
-Keyed = dict[str, dict[str, Half]]
+Keyed = Mapping[str, Mapping[str, Half]]
+H = TypeVar("H", bound=Half)
 
 
 class Matcher:
@@ -43,6 +45,9 @@ class Matcher:
             return self._by_order(members)
         key_of = self._name_key if how == "name" else self._position_key(members)
         return {name: self._unique(halves, key_of) for name, halves in members.items()}
+
+    def by_stem(self, halves: list[H]) -> dict[str, H]:
+        return self._unique(halves, lambda half: self.stem(half.match))
 
     def stem(self, match: Match) -> str:
         """What the files of one sample have in common."""
@@ -103,7 +108,7 @@ class Matcher:
 
         return key_of
 
-    def _unique(self, halves: list[Half], key_of: Callable[[Half], str]) -> dict[str, Half]:
+    def _unique(self, halves: list[H], key_of: Callable[[Half], str]) -> dict[str, H]:
         sharing = defaultdict(list)
         for half in halves:
             sharing[key_of(half)].append(half)

@@ -60,10 +60,16 @@ def same_place(picture: Picture) -> float:
 
 def pictures_in_order(
     root: Path, names: Sequence[str], field: str, context: SourceContext, *, listed: bool = False,
-    limit: int | None = None,
+    limit: int | None = None, volumes: bool = False,
 ) -> list[ListedPicture]:  # fmt: skip
-    """`listed` says that the user named each file, so that none is a stray."""
-    headers = _probed(root, names, field, context, limit)
+    """`listed` says that the user named each file, so that none is a stray.
+
+    With `volumes`, the slices will be joined, and their steps are checked then.
+    """
+    if volumes:
+        headers = context.headers([locate(root, name) for name in names], field)
+    else:
+        headers = _probed(root, names, field, context, limit)
     usable = [h for h in headers if isinstance(h, Header)]
     only_localizers = all(header.localizer for header in usable)
     groups: dict[tuple[str, str] | int, list[ListedPicture]] = defaultdict(list)
@@ -101,7 +107,7 @@ def pictures_in_order(
         series = (key[0] or ".") if isinstance(key, tuple) else group[0].picture.name
         seen[series] += 1
         series += f"#{seen[series]}" * (seen[series] > 1)
-        ordered = _ordered(group, series, context)
+        ordered = _ordered(group, series, context, check=not volumes)
         items += [item._replace(series=series, slice=i) for i, item in enumerate(ordered)]
     return items[:limit]
 
@@ -129,7 +135,7 @@ def _probed(
 
 
 def _ordered(
-    slices: list[ListedPicture], series: str, context: SourceContext
+    slices: list[ListedPicture], series: str, context: SourceContext, check: bool
 ) -> list[ListedPicture]:
     if not slices[0].picture.header.series or len(slices) == 1:
         return slices
@@ -137,6 +143,8 @@ def _ordered(
         context.findings.add("slice_unplaced", series)
         return sorted(slices, key=lambda item: item.picture.header.instance)
     slices = sorted(slices, key=lambda item: item.position or 0.0)
+    if not check:
+        return slices
     steps = np.diff([item.position or 0.0 for item in slices])
     tolerance = same_place(slices[0].picture)
     apart = np.sort(steps[steps > tolerance])

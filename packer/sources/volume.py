@@ -1,0 +1,73 @@
+"""One field of one case, as the `volumes` source hands it to the build."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, structs
+
+from packer.geometry.grids import Grid
+from packer.sources.source import Picture
+
+
+class Stack(Struct, frozen=True):
+    """The slices of one file, or of one DICOM series, in order."""
+
+    name: str
+    slices: Sequence[Picture]
+    grid: Grid
+    depths: tuple[float, ...] = ()  # if unevenly spaced: each slice's index on `grid`
+    placed: bool = True  # its files say where it lies
+    has_spacing: bool = True
+
+    @property
+    def channels(self) -> int:
+        return self.slices[0].header.channels
+
+    @property
+    def files(self) -> list[Picture]:
+        return [picture for picture in self.slices if picture.frame == 0]
+
+
+class Volume(Picture, frozen=True, kw_only=True):
+    """Stacks that give its channels, and the grid to store them on. As a picture, the first."""
+
+    stacks: Sequence[Stack]
+    grid: Grid
+
+    @classmethod
+    def of(cls, stacks: Sequence[Stack], grid: Grid) -> "Volume":
+        first = stacks[0].slices[0]
+        header = structs.replace(first.header, channels=sum(stack.channels for stack in stacks))
+        return cls(first.content, stacks[0].name, header, stacks=stacks, grid=grid)
+
+    @property
+    def location(self) -> str:
+        own = super().location
+        return own if self.name == self.stacks[0].slices[0].name else os.path.dirname(own)
+
+    @property
+    def files(self) -> list[Picture]:
+        return [file for stack in self.stacks for file in stack.files]
+
+    @property
+    def identity(self) -> Any:
+        return self.grid.size, [
+            (
+                [picture.identity for picture in stack.slices],
+                np.round(self.grid.matrix_to(stack.grid), 9).tolist(),
+                stack.depths,
+            )
+            for stack in self.stacks
+        ]
+
+
+def volumes_in(pictures: Sequence[Picture]) -> Sequence[Volume]:
+    """A field's pictures if they are volumes, or else nothing."""
+    return pictures if pictures and isinstance(pictures[0], Volume) else ()  # type: ignore[return-value]
+
+
+def files_of(pictures: Sequence[Picture]) -> Sequence[Picture]:
+    """Pictures whose headers are those of a field's files."""
+    return [file for volume in volumes_in(pictures) for file in volume.files] or pictures

@@ -1,0 +1,134 @@
+"""The `volumes` source: a sample is a case, with a volume for each member, all on one grid."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from packer.errors import RecipeError, Unreadable
+from packer.findings import Findings, Note
+from packer.recipe.keys import FieldSettings, Volumes
+from packer.sources.context import SourceContext
+from packer.sources.paths.listing import recorded
+from packer.sources.paths.pattern import Match, Pattern, is_pattern
+from packer.sources.pictures import cases, members
+from packer.sources.pictures.pair_matching import Half, Matcher
+from packer.sources.pictures.slices import ListedPicture, looks_like_picture, pictures_in_order
+from packer.sources.pictures.stacks import stack_of
+from packer.sources.source import Picture, Source
+from packer.sources.volume import Stack, Volume
+from reader.format.manifest import VOLUME_GEOMETRY
+
+
+@dataclass
+class _Scan(Half):
+    """A file, or the DICOM files of a folder. `item` is its first slice, under the scan's name."""
+
+    slices: Sequence[Picture]
+    problem: str = ""
+
+
+def read(source: Volumes, context: SourceContext) -> Source:
+    root = context.origin.existing(source.root, ("source", "root"), folder=True)
+    member_of, files = {}, {}  # by pattern, of which a member may have several
+    for member, given in source.members.items():
+        for number, written in enumerate([given] if isinstance(given, str) else given):
+            name = member if isinstance(given, str) else f"{member}[{number}]"
+            member_of[name], files[name] = member, _files(root, member, written, context)
+    files = members.chosen(members.disjoint(files), source, root, context)
+    scans = {name: _scans(root, member_of[name], own, context) for name, own in files.items()}
+    parts = [[scan.match for scan in own] for own in scans.values()]
+    matcher = Matcher(members.shared_parts([match] for own in parts for match in own), context)
+    keyed = {name: matcher.by_stem(own) for name, own in scans.items()}
+    keys = members.complete(keyed, files, matcher, "name", root, context)
+    found: dict[str, dict[str, Stack]] = {}
+    for key in keys:
+        findings, case = Findings(), {name: own[key] for name, own in keyed.items()}
+        room = len(found) != context.recipe.limit
+        if room and (stacks := _stacks(case, member_of, findings.about(0), context)):
+            context.findings.merge(findings, [len(found)])
+            found[key] = stacks
+    named = {m: keyed[name] for name, m in reversed(member_of.items())}  # by its first pattern
+    named = {member: named[member] for member in source.members}
+    fields, records, classes = members.described(source, named, keys, context)
+    records = [record for record in records if record["key"] in found]
+    if not records:
+        return Source({}, fields, records)
+    if taken := fields.keys() & VOLUME_GEOMETRY.keys():
+        raise RecipeError(f"{min(taken)} is taken; name that part otherwise", ["source", "members"])
+    firsts = [next(iter(stacks.values())) for stacks in found.values()]
+    grids = cases.stored_grids(firsts, context)
+    volumes: dict[str, list[Picture]] = {member: [] for member in source.members}
+    for record, stacks, first, grid in zip(records, found.values(), firsts, grids, strict=True):
+        for member, own in volumes.items():
+            own.append(Volume.of([s for n, s in stacks.items() if member_of[n] == member], grid))
+        record["affine"], record["original_affine"] = grid.affine, first.grid.affine
+        record["original_size"] = np.array(first.grid.size, np.int64)
+    return Source(volumes, fields | VOLUME_GEOMETRY, records, classes=classes)
+
+
+def _files(root: Path, member: str, written: str, context: SourceContext) -> list[Match]:
+    """A pattern may name folders, each of which holds one scan."""
+    files, failure = [], None
+    try:
+        files = members.files_of(root, member, written, context)
+    except RecipeError as error:
+        failure = error
+    if is_pattern(written) and not any(looks_like_picture(file.name) for file in files):
+        with suppress(RecipeError):
+            inner = Pattern(written.rstrip("/\\") + "/*", ()).matches(root)
+            return [replace(file, wild=file.in_folder) for file in inner]
+    if failure:
+        raise failure
+    return files
+
+
+def _scans(root: Path, member: str, files: list[Match], context: SourceContext) -> list[_Scan]:
+    names = members.names_of(files, root)
+    items = pictures_in_order(root, names, member, context, volumes=True)
+    if not items:  # so its files are no strays, and each is to say what is wrong with it
+        pictures_in_order(root, names, member, context, listed=True, volumes=True)
+    groups = defaultdict(list)
+    for item in items:
+        header, name = item.picture.header, item.picture.name
+        in_series = header.series and header.frames == 1
+        groups[(posixpath.dirname(name) or ".") if in_series else name].append(item)
+    rejected = {problem.partition(": ")[0] for problem in context.rejected}
+    damaged = {posixpath.dirname(n) or "." for n in map(recorded, names) if n in rejected}
+    scans = []
+    for name, group in groups.items():
+        first, match, problem = group[0], files[group[0].file_number], ""
+        if name != first.picture.name:
+            own = [files[item.file_number].parts.items() for item in group]
+            parts = dict(part for part in own[0] if all(part in other for other in own))
+            match = replace(match, parts=parts, wild=match.in_folder)
+            if (count := len({item.series for item in group})) > 1:
+                problem = f"it holds {count} DICOM series; give each a folder of its own"
+            elif name in damaged:
+                problem = "one of its slices cannot be used"
+        shown = Picture(first.picture.content, name, first.picture.header)
+        slices = [item.picture for item in group]
+        scans.append(_Scan(ListedPicture(first.file_number, shown), match, slices, problem))
+    return scans
+
+
+def _stacks(
+    case: Mapping[str, _Scan], member_of: Mapping[str, str], note: Note, context: SourceContext
+) -> dict[str, Stack] | None:
+    stacks: dict[str, Stack] = {}
+    for name, scan in case.items():
+        mask = context.recipe.fields.get(member_of[name], FieldSettings()).kind == "mask"
+        try:
+            if scan.problem:
+                raise Unreadable(scan.problem)
+            stack = stack_of(scan.item.picture.name, scan.slices, note)
+            first = next(iter(stacks.values()), None)
+            stacks[name] = cases.beside(stack, first, mask, note) if first else stack
+        except Unreadable as error:
+            context.reject(scan.item.picture.name, str(error))
+            return None
+    return stacks

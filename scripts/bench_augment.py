@@ -7,14 +7,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
-from bench_common import coco_recipe, parser, rates, repeated_coco
+from bench_common import coco_recipe, microseconds, parser, rates, repeated_coco
 
 import packer
 import reader
@@ -88,15 +87,6 @@ def loader_for(recipe: Recipe, pack: Path, batches: int, threads: int) -> reader
     dataset = reader.Dataset(pack, recipe.fields, recipe.steps())
     order = [i % len(dataset) for i in range(batches * recipe.batch)]
     return reader.Loader(dataset, recipe.batch, sampler=order, threads=threads)
-
-
-def microseconds(step: Callable[[], Any], count: int, seconds: float = 0.4) -> float:
-    step()
-    start, made = time.process_time(), 0
-    while time.process_time() - start < seconds:
-        step()
-        made += count
-    return (time.process_time() - start) / made * 1e6
 
 
 def compare(name: str, pack: Path) -> dict[str, float]:

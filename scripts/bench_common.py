@@ -85,6 +85,16 @@ def rates(contenders: Mapping[str, Callable[[], int]], rounds: int = 3) -> dict[
     return {name: statistics.median(values[1:]) for name, values in seen.items()}
 
 
+def microseconds(step: Callable[[], Any], count: int, seconds: float = 0.4) -> float:
+    """CPU time for each of the `count` samples that a step makes."""
+    step()
+    start, made = time.process_time(), 0
+    while time.process_time() - start < seconds:
+        step()
+        made += count
+    return (time.process_time() - start) / made * 1e6
+
+
 def epoch_of(loader: Iterable[Any], key: Any) -> Callable[[], int]:
     """Runs through a loader, reads a value of every batch, and returns the number of samples."""
 

@@ -1,5 +1,6 @@
 """128x128 crops of 2048x2048 pictures, which are collages of photos, from each lossless storage."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -26,6 +27,7 @@ def collage(photos: list[Path], seed: int) -> np.ndarray:
 
 def main() -> None:
     arguments = parser(__doc__).parse_args()
+    warnings.filterwarnings("ignore", ".* stored as zstd")
     photos = sorted(arguments.coco.glob("train2017/*.jpg"))
     colour = [collage(photos, seed) for seed in range(_PICTURES)]
     deep = [(picture @ np.array([5, 9, 2])).astype(np.uint16) for picture in colour]

@@ -1,5 +1,6 @@
 """Decoding of the encoded storages. The decoders release the GIL."""
 
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,9 +31,8 @@ def decode(data: np.ndarray, field: Field, *sides: int) -> np.ndarray:
         return decode_tiles(data, field, sides, [0] * len(sides), sides)[0]
     with _damage_explained(field):
         if field.storage == "zstd":
-            pixels = np.empty((*sides, field.channels), field.dtype)
-            _from_planes(zstandard.ZstdDecompressor(), data, pixels)
-            return pixels
+            shape = (*sides, field.channels)
+            return _from_planes(zstandard.ZstdDecompressor(), data, shape, np.dtype(field.dtype))
         _frame_header(data.data, *sides)
         return simplejpeg.decode_jpeg(data, _colours(field))
 
@@ -49,7 +49,8 @@ def decode_tiles(
         for number, place in touched:
             start, stop = struct.unpack_from("<2Q", data.data, 8 * number)
             own = (slice(p.start - at, p.stop - at) for p, at in zip(place, origin, strict=True))
-            _from_planes(decompressor, data[start:stop], pixels[tuple(own)])
+            tile = pixels[tuple(own)]
+            tile[...] = _from_planes(decompressor, data[start:stop], tile.shape, tile.dtype)
     return pixels, origin
 
 
@@ -95,11 +96,17 @@ def _frame_header(jpeg: memoryview, height: int, width: int) -> tuple[int, bool]
 
 
 def _from_planes(
-    decompressor: zstandard.ZstdDecompressor, data: np.ndarray, to: np.ndarray
-) -> None:
-    if zstandard.frame_content_size(data.data) != to.nbytes:
+    decompressor: zstandard.ZstdDecompressor,
+    data: np.ndarray,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+) -> np.ndarray:
+    if zstandard.frame_content_size(data.data) != math.prod(shape) * dtype.itemsize:
         raise ValueError("it has another size than its index says")
-    planes = np.frombuffer(decompressor.decompress(data.data), np.uint8).reshape(-1, *to.shape)
-    values = to.view(np.uint8).reshape(*to.shape, -1)
+    planes = np.frombuffer(decompressor.decompress(data.data), np.uint8).reshape(dtype.itemsize, -1)
+    if dtype.itemsize == 1:
+        return planes.view(dtype).reshape(shape)
+    pixels = np.empty((planes.shape[1], dtype.itemsize), np.uint8)
     for byte, plane in enumerate(planes):
-        values[..., byte] = plane
+        pixels[:, byte] = plane
+    return pixels.view(dtype).reshape(shape)

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from packer.commands.look.preview import preview
+    from packer.commands.save_volume import save_volume
     from packer.pipeline.building import build
     from packer.pipeline.writing import write
 
-__all__ = ["build", "preview", "write"]
+__all__ = ["build", "preview", "save_volume", "write"]
 _MODULES = {
     "build": "pipeline.building",
     "preview": "commands.look.preview",
+    "save_volume": "commands.save_volume",
     "write": "pipeline.writing",
 }
 

@@ -3,6 +3,7 @@
 import nibabel
 import numpy as np
 import SimpleITK as sitk
+from make_example_data import write_slice
 from support import build
 
 MASK = {"mask": {"kind": "mask"}}
@@ -38,6 +39,13 @@ def write_nifti(path, data, affine):
 def write_case(root, case, image, mask, affine, mask_affine=None):
     write_nifti(root / f"images/{case}.nii.gz", image, affine)
     write_nifti(root / f"masks/{case}.nii.gz", mask, affine if mask_affine is None else mask_affine)
+
+
+def write_series(folder, slices, heights, series="", slope=0, start=0):
+    """Axial DICOM slices with rows 0.7 mm apart and columns 0.5. `slope` tilts the stack."""
+    for number, (pixels, z) in enumerate(zip(slices, heights, strict=True)):
+        tags = {"PixelSpacing": [0.7, 0.5], "ImagePositionPatient": [0, start + slope * z, z]}
+        write_slice(folder / f"{series}{number}.dcm", np.rint(pixels), series, z, **tags)
 
 
 def volume_recipe(root, members=PAIR, source=None, **keys):

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from packer.findings import Findings
+from packer.output.histogram import Histogram
 from packer.output.moments import Moments
 from reader.format.manifest import File, Statistics
 
@@ -24,6 +26,8 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     moments: dict[str, Moments] = {}
     skipped: dict[int, Skip] = {}  # by row of the task
     class_counts: dict[int, int] = {}
+    zscores: dict[str, list[list[list[float]]]] = {}  # by row and channel: mean, std, any clip
+    foreground: dict[str, list[Histogram]] = {}  # by channel
 
 
 class TaskResult(msgspec.Struct):
@@ -38,3 +42,14 @@ def total_statistics(written: Sequence[TaskResult]) -> dict[str, Statistics | No
         name: sum((result.receipt.moments[name] for result in written), Moments()).statistics()
         for name in (written[0].receipt.moments if written else [])
     }
+
+
+def total_foreground(written: Sequence[TaskResult], name: str) -> list[Histogram]:
+    """For each channel of a field, or nothing if it was not measured."""
+    shards = filter(None, (result.receipt.foreground.get(name) for result in written))
+    return [sum(channel, Histogram()) for channel in zip(*shards, strict=True)]
+
+
+def zscore_constants(measured: Sequence[Sequence[float]]) -> np.ndarray:
+    """(C, 4), as the field NAME_zscore has them, from a row of `Receipt.zscores`."""
+    return np.array([[*own, -np.inf, np.inf][:4] for own in measured], np.float32)

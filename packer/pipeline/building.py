@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from packer import text
 from packer.errors import RecipeError, Refused
@@ -14,10 +16,11 @@ from packer.output.folder import PRIVATE, Output, explained
 from packer.pipeline.driver import Driver
 from packer.pipeline.provenance import reasons_for, settings_of
 from packer.pipeline.shard_maker import ShardMaker
-from packer.planning import sharding
+from packer.planning import memory, sharding
+from packer.planning.field_plan import FieldPlan
 from packer.planning.mask_classes import pack_classes
 from packer.planning.planner import plan_fields
-from packer.recipe.keys import Recipe
+from packer.recipe.keys import Recipe, Volumes
 from packer.recipe.loading import load_recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.runners.cluster import Cluster
@@ -27,6 +30,7 @@ from packer.sources.context import SourceContext
 from packer.sources.pictures.probing import Prober
 from packer.sources.reading import read_source
 from packer.sources.source import Source
+from packer.sources.volume import volumes_in
 from reader.errors import PackError
 from reader.machine import usable_cores
 from reader.sizes import parse_size
@@ -74,7 +78,9 @@ def build(
             runner, folder.path / PRIVATE, parsed.limits.pixels, bool(folder.existing())
         )
         like = _like(parsed, origin)
-        context = SourceContext(parsed, origin, like.manifest if like else None, prober)
+        volumes = isinstance(parsed.source, Volumes)
+        probe = partial(memory.probed_within, processes, prober) if volumes else prober
+        context = SourceContext(parsed, origin, like.manifest if like else None, probe)
         try:
             with reading_archives(parsed.limits.unpacked_bytes):
                 source = read_source(context)
@@ -100,6 +106,17 @@ def _like(recipe: Recipe, origin: RecipeOrigin) -> Store | None:
         raise RecipeError(str(error), ["like"]) from None
 
 
+def _cuts(
+    source: Source, plans: Mapping[str, FieldPlan], costs: np.ndarray, shard_size: int | None
+) -> list[range]:
+    pictures = next(iter(source.pictures.values()))
+    if volumes_in(pictures) and not shard_size:
+        costs = np.maximum(costs, memory.source_bytes(plans, source.pictures))
+        shard_size = sharding.volume_shard_size(int(costs.sum()))
+    shard_size = shard_size or sharding.default_shard_size(int(costs.sum()))
+    return sharding.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
+
+
 def _build(
     source: Source,
     context: SourceContext,
@@ -123,8 +140,7 @@ def _build(
     }
     costs = sharding.stored_bytes(plans, sizes)
     pictures = next(iter(source.pictures.values()))
-    shard_size = parse_size(recipe.shard_size) or sharding.default_shard_size(int(costs.sum()))
-    cuts = sharding.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
+    cuts = _cuts(source, plans, costs, parse_size(recipe.shard_size))
     maker = ShardMaker(output, runner)
     driver = Driver(maker, plans, findings, skip=recipe.on_error == "skip")
 
@@ -149,6 +165,8 @@ def _build(
     output.require(needed)
     runner.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
     previous = output.previous()
+    if volumes_in(pictures):
+        runner.runner.fit(memory.peak_bytes(plans, source.pictures))
     driver.add(source, sizes, cuts)
     manifest = driver.manifest(
         source.fields,

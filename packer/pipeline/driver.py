@@ -8,9 +8,9 @@ import numpy as np
 
 from packer.findings import Findings
 from packer.geometry.placement import place
-from packer.output.receipts import Receipt, TaskResult, total_statistics
-from packer.output.shard_files import read_ranges
+from packer.output.receipts import Receipt, TaskResult, total_foreground, total_statistics
 from packer.pipeline.lint import with_lint_findings
+from packer.pipeline.pixel_columns import columns_from_pixels
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout
 from packer.planning.field_plan import FieldPlan
@@ -72,7 +72,7 @@ class Driver:
         stored_sizes = {name: self._sizes[key][-1] for name, key in self._stored_as.items()}
         self.grid = self.grid or layout.grid_of(stored_sizes)
         facts = {n: PixelFacts(self._plans[k], stored_sizes[n]) for n, k in self._stored_as.items()}
-        columns = self._columns_from_pixels(source, written, stored)
+        columns = columns_from_pixels(self._folder, self._plans, source, written, stored)
         tasks = self._table_tasks(source, self._fields(facts, source.fields), columns, groups)
         for table in self._maker.run("tables", tasks, [len(group) for group in groups]):
             self._tables.append(table)
@@ -91,10 +91,10 @@ class Driver:
 
         `others` are the fields without pixels. `name_of` names the n-th sample that was added.
         """
-        statistics = total_statistics(self._pixels)
+        statistics, plans = total_statistics(self._pixels), self._measured(self._pixels)
         facts = {
             name: PixelFacts(
-                self._plans[key].measured(statistics[key]),
+                plans[key],
                 np.concatenate(self._sizes[key]),
                 statistics[key],
                 self._displays[key],
@@ -140,8 +140,7 @@ class Driver:
         rows = [len(cut) for cut in cuts]
         if any(plan.needs_measuring_first for plan in self._plans.values()):
             tasks = self._pixel_tasks(source, cuts, measure_only=True)
-            seen = total_statistics(self._maker.run("measuring", tasks, rows))
-            self._plans = {name: plan.measured(seen[name]) for name, plan in self._plans.items()}
+            self._plans = self._measured(self._maker.run("measuring", tasks, rows))
         results = self._maker.run("pixels", self._pixel_tasks(source, cuts), rows)
         kept = []
         for cut, result in zip(cuts, results, strict=True):
@@ -151,6 +150,13 @@ class Driver:
         written = [result for result in results if result.receipt.rows]
         self._pixels += written
         return written, kept
+
+    def _measured(self, results: Sequence[TaskResult]) -> dict[str, FieldPlan]:
+        seen = total_statistics(results)
+        return {
+            name: plan.measured(seen[name], total_foreground(results, name))
+            for name, plan in self._plans.items()
+        }
 
     def _pixel_tasks(
         self, source: Source, cuts: Sequence[range], measure_only: bool = False
@@ -179,23 +185,6 @@ class Driver:
     ) -> dict[str, Field]:
         fields = layout.pack_fields(facts, others, self.grid)
         return layout.with_pooled_ratios(fields) if self._pooled else fields
-
-    def _columns_from_pixels(
-        self, source: Source, written: Sequence[TaskResult], stored: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """Ranges for minmax, and places in the pool. Skipped samples have meaningless rows."""
-        places = {
-            name: stored.searchsorted(source.references.get(name) or range(len(source.records)))
-            for name in self._stored_as
-        }
-        columns: dict[str, np.ndarray] = {}
-        plans = {name: self._plans[key] for name, key in self._stored_as.items()}
-        for name, member in layout.scaled_per_sample(plans).items():
-            indexes = [result.file for result in written]
-            ranges = read_ranges(self._folder, indexes, self._stored_as[member])
-            lows, highs = ranges.take(places[member], axis=0, mode="clip").T
-            columns |= {f"{name}_min": lows, f"{name}_max": highs}
-        return columns | places if self._pooled else columns
 
     def _table_tasks(
         self, source: Source, fields: dict[str, Field], columns: Mapping[str, np.ndarray],

@@ -5,28 +5,16 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import xxhash
 from PIL import Image
 
 from packer.errors import RecipeError, Unreadable
-from packer.formats import survey
-from packer.formats.interface import Header, as_stored
+from packer.pipeline.sample_values import as_array, geometry_of, picture_of, volume_of
 from packer.sources.instances import sides
 from packer.sources.source import Picture
 from reader.errors import PackError
-from reader.format.manifest import PIXEL_KINDS, Field
+from reader.format.manifest import PIXEL_KINDS, VOLUME_GEOMETRY, Field
 
 _INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks")
-
-
-def _array(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):  # a tensor; torch itself is not imported here
-        value = value.detach().cpu()
-        value = (value.float() if "bfloat" in str(value.dtype) else value).numpy()
-    array = np.array(value, order="C")
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
-        raise ValueError(f"{type(value).__name__} of {array.dtype} cannot be packed")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _is_texts(value: Any) -> bool:
@@ -43,7 +31,12 @@ class SampleFields:
         self.pixel_kinds: dict[str, str] = {}
         self.fields: dict[str, Field] = {}
         self._shapes: dict[str, tuple[int | None, ...]] = {}
+        pictured = (name for name in declared if declared[name].get("kind") in PIXEL_KINDS)
+        self._volumes = any(len(np.shape(first[name])) == 4 for name in pictured)
+        self._geometry = VOLUME_GEOMETRY if self._volumes else {}
         for name, value in first.items():
+            if name in self._geometry:
+                continue
             own = declared.get(name, {})
             kind = own.get("kind", "image" if isinstance(value, Image.Image) else None)
             if not isinstance(name, str) or name.endswith(".shape"):
@@ -59,20 +52,34 @@ class SampleFields:
                 raise PackError(f"sample 0: {name}: {error}") from None
         if not self.pixel_kinds and any(f.kind in _INSTANCE_KINDS for f in self.fields.values()):
             raise RecipeError("boxes, keypoints and instance masks need a field of kind image")
+        if self._volumes and any(field.per_instance for field in self.fields.values()):
+            raise RecipeError("volumes have no instances; give such fields kind array")
+        self.fields |= self._geometry
 
     def split(self, sample: Any, index: int) -> tuple[dict[str, Picture], dict[str, Any]]:
         """A sample's pictures, and plain copies of its other values in the order of the fields."""
         if not isinstance(sample, Mapping) or sample.keys() != self.keys:
             raise PackError(f"sample {index} is not a dict with the keys {list(self.keys)}")
-        pictures, values = {}, {}
+        pictures: dict[str, Any] = {}
+        values = {}
         for name, value in sample.items():
             try:
-                if name in self.pixel_kinds:
-                    pictures[name] = _picture(value, self.pixel_kinds[name], f"sample {index}")
+                if name in self._geometry:
+                    values[name] = as_array(value)
+                elif name in self.pixel_kinds and self._volumes:
+                    pictures[name] = volume_of(value, f"sample {index}")
+                elif name in self.pixel_kinds:
+                    pictures[name] = picture_of(value, self.pixel_kinds[name], f"sample {index}")
                 else:
                     values[name] = self._checked(name, value)
             except (ValueError, TypeError, Unreadable) as error:
                 raise PackError(f"sample {index}: {name}: {error}") from None
+        if self._volumes:
+            try:
+                given = {name: values[name] for name in values.keys() & self._geometry.keys()}
+                values |= geometry_of(pictures, given)
+            except ValueError as error:
+                raise PackError(f"sample {index}: {error}") from None
         counts = {n: len(values[n]) for n, field in self.fields.items() if field.per_instance}
         if len(set(counts.values())) > 1:
             raise PackError(f"sample {index}: its instance fields differ in length: {counts}")
@@ -86,7 +93,7 @@ class SampleFields:
             "".join(value).encode()
             plain = str.__str__  # makes a str of a subclass, such as NumPy's or an enum
             return list(map(plain, value)) if field.shape else plain(value)
-        array = _array(value)
+        array = as_array(value)
         if not array.size and field.per_instance:
             return np.zeros((0, *(side or 0 for side in field.shape[1:])), field.dtype)
         wanted = zip(array.shape, field.shape, strict=False)
@@ -123,7 +130,7 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
         return Field(kind, "float32", (None, 4), per_instance=True)
     if kind == "instance_masks":
         return Field(kind, "uint8", (None, None, None), per_instance=True)
-    array = _array(value)
+    array = as_array(value)
     dtype: Any = np.dtype(own.get("dtype", array.dtype)).name
     if kind == "keypoints":
         if array.ndim != 3 or array.shape[2] != 3 or not array.shape[1]:
@@ -142,43 +149,3 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
             raise ValueError(f"a value of shape {array.shape} cannot be per instance")
         return Field("array", dtype, (None, *array.shape[1:]), per_instance=True)
     return Field("array", dtype, (None,) * array.ndim, "flat" if array.ndim else "column")
-
-
-def _picture(value: Any, kind: str, name: str) -> Picture:
-    """PIL images and arrays are (H, W, C); tensors are (C, H, W)."""
-    header = Header("array", (0, 0), 0, "")
-    if isinstance(value, Image.Image):
-        value, header = _from_pillow(value, kind == "mask")
-    array = _array(value)
-    if hasattr(value, "detach") and array.ndim == 3:
-        array = np.ascontiguousarray(array.transpose(1, 2, 0))
-    if (
-        array.ndim == 3
-        and array.shape[2] > 4 >= array.shape[0 if isinstance(value, np.ndarray) else 1]
-    ):
-        raise ValueError(f"an array is (H, W, C) and a tensor (C, H, W); got {np.shape(value)}")
-    if array.ndim not in (2, 3) or not array.size:
-        raise ValueError(f"a picture cannot have the shape {array.shape}")
-    array = as_stored(array).reshape(*array.shape[:2], -1)
-    header = msgspec.structs.replace(
-        header,
-        size=array.shape[:2],
-        channels=array.shape[2] - header.alpha,
-        dtype=array.dtype.name,
-        hash=xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}",
-    )
-    if survey.is_needed(header):
-        header = survey.surveyed(header, lambda frame: array)
-    return Picture(array, name, header)
-
-
-def _from_pillow(image: Image.Image, mask: bool) -> tuple[Image.Image, Header]:
-    """In a mode whose array holds its values, and what is known of it without them."""
-    mode, lossy = image.mode, image.format in ("JPEG", "MPO", "AVIF")
-    name = "palette png" if mode == "P" else "array"
-    if mode == "P" and mask:
-        return image, Header(name, (0, 0), 0, "", palette=bytes(image.getpalette() or ()))
-    if mode != "F" and not mode.startswith("I"):
-        plain = "L" if mode in ("1", "L", "LA", "La") else "RGB"
-        image = image.convert(plain + "A" * image.has_transparency_data)
-    return image, Header(name, (0, 0), 0, "", alpha=image.mode.endswith("A"), lossy=lossy)

@@ -134,6 +134,7 @@ class _PendingShard:
             converted = own.get("channels") in ("gray", "rgb", "rgba", "alpha")
             rgba = self._checks[name].keys.get("channels") == "rgba"
             fitting = (1, 3, 4) if rgba else (1, 3) if plan.channels == 3 else ()
+            fitting = () if plan.volume else fitting
             unlike = header.channels not in (plan.channels - plan.alpha, *fitting)
             other = header.dtype != plan.dtype and "dtype" not in own
             if plan.kind == "image" and ((unlike and not converted) or other):

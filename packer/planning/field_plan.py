@@ -1,12 +1,15 @@
 """What one pixel field will be: all that a worker needs to make its pixels."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from packer.formats.interface import DecodeRequest
+from packer.output.histogram import Histogram
 from packer.recipe.keys import Resize
+from reader.errors import PackError
 from reader.format.manifest import Field, Normalization, PixelKind, Statistics
 
 MASK_PADDING = 255
@@ -36,6 +39,9 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     classes: tuple[int, ...] = ()  # the indices that have names, and whose pixels are counted
     volume: bool = False
     fill: float | None = None  # outside a volume's member, in place of its lowest value
+    # What the pixel task measures. `normalize` is left out of most stamps, and these are not.
+    zscore: Literal["volume", "foreground"] | None = None
+    percentiles: tuple[float, ...] = ()  # of each volume
 
     @property
     def request(self) -> DecodeRequest:
@@ -71,12 +77,28 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     def unnormalized(self) -> "FieldPlan":
         return msgspec.structs.replace(self, normalize=None, storage="raw")
 
-    def measured(self, statistics: Statistics | None) -> "FieldPlan":
-        """With `normalize: dataset` filled in. A constant channel is only shifted."""
+    def measured(
+        self, statistics: Statistics | None, foreground: Sequence[Histogram]
+    ) -> "FieldPlan":
+        """With the data set's constants filled in. A constant channel is only shifted."""
         if not (self.awaits_statistics and self.normalize):
             return self
+        if self.zscore:
+            how = _over_foreground(self.normalize, foreground)
+            return msgspec.structs.replace(self, normalize=how, zscore=None)
         divisor = self.normalize.divisor
         mean, std = (statistics.mean, statistics.std) if statistics else ((0.0,), (0.0,))
         mean, std = tuple(m / divisor for m in mean), tuple(s / divisor or 1.0 for s in std)
         how = msgspec.structs.replace(self.normalize, mean=mean, std=std)
         return msgspec.structs.replace(self, normalize=how)
+
+
+def _over_foreground(how: Normalization, channels: Sequence[Histogram]) -> Normalization:
+    if not (channels and all(channel.counts for channel in channels)):
+        raise PackError(
+            "zscore: foreground has nothing to measure, as the masks hold only 0 and 255; "
+            "use zscore: volume, or give the mask map: {255: 1}"
+        )
+    mean, std, *clip = zip(*(own.zscore(how.percentiles or ()) for own in channels), strict=True)
+    ends = tuple(zip(*clip, strict=True)) or UNSET
+    return msgspec.structs.replace(how, mean=mean, std=std, clip=ends)

@@ -14,13 +14,15 @@ def choose_normalization(
     settings: FieldKeys, channels: int, depth: str | None, like: Field | None
 ) -> Normalization | None:
     theirs = like and like.normalize
-    default = "dataset" if theirs and theirs.measured else None
+    default: object = "dataset" if theirs and theirs.measured else None
+    if theirs and theirs.measured and theirs.method == "zscore":
+        default = Normalize(zscore="foreground", percentiles=theirs.percentiles)
     wanted = settings.get("normalize", default, shared=settings.own.kind == "image")
     divisor = float(np.iinfo(depth).max) if depth else 1.0
     if wanted is None or wanted in ("minmax", "log1p"):
         return wanted and Normalization(wanted)
     if wanted == "dataset":
-        if theirs and theirs.measured:
+        if theirs and theirs.measured and theirs.method == "standard":
             wanted = Normalize(mean=theirs.mean, std=theirs.std)
         elif like and like.statistics:
             mean, std = np.array([like.statistics.mean, like.statistics.std]) / divisor
@@ -37,6 +39,12 @@ def choose_normalization(
         return Normalization("standard", divisor)
     if wanted == "imagenet":
         wanted = Normalize(mean=IMAGENET[0], std=IMAGENET[1])
+    if wanted.zscore == "volume":
+        return Normalization("zscore", percentiles=wanted.percentiles)
+    if wanted.zscore:
+        if wanted == default:
+            return theirs or None
+        return Normalization("zscore", 1.0, (), (), measured=True, percentiles=wanted.percentiles)
     if wanted.window:
         return Normalization("window", window=wanted.window)
     if wanted.minmax:

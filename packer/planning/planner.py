@@ -9,7 +9,7 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError
 from packer.findings import Findings
-from packer.planning import mask_classes
+from packer.planning import mask_classes, volume_keys
 from packer.planning.channels import choose_channels
 from packer.planning.field_plan import FieldPlan
 from packer.planning.file_checks import FileChecks
@@ -48,6 +48,9 @@ def plan_fields(
 def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
     images = [name for name, plan in plans.items() if plan.kind == "image"]
     for plan in plans.values():
+        if plan.zscore == "foreground" and len(images) == len(plans):
+            problem = "zscore: foreground needs a member with kind: mask"
+            raise RecipeError(f"{problem}, or a like pack that has it", ["normalize"])
         if plan.normalize and plan.normalize.range_from not in (None, *images):
             problem = f"from names {plan.normalize.range_from!r}, which is no image field"
             raise RecipeError(f"{problem}; use one of {', '.join(images)}", ["normalize"])
@@ -64,7 +67,7 @@ def plan_field(
     if own.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
     if volume := bool(volumes_in(pictures)):
-        _check_volume_keys(settings)
+        volume_keys.check(settings)
     if like and like.is_volume != volume:
         raise RecipeError(f"that pack holds {'pictures' if volume else 'volumes'}", ["like"])
     palettes = all(picture.header.format == "palette png" for picture in pictures)
@@ -75,7 +78,7 @@ def plan_field(
             findings.add("mask_as_image", name)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
     pictures = files_of(pictures)
-    dtype, depth = _dtype(settings, pictures, names, like, findings)
+    dtype, depth = _dtype(settings, pictures, names, like, volume, findings)
     resize, (storage, quality) = settings.get("resize"), _storage(settings, dtype, channels)
     if own.kind in _NEVER_NORMALIZED and settings.get("normalize", shared=False):
         problem = f"{_NEVER_NORMALIZED[own.kind]} and is never normalized"
@@ -108,20 +111,9 @@ def plan_field(
         volume=volume,
         fill=padding if volume and image and asked and padding != "keep" else None,
     )
+    if normalize and normalize.method == "zscore":
+        plan = volume_keys.with_zscore(settings, plan, normalize)
     return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
-
-
-def _check_volume_keys(settings: FieldKeys) -> None:
-    storage = settings.get("storage")
-    if settings.own.kind not in ("image", "mask"):
-        raise settings.error("kind", "a volume is an image or a mask; use kind: image")
-    if settings.get("resize"):
-        raise settings.error("resize", "volumes are not resized; set spacing, such as [3, 1, 1]")
-    if storage == "jpeg" or isinstance(storage, Jpeg):
-        raise settings.error("storage", "jpeg holds no volumes; use tiles, or raw")
-    if settings.given("channels"):
-        problem = "a volume keeps the channels of its files; a list of patterns chooses files"
-        raise settings.error("channels", problem)
 
 
 def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
@@ -158,7 +150,7 @@ def _corrections(
 
 def _dtype(
     settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
-    findings: Findings,
+    volume: bool, findings: Findings,
 ) -> tuple[str, str | None]:  # fmt: skip
     kind = settings.own.kind
     example: dict[str, Picture] = {}
@@ -173,7 +165,8 @@ def _dtype(
     if kind == "mask":
         if given and "float" in given:
             raise settings.error("dtype", "a mask holds whole numbers")
-        if settings.given("threshold"):
+        small = volume and all(picture.header.fits_uint8 for picture in pictures)
+        if small or settings.given("threshold"):
             example = {}
         types = ["int32" if "float" in own else own for own in example]
         largest = max(255, len(settings.own.colors or ()))

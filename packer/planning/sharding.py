@@ -56,6 +56,14 @@ def default_shard_size(total: int) -> int:
     return next((size for below, size in steps if total < below), 2 << 30)
 
 
+def volume_shard_size(total: int) -> int:
+    """The same for volumes, of which a few are much work. `total` is their size as read."""
+    size = 4 << 20
+    while 256 * size < total:
+        size *= 4
+    return min(size, default_shard_size(total))
+
+
 def cut(costs: np.ndarray, names: Sequence[str], shard_size: int) -> list[range]:
     """Shards of between half of `shard_size` and all of it.
 

@@ -70,12 +70,20 @@ class Normalize(Keys, frozen=True):
     ] = None
     minmax: Annotated[MinMax | None, hint("{from: MEMBER, to: [0, 1]}")] = None
     window: Annotated[tuple[Finite, Finite] | None, hint("[low, high], such as [-160, 240]")] = None
+    zscore: Annotated[
+        Literal["volume", "foreground"] | UnsetType, hint("for volumes: volume or foreground")
+    ] = UNSET
+    percentiles: Annotated[
+        tuple[Percentile, Percentile] | UnsetType, hint("[low, high], such as [0.5, 99.5]")
+    ] = UNSET
 
     def __post_init__(self) -> None:
         if (self.mean is None) != (self.std is None):
             raise ValueError("mean and std go together")
-        if [self.mean, self.minmax, self.window].count(None) != 2:
-            raise ValueError("give exactly one of mean with std, minmax and window")
+        if [self.mean, self.minmax, self.window, self.zscore or None].count(None) != 3:
+            raise ValueError("give exactly one of mean with std, minmax, window and zscore")
+        if self.percentiles and not (self.zscore and self.percentiles[0] < self.percentiles[1]):
+            raise ValueError("percentiles goes with zscore, and is [low, high], low below high")
         if self.window and self.window[0] >= self.window[1]:
             raise ValueError("window is [low, high], with low below high")
 

@@ -60,5 +60,8 @@ class Cluster:
             except (self._distributed.CancelledError, ConnectionError) as error:
                 raise PackError(f"the scheduler is gone ({error}); run the command again") from None
 
+    def fit(self, task_bytes: int) -> None:
+        """Whoever starts a cluster sizes its workers."""
+
     def close(self) -> None:
         self._client.close()

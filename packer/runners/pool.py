@@ -18,6 +18,9 @@ from typing import IO, Any, Protocol, cast
 
 from packer.runners.heartbeat import Heartbeat
 from reader.errors import PackError
+from reader.machine import available_memory
+
+_WORKER_BYTES = 200 << 20  # a process with its libraries
 
 Function = Callable[[Any, Heartbeat], Any]
 Advance = Callable[[int, int], None]  # a task's number, and how many of its items are done
@@ -26,6 +29,9 @@ Advance = Callable[[int, int], None]  # a task's number, and how many of its ite
 class Runner(Protocol):
     def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
         """(task number, result) in the order of finishing. A task's error is raised."""
+
+    def fit(self, task_bytes: int) -> None:
+        """From now on, a task may need this much memory."""
 
     def close(self) -> None: ...
 
@@ -36,6 +42,9 @@ class InProcess:
     def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
         for number, task in enumerate(tasks):
             yield number, function(task, Heartbeat(lambda done, _, n=number: advance(n, done)))  # type: ignore[misc]
+
+    def fit(self, task_bytes: int) -> None:
+        pass
 
     def close(self) -> None:
         pass
@@ -93,7 +102,7 @@ class _Worker:
 
 class Pool:
     def __init__(self, size: int, seconds_per_file: float) -> None:
-        self._size, self._patience = size, seconds_per_file
+        self._size, self._most, self._patience = size, size, seconds_per_file
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._workers = [_Worker(self._events) for _ in range(min(size, 2))]
 
@@ -122,6 +131,11 @@ class Pool:
             else:
                 number, worker.job = worker.job.number, None
                 yield number, value
+
+    def fit(self, task_bytes: int) -> None:
+        started = len(self._workers) * _WORKER_BYTES  # they have theirs already
+        fitting = (available_memory() + started) // (task_bytes + _WORKER_BYTES)
+        self._size = min(max(fitting, 1), self._most)
 
     def _busy(self) -> int:
         return sum(worker.job is not None for worker in self._workers)

@@ -17,7 +17,12 @@ from packer.sources.paths.listing import recorded
 from packer.sources.paths.pattern import Match, Pattern, is_pattern
 from packer.sources.pictures import cases, members
 from packer.sources.pictures.pair_matching import Half, Matcher
-from packer.sources.pictures.slices import ListedPicture, looks_like_picture, pictures_in_order
+from packer.sources.pictures.slices import (
+    VOLUME_EXTENSIONS,
+    ListedPicture,
+    looks_like_picture,
+    pictures_in_order,
+)
 from packer.sources.pictures.stacks import stack_of
 from packer.sources.source import Picture, Source
 from packer.sources.volume import Stack, Volume
@@ -78,7 +83,9 @@ def _files(root: Path, member: str, written: str, context: SourceContext) -> lis
         files = members.files_of(root, member, written, context)
     except RecipeError as error:
         failure = error
-    if is_pattern(written) and not any(looks_like_picture(file.name) for file in files):
+    names = (file.name.lower() for file in files)
+    scans = any(looks_like_picture(name) or name.endswith(VOLUME_EXTENSIONS) for name in names)
+    if is_pattern(written) and not scans:
         with suppress(RecipeError):
             inner = Pattern(written.rstrip("/\\") + "/*", ()).matches(root)
             return [replace(file, wild=file.in_folder) for file in inner]

@@ -67,7 +67,7 @@ def pictures_in_order(
     With `volumes`, the slices will be joined, and their steps are checked then.
     """
     if volumes:
-        headers = context.headers([locate(root, name) for name in names], field)
+        headers = context.headers([locate(root, name) for name in names], field, volumes)
     else:
         headers = _probed(root, names, field, context, limit)
     usable = [h for h in headers if isinstance(h, Header)]

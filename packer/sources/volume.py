@@ -53,9 +53,10 @@ class Volume(Picture, frozen=True, kw_only=True):
 
     @property
     def identity(self) -> Any:
+        """With the files' names, since the findings in a receipt hold them."""
         return self.grid.size, [
             (
-                [picture.identity for picture in stack.slices],
+                [(picture.name, picture.identity) for picture in stack.slices],
                 np.round(self.grid.matrix_to(stack.grid), 9).tolist(),
                 stack.depths,
             )

@@ -62,6 +62,7 @@ def _planes(
         notes.setdefault(code, detail and f"{detail} in slice {number}")
 
     for number, picture in enumerate(stack.slices):
+        where = [picture.name] * (picture.name != volume.name)
         try:
             if isinstance(picture.content, np.ndarray):
                 decoded = picture.content
@@ -71,10 +72,10 @@ def _planes(
                     data = read_unchanged(picture.content, picture.header.hash)
                     frames, last = formats.decode(data, plan.request, note), picture
                 decoded = frames(picture.frame)
+            where = where or [f"slice {number}"]
             plane = pixels.prepare(decoded, picture, plan, note)[0]
         except PackError as error:
-            where = f"slice {number}" if picture.name == volume.name else picture.name
-            raise type(error)(f"{where}: {error}") from None
+            raise type(error)(": ".join([*where, str(error)])) from None
         with np.errstate(invalid="ignore"):
             digest.update(np.ascontiguousarray(decoded, picture.header.dtype).data)
         yield plane

@@ -24,6 +24,7 @@ def stack_of(name: str, slices: Sequence[Picture], note: Note) -> Stack:
         raise Unreadable("its slices differ in size or channels; keep those of one scan")
     if not all(picture.header.planes for picture in slices):
         size, spacing = (len(slices), *header.size), header.spacing
+        spacing = () if spacing == (1, 1, 1) else spacing  # what programs write when none is known
         grid = Grid.unplaced(size, spacing or (1, 1, 1))
         return Stack(name, slices, grid, placed=False, has_spacing=bool(spacing))
     planes = np.array([p.header.planes[p.frame] for p in slices]).reshape(-1, 3, 3)

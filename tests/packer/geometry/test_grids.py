@@ -64,14 +64,14 @@ def test_one_scan_saved_in_every_orientation(tmp_path, spacing):
 @pytest.mark.parametrize("orientation", ["SPL", "RAS", "AIL"])
 def test_spacing_and_orientation(tmp_path, orientation):
     write_case(tmp_path, "a", values(*SHAPE), blocks(*SHAPE), OBLIQUE)
-    (sample,) = build_volumes(tmp_path, spacing=[1.37, 0.71, 1.93], orientation=orientation)
-    assert directions(sample) == orientation and np.allclose(spacing_of(sample), [1.37, 0.71, 1.93])
+    (sample,) = build_volumes(tmp_path, spacing=[1.37, 0.69, 1.93], orientation=orientation)
+    assert directions(sample) == orientation and np.allclose(spacing_of(sample), [1.37, 0.69, 1.93])
     assert_as_in_itk(tmp_path, sample)
     centre = nibabel.affines.apply_affine(OBLIQUE, np.subtract(SHAPE, 1) / 2)
     assert levels_apart(world(sample).mean(axis=(0, 1, 2)), centre) < 1e-4
 
 
-@pytest.mark.parametrize("keys", [{}, {"spacing": [1.37, 0.71, 1.93], "padding": -5}])
+@pytest.mark.parametrize("keys", [{}, {"spacing": [1.37, 0.69, 1.93], "padding": -5}])
 def test_members_on_other_grids(tmp_path, keys):
     other = placed((-0.63, 0.8, 1.7), (-21, 12, 105), degrees=-8)
     write_case(tmp_path, "a", values(*SHAPE), blocks(*SHAPE), OBLIQUE, other)

@@ -19,12 +19,13 @@ from made_volumes import (
     write_nifti,
     write_series,
 )  # fmt: skip
-from support import build, build_folder, finding, found, noise, python, recipe_file, save
+from support import build_folder, finding, found, noise, python, recipe_file, save
 
 import packer
 from packer.errors import RecipeError
 from packer.runners import pool
 from reader import PackError
+from reader.store.pack import store_of
 
 SHAPE = (12, 10, 7)
 
@@ -74,7 +75,7 @@ def test_in_an_archive(root, tmp_path):
         packs = [
             build_volumes(at, members, tmp_path / n) for at, n in [(root, "1"), (archive, "2")]
         ]
-        assert packs[0].id == packs[1].id
+        assert store_of(packs[0]).manifest == store_of(packs[1]).manifest
 
 
 def test_channels_from_a_list_and_a_fourth_axis(tmp_path):
@@ -96,6 +97,8 @@ def test_channels_from_a_list_and_a_fourth_axis(tmp_path):
 def test_other_formats(root, extension):
     for member, path in PAIR.items():
         image = sitk.ReadImage(root / path.format(case="a"))
+        for key in image.GetMetaDataKeys():
+            image.EraseMetaData(key)
         sitk.WriteImage(image, root / f"a_{member}.{extension}")
     (sample,) = build_volumes(root, {member: f"{{case}}_{member}.{extension}" for member in PAIR})
     assert (sample["image"][..., 0] == expected(root / "images/a.nii.gz", sample)).all()
@@ -116,7 +119,7 @@ def test_a_folder_with_a_series_is_one_volume(tmp_path, image):
     ("damage", "problem"),
     [
         (lambda at: write_series(at, values(2, 6, 5), [0, 2], "x"), "b: it holds 2 DICOM series"),
-        (lambda at: shutil.copy(at / "1.dcm", at / "x.dcm"), "b/1.dcm and b/x.dcm lie in one"),
+        (lambda at: shutil.copy(at / "1.dcm", at / "x.dcm"), "b/1.dcm and data/b/x.dcm lie in"),
         (lambda at: (at / "1.dcm").write_bytes(b""), "b: one of its slices cannot be used"),
         (lambda at: write_series(at, values(1, 5, 5), [0]), "b: its slices differ in size"),
         (lambda at: write_series(at, values(1, 6, 5), [0], slope=1, start=3), "are shifted"),
@@ -163,6 +166,8 @@ def test_a_nifti_with_no_form(root):
     write_nifti(root / "images/b.nii.gz", values(*SHAPE), None)
     pack = build_volumes(root)
     assert found(pack) == {"volume_unturned": 1} and (pack[1]["mask"] == blocks(*SHAPE).T).all()
+    with pytest.raises(RecipeError, match=r"b.nii.gz does not say how large its voxels are"):
+        build_volumes(root, spacing=[1, 1, 2])
 
 
 @pytest.mark.parametrize(
@@ -201,7 +206,7 @@ def test_mask_keys_and_lint(root):
     keys = {"kind": "mask", "map": {2: 1}, "classes": ["air", "organ"]}
     pack = build_volumes(root, fields={"mask": keys})
     assert pack.fields["mask"].dtype == "uint8"
-    assert pack.class_counts == {0: 3 * (840 - 87), 1: 3 * 87}
+    assert store_of(pack).manifest.class_counts == {0: 3 * (840 - 87), 1: 3 * 87}
     assert (
         build_volumes(root, fields={"mask": {"kind": "mask", "threshold": 2}})[0]["mask"].sum()
         == 27
@@ -239,4 +244,4 @@ def test_no_more_workers_run_than_fit(root, monkeypatch):
     monkeypatch.setattr(pool._Worker, "start", lambda w, *job: (busy.append(w), start(w, *job)))
     result = packer.build(volume_recipe(root, shard_size=1), root / "p", workers=3)
     assert len(set(busy)) == 1
-    assert result["pack_id"] == build(volume_recipe(root, shard_size=1), root / "q").id
+    assert result["pack_id"] == store_of(build_volumes(root, shard_size=1)).manifest.pack_id

@@ -75,7 +75,8 @@ def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
             held.append(sum(copy() is not None for copy in copies))
             return {"image": noise(10, 10, seed=index), "values": noise(100, seed=index)}
 
-    monkeypatch.setattr("packer.pipeline.sample_fields._array", tracked)
+    for module in ("sample_fields", "sample_values"):
+        monkeypatch.setattr(f"packer.pipeline.{module}.as_array", tracked)
     fields = {"image": {"kind": "image"}}
     assert packer.write(Samples(), tmp_path / "p", fields=fields, shard_size=800)["shards"] == 10
     assert read == list(range(40))

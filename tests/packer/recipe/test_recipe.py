@@ -22,7 +22,7 @@ START = "source:\n  type: coco\n  annotations: coco.json\n  images: images\n"
         (START + "resize: [0, 5]", r":5: resize.0: expected \[height, width\]"),
         (START + "resize:\n  size: [4, 4]\n  fit: padd", r":7: resize.fit: .*did you mean 'pad'"),
         (START + "resize: {short_side: 4, long_side: 8}", r":5: resize: give exactly one of"),
-        (START + "normalize: {percentile: 1}", ":5: .*keys here are mean, minmax, std, window"),
+        (START + "normalize: {gamma: 1}", ":5: .*keys here are mean, minmax, percentiles, std"),
         (START + "resize: {width: 1}", ":5: .*keys here are filter, fit, long_side"),
         (START + "limits: {speed: 1}", ":5: .*keys here are aliases, nesting"),
         (START + "normalize: imagnet", r":5: normalize: .*did you mean 'imagenet'"),

@@ -22,7 +22,9 @@ from reader.kernels import (
     picks,
     program,
     records,
+    volume_painters,
     volumes,
+    voxels,
     warps,
     windows,
     writes,
@@ -83,6 +85,8 @@ class Program:
         self._heights, self._widths = inputs["height"], inputs["width"]
         self._widest = self._picture_bytes = 0
         passes = pictures.passes
+        whole = [one for one in passes.passes if isinstance(one, Paint | Filter)]
+        self._last_whole = whole[-1] if whole else None  # the last pass that takes no bands
         for one in passes.passes:
             getattr(self, f"_{type(one).__name__.lower()}")(one)
         self._write(passes.dtype, passes.scaling, to)
@@ -107,9 +111,11 @@ class Program:
 
     def _paint(self, paint: Paint) -> None:
         filled, volume = layer_records(paint.layers), self._field.is_volume
+        painter: Any = volumes if volume else layers
         painting = np.zeros(len(paint.on), records.Painting.dtype)
         painting["height"], painting["width"] = paint.size.T[-2:]
-        painting["depth"] = paint.size[:, 0] if volume else 1
+        if volume:
+            painting["depth"], painting["may_view"] = paint.size[:, 0], paint is self._last_whole
         painting["layers"], painting["count"] = (
             addresses_of(filled.records),
             filled.records.shape[1],
@@ -117,7 +123,7 @@ class Program:
         painting["inputs"] = self._inputs.ctypes.data
         for choice in set(paint.dtype[paint.on].tolist()):
             on, dtype = paint.on & (paint.dtype == choice), DTYPES[choice]
-            used = _choose_painters(paint, filled.records, on)
+            used = painter.choose_painters(filled.records, on, paint.nearest)
             painters = np.array(
                 [used >> k & 1 and k and self._painter(k, dtype) for k in range(8)], np.int64
             )
@@ -131,14 +137,15 @@ class Program:
                 filled.records["fill"][on] = addresses_of(pixels).reshape(len(on), -1)[on]
         self._heights = np.where(paint.on, painting["depth"] * painting["height"], self._heights)
         self._widths = np.where(paint.on, painting["width"], self._widths)
-        stages = paint.on * stage(volumes.paint if volume else layers.paint)
+        stages = paint.on * stage(painter.paint)
         self._add(program.REPLACE, stages, painting)
 
     def _painter(self, painter: int, dtype: str) -> int:
         if self._field.is_volume:
             if painter == records.FILLED:
-                return stage(volumes.fill)
-            return stage(volumes.pick if painter == records.PICKED else volumes.blend, dtype)
+                return stage(volume_painters.fill)
+            blends = painter == records.WARPED
+            return stage(volume_painters.blend if blends else volume_painters.pick, dtype)
         rgb8 = self._is_rgb8(dtype)
         if painter == records.RESAMPLED:
             return stage(windows.resample_rgb8 if rgb8 else windows.resample, dtype)
@@ -184,6 +191,8 @@ class Program:
 
     def _loader(self, choice: int) -> int:
         dtype = DTYPES[choice]
+        if self._field.is_volume:
+            return stage(voxels.load, dtype)
         return stage(bands.load_rgb8) if self._is_rgb8(dtype) else stage(bands.load, dtype)
 
     def _keeper(self, choice: int) -> int:
@@ -238,7 +247,7 @@ class Program:
         arguments, channels = to.arguments(self._field, scaling), self._channels
         self._held.append(scaling)
         stages = _stages(
-            lambda k: to.direct_stage(DTYPES[k], channels, scaling), held, ~self._loaded
+            lambda k: to.direct_stage(DTYPES[k], self._field, scaling), held, ~self._loaded
         )
         self._add(program.WRITE, stages, arguments)
         if np.count_nonzero(rest := stages == 0):
@@ -252,20 +261,6 @@ class Program:
         slots = np.array(self._slots, records.Slot.dtype)
         self._rounds.append(_Round(slots, np.array(self._stages, np.int64), self._inputs, outputs))
         self._inputs, self._slots, self._stages = outputs, [], []
-
-
-def _choose_painters(paint: Paint, filled: Array, on: Array) -> int:
-    """Give each layer of the samples that are on a painter. Returns a bit for each one used."""
-    if paint.size.shape[1] == 2:
-        return layers.choose_painters(filled, on, paint.nearest)
-    source, picks = paint.layers.source, paint.layers.unblended | paint.nearest[:, None]
-    chosen = np.select(
-        [source == records.UNUSED, source == records.FILL, picks],
-        [records.NO_PAINTER, records.FILLED, records.PICKED],
-        records.WARPED,
-    )
-    filled["painter"][on] = chosen[on]
-    return int(np.bitwise_or.reduce(1 << chosen[on], axis=None))
 
 
 def _stages(address: Callable[[int], int], choices: Array, on: Array) -> Array:

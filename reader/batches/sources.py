@@ -91,9 +91,7 @@ def _decoded(
 def _write_all(pictures: Pictures, inputs: Array, to: Destination) -> None:
     """With small pictures, making a program takes as long as running it. One stage needs none."""
     field, scaling = pictures.field, pictures.passes.scaling
-    only = not pictures.passes.passes and to.direct_stage(
-        field.stored_dtype, field.channels, scaling
-    )
+    only = not pictures.passes.passes and to.direct_stage(field.stored_dtype, field, scaling)
     if only:
         arguments = to.arguments(field, scaling)
         stride = arguments.strides[0] * (len(arguments) > 1)

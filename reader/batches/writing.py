@@ -8,7 +8,7 @@ import numpy as np
 from reader.augment.passes import limits_of
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling
-from reader.kernels import bands, writes
+from reader.kernels import bands, voxels, writes
 from reader.kernels.jit import stage
 
 Array = np.ndarray
@@ -22,12 +22,16 @@ class Destination(NamedTuple):
     planar: bool = False
     streamed: bool = False
 
-    def direct_stage(self, held: str, channels: int, scaling: Scaling | None) -> int:
+    def direct_stage(self, held: str, field: Field, scaling: Scaling | None) -> int:
         """The stage that writes a whole picture of the dtype `held`, or 0 if it needs bands."""
-        if scaling is None and held == self.dtype and not self.planar:
+        same_values = scaling is None and (held == self.dtype or "float" not in held + self.dtype)
+        if field.is_volume:
+            return stage(voxels.cast, held, self.dtype) if same_values else 0
+        if same_values and held == self.dtype and not self.planar:
             return stage(writes.copy)
-        if scaling is None and (held == self.dtype or "float" not in held + self.dtype):
+        if same_values:
             return stage(writes.cast, held, self.dtype)
+        channels = field.channels
         usual = (held, channels) == ("uint8", 3) and not (scaling and scaling.log)
         return stage(writes.normalize_rgb8) if usual and self._streams_planes(channels) else 0
 

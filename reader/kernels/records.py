@@ -26,8 +26,8 @@ class Record:
 class Picture(Record):
     """Pixels in memory. A pixel's channels lie side by side, unless `plane` is set.
 
-    A volume is one tall picture, with its slices below one another. Only the stages in
-    `volumes.py` tell them apart.
+    A volume is one tall picture, with its slices below one another. Only stages that
+    are written for volumes tell them apart.
     """
 
     address: int
@@ -117,6 +117,7 @@ class Painting(Record):
     count: int
     inputs: int  # the address of all samples' Pictures
     painters: int  # the address of each painter's stage
+    may_view: bool  # of a volume: only the stages in `voxels.py` will read the result
 
 
 class Change(Record):

@@ -125,10 +125,10 @@ def prefetch(_context: Any, address: Any) -> Any:
 
 @intrinsic
 def convert(_context: Any, vector: Any, dtype: Any) -> Any:
-    """Each value in another type, which must hold it. Floats are cut to whole numbers."""
+    """Each value in another type, which must hold it. Floats are narrowed, or cut to integers."""
     result = Vector(dtype.dtype, vector.count)
     if vector.floats:
-        how = "fptosi"
+        how = "fptrunc" if result.floats else "fptosi"
     elif result.floats:
         how = "sitofp" if vector.dtype.signed else "uitofp"
     else:

@@ -1,159 +1,92 @@
-"""Stages that paint a moved volume from its layers, a row at a time."""
+"""Paints a moved volume from its layers."""
 
 import numpy as np
 
-from reader.kernels import program
-from reader.kernels.elements import Element, element, number, size_of
-from reader.kernels.jit import Array, call, helper, stage
-from reader.kernels.layers import bounds_of, narrowed
+from reader.kernels import program, records
+from reader.kernels.jit import Array, call, helper, kernel, stage
 from reader.kernels.pictures import describe
-from reader.kernels.pointers import copy_bytes, pointer, record
+from reader.kernels.pointers import pointer, record
 from reader.kernels.records import PICTURE, VOLUME_LAYER, Painting, Picture, VolumeLayer
-from reader.kernels.streaming import prefetch_bytes, repeat_bytes
-from reader.kernels.warps import between, split
+from reader.kernels.volume_painters import blend, box_of, pick, row_of, span_of
 
-Triple = tuple[float, float, float]
-_ROWS_AHEAD = 8
+
+@kernel()
+def choose_painters(layers: Array, on: Array, nearest: Array) -> int:
+    """As `layers.choose_painters`. SHIFTED stands for every move of whole voxels."""
+    used = 0
+    for i in range(len(layers)):
+        for which in range(layers.shape[1] if on[i] else 0):
+            layer, whole = layers[i, which], True
+            for axis in range(3):
+                steps = 0.0
+                for column in range(4):
+                    value = layer.matrix[axis, column]
+                    whole &= abs(value - np.rint(value)) < (1e-9 if column < 3 else 1e-6)
+                    steps += abs(np.rint(value)) * (column < 3)
+                whole &= steps == 1
+            layer.painter = records.PICKED if nearest[i] else records.WARPED
+            if layer.source < records.CURRENT:
+                layer.painter = records.FILLED * (layer.source == records.FILL)
+            elif whole:
+                layer.painter = records.SHIFTED
+            used |= 1 << layer.painter
+    return used
 
 
 def paint(current: Picture, target: Picture, painting: Painting) -> None:
     target.depth, target.height = painting.depth, painting.depth * painting.height
     target.width, target.stride = painting.width, painting.width * target.pixel
-    target.slab = painting.height * target.stride
-    for which in range(painting.count):
+    target.slab, lowest, highest = painting.height * target.stride, 0, 0
+    for which in range(painting.count):  # nothing under a layer that covers all is painted
+        layer = record(painting.layers, which, VOLUME_LAYER)
+        if layer.painter:
+            lowest, highest = which if _covers(layer, target) else lowest, which
+    for which in range(lowest, highest + 1):
         layer = record(painting.layers, which, VOLUME_LAYER)
         source = record(painting.inputs, layer.source, PICTURE) if layer.source >= 0 else current
-        if layer.painter:
+        alone = painting.may_view and lowest == highest and layer.painter == records.SHIFTED
+        if layer.painter and not (alone and _viewed(source, target, layer)):
             call(pointer(painting.painters, np.int64)[layer.painter], source, target, layer)
 
 
 @helper
-def _span(layer: VolumeLayer, width: int, y: int, z: int) -> tuple[int, int]:
-    """The first voxel of a row on which the layer lies, and the one after its last."""
-    edges, start, stop = pointer(layer.edges, np.float64), 0, width
-    for at in range(0, 4 * layer.edge_count, 4):
-        offset = edges[at + 1] * (y + 0.5) + edges[at + 2] * (z + 0.5) + edges[at + 3]
-        start, stop = narrowed(edges[at], offset, start, stop)
-    return start, stop
+def _covers(layer: VolumeLayer, target: Picture) -> bool:
+    rows, covers = target.height // target.depth, True
+    for corner in range(4):
+        span = span_of(
+            layer, target.width, corner % 2 * (rows - 1), corner // 2 * (target.depth - 1)
+        )
+        covers &= span == (0, target.width)
+    return covers
 
 
 @helper
-def _row(layer: VolumeLayer, target: Picture, y: int, z: int) -> tuple[Triple, Triple]:
-    """Where the centre of a row's first voxel lies in the source, and the step to the next."""
-    m, way = layer.matrix, -1.0 if layer.flip[0] else 1.0
-    a = target.width - 0.5 if layer.flip[0] else 0.5
-    b = target.height // target.depth - 0.5 - y if layer.flip[1] else y + 0.5
-    c = target.depth - 0.5 - z if layer.flip[2] else z + 0.5
-    first = (
-        m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3],
-        m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3],
-        m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3],
+def _viewed(source: Picture, target: Picture, layer: VolumeLayer) -> bool:
+    """Make the target a view for `voxels.py`, if all of it lies in the source. Steps may be < 0."""
+    (u, v, w), (du, dv, dw) = row_of(layer, target, 0, 0)
+    (p, q, r), _ = row_of(layer, target, target.height // target.depth - 1, target.depth - 1)
+    (xs, ys, zs), last = box_of(layer, source), target.width - 1
+    for first, far, (low, high) in (
+        (u, p + last * du, xs),
+        (v, q + last * dv, ys),
+        (w, r + last * dw, zs),
+    ):
+        if not (low <= first < high and low <= far < high):
+            return False
+    steps = source.pixel, source.stride, source.slab
+    target.address = source.address + int(u) * steps[0] + int(v) * steps[1] + int(w) * steps[2]
+    target.pixel, target.stride = _step(layer, 0, steps), _step(layer, 1, steps)
+    target.slab = _step(layer, 2, steps)
+    return True
+
+
+@helper
+def _step(layer: VolumeLayer, axis: int, steps: tuple[int, int, int]) -> int:
+    m = layer.matrix
+    step = (
+        round(m[0, axis]) * steps[0] + round(m[1, axis]) * steps[1] + round(m[2, axis]) * steps[2]
     )
-    return first, (way * m[0, 0], way * m[1, 0], way * m[2, 0])
-
-
-@helper
-def _bounds(layer: VolumeLayer, source: Picture) -> tuple[tuple[int, int], ...]:
-    return (
-        bounds_of(layer, 0, source.width, 0),
-        bounds_of(layer, 1, source.height // source.depth, 0),
-        bounds_of(layer, 2, source.depth, 0),
-    )
-
-
-@helper
-def _voxel(place: float, bounds: tuple[int, int]) -> int:
-    return min(max(int(place), bounds[0]), bounds[1] - 1)
-
-
-def fill(_source: Picture, target: Picture, layer: VolumeLayer) -> None:
-    for z in range(target.depth):
-        for y in range(target.height // target.depth):
-            start, stop = _span(layer, target.width, y, z)
-            out = target.address + z * target.slab + y * target.stride + start * target.pixel
-            repeat_bytes(out, layer.fill, target.pixel, (stop - start) * target.pixel)
-
-
-def pick(source: Picture, target: Picture, layer: VolumeLayer, stored: Element) -> None:
-    """Each voxel takes the nearest one."""
-    (xs, ys, zs), channels = _bounds(layer, source), source.channels
-    rows, slab, stride, pixel = (
-        target.height // target.depth,
-        source.slab,
-        source.stride,
-        source.pixel,
-    )
-    for z in range(target.depth):
-        for y in range(rows):
-            start, stop = _span(layer, target.width, y, z)
-            (u, v, w), (du, dv, dw) = _row(layer, target, y, z)
-            to = target.address + z * target.slab + y * target.stride
-            first, last = _voxel(u + start * du, xs), _voxel(u + (stop - 1) * du, xs)
-            if (dv, dw, abs(du), abs(last - first)) == (0, 0, 1, stop - start - 1):
-                line = source.address + _voxel(w, zs) * slab + _voxel(v, ys) * stride
-                line += min(first, last) * pixel
-                ahead = (-1 if layer.flip[1] else 1) * int(layer.matrix[1, 1]) * _ROWS_AHEAD
-                prefetch_bytes(line + ahead * stride, (stop - start) * pixel)
-                _copy(to + start * pixel, line, stop - start, channels, du < 0, stored)
-                continue
-            out = pointer(to, stored)
-            for x in range(start, stop):
-                at = _voxel(w + x * dw, zs) * slab + _voxel(v + x * dv, ys) * stride
-                at += source.address + _voxel(u + x * du, xs) * pixel
-                if channels == 1:
-                    out[x] = pointer(at, stored)[0]
-                else:
-                    copy_bytes(to + x * pixel, at, pixel)
-
-
-@helper
-def _copy(to: int, line: int, count: int, channels: int, backwards: bool, stored: Element) -> None:
-    out, values, pixel = pointer(to, stored), pointer(line, stored), channels * size_of(stored)
-    if not backwards:
-        copy_bytes(to, line, count * pixel)
-    elif channels == 1:
-        for x in range(count):
-            out[x] = values[count - 1 - x]
-    else:
-        for x in range(count):
-            copy_bytes(to + x * pixel, line + (count - 1 - x) * pixel, pixel)
-
-
-def blend(source: Picture, target: Picture, layer: VolumeLayer, stored: Element) -> None:
-    """Each voxel is a blend of the eight nearest. One with no weight is not read."""
-    (xs, ys, zs), channels = _bounds(layer, source), source.channels
-    slab, stride, pixel, origin = source.slab, source.stride, source.pixel, source.address
-    for z in range(target.depth):
-        for y in range(target.height // target.depth):
-            start, stop = _span(layer, target.width, y, z)
-            (u, v, w), (du, dv, dw) = _row(layer, target, y, z)
-            out = pointer(target.address + z * target.slab + y * target.stride, stored)
-            for c in range(channels):
-                for x in range(start, stop):
-                    column, across = split(u + x * du - 0.5, *xs)
-                    row, down = split(v + x * dv - 0.5, *ys)
-                    slice_, deep = split(w + x * dw - 0.5, *zs)
-                    at = origin + slice_ * slab + row * stride + column * pixel
-                    at += c * size_of(stored)
-                    steps = pixel if across else 0, stride if down else 0
-                    near = _in_slice(at, steps, across, down, stored)
-                    far = _in_slice(at + (slab if deep else 0), steps, across, down, stored)
-                    out[x * channels + c] = element(between(near, far, deep), stored)
-
-
-@helper
-def _in_slice(
-    at: int, steps: tuple[int, int], across: float, down: float, stored: Element
-) -> float:
-    beside, below = steps
-    upper = between(_value(at, stored), _value(at + beside, stored), across)
-    lower = between(_value(at + below, stored), _value(at + below + beside, stored), across)
-    return between(upper, lower, down)
-
-
-@helper
-def _value(at: int, stored: Element) -> float:
-    return number(pointer(at, stored)[0], stored)
+    return -step if layer.flip[axis] else step
 
 
 def resampled(

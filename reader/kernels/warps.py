@@ -36,29 +36,31 @@ def warp(source: Picture, target: Picture, layer: Layer, stored: Element) -> Non
         u, du, v, dv = row_in_source(layer, y)
         out = pointer(target.address + y * target.stride, stored)
         for x in range(spans[y, 0], spans[y, 1]):
-            column, across = split(u + x * du - 0.5, left, right)
-            row, down = split(v + x * dv - 0.5, top, bottom)
+            column, across = _split(u + x * du - 0.5, left, right)
+            row, down = _split(v + x * dv - 0.5, top, bottom)
             at = source.address + row * source.stride + column * source.pixel
             # A neighbour with no weight is not read, since it may be missing or NaN.
             upper, beside = pointer(at, stored), channels if across else 0
             lower = pointer(at + (source.stride if down else 0), stored)
             for c in range(channels):
-                first = between(number(upper[c], stored), number(upper[c + beside], stored), across)
-                second = between(
+                first = _between(
+                    number(upper[c], stored), number(upper[c + beside], stored), across
+                )
+                second = _between(
                     number(lower[c], stored), number(lower[c + beside], stored), across
                 )
-                out[x * channels + c] = element(between(first, second, down), stored)
+                out[x * channels + c] = element(_between(first, second, down), stored)
 
 
 @helper
-def split(place: float, low: int, high: int) -> tuple[int, Element]:
+def _split(place: float, low: int, high: int) -> tuple[int, Element]:
     place = place if place > low else np.float64(low)
     place = place if place < high - 1 else np.float64(high - 1)
     return int(place), np.float32(place - int(place))
 
 
 @helper
-def between(first: float, second: float, share: float) -> Element:
+def _between(first: float, second: float, share: float) -> Element:
     return first * (np.float32(1) - share) + second * share if share else first
 
 

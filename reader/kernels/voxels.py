@@ -1,0 +1,65 @@
+"""Stages that read a volume which may be a view: a crop, flipped or turned, with no copy made.
+
+They stand in for `bands.load` and `writes.cast`, which need rows that run forwards and evenly.
+"""
+
+import numpy as np
+
+from reader.kernels.elements import Element, number, size_of
+from reader.kernels.jit import helper
+from reader.kernels.pointers import pointer
+from reader.kernels.records import Band, Picture, Scaling
+from reader.kernels.streaming import prefetch_bytes
+
+
+@helper
+def _warm(line: int, source: Picture) -> None:
+    """Ask for the same row of the next slice."""
+    if abs(source.pixel) <= min(abs(source.stride), abs(source.slab)):
+        size = source.width * source.pixel
+        prefetch_bytes(line + source.slab + min(size, 0), abs(size))
+
+
+def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
+    rows, width, pixel = source.height // source.depth, source.width, source.pixel
+    z, y = divmod(band.top, rows)
+    for row in range(band.rows):
+        line = source.address + z * source.slab + y * source.stride
+        _warm(line, source)
+        for c in range(band.channels):
+            to = pointer(band.address + c * band.plane + 4 * row * width, np.float32)
+            values, step = pointer(line + c * size_of(stored), stored), pixel // size_of(stored)
+            if step == 1:  # constant strides let the compiler vectorize
+                for x in range(width):
+                    to[x] = number(values[x], stored)
+            elif step == -1:
+                for x in range(width):
+                    to[x] = number(values[-x], stored)
+            else:
+                for x in range(width):
+                    to[x] = number(values[x * step], stored)
+        z, y = (z, y + 1) if y + 1 < rows else (z + 1, 0)
+
+
+def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: Element) -> None:
+    """The same values in a dtype that holds them all, and in either layout."""
+    width, step = source.width, source.pixel // size_of(stored)
+    apart, onwards = target.plane or size_of(wanted), target.pixel // size_of(wanted)
+    for z in range(source.depth):
+        for y in range(source.height // source.depth):
+            line = source.address + z * source.slab + y * source.stride
+            _warm(line, source)
+            for c in range(source.channels):
+                values = pointer(line + c * size_of(stored), stored)
+                to = pointer(
+                    target.address + c * apart + z * target.slab + y * target.stride, wanted
+                )
+                if (step, onwards) == (1, 1):
+                    for x in range(width):
+                        to[x] = values[x]
+                elif (step, onwards) == (-1, 1):
+                    for x in range(width):
+                        to[x] = values[-x]
+                else:
+                    for x in range(width):
+                        to[x * onwards] = values[x * step]

@@ -3,6 +3,7 @@
 It needs: pip install monai batchgeneratorsv2 nibabel
 """
 
+import itertools
 import math
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from bench_common import memory_mb, microseconds, parser
 import packer
 import reader
 
-_SIDE, _PATCH, _BATCH, _ROUNDS = 256, (96, 96, 96), 4, 7
+_SIDE, _PATCH, _VOLUMES, _ROUNDS = 256, (96, 96, 96), 4, 7
 _AROUND = (192, 192, 192)  # what a turned and scaled patch is taken from
 _MEAN, _STD = 40.0, 300.0
 
@@ -57,10 +58,10 @@ def pack_of(count: int, side: int, work: Path) -> Path:
     return Path(packer.build(recipe, root.with_suffix(".pack"))["output"])
 
 
-def ours(name: str, pack: Path, batches: int = 100_000) -> Callable[[], Any]:
+def ours(name: str, pack: Path, batch: int = 8, batches: int = 100_000) -> Callable[[], Any]:
     dataset = reader.Dataset(pack, ["image", "mask"], steps_of(name))
-    order = [i % len(dataset) for i in range(batches * _BATCH)]
-    return partial(next, iter(reader.Loader(dataset, _BATCH, sampler=order, threads=0)))
+    order = [i % len(dataset) for i in range(batches * batch)]
+    return partial(next, iter(reader.Loader(dataset, batch, sampler=order, threads=0)))
 
 
 def held() -> list[dict[str, Any]]:
@@ -72,15 +73,20 @@ def held() -> list[dict[str, Any]]:
             "labelled": np.flatnonzero(mask),
             "anywhere": np.random.default_rng(0).integers(0, mask.size, 10_000),
         }
-        for image, mask in (scan(number, _SIDE) for number in range(_BATCH))
+        for image, mask in (scan(number, _SIDE) for number in range(_VOLUMES))
     ]
 
 
-def batches_of(patch: Callable[[dict[str, Any]], Any], cases: list[Any]) -> Callable[[], Any]:
-    return lambda: [torch.stack(own) for own in zip(*map(patch, cases), strict=True)]
+def batches_of(
+    patch: Callable[[dict[str, Any]], Any], cases: list[Any], batch: int
+) -> Callable[[], Any]:
+    endless = itertools.cycle(cases)
+    return lambda: [
+        torch.stack(own) for own in zip(*map(patch, itertools.islice(endless, batch)), strict=True)
+    ]
 
 
-def with_monai(name: str, cases: list[dict[str, Any]]) -> Callable[[], Any]:
+def with_monai(name: str, cases: list[dict[str, Any]], batch: int) -> Callable[[], Any]:
     import monai
     from monai import transforms
 
@@ -98,10 +104,10 @@ def with_monai(name: str, cases: list[dict[str, Any]]) -> Callable[[], Any]:
         (made,) = every(case)
         return made["image"], made["mask"]
 
-    return batches_of(patch, cases)
+    return batches_of(patch, cases, batch)
 
 
-def with_batchgenerators(name: str, cases: list[dict[str, Any]]) -> Callable[[], Any]:
+def with_batchgenerators(name: str, cases: list[dict[str, Any]], batch: int) -> Callable[[], Any]:
     from batchgeneratorsv2.transforms.spatial.mirroring import MirrorTransform
     from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
 
@@ -121,13 +127,13 @@ def with_batchgenerators(name: str, cases: list[dict[str, Any]]) -> Callable[[],
         made = mirror(**(made if name == "F" else turn(**made)))
         return made["image"], made["segmentation"]
 
-    return batches_of(patch, cases)
+    return batches_of(patch, cases, batch)
 
 
 def own_memory(pack: str) -> None:
     """In a process of its own: Pss_Anon after 100 batches of each recipe."""
     for name in ("F", "F2"):
-        batch = ours(name, Path(pack), 100)
+        batch = ours(name, Path(pack))
         for _ in range(100):
             batch()
     print(round(memory_mb()))
@@ -136,17 +142,18 @@ def own_memory(pack: str) -> None:
 def main() -> None:
     options = parser(__doc__, coco=False)
     options.add_argument("--memory", action="store_true", help="also a reader's own memory")
+    options.add_argument("--batch", type=int, default=8, help="patches, as in MONAI's tutorials")
     arguments = options.parse_args()
     work = arguments.work.resolve() / "volumes"
     torch.set_num_threads(1)
-    pack, cases = pack_of(_BATCH, _SIDE, work), held()
+    pack, cases, batch = pack_of(_VOLUMES, _SIDE, work), held(), arguments.batch
     for name in ("F", "F2"):
         sides = {
-            "packer": ours(name, pack),
-            "batchgeneratorsv2": with_batchgenerators(name, cases),
-            "MONAI": with_monai(name, cases),
+            "packer": ours(name, pack, batch),
+            "batchgeneratorsv2": with_batchgenerators(name, cases, batch),
+            "MONAI": with_monai(name, cases, batch),
         }
-        turns = [{s: microseconds(b, _BATCH) for s, b in sides.items()} for _ in range(_ROUNDS)]
+        turns = [{s: microseconds(b, batch) for s, b in sides.items()} for _ in range(_ROUNDS)]
         times = {side: median(turn[side] for turn in turns) for side in sides}
         line = [f"{side} {us:,.0f} us ({us / times['packer']:.2f}x)" for side, us in times.items()]
         print(f"{name:3}", ", ".join(line), flush=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from reader.kernels.elements import Element, number, size_of
 from reader.kernels.jit import helper
-from reader.kernels.pointers import pointer
+from reader.kernels.pointers import address_of, hold, pointer
 from reader.kernels.records import Band, Picture, Scaling
-from reader.kernels.streaming import prefetch_bytes
+from reader.kernels.streaming import prefetch_bytes, put_bytes
 
 
 @helper
@@ -42,18 +42,17 @@ def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
 
 
 def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: Element) -> None:
-    """The same values in a dtype that holds them all, and in either layout."""
-    width, step = source.width, source.pixel // size_of(stored)
-    apart, onwards = target.plane or size_of(wanted), target.pixel // size_of(wanted)
+    """The same values in a dtype that holds them all, and in either layout. A slice is staged."""
+    width, rows, step = source.width, source.height // source.depth, source.pixel // size_of(stored)
+    staging, onwards = np.empty(target.slab, np.uint8), target.pixel // size_of(wanted)
     for z in range(source.depth):
-        for y in range(source.height // source.depth):
-            line = source.address + z * source.slab + y * source.stride
-            _warm(line, source)
-            for c in range(source.channels):
-                values = pointer(line + c * size_of(stored), stored)
-                to = pointer(
-                    target.address + c * apart + z * target.slab + y * target.stride, wanted
-                )
+        for c in range(source.channels):
+            line = source.address + z * source.slab + c * size_of(stored)
+            out = address_of(staging) + (0 if target.plane else c * size_of(wanted))
+            for y in range(rows):
+                _warm(line + y * source.stride, source)
+                values = pointer(line + y * source.stride, stored)
+                to = pointer(out + y * target.stride, wanted)
                 if (step, onwards) == (1, 1):
                     for x in range(width):
                         to[x] = values[x]
@@ -63,3 +62,7 @@ def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: 
                 else:
                     for x in range(width):
                         to[x * onwards] = values[x * step]
+            if target.plane or c == source.channels - 1:
+                at = target.address + c * target.plane + z * target.slab
+                put_bytes(at, address_of(staging), target.slab, target.streamed)
+    hold(staging)

@@ -1,14 +1,16 @@
 """The files that a guess is made from: those of a folder, of its archives, or one file."""
 
 import posixpath
+from importlib.util import find_spec
 from pathlib import Path
 
 from packer.errors import RecipeError
 from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.tree import is_file, is_folder
 from packer.sources.paths.listing import stem_of, walk
-from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.pictures.slices import VOLUME_EXTENSIONS, looks_like_picture
 
+SCAN_EXTENSIONS = (".nii", ".nii.gz", *VOLUME_EXTENSIONS)
 _MOST_ARCHIVES = 12  # that are looked into
 
 
@@ -28,7 +30,7 @@ def contents(path: Path) -> tuple[Path, list[str]]:
         root, names = path, walk(path)
     else:
         raise RecipeError(f"there is no folder {path}")
-    if any(map(looks_like_picture, names)):
+    if any(map(looks_like_picture, names)) or with_extension(names, *VOLUME_EXTENSIONS):
         return root, names
     for archive in [name for name in names if is_archive(name)][:_MOST_ARCHIVES]:
         names += [f"{archive}/{member}" for member in walk(root / archive)]
@@ -37,7 +39,16 @@ def contents(path: Path) -> tuple[Path, list[str]]:
 
 def pictures_among(names: list[str]) -> list[str]:
     """DICOM files often have no extension, but licences and notes have none either."""
-    return [n for n in names if looks_like_picture(n) or (stem_of(n) == n and not is_note(n))]
+    # As in a build, what needs the volumes extra is a stray without it, unless it is all there is.
+    read = all(map(find_spec, ("nrrd", "SimpleITK"))) or not any(map(looks_like_picture, names))
+    volumes = set(with_extension(names, *VOLUME_EXTENSIONS) if read else ())
+    return [
+        name
+        for name in names
+        if looks_like_picture(name)
+        or name in volumes
+        or (stem_of(name) == name and not is_note(name))
+    ]
 
 
 def is_note(name: str) -> bool:

@@ -9,9 +9,10 @@ from PIL import Image
 
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
-from packer.files.locators import Locator, read_bytes
+from packer.files.locators import Locator
 from packer.findings import ignore
-from packer.formats.interface import DecodeRequest, Header
+from packer.formats.detached import read_whole
+from packer.formats.interface import DecodeRequest, Frames, Header
 from packer.recipe.keys import Limits
 from packer.recipe.loading import load_recipe
 from packer.runners.heartbeat import Heartbeat
@@ -24,6 +25,9 @@ from packer.sources.reading import read_source
 
 LOOKED_AT = 200  # files of each field
 _MOST_COLOURS = 256
+_FEW_LABELS = 32
+_IN_RUNS = 0.8  # of the labelled voxels equal their neighbour, however many labels there are
+_AIR_HU = -900
 
 
 class Examined(NamedTuple):
@@ -33,6 +37,8 @@ class Examined(NamedTuple):
     indices: bool = False  # it can be a mask as it is
     colours: dict[int, int] = {}  # pixels by 0xRRGGBB, if there are few colours
     two_tones: bool = False  # nearly all of it is near black or near white
+    labels: bool = False  # a volume whose values are like labels
+    air: bool = False  # a volume with values as low as a CT's
 
 
 def spread(items: Sequence[Any], most: int = LOOKED_AT) -> list[Any]:
@@ -66,7 +72,7 @@ def _look(files: Sequence[Locator], heartbeat: Heartbeat) -> list[Examined]:
         try:
             heartbeat.at(done, file.location)
             file.signature()
-            seen.append(_examined(read_bytes(file)))
+            seen.append(_examined(read_whole(file)))
         except Unreadable as error:
             stray = isinstance(error, NotAPicture) and not looks_like_picture(file.location)
             seen.append(Examined(problem="" if stray else f"{Path(file.location).name}: {error}"))
@@ -77,8 +83,28 @@ def _examined(data: bytes) -> Examined:
     header = formats.probe(data, Limits().pixels)
     if not header.channels:
         return Examined(header)
-    pixels = np.atleast_3d(formats.decode(data, DecodeRequest(indices=True), ignore)(0))
-    pixels = pixels[..., : header.channels]
+    frames = formats.decode(data, DecodeRequest(indices=True), ignore)
+    seen = _first_frame(data, header, np.atleast_3d(frames(0))[..., : header.channels])
+    if header.frames < 2 or header.series:
+        return seen
+    air = bool(np.mean(frames(header.frames // 2) < _AIR_HU) > 0.01)
+    return seen._replace(labels=_are_labels(frames, header.frames), air=air)
+
+
+def _are_labels(frames: Frames, count: int) -> bool:
+    values, labelled, in_runs = set[float](), 0, 0
+    for frame in map(frames, range(count)):
+        own = frame[frame != 0]
+        if (own < 0).any() or (own != np.rint(own)).any():
+            return False
+        if len(values) <= _FEW_LABELS:
+            values.update(np.unique(own).tolist())
+        labelled += own.size
+        in_runs += int(np.count_nonzero(own[1:] == own[:-1]))
+    return bool(values) and (len(values) <= _FEW_LABELS or in_runs >= _IN_RUNS * labelled)
+
+
+def _first_frame(data: bytes, header: Header, pixels: np.ndarray) -> Examined:
     finite = bool(np.isfinite(pixels).all())
     whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
     if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):

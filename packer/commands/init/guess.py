@@ -12,7 +12,9 @@ class Guess:
     pictures: dict[str, list[str]] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    validation: dict[str, Any] | None = None  # the source of a second recipe
+    validation: dict[str, Any] | None = None  # what differs in a second recipe's source
+    held_out: str = "val"  # the split that it is of: val or test
+    ct: bool | None = None  # if the layout says
     scans: bool = False
     consulted: list[str] = field(default_factory=list)  # files that the keys were taken from
     doubtful: bool = False  # class folders would say more

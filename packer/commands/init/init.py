@@ -6,7 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packer.commands.init import coco, folders, instances, leftovers, pairs, rows, splits
+from packer.commands.init import (
+    coco,
+    dense,
+    folders,
+    instances,
+    leftovers,
+    nnunet,
+    pairs,
+    rows,
+    splits,
+    volumes,
+)
 from packer.commands.init.contents import contents, is_archive, pictures_among, with_extension
 from packer.commands.init.examining import Examiner
 from packer.commands.init.guess import Guess
@@ -32,7 +43,7 @@ _LAYOUTS = (
 
 
 def init(folder: str, output: str | None = None) -> dict[str, Any]:
-    """Where there is a validation split, it gets a second recipe, `like` the first one's pack."""
+    """A validation or test split gets a second recipe, `like` the first one's pack."""
     given = Path(os.path.abspath(folder))
     root, names = contents(given)
     named = given.name in names and root != given and not is_archive(given.name)
@@ -41,15 +52,17 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")
     with closing(Pool(2, Limits().seconds_per_file)) as pool:
         guess = _guess(root, names, named, Examiner(pool))
-    second = path.with_name(f"{path.stem}-val{path.suffix}")
+    second = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
+    split = "validation" if guess.held_out == "val" else "test"
     if guess.validation and os.path.lexists(second):
-        guess.notes.append(f"a validation split; {second} exists and is left as it is")
+        guess.notes.append(f"a {split} split; {second} exists and is left as it is")
         guess.validation = None
     recipes = {path: guess}
     if guess.validation:
         like = {"like": (path.with_suffix(".pack").name, f"build {path.name} first")}
-        what, source = f"the validation split of {path.name}", guess.source | guess.validation
-        recipes[second] = replace(guess, what=what, notes=[], source=source, keys=guess.keys | like)
+        source = {k: v for k, v in (guess.source | guess.validation).items() if v is not None}
+        what, keys = f"the {split} split of {path.name}", _held_out_keys(guess, source) | like
+        recipes[second] = replace(guess, what=what, notes=[], source=source, keys=keys)
     path.parent.mkdir(parents=True, exist_ok=True)
     for target, own in recipes.items():
         with open(target, "x", encoding="utf-8") as file:
@@ -57,19 +70,33 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": guess.notes}
 
 
+def _held_out_keys(guess: Guess, source: dict[str, Any]) -> dict[str, Any]:
+    """What was measured on the first pack's volumes comes with `like`."""
+    dropped = {"spacing", "normalize"} if source["type"] == "volumes" else set()
+    if guess.held_out == "test" and "mask" not in source.get("members", ()):
+        dropped.add("fields")
+    return {key: value for key, value in guess.keys.items() if key not in dropped}
+
+
 def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Guess:
     """`named` says that the user has named one annotation file."""
     guess = next(filter(None, (layout(root, names) for layout in _LAYOUTS)), None)
     every = pictures_among(names)
     pictures = splits.training(every)
+    if not guess or (guess.doubtful and not named):
+        guess = nnunet.guess(root, every, names, examiner) or guess
     if not guess and named:
         raise PackError("that file is no COCO, YOLO, VOC or LabelMe file, nor a table of pictures")
     if not guess and not pictures:
         if names and with_extension(names, ".json") == names:
             coco_json.load(locate(root, names[0]))  # says what it is
-        raise PackError(f"there are no pictures under {root}")
+        flow = ", only optical flow with no frames" * bool(with_extension(names, ".flo"))
+        raise PackError(f"there are no pictures under {root}{flow}")
     if not guess or (guess.doubtful and not named):
-        guess = pairs.guess(root, pictures, examiner) or folders.guess(root, pictures, every)
+        flows = splits.training(with_extension(names, ".flo"))
+        guess = volumes.guess(root, pictures, examiner) or _plain(
+            root, pictures, flows, every, examiner
+        )
     listed = splits.list_of([name for name in names if "ImageSets/" in name], "Segmentation")
     if listed and guess.source["type"] == "pairs":
         guess.source["files"] = root / listed
@@ -78,6 +105,23 @@ def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Gue
         _check_validation(guess, root, every)
     add_settings(guess, root, names, examiner)
     leftovers.note_unused(guess, root, names)
+    return guess
+
+
+def _plain(
+    root: Path, pictures: list[str], flows: list[str], every: list[str], examiner: Examiner
+) -> Guess:
+    """Pictures with masks go before those with depth, and after those with flow."""
+    found = dense.files(root, pictures + flows, examiner)
+    guess = pairs.guess(root, pictures, examiner)
+    masks = set(guess.pictures.get("mask", ())) if guess else set()
+    for kind, targets in found.items():
+        masked = kind == "depth" and masks and masks.isdisjoint(targets)
+        if not masked and (own := dense.guess(root, pictures + flows, kind, targets)):
+            guess = own
+            break
+    guess = guess or folders.guess(root, pictures, every)
+    dense.note_others(guess, found)
     return guess
 
 

@@ -1,6 +1,7 @@
 """The files that a recipe leaves out. They are listed, and unusable annotations are an error."""
 
 import posixpath
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from packer.commands.init.contents import base_stem, is_archive, is_note, with_e
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher
 from packer.files.locators import locate
+from packer.sources.paths.listing import stem_of
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
 from reader.errors import PackError
@@ -28,7 +30,9 @@ def note_unused(guess: Guess, root: Path, names: list[str]) -> None:
     ]
     pictures = [name for own in guess.pictures.values() for name in own]
     taken = {*pictures, *guess.consulted}
-    if guess.validation:
+    headers = {stem_of(name) for name in taken if name.lower().endswith((".mhd", ".nhdr"))}
+    taken.update(name for name in names if re.sub(r"\.z?raw(\.gz)?$", "", name) in headers)
+    if guess.validation and guess.held_out == "val":
         taken.update(name for name in names if split_of(name) == "val")
     rest = [
         name

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from packer import text
-from packer.commands.init import masks
-from packer.commands.init.examining import Examined, Examiner, spread
+from packer import formats, text
+from packer.commands.init import masks, volumes
+from packer.commands.init.examining import LOOKED_AT, Examined, Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import Locator, locate
 from packer.formats.interface import Header
@@ -13,6 +13,7 @@ from packer.sources.paths.splits import words
 from reader.errors import PackError
 
 _MASKS_LOOKED_AT = 5000  # a colour that only one of them has must be listed too
+_VOLUMES_LOOKED_AT = 8
 _WITH_INSTANCES = ("coco", "yolo", "voc", "labelme")
 
 
@@ -23,9 +24,15 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         files, problems = examiner.first_samples(guess.source)
         if guess.validation:
             problems += examiner.first_samples(guess.source | guess.validation)[1]
-    looks = examiner.examine([spread(own) for own in files.values()])
-    fields: dict[str, list[Examined]] = dict(zip(files, looks, strict=True))
+    whole = guess.source["type"] == "volumes"
+    chosen = [spread(own, _VOLUMES_LOOKED_AT if whole else LOOKED_AT) for own in files.values()]
+    looks = examiner.examine(chosen)
+    if not whole:
+        looks = [list(map(_as_slices, *both)) for both in zip(chosen, looks, strict=True)]
     problems += [seen.problem for own in looks for seen in own if seen.problem]
+    settled = guess.keys.get("fields", ({}, ""))[0]
+    fields = {name: own for name, own in zip(files, looks, strict=True) if name not in settled}
+    looks = list(fields.values())
     for name in [name for name in list(fields)[1:] if _may_be_masks(name, fields[name], guess)]:
         found = masks.keys_of(fields[name], root, names)
         if found and "colors" in found[0]:
@@ -40,6 +47,8 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
             del fields[name]
         else:
             guess.notes.append(f"{name} has too many colours for a mask, and is kept as an image")
+    for name in fields.keys() & guess.pictures.keys() if not whole else ():
+        _check_no_labels(root, spread(guess.pictures[name]), fields[name])
     headers = [seen.header for own in fields.values() for seen in own if seen.header]
     headers = [header for header in headers if not header.localizer] or headers
     if not headers:
@@ -57,7 +66,28 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         guess.keys["nonfinite"] = 0, "some files hold NaN or Inf"
     if "on_error" in guess.keys:
         guess.notes.append(f"on_error: skip is set, since {guess.keys['on_error'][1]}")
-    _for_kind(guess, headers)
+    kinds = ", ".join(sorted({header.format.split()[-1].upper() for header in headers}))
+    guess.what += f" ({kinds})"
+    if whole:
+        volumes.add_settings(guess, fields["image"])
+    else:
+        _for_kind(guess, headers, kinds)
+
+
+def _as_slices(file: Locator, seen: Examined) -> Examined:
+    if seen.header and formats.needs_volumes(seen.header):
+        name = Path(file.location).name
+        return Examined(
+            problem=f"{name}: it has a fourth axis, which needs the source type: volumes"
+        )
+    return seen
+
+
+def _check_no_labels(root: Path, names: list[str], seen: list[Examined]) -> None:
+    """Among images, label volumes would be trained on as images."""
+    labels = [name for name, one in zip(names, seen, strict=True) if one.labels]
+    if 0 < len(labels) < sum(bool(one.header) for one in seen):
+        raise volumes.unpaired(root, labels)
 
 
 def _may_be_masks(name: str, seen: list[Examined], guess: Guess) -> bool:
@@ -76,21 +106,18 @@ def _validation_masks(guess: Guess, name: str) -> list[Locator]:
     return [locate(base, match.name) for match in pattern.matches(base)]
 
 
-def _for_kind(guess: Guess, headers: list[Header]) -> None:
+def _for_kind(guess: Guess, headers: list[Header], kinds: str) -> None:
     keys, source = guess.keys, guess.source
     floats = {"float" in header.dtype for header in headers}
-    kinds = sorted({header.format.split()[-1].upper() for header in headers})
-    guess.what += f" ({', '.join(kinds)})"
+    if "mask" in guess.pictures and all(header.frames > 1 for header in headers):
+        guess.notes.append("a sample is a slice; type: volumes gives whole volumes")
     if all(header.measured and header.format != "exr" for header in headers):
         guess.scans = True
         first, *others = [name for name in guess.pictures if name != "mask"] or ["image"]
         scaling = {"minmax": {"from": first}} if others else "minmax"  # one range for a pair
         keys["normalize"] = scaling, "each slice to 0..1; or {window: [-160, 240]}, in HU"
         if source["type"] == "folder":
-            guess.what, source["labels"] = (
-                f"scans, a sample for each slice ({', '.join(kinds)})",
-                "none",
-            )
+            guess.what, source["labels"] = f"scans, a sample for each slice ({kinds})", "none"
     elif len(floats) > 1:
         keys["dtype"] = "float32", "there are integer files and float files"
     elif all(header.dtype in ("uint8", "uint16") and not header.measured for header in headers):

@@ -55,7 +55,10 @@ class _Twin:
         if "pattern" in source:
             twin["pattern"] = self._below(source["pattern"])
         if "members" in source:
-            twin["members"] = {name: self._below(v) for name, v in source["members"].items()}
+            twin["members"] = {
+                name: self._below(v) if isinstance(v, str) else list(map(self._below, v))
+                for name, v in source["members"].items()
+            }
         return twin
 
     def _path(self, path: Path) -> Path:

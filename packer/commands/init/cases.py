@@ -1,0 +1,128 @@
+"""Finds the patterns that join each target, such as a label volume or a flow, to its pictures."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from packer.commands.init.examining import spread
+from packer.commands.init.guess import Guess
+from packer.errors import RecipeError
+from packer.sources.paths.listing import stem_of
+from packer.sources.paths.pattern import Pattern
+
+_TOKEN = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+_MOST_PARTNERS = 8
+_MATCHED = 0.8  # of the cases, which a further partner must have too
+
+
+class Member(NamedTuple):
+    pattern: str
+    files: dict[tuple[str, ...], str]  # by case; empty if two files are of one case
+
+
+class Cases(NamedTuple):
+    target: Member
+    partners: list[Member]
+
+
+def member(pattern: str, names: list[str]) -> Member:
+    try:
+        compiled = Pattern(pattern, ())
+    except RecipeError:  # a name holds a brace
+        return Member(pattern, {})
+    below = (n.removeprefix(compiled.prefix) for n in names if n.startswith(compiled.prefix))
+    found = [match for name in below if (match := compiled.match(name))]
+    files = {tuple(v for _, v in sorted(match.parts.items())): match.name for match in found}
+    return Member(pattern, files if len(files) == len(found) else {})
+
+
+def skip_lone(guess: Guess, members: list[Member]) -> None:
+    complete = set.intersection(*(set(own.files) for own in members))
+    if lone := sum(len(own.files) - len(complete) for own in members):
+        guess.keys["on_error"] = "skip", f"{lone:,} files have no partner"
+
+
+def find(targets: list[str], pictures: list[str]) -> Cases | None:
+    """Tries what a few targets have in common with pictures, and takes what fits most."""
+    of_targets = cache(lambda pattern: member(pattern, targets))
+    of_pictures = cache(lambda pattern: member(pattern, pictures))
+    marked = {name: _marked(stem_of(name)) for name in pictures}
+    best, most = None, 0
+    for sample in spread(sorted(targets, key=lambda name: name.count("/")), 4):
+        for case, names in _shared(sample, marked):
+            groups = _groups(sample, case, names[0], targets)
+            partners = [of_pictures(_pattern(name, case, groups, pictures)) for name in names]
+            exact = _pattern(sample, case, groups, targets)
+            # a_seg.nii may stand beside b_seg-manual.nii.
+            loose = re.sub(r"(\{case\}[-_.][A-Za-z]+)[^/.{]*(\.[^/{]+)$", r"\1*\2", exact)
+            for target in map(of_targets, (exact, loose)):
+                counts = [len(target.files.keys() & own.files.keys()) for own in partners]
+                if max(counts) > most and 2 * max(counts) >= len(target.files):
+                    most = max(counts)
+                    kept = zip(partners, counts, strict=True)
+                    best = Cases(target, [own for own, n in kept if n >= _MATCHED * most])
+    return best
+
+
+def _marked(text: str) -> str:
+    """So that 1 is not found in 12."""
+    return "\0".join(["", *_TOKEN.findall(text), ""])
+
+
+def _shared(sample: str, marked: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
+    """Pieces of a path that may name its case, the likeliest first, each with its pictures."""
+    pieces: list[str] = []
+    for part in reversed(stem_of(sample).split("/")):
+        tokens = _TOKEN.findall(part)
+        ends = [at for at, token in enumerate(tokens) if token.isalnum()]
+        own = ["".join(tokens[start : end + 1]) for start in ends for end in ends if start <= end]
+        pieces += sorted(own, key=len, reverse=True)
+    folders, seen = set(sample.split("/")[:-1]), list[list[str]]()
+    for piece in sorted(pieces, key=lambda piece: len(piece) == 1):
+        wanted = _marked(piece)
+        names = [name for name, text in marked.items() if wanted in text]
+        near = [len(folders.intersection(name.split("/"))) for name in names]
+        nearest = max(near, default=0)
+        names = [name for name, count in zip(names, near, strict=True) if count == nearest]
+        if 0 < len(names) <= _MOST_PARTNERS and names not in seen:
+            seen.append(names)
+            yield piece, names
+
+
+def _level(names: list[str], name: str, level: int) -> list[str]:
+    """What stands at one level of the paths that are as deep as `name`."""
+    return [other.split("/")[level] for other in names if other.count("/") == name.count("/")]
+
+
+def _groups(sample: str, case: str, partner: str, targets: list[str]) -> dict[str, str]:
+    """A part's name for each folder, such as a scene's, that a case's files all lie under."""
+    folders = [
+        folder
+        for level, folder in enumerate(sample.split("/")[:-1])
+        if folder in partner.split("/")[:-1]
+        and folder != case
+        and len(set(_level(targets, sample, level))) > 1
+    ]
+    return {folder: f"{{group{at + 1 if at else ''}}}" for at, folder in enumerate(folders)}
+
+
+def _pattern(name: str, case: str, groups: dict[str, str], names: list[str]) -> str:
+    def named(part: str) -> str:
+        return _marked(part).replace(_marked(case), "{case}", 1).replace("\0", "")
+
+    *folders, base = name.split("/")
+    parts = [groups.get(folder, folder) for folder in folders]
+    parts.append(named(stem_of(base)) + base[len(stem_of(base)) :])
+    for level, folder in enumerate(folders):
+        if folder == case or ("{case}" not in parts[-1] and named(folder) != folder):
+            parts[level] = named(folder)
+        elif folder not in groups:
+            start = re.sub(r"\d.*", "", folder)  # subset0, subset1...
+            alike = {other for other in _level(names, name, level) if other.startswith(start)}
+            numbered = start != folder and len(alike) > 1
+            parts[level] = (
+                re.sub(r"\d+$", "", os.path.commonprefix([*alike])) + "*" if numbered else folder
+            )
+    return "/".join(parts)

@@ -1,0 +1,121 @@
+"""Recognises optical flow and depth maps beside their pictures."""
+
+import posixpath
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from packer import text
+from packer.commands.init import cases
+from packer.commands.init.contents import common_folder
+from packer.commands.init.examining import Examiner, spread
+from packer.commands.init.guess import Guess
+from packer.files.locators import locate
+from packer.formats.interface import Header
+from packer.sources.paths.splits import words
+
+_DISPARITY = {"disp", "disparity", "disparities"}
+_WORDS = {"flow": {"flow", "flows"}, "depth": {"depth", "depths", *_DISPARITY}}
+# What such data sets have besides their frames.
+_NO_FRAMES = {
+    "occ", "occlusion", "occlusions", "invalid", "mask", "masks", "label", "labels", "seg",
+    "semantic", "instance", "obj", "oids", "mb", "normal", "normals", "viz", "albedo",
+    *_WORDS["flow"], *_WORDS["depth"],
+}  # fmt: skip
+_MOST_KINDS = 24  # of file name, whose headers are looked at
+
+
+def files(root: Path, pictures: list[str], examiner: Examiner) -> dict[str, list[str]]:
+    """The files of each kind. Unless it is .flo, both its path and its header must say so."""
+    found: dict[str, list[str]] = {kind: [] for kind in _WORDS}
+    top, groups = common_folder(pictures), defaultdict(list)
+    for name in pictures:
+        if name.lower().endswith(".flo"):
+            found["flow"].append(name)
+        elif re.search("(?i)flow|depth|disp", below := name[len(top) :]):
+            for kind in [kind for kind, own in _WORDS.items() if words(below) & own]:
+                groups[kind, re.sub(r"\d+", "0", "/".join(_hints(below, kind)))].append(name)
+    chosen = spread(list(groups), _MOST_KINDS)
+    looks = examiner.examine([[locate(root, groups[key][0])] for key in chosen])
+    for key, (seen,) in zip(chosen, looks, strict=True):
+        if seen.header and _holds(key[0], seen.header):
+            found[key[0]] += groups[key]
+    return {kind: own for kind, own in found.items() if own}
+
+
+def _hints(name: str, kind: str) -> list[str]:
+    """What tells one kind of file from another: not the names of scenes."""
+    said = [part for part in name.split("/") if words(part) & _WORDS[kind]]
+    return [*said, posixpath.splitext(name)[1]]
+
+
+def _holds(kind: str, header: Header) -> bool:
+    floats = "float" in header.dtype
+    if header.frames:
+        return False
+    if kind == "depth":
+        return header.channels == 1 or (header.channels == 3 and header.format == "exr")
+    return (floats and header.channels in (2, 3)) or (header.dtype, header.channels) == (
+        "uint16",
+        3,
+    )
+
+
+def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Guess | None:
+    top = common_folder(pictures)
+    prefix, dense = posixpath.join(top, ""), set(targets)
+    frames = [name.removeprefix(prefix) for name in pictures if name not in dense]
+    frames = [name for name in frames if not words(name) & _NO_FRAMES]
+    # Of KITTI's two, flow_occ has all that is known.
+    own = sorted((name.removeprefix(prefix) for name in targets), key=lambda n: "_noc" in n)
+    if not (found := cases.find(own, frames)):
+        return None
+    if kind == "flow":
+        found = _with_second_frame(found, own, frames)
+    members = dict(zip(("image", "image2"), found.partners, strict=False))
+    disparity = kind == "depth" and bool(words(found.target.pattern) & _DISPARITY)
+    if kind == "depth" and not disparity:
+        members.pop("image2", None)
+    members[field := "disparity" if disparity else kind] = found.target
+    why = "its vectors move with the picture" if kind == "flow" else "holes are never blended"
+    result = Guess(
+        f"pictures with {field}",
+        {
+            "type": "pairs",
+            "root": root / top,
+            "members": {k: m.pattern for k, m in members.items()},
+        },
+        {name: [prefix + file for file in own.files.values()] for name, own in members.items()},
+        {"fields": ({field: {"kind": kind}}, why)},
+    )
+    cases.skip_lone(result, list(members.values()))
+    if disparity:
+        result.notes.append("disparity is kept like depth: a resize or a flip leaves its values")
+    if kind == "flow" and "image2" not in members:
+        result.notes.append("no second frame has a flow's name; ClipDataset gives neighbours")
+    return result
+
+
+def _with_second_frame(found: cases.Cases, flows: list[str], frames: list[str]) -> cases.Cases:
+    """KITTI's flow CASE_10 leads from the frame CASE_10 to CASE_11."""
+    first = found.partners[0].pattern
+    second = cases.member(first.replace("{case}.", "{case}_11."), frames)
+    if not (second.files and all(key[0].endswith("_10") for key in found.target.files)):
+        return found
+    return cases.Cases(
+        cases.member(found.target.pattern.replace("{case}.", "{case}_10."), flows),
+        [cases.member(first.replace("{case}.", "{case}_10."), frames), second],
+    )
+
+
+def note_others(guess: Guess, found: dict[str, list[str]]) -> None:
+    kinds = guess.keys.get("fields", ({}, ""))[0]
+    served = {n for name, own in guess.pictures.items() if name in kinds for n in own}
+    packed = {name for own in guess.pictures.values() for name in own}
+    for kind, names in found.items():
+        if rest := [name for name in names if name not in served]:
+            fate = "packed as images" if packed.intersection(rest) else "left out"
+            guess.notes.append(
+                f"{kind} files that are {fate}: {text.some(rest, 3)}. "
+                f"In a pairs source, give them a member of kind: {kind}"
+            )

@@ -1,9 +1,8 @@
 """Finds the patterns that join each target, such as a label volume or a flow, to its pictures."""
 
-import os
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from packer.commands.init.examining import spread
@@ -53,17 +52,27 @@ def find(targets: list[str], pictures: list[str]) -> Cases | None:
     for sample in spread(sorted(targets, key=lambda name: name.count("/")), 4):
         for case, names in _shared(sample, marked):
             groups = _groups(sample, case, names[0], targets)
-            partners = [of_pictures(_pattern(name, case, groups, pictures)) for name in names]
-            exact = _pattern(sample, case, groups, targets)
-            # a_seg.nii may stand beside b_seg-manual.nii.
-            loose = re.sub(r"(\{case\}[-_.][A-Za-z]+)[^/.{]*(\.[^/{]+)$", r"\1*\2", exact)
-            for target in map(of_targets, (exact, loose)):
-                counts = [len(target.files.keys() & own.files.keys()) for own in partners]
-                if max(counts) > most and 2 * max(counts) >= len(target.files):
-                    most = max(counts)
-                    kept = zip(partners, counts, strict=True)
-                    best = Cases(target, [own for own, n in kept if n >= _MATCHED * most])
+            choices = [[*map(of_pictures, _patterns(n, case, groups, pictures))] for n in names]
+            written = _patterns(sample, case, groups, targets)
+            for target in map(of_targets, [*written, _loose(written[0])]):
+                fitting = partial(_fitting, target)
+                partners = [max(own, key=fitting) for own in choices]
+                count = max(map(fitting, partners))
+                if count > most and 2 * count >= len(target.files):
+                    kept = {
+                        own.pattern: own for own in partners if fitting(own) >= _MATCHED * count
+                    }
+                    best, most = Cases(target, list(kept.values())), count
     return best
+
+
+def _fitting(one: Member, other: Member) -> int:
+    return len(one.files.keys() & other.files.keys())
+
+
+def _loose(pattern: str) -> str:
+    """a_seg.nii may stand beside b_seg-manual.nii."""
+    return re.sub(r"(\{case\}[-_.][A-Za-z]+)[^/.{]*(\.[^/{]+)$", r"\1*\2", pattern)
 
 
 def _marked(text: str) -> str:
@@ -108,21 +117,20 @@ def _groups(sample: str, case: str, partner: str, targets: list[str]) -> dict[st
     return {folder: f"{{group{at + 1 if at else ''}}}" for at, folder in enumerate(folders)}
 
 
-def _pattern(name: str, case: str, groups: dict[str, str], names: list[str]) -> str:
+def _patterns(name: str, case: str, groups: dict[str, str], names: list[str]) -> list[str]:
+    """With its other folders as they are, then with any like them, such as subset0 and subset1."""
+
     def named(part: str) -> str:
         return _marked(part).replace(_marked(case), "{case}", 1).replace("\0", "")
 
     *folders, base = name.split("/")
-    parts = [groups.get(folder, folder) for folder in folders]
-    parts.append(named(stem_of(base)) + base[len(stem_of(base)) :])
+    base = named(stem_of(base)) + base[len(stem_of(base)) :]
+    levels = []
     for level, folder in enumerate(folders):
-        if folder == case or ("{case}" not in parts[-1] and named(folder) != folder):
-            parts[level] = named(folder)
-        elif folder not in groups:
-            start = re.sub(r"\d.*", "", folder)  # subset0, subset1...
-            alike = {other for other in _level(names, name, level) if other.startswith(start)}
-            numbered = start != folder and len(alike) > 1
-            parts[level] = (
-                re.sub(r"\d+$", "", os.path.commonprefix([*alike])) + "*" if numbered else folder
-            )
-    return "/".join(parts)
+        if folder == case or ("{case}" not in base and named(folder) != folder):
+            levels.append([named(folder)] * 3)
+        elif folder in groups or len(set(_level(names, name, level))) == 1:
+            levels.append([groups.get(folder, folder)] * 3)
+        else:
+            levels.append([folder, re.sub(r"\d.*", "*", folder), "*"])
+    return ["/".join(parts) for parts in zip(*levels, [base] * 3, strict=True)]

@@ -46,8 +46,8 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
     cases.skip_lone(result, [found.target, *found.partners])
     if others := sorted(set(labels) - set(found.target.files.values())):
         result.notes.append(
-            f"label volumes that are NOT used: {text.some(others, 3)}. A mask is one file: give "
-            "each further structure a member of kind: mask, or merge them"
+            f"label volumes that the pattern leaves out: {text.some(others, 3)}. If they are further "
+            "structures, give each a member of kind: mask, or merge a case's into one file"
         )
         # The images' pattern may fit them too.
         if any(cases.member(pattern, others).files for pattern in patterns):

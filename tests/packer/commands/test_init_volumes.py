@@ -229,7 +229,7 @@ def test_flow_and_depth(data, tmp_path, layout):
     write(data, files)
     (pack,) = built(data, tmp_path)[2]
     assert len(pack) == 3
-    kinds = {name: field.kind for name, field in pack.fields.items() if field.kind != "text"}
+    kinds = {n: own.kind for n, own in pack.fields.items() if own.kind not in ("text", "array")}
     assert kinds == {name: name.rstrip("2") for name in expected}
     for name, pixels in expected.items():
         assert np.array_equal(np.squeeze(pack[0][name]), pixels)

@@ -71,11 +71,11 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
     if not (found := cases.find(own, frames)):
         return None
     if kind == "flow":
-        found = _with_second_frame(found, own, frames)
-    members = dict(zip(("image", "image2"), found.partners, strict=False))
+        found = _as_in_kitti(found, own, frames)
+    members = {"image": found.partners[0]}
     disparity = kind == "depth" and bool(words(found.target.pattern) & _DISPARITY)
-    if kind == "depth" and not disparity:
-        members.pop("image2", None)
+    if (kind == "flow" or disparity) and (second := _second(found, frames, disparity)):
+        members["image2"] = second
     members[field := "disparity" if disparity else kind] = found.target
     why = "its vectors move with the picture" if kind == "flow" else "holes are never blended"
     result = Guess(
@@ -96,7 +96,18 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
     return result
 
 
-def _with_second_frame(found: cases.Cases, flows: list[str], frames: list[str]) -> cases.Cases:
+def _second(found: cases.Cases, frames: list[str], stereo: bool) -> cases.Member | None:
+    """The next frame or the right view. In another folder, a namesake may be another rendering."""
+    first, *others = found.partners
+    if stereo:
+        right = re.sub(r"\bimage_2\b", "image_3", re.sub(r"\bleft\b", "right", first.pattern))
+        if right != first.pattern and (view := cases.member(right, frames)).files:
+            return view
+    folder = posixpath.dirname(first.pattern)
+    return next((own for own in others if posixpath.dirname(own.pattern) == folder), None)
+
+
+def _as_in_kitti(found: cases.Cases, flows: list[str], frames: list[str]) -> cases.Cases:
     """KITTI's flow CASE_10 leads from the frame CASE_10 to CASE_11."""
     first = found.partners[0].pattern
     second = cases.member(first.replace("{case}.", "{case}_11."), frames)

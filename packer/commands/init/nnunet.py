@@ -113,7 +113,7 @@ def _describe(result: Guess, root: Path, name: str, present: int) -> None:
         result.ct = all(channel.upper() == "CT" for channel in channels)
     if listed != present:
         result.notes.append(f"{name} lists {listed:,} training cases, and {present:,} are there")
-    classes = {}
+    classes: dict[int, str] = {}
     for title, indices in sorted(regions, key=lambda region: -len(region[1])):
         classes |= {index: f"{title} ({index})" if indices[1:] else title for index in indices}
     if joined := [f"{title} = {indices}" for title, indices in regions if indices[1:]]:

@@ -46,8 +46,8 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
     cases.skip_lone(result, [found.target, *found.partners])
     if others := sorted(set(labels) - set(found.target.files.values())):
         result.notes.append(
-            f"label volumes that the pattern leaves out: {text.some(others, 3)}. If they are further "
-            "structures, give each a member of kind: mask, or merge a case's into one file"
+            f"label volumes that the pattern leaves out: {text.some(others, 3)}. If they are "
+            "further structures, give each a member of kind: mask, or merge them"
         )
         # The images' pattern may fit them too.
         if any(cases.member(pattern, others).files for pattern in patterns):

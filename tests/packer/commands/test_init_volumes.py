@@ -80,7 +80,8 @@ def test_nnunet(data, tmp_path, ending):
     assert notes == "regions, to be joined in training: whole = [1, 2]"
     assert "zscore: volume" in recipe
     assert test.column("key") == ["c_0007"]
-    assert test.fields["image"] == train.fields["image"]
+    image = reader.Dataset(test.path)[0]["image"].flatten(1)
+    assert np.allclose([image.mean(1), image.std(1)], [[0], [1]], atol=0.01)
 
 
 def test_ct_of_version_1_in_a_zip(data, tmp_path):
@@ -95,7 +96,13 @@ def test_ct_of_version_1_in_a_zip(data, tmp_path):
     assert train.classes == {0: "background", 1: "liver", 2: "no: 2"}
     assert "zscore: foreground, percentiles: [0.5, 99.5]" in recipe
     assert "1 files have no partner" in notes
-    assert test.fields["image"].normalize == train.fields["image"].normalize
+    # The training masks' scale holds for the test images too.
+    under = MR[LABELS > 0]
+    expected = (
+        np.clip(MR * 2, *np.percentile(np.tile(under, 3), [0.5, 99.5])) - under.mean()
+    ) / under.std()
+    image = reader.Dataset(test.path)[0]["image"].numpy()
+    assert np.allclose(np.sort(image, None), np.sort(expected, None), atol=0.02)
 
 
 @pytest.mark.parametrize("said", ["{", "[]", '{"labels": {"a": "b"}}'])
@@ -215,6 +222,10 @@ DENSE = {
         FRAMES,
     ),
     "pfm": ({"rgb/{i}.png": ONE, "flow/{i}.pfm": np.dstack([FLOW, FLOW[..., 0] * 0])}, FRAMES),
+    "stereo": (
+        {"image_2/{i}_10.png": ONE, "image_3/{i}_10.png": TWO, "disp_occ_0/{i}_10.png": DEPTH},
+        {"image": ONE, "image2": TWO, "disparity": DEPTH},
+    ),
     "nyu": ({"rgb/{i}.png": ONE, "depth/{i}.png": DEPTH}, {"image": ONE, "depth": DEPTH}),
     "scenes": (
         {"s{odd}/rgb_{i:05}.png": ONE, "s{odd}/sync_depth_{i:05}.png": DEPTH},
@@ -230,7 +241,7 @@ def test_flow_and_depth(data, tmp_path, layout):
     (pack,) = built(data, tmp_path)[2]
     assert len(pack) == 3
     kinds = {n: own.kind for n, own in pack.fields.items() if own.kind not in ("text", "array")}
-    assert kinds == {name: name.rstrip("2") for name in expected}
+    assert kinds == {name: name.rstrip("2").replace("disparity", "depth") for name in expected}
     for name, pixels in expected.items():
         assert np.array_equal(np.squeeze(pack[0][name]), pixels)
 

@@ -61,21 +61,15 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     if guess.validation:
         like = {"like": (path.with_suffix(".pack").name, f"build {path.name} first")}
         source = {k: v for k, v in (guess.source | guess.validation).items() if v is not None}
-        what, keys = f"the {split} split of {path.name}", _held_out_keys(guess, source) | like
+        what, keys = f"the {split} split of {path.name}", guess.keys | like
+        if guess.held_out == "test" and "mask" not in source.get("members", ()):
+            del keys["fields"]
         recipes[second] = replace(guess, what=what, notes=[], source=source, keys=keys)
     path.parent.mkdir(parents=True, exist_ok=True)
     for target, own in recipes.items():
         with open(target, "x", encoding="utf-8") as file:
             file.write(recipe_text(own, path))
     return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": guess.notes}
-
-
-def _held_out_keys(guess: Guess, source: dict[str, Any]) -> dict[str, Any]:
-    """What was measured on the first pack's volumes comes with `like`."""
-    dropped = {"spacing", "normalize"} if source["type"] == "volumes" else set()
-    if guess.held_out == "test" and "mask" not in source.get("members", ()):
-        dropped.add("fields")
-    return {key: value for key, value in guess.keys.items() if key not in dropped}
 
 
 def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Guess:

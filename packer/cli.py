@@ -10,7 +10,7 @@ from typing import Any
 import click
 import msgspec
 
-from packer.commands import display
+from packer.commands import display, display_diff
 from packer.errors import RecipeError
 from packer.text import printable
 from reader.errors import PackError
@@ -129,6 +129,7 @@ def verify(pack: str) -> Data:
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--threads", type=click.IntRange(0), help="[default: all cores, up to 8]")
 @click.option("--seconds", type=click.FloatRange(0.01), default=3, help="For each of two runs.")
+@click.option("--crop", metavar="SIZE", help="Read random crops, such as 128x128 or 64x64x64.")
 def bench(pack: str, **options: Any) -> Data:
     """Measure samples per second, cold and warm, and memory."""
     from packer.commands import bench as benchmark
@@ -181,7 +182,7 @@ def report(pack: str, output: str) -> Data:
     return report.report(_open(pack), output)
 
 
-@command(display.compared)
+@command(display_diff.compared)
 @click.argument("a", type=click.Path())
 @click.argument("b", type=click.Path())
 def diff(a: str, b: str) -> Data:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,15 +11,23 @@ from typing import Any
 import psutil
 
 import reader
+from packer.errors import RecipeError
 from reader.store.pack import store_of
 from reader.store.store import Store
 
+_PATCH = 64  # voxels a side; a batch of whole scans would not fit in memory
 
-def bench(path: str, batch_size: int, threads: int | None, seconds: float) -> dict[str, Any]:
+
+def bench(
+    path: str, batch_size: int, threads: int | None, seconds: float, crop: str | None = None
+) -> dict[str, Any]:
     """The cold pass reads samples for the first time; the warm passes read the same ones again."""
+    size = _crop_size(store_of(path), crop)
+    augment = [reader.RandomCrop(size, pad_if_needed=True)] if size else None
 
     def loader() -> Any:
-        return reader.Loader(reader.Dataset(path), batch_size, shuffle=True, threads=threads)
+        dataset = reader.Dataset(path, augment=augment)
+        return reader.Loader(dataset, batch_size, shuffle=True, threads=threads)
 
     _timed(loader(), 0, 1)  # compiles the kernels
     gc.collect()  # mapped pages cannot be evicted
@@ -31,12 +40,24 @@ def bench(path: str, batch_size: int, threads: int | None, seconds: float) -> di
         warm += _timed(batches, seconds, steps)[0]
     return {
         "batch_size": batch_size,
+        "crop": size,
         "threads": batches.threads,
         "cold_samples_per_second": samples / elapsed if evicted else None,
         "warm_samples_per_second": warm / (time.perf_counter() - start),
         "cpu_seconds_per_sample": (time.process_time() - cpu) / warm,
         **_memory(batches.dataset.pack.path),
     }
+
+
+def _crop_size(store: Store, crop: str | None) -> list[int] | None:
+    grid = store.manifest.grid
+    volumes = grid and store.fields[grid].is_volume
+    if crop is None:
+        return [min(side, _PATCH) for side in store.size(str(grid), 0)] if volumes else None
+    example = "64x64x64" if volumes else "128x128"
+    if not re.fullmatch("x".join(["[1-9][0-9]*"] * (3 if volumes else 2)), crop):
+        raise RecipeError(f"for this pack, --crop is a size such as {example}, not {crop!r}")
+    return [int(side) for side in crop.split("x")]
 
 
 def _timed(loader: Any, seconds: float, most: int) -> tuple[int, int, float]:

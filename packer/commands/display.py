@@ -16,13 +16,13 @@ _USES = {
 
 
 def table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    cells = [[_one_line(cell) for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield "  " + "  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip()
 
 
-def _one_line(value: object) -> str:
+def one_line(value: object) -> str:
     return text.printable(str(value)).replace("\n", "\\n")
 
 
@@ -41,7 +41,7 @@ def findings(found: Sequence[Data]) -> Iterator[str]:
     for finding in found:
         counted = f"{finding['message']}: {finding['count']:,}"
         yield f"  {finding['level']} {finding['code']}: {counted} ({finding['action']})"
-        yield from (f"      {_one_line(example)}" for example in finding["examples"][:3])
+        yield from (f"      {one_line(example)}" for example in finding["examples"][:3])
 
 
 def built(result: Data) -> Iterator[str]:
@@ -67,10 +67,35 @@ def fields(pack: Data) -> Iterator[str]:
     ])  # fmt: skip
     for name, field in pack["fields"].items():
         if field["statistics"]:
-            yield f"{_one_line(name)} values: {_described(field['statistics'])}"
+            yield f"{one_line(name)} values: {_described(field['statistics'])}"
+        if name in pack["unknown"]:
+            yield f"{one_line(name)} vectors: {100 * pack['unknown'][name]:.3g}% unknown"
         if how := field["normalize"]:
-            used = {key: how[key] for key in ("method", *_USES[how["method"]]) if how[key]}
-            yield f"{_one_line(name)} normalization: {_described(used)}"
+            yield f"{one_line(name)} normalization: {_normalization(how)}"
+    if volumes := pack["volumes"]:
+        yield "Volumes (along D, H and W):"
+        spreads = [("voxels", volumes["size"]), ("spacing in mm", volumes["spacing"])]
+        counts = (f"{letters} ({count:,})" for letters, count in volumes["orientations"].items())
+        yield from table([
+            *((title, _spread(spread)) for title, spread in spreads),
+            ("orientation", ", ".join(counts)),
+        ])  # fmt: skip
+
+
+def _normalization(how: Data) -> str:
+    if how["method"] != "zscore":
+        return _described({key: how[key] for key in ("method", *_USES[how["method"]]) if how[key]})
+    whose = "the masks' foreground" if how["measured"] else "each volume itself"
+    words = f"method zscore, by the mean and std of {whose}"
+    if "percentiles" in how:
+        words += ", clipped to its percentiles {:g} and {:g}".format(*how["percentiles"])
+    measured = {key: how[key] for key in ("mean", "std", "clip") if key in how}
+    return f"{words}: {_described(measured)}" if how["measured"] else words
+
+
+def _spread(spread: Data) -> str:
+    low, median, high = (" x ".join(map(numbers, spread[key])) for key in ("min", "median", "max"))
+    return low if low == high else f"{low} to {high}, median {median}"
 
 
 def overview(pack: Data) -> Iterator[str]:
@@ -81,7 +106,8 @@ def overview(pack: Data) -> Iterator[str]:
         counts = pack["class_counts"]
         common = sorted(pack["classes"], key=lambda label: -counts.get(label, 0))[:_SHOWN]
         kinds = {field["kind"] for field in pack["fields"].values()}
-        what = "pixels" if "mask" in kinds and "label" not in kinds else "count"
+        unit = "voxels" if pack["volumes"] else "pixels"
+        what = unit if "mask" in kinds and "label" not in kinds else "count"
         yield f"Classes ({len(pack['classes']):,}; label, name and {what} of the most common):"
         yield from table([(n, pack["classes"][n], f"{counts.get(n, 0):,}") for n in common])
     for title, shards in (("Shards", pack["shards"]), ("Shared pictures", pack["pool"])):
@@ -121,7 +147,8 @@ def verified(result: Data) -> Iterator[str]:
 
 def benched(result: Data) -> Iterator[str]:
     cold, warm = result["cold_samples_per_second"], result["warm_samples_per_second"]
-    yield f"Shuffled batches of {result['batch_size']} on {result['threads']} thread(s):"
+    crops = f" random {shape(result['crop'])} crops" if result["crop"] else ""
+    yield f"Shuffled batches of {result['batch_size']}{crops} on {result['threads']} thread(s):"
     yield f"  cold  {f'{cold:,.0f} samples/s' if cold else 'not measured: no way to evict it here'}"
     cpu = result["cpu_seconds_per_sample"] * 1e6
     yield f"  warm  {warm:,.0f} samples/s, {cpu:,.1f} microseconds of CPU each"
@@ -149,45 +176,11 @@ def exported(result: Data) -> Iterator[str]:
 
 
 def initialized(result: Data) -> Iterator[str]:
-    yield f"Guessed: {_one_line(result['guessed'])}"
-    yield from (f"Also seen: {_one_line(note)}" for note in result["notes"])
+    yield f"Guessed: {one_line(result['guessed'])}"
+    yield from (f"Also seen: {one_line(note)}" for note in result["notes"])
     yield from (
         f"Wrote {path}; read it, then run: packer build {path}" for path in result["recipes"]
     )
-
-
-def compared(result: Data) -> Iterator[str]:
-    def changes(group: Data, prefix: str = "") -> Iterator[tuple[str, str]]:
-        for key, sides in group.items():
-            if sides.keys() != {"a", "b"}:
-                yield from changes(sides, f"{key}.")
-            elif key != "statistics":
-                yield f"{prefix}{key}", " -> ".join(_short(sides[side]) for side in "ab")
-
-    if result["identical"]:
-        yield "The packs are identical."
-    for group in ("settings", "fields", "classes"):
-        if rows := list(changes(result[group])):
-            yield f"{group.capitalize()}, A -> B:"
-            yield from table(rows[:40])
-            yield from [f"  and {len(rows) - 40:,} more"] * (len(rows) > 40)
-    yield "Samples: {a:,} in A, {b:,} in B, {both:,} in both".format(**result["samples"])
-    what = ", ".join(f"{name} in {count:,}" for name, count in result["changed_fields"].items())
-    for key, title in [
-        ("only_a", "only in A"),
-        ("only_b", "only in B"),
-        ("changed", f"differ ({what})"),
-    ]:
-        if result[key]:
-            yield _one_line(
-                f"  {len(result[key]):,} {title}, such as {', '.join(result['names'][key][:5])}"
-            )
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, dict):
-        value = value.get("kind") or {key: item for key, item in value.items() if item}
-    return "none" if value is None else numbers(value)[:120]
 
 
 def copied(result: Data) -> Iterator[str]:

@@ -33,7 +33,7 @@ def save_volume(array: Any, sample: Mapping[str, Any], path: str | os.PathLike[s
     channels = np.empty((len(volume), *original.size), volume.dtype)
     for channel, values in zip(channels, volume, strict=True):
         channel[...] = regridded(values[..., None], matrix, original.size, nearest, 0)[..., 0]
-    _write((channels if len(channels) > 1 else channels[0]).T, original, Path(path))
+    write_nifti((channels if len(channels) > 1 else channels[0]).T, original, Path(path))
 
 
 def _geometry(sample: Mapping[str, Any]) -> list[np.ndarray]:
@@ -73,11 +73,12 @@ def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
     return volume.astype(dtype, copy=False).reshape(-1, *volume.shape[-3:])
 
 
-def _write(data: np.ndarray, grid: Grid, path: Path) -> None:
+def write_nifti(data: np.ndarray, grid: Grid, path: Path) -> None:
+    """`data` is (W, H, D), or (W, H, D, C)."""
     try:
         import nibabel
     except ImportError:
-        raise missing_extra("save_volume", "ct") from None
+        raise missing_extra("writing NIfTI", "ct") from None
     affine, directions = grid.affine[:, [2, 1, 0, 3]], grid.affine[:3, :3] / grid.spacing
     image: Any = nibabel.Nifti1Image(data, affine, dtype=data.dtype)
     sheared = np.abs(directions.T @ directions - np.eye(3)).max() > _SHEARED

@@ -7,20 +7,30 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from packer.commands.look.inspection import geometry
 from packer.pipeline.identities import identities, name_of
 from reader.store.store import Store
 
 _NAMED = 20
+_AFFINES = ("affine", "original_affine")
 
 
 def diff(a: Store, b: Store) -> dict[str, Any]:
     """Samples are the same if their pictures were, before any resize; else by all their values."""
     common = [name for name in a.fields if name in b.fields]
     shared = _matched(a, b, common)
+    namesakes = _namesakes(a, b, shared)
+    pixels = {name for name in common if a.fields[name].has_pixels}
+    replaced = {
+        pair: names
+        for pair, names in _changed(a, b, namesakes, common).items()
+        if pixels & {*names}
+    }
+    # Files that hold the same voxels in another order or dtype are stored alike.
+    alike = [bool(pixels) and (i, j) not in replaced for i, j in namesakes.tolist()]
+    shared = np.unique(np.concatenate([shared, namesakes[alike]]), axis=0) if any(alike) else shared
     changed = _changed(a, b, shared, common) if a.manifest.pack_id != b.manifest.pack_id else {}
-    lone = [
-        np.setdiff1d(np.arange(len(p)), shared[:, side]).tolist() for side, p in enumerate((a, b))
-    ]
+    lone = _lone(a, b, shared)
     first, second = (msgspec.to_builtins(store.fields) for store in (a, b))
     fields = {
         name: _differences(first[name], second[name]) if name in common else sides
@@ -35,14 +45,46 @@ def diff(a: Store, b: Store) -> dict[str, Any]:
         "both": shared.tolist(),
         "only_a": lone[0],
         "only_b": lone[1],
-        "changed": [{"a": i, "b": j, "fields": names} for (i, j), names in changed.items()],
+        "changed": _listed(a, b, changed),
+        "replaced": _listed(a, b, replaced),
         "changed_fields": Counter(name for names in changed.values() for name in names),
         "names": {
             "only_a": [name_of(a, index) for index in lone[0][:_NAMED]],
             "only_b": [name_of(b, index) for index in lone[1][:_NAMED]],
             "changed": [name_of(a, index) for index, _ in list(changed)[:_NAMED]],
+            "replaced": [name_of(a, index) for index, _ in list(replaced)[:_NAMED]],
         },
     }
+
+
+def _holds_volumes(store: Store) -> bool:
+    return any(field.is_volume for field in store.fields.values())
+
+
+def _listed(a: Store, b: Store, pairs: Mapping[tuple[int, int], list[str]]) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = [{"a": i, "b": j, "fields": pairs[i, j]} for i, j in pairs]
+    for pair in listed if _holds_volumes(a) and _holds_volumes(b) else ():
+        sides = geometry(a, pair["a"]), geometry(b, pair["b"])
+        moved = "affine" in pair["fields"] or sides[0]["size"] != sides[1]["size"]
+        pair["geometry"] = _differences(*sides) if moved else {}
+    return listed
+
+
+def _lone(a: Store, b: Store, shared: np.ndarray) -> list[list[int]]:
+    return [np.setdiff1d(np.arange(len(p)), shared[:, k]).tolist() for k, p in enumerate((a, b))]
+
+
+def _namesakes(a: Store, b: Store, shared: np.ndarray) -> np.ndarray:
+    """(pairs, 2): samples of volumes, flow or depth that have one name but other sources."""
+
+    def by_name(store: Store, rows: list[int]) -> dict[str, int]:
+        measures = any(f.is_volume or f.kind in ("flow", "depth") for f in store.fields.values())
+        named = measures and store.fields.keys() & {"key", "path"}
+        return {name_of(store, row): row for row in rows} if named else {}
+
+    ours, theirs = map(by_name, (a, b), _lone(a, b, shared))
+    pairs = [(row, theirs[name]) for name, row in ours.items() if name in theirs]
+    return np.array(pairs, np.int64).reshape(-1, 2)
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,5 +150,15 @@ def _changed(
                 if _comparable(a, name, i) != _comparable(b, name, j)
             ]
         for i, j in pairs:
-            changed[i, j].append(name)
+            if not _alike(a, b, name, i, j):
+                changed[i, j].append(name)
     return dict(sorted(changed.items()))
+
+
+def _alike(a: Store, b: Store, name: str, i: int, j: int) -> bool:
+    """Whether values whose bytes differ mean the same."""
+    if name in _AFFINES and _holds_volumes(a) and _holds_volumes(b):  # NIfTI rounds to float32
+        return np.allclose(a.value(name, i), b.value(name, j), rtol=1e-6, atol=1e-6)
+    if a.fields[name].kind == b.fields[name].kind in ("flow", "depth"):  # NaN has many forms
+        return np.array_equal(a.value(name, i), b.value(name, j), equal_nan=True)
+    return False

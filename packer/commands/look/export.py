@@ -1,29 +1,24 @@
 """`packer export`: ordinary files again, with a recipe that packs them."""
 
-import csv
 import json
 import posixpath
-import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
-from packer.commands.look import export_files
+from packer.commands.look import export_files, export_recipe
 from packer.commands.look.export_coco import CocoWriter
+from packer.commands.look.export_files import new_text, safe
 from packer.commands.look.samples import in_source_units
 from packer.runners.progress import meter
-from packer.sources.labels.naming import NO_VALUE, SCORE
 from packer.sources.paths.listing import natural
 from reader.errors import PackError
-from reader.format.manifest import Field
 from reader.store.store import Store
 
 _INLINE_VALUES = 4096
-_DEVICES = r"(?i)^(con|prn|aux|nul|com\d|lpt\d|__macosx|__pycache__)(\.|$)"
 
 
 def export(store: Store, output: str, progress: bool = False) -> dict[str, Any]:
@@ -51,8 +46,8 @@ def _write(store: Store, root: Path, progress: bool) -> str | None:
     names = {name: _pool_stems(store, name) if store.manifest.pool else stems for name in pixels}
     rows, padded = [], _padded_to(store)
     with (
-        _new(root / "samples.jsonl") as lines,
-        _new(root / "annotations.json") if store.first_of("boxes") else nullcontext() as file,
+        new_text(root / "samples.jsonl") as lines,
+        new_text(root / "annotations.json") if store.first_of("boxes") else nullcontext() as file,
         meter("exporting", len(store), progress) as show,
     ):
         coco = CocoWriter(store, file) if file else None
@@ -65,7 +60,11 @@ def _write(store: Store, root: Path, progress: bool) -> str | None:
                     sample[masks] = sample[masks][:, :height, :width]
             for name, field in pixels.items():
                 stem = f"{folders[name]}/{names[name][index]}"
-                files[name] = export_files.write(root, stem, sample[name], field)
+                files[name] = (
+                    export_files.write_volume(root, stem, sample[name], sample["affine"])
+                    if field.is_volume
+                    else export_files.write(root, stem, sample[name], field)
+                )
             if coco:
                 coco.add(sample, files[str(store.manifest.grid)].partition("/")[2])
             rest = {
@@ -80,19 +79,7 @@ def _write(store: Store, root: Path, progress: bool) -> str | None:
             coco.finish()
     if not pixels:
         return None
-    source = _source(store, root, rows, {name: folders[name] for name in pixels}, bool(coco))
-    keys = {"image" if single else safe(name): _settings(field) for name, field in pixels.items()}
-    if (mask := store.first_of("mask")) and store.manifest.classes and not store.first_of("label"):
-        keys["image" if single else safe(mask)]["classes"] = dict(store.manifest.classes)
-    resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
-    with _new(root / "recipe.yaml") as recipe:
-        YAML(typ="rt").dump({"source": source, **resize, "fields": keys}, recipe)
-    return str(root / "recipe.yaml")
-
-
-def _new(path: Path) -> TextIO:
-    """A text file with the same bytes on every system."""
-    return path.open("x", encoding="utf-8", newline="")
+    return export_recipe.write(store, root, rows, {name: folders[name] for name in pixels}, padded)
 
 
 def _padded_to(store: Store) -> list[int | None] | None:
@@ -101,12 +88,6 @@ def _padded_to(store: Store) -> list[int | None] | None:
     if "valid_size" not in store.fields or len(sizes) > 1 or None in (size := list(sizes.pop())):
         return None
     return size if (store.column("valid_size") != size).any() else None
-
-
-def safe(name: str) -> str:
-    """One file name that every system takes, and that neither climbs nor hides."""
-    name = re.sub(r"[^\w .,+()-]|^[. +-]|[. ]$", "_", name.encode()[:150].decode(errors="ignore"))
-    return f"_{name}" if not name or re.match(_DEVICES, name) else name
 
 
 def _stems(store: Store) -> list[str]:
@@ -137,64 +118,3 @@ def _plain(value: Any, root: Path, file: str) -> Any:
     (root / file).parent.mkdir(parents=True, exist_ok=True)
     np.save(root / file, value)
     return file
-
-
-def _source(
-    store: Store, root: Path, rows: list[list[str]], folders: dict[str, str], coco: bool
-) -> Any:
-    def table(name: str, header: list[str], body: Any) -> str:
-        with _new(root / name) as file:
-            csv.writer(file).writerows([header, *body])
-        return name
-
-    if store.manifest.pool:
-        return {
-            "type": "triplets",
-            "root": "images",
-            "table": table("triplets.csv", [*folders], rows),
-        }
-    if len(folders) > 1:
-        return {
-            "type": "pairs",
-            "members": {safe(name): folder for name, folder in folders.items()},
-        }
-    if coco:
-        source = {"type": "coco", "annotations": "annotations.json", "images": "images"}
-        order = store.fields[name].flip_order if (name := store.first_of("keypoints")) else ()
-        pairs = [[one, other] for one, other in enumerate(order) if one < other]
-        return source | ({"flip_pairs": pairs} if order else {})
-    source = {"type": "folder", "root": "images", "labels": "none"}
-    label = "label" if store.fields.get("label") == SCORE else store.first_of("label")
-    if not label or store.fields[label].shape:
-        return source
-    numbers, classes = store.column(label).tolist(), store.manifest.classes
-    # Names stand in the table only if no spreadsheet takes them for formulas, numbers or gaps.
-    plain = all(re.fullmatch(r"[^\W\d](.*\S)?", name) for name in classes.values())
-    named = plain and len(set(classes.values())) == len(classes) and classes.keys() >= {*numbers}
-    named = named and not NO_VALUE & {name.lower() for name in classes.values()}
-    body = ((row[0], classes[n] if named else n) for row, n in zip(rows, numbers, strict=True))
-    source["labels"] = table("labels.csv", ["path", "label"], body)
-    names = {number: classes.get(number, str(number)) for number in sorted({*classes, *numbers})}
-    return source | ({"classes": names} if classes else {})
-
-
-def _settings(field: Field) -> dict[str, Any]:
-    if field.kind == "mask":
-        return {"kind": "mask"}
-    keys: dict[str, Any] = {"nonfinite": "keep"} if "float" in field.dtype else {}
-    if field.channel_names:
-        keys["channels"] = list(field.channel_names)
-    elif field.channels == 4:
-        keys["channels"] = "rgba"
-    elif field.channels not in (1, 3):
-        keys["channels"] = "all"
-    if not (how := field.normalize):
-        return keys
-    # A recipe's mean and std are in units that depend on the files' dtype.
-    unit = how.divisor / {"uint8": 255, "uint16": 65535}.get(field.dtype, 1)
-    forms = {
-        "standard": {"mean": [m * unit for m in how.mean], "std": [s * unit for s in how.std]},
-        "window": {"window": list(how.window)},
-        "minmax": {"minmax": {"from": how.range_from, "to": list(how.to)}},
-    }
-    return keys | {"normalize": forms.get(how.method, how.method)}

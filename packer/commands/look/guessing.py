@@ -1,5 +1,6 @@
 """What a key of a plain batch holds, judged by its name, shapes and values."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,36 @@ Array = np.ndarray
 _UNIT, _CENTRED, _NONE = (0, 1), (0.5, 0.5), (0, 1 / 255)
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PIXELS_JUDGED = 4096  # of each picture
+_MOST_CHANNELS = 4
+
+
+def holds_volumes(sample: Mapping[str, Any]) -> bool:
+    """By its affine; without one, by an axis where a clip would have its few channels."""
+    shapes = [shape for value in sample.values() if len(shape := getattr(value, "shape", ())) > 2]
+    if getattr(sample.get("affine"), "shape", ()) == (4, 4):
+        sides = [shape for shape in shapes if len(shape) == 4 or min(shape) > _MOST_CHANNELS]
+        return bool(sides)
+    return any(len(shape) == 4 and min(shape[1:]) > _MOST_CHANNELS for shape in shapes)
+
+
+def clip_length(sample: Mapping[str, Any]) -> int | None:
+    stacks = [value for value in sample.values() if getattr(value, "ndim", 0) == 4]
+    return len(stacks[0]) if stacks and not holds_volumes(sample) else None
+
+
+def volume_of(name: str, value: Any, tensor: bool) -> tuple[Field, Array] | None:
+    """A field for one key of a sample of volumes, and its value as (D, H, W) or (D, H, W, C)."""
+    if not (isinstance(value, Array) and value.dtype.kind in "biuf" and value.ndim in (3, 4)):
+        return None
+    voxels = value[..., None] if value.ndim == 3 else np.moveaxis(value, 0 if tensor else 3, 3)
+    whole = value.ndim == 3 and value.dtype.kind != "f" and name != "image"
+    if voxels.shape[3] == 1 and (whole or "mask" in name or "label" in name):
+        mask = voxels[..., 0] if value.dtype.kind in "iu" else np.rint(voxels[..., 0]).astype("i4")
+        return Field("mask", "int32", (None,) * 3), mask
+    some = np.nan_to_num(voxels[::3, ::3, ::3].reshape(-1, voxels.shape[3]).astype(np.float64))
+    seen = Statistics(some.min(), some.max(), tuple(some.mean(axis=0)), ())
+    shape = (None, None, None, voxels.shape[3])
+    return Field("image", "float32", shape, statistics=seen, display="ct"), voxels
 
 
 def field_of(name: str, values: list[Any], tensors: bool) -> tuple[Field, list[Array]] | None:
@@ -18,8 +49,10 @@ def field_of(name: str, values: list[Any], tensors: bool) -> tuple[Field, list[A
     if not all(isinstance(value, Array) and value.dtype.kind in "biuf" for value in values):
         return None
     kind = _kind(name, values, tensors) if len({value.ndim for value in values}) == 1 else None
-    if kind == "image":
-        return _image([v.transpose(1, 2, 0) if tensors else np.atleast_3d(v) for v in values])
+    if kind in ("image", "flow", "depth"):
+        values = [v.transpose(1, 2, 0) if tensors and v.ndim == 3 else v for v in values]
+        values = [np.atleast_3d(value) for value in values]
+        return _image(values) if kind == "image" else (Field(kind, "float32"), values)
     if kind == "keypoints" and values[0].shape[-1] == 2:
         values = [np.dstack([points, points.any(axis=-1)]) for points in values]
     elif kind in ("mask", "instance_masks"):
@@ -33,6 +66,12 @@ def _kind(name: str, values: list[Array], tensors: bool) -> Kind | None:
     shape, floats = values[0].shape, values[0].dtype.kind == "f"
     if name in ("label", "labels") and len(shape) < 2:
         return "label"
+    if len(shape) in (2, 3) and "mask" not in name and values[0].dtype != bool:
+        channels, *sides = (1, *shape) if len(shape) == 2 else shape if tensors else shape[::-1]
+        if channels == 2 and "flow" in name and floats and _wide(sides):
+            return "flow"
+        if channels == 1 and ("depth" in name or "disp" in name) and _wide(sides):
+            return "depth"
     if len(shape) == 2:
         if shape[1] == 4 and "box" in name:
             return "boxes"
@@ -49,7 +88,7 @@ def _kind(name: str, values: list[Array], tensors: bool) -> Kind | None:
     if not all(value.size for value in values):
         return None
     channels, *sides = shape if tensors else shape[::-1]
-    return "image" if name == "image" or (channels <= 4 and _wide(sides)) else None
+    return "image" if name == "image" or (channels <= _MOST_CHANNELS and _wide(sides)) else None
 
 
 def _wide(sides: Any) -> bool:

@@ -1,11 +1,14 @@
 """`packer inspect` and `packer verify`, as plain data."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from packer.commands.look.samples import is_known
 from packer.errors import RecipeError
+from packer.geometry.grids import Grid
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format import manifest as manifests
@@ -29,7 +32,53 @@ def overview(store: Store) -> dict[str, Any]:
         "shards": [_sized(shard) for shard in manifest.shards],
         "pool": [_sized(shard) for shard in manifest.pool],
         "findings": msgspec.to_builtins(manifest.findings),
+        "volumes": _volumes(store),
+        "unknown": {n: _unknown(store, n) for n, f in store.fields.items() if f.kind == "flow"},
     }
+
+
+def grid_of(store: Store, index: int) -> Grid:
+    """Where the voxels of a sample's volumes lie."""
+    return Grid(tuple(store.size(str(store.manifest.grid), index)), store.value("affine", index))
+
+
+def is_placed(manifest: manifests.Manifest, original_affine: np.ndarray) -> bool:
+    """Whether a volume's file said where it lies. A TIFF stack, for one, does not."""
+    if not any(f.code in ("volume_unplaced", "volume_unturned") for f in manifest.findings):
+        return True
+    made_up = Grid.unplaced((), Grid((), original_affine).spacing.tolist()).affine
+    return not np.array_equal(original_affine, made_up)
+
+
+def geometry(store: Store, index: int) -> dict[str, Any]:
+    """A sample's volumes along D, H and W, in mm. The origin is the first voxel, in RAS."""
+    grid = grid_of(store, index)
+    placed = is_placed(store.manifest, store.value("original_affine", index))
+    return {
+        "size": list(grid.size),
+        "spacing": [float(f"{mm:.6g}") for mm in grid.spacing],
+        "orientation": grid.orientation if placed else "unknown",
+        "origin": (grid.affine[:3, 3].round(3) + 0.0).tolist(),
+    }
+
+
+def _volumes(store: Store) -> dict[str, Any] | None:
+    if not (len(store) and any(field.is_volume for field in store.fields.values())):
+        return None
+    each = [geometry(store, index) for index in range(len(store))]
+
+    def spread(key: str) -> dict[str, Any]:
+        values, ways = np.array([own[key] for own in each]), (np.min, np.median, np.max)
+        return {way.__name__: way(values, axis=0).tolist() for way in ways}
+
+    orientations = dict(Counter(own["orientation"] for own in each).most_common())
+    return {"size": spread("size"), "spacing": spread("spacing"), "orientations": orientations}
+
+
+def _unknown(store: Store, name: str) -> float:
+    """The share of a flow's vectors."""
+    vectors = store.picture_column(name, "extent")[:, 2:].prod(axis=1).sum()
+    return float(store.picture_column(name, "unknown").sum() / max(vectors, 1))
 
 
 def _sized(shard: manifests.Shard) -> dict[str, Any]:
@@ -54,19 +103,36 @@ def checked_sample(store: Store, index: int) -> int:
 def sample(store: Store, index: int) -> dict[str, Any]:
     """Small values in full; pixels, masks and large arrays by shape, dtype and range."""
     described: dict[str, Any] = {}
-    fields = store.fields
-    for name, value in store.sample(checked_sample(store, index)).items():
+    fields, index = store.fields, checked_sample(store, index)
+    for name, value in store.sample(index).items():
         if not isinstance(value, np.ndarray | np.generic):
             described[name] = value
         elif fields[name].kind == "instance_masks":
             areas = value.sum(axis=(1, 2)).tolist()
             described[name] = {"shape": value.shape, "dtype": value.dtype.name, "pixels": areas}
         elif fields[name].has_pixels or value.size > _LISTED_VALUES:
-            ends = {"min": value.min().item(), "max": value.max().item()}
-            described[name] = {"shape": value.shape, "dtype": value.dtype.name} | ends
+            described[name] = {"shape": value.shape, "dtype": value.dtype.name}
+            described[name] |= _values(np.asarray(value), fields[name])
+            if name == store.manifest.grid and fields[name].is_volume:
+                described[name] |= geometry(store, index)
         else:
             described[name] = value.tolist()
     return described
+
+
+def _values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
+    more: dict[str, Any] = {}
+    if field.kind in ("flow", "depth"):
+        known = is_known(value, field)
+        value, more = value[known], {"unknown": float(1 - known.mean())}
+        if field.kind == "flow" and value.size:
+            more["longest"] = np.hypot(*value.T.astype(float)).max().item()
+    elif field.kind == "mask" and field.is_volume:
+        from packer.tasks.voxels import voxel_counts  # it takes a while to import
+
+        more["voxels"] = dict(sorted(voxel_counts(value).items()))
+    low, high = (value.min().item(), value.max().item()) if value.size else (None, None)
+    return {"min": low, "max": high} | more
 
 
 def verify(store: Store, progress: bool = False) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from packer.commands.look.drawing import BACKGROUND, FONT, Tile, draw_tile, one_line, tile_of
+from packer.commands.look.drawing import BACKGROUND, Tile, draw_tile, tile_of
 from packer.commands.look.inspection import checked_sample
+from packer.commands.look.layers import FONT, one_line
 from packer.commands.look.tones import Window
 from packer.errors import RecipeError
 from reader.errors import PackError

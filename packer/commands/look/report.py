@@ -17,11 +17,14 @@ from PIL import Image
 from packer import text
 from packer.commands import display
 from packer.commands.look import inspection
-from packer.commands.look.drawing import Tile, one_line, tile_of
+from packer.commands.look.drawing import Tile, tile_of
+from packer.commands.look.layers import one_line
+from packer.commands.look.samples import is_known
 from reader.store.store import Store
 
 _SIDE = 224
 _GALLERY, _SURVEYED, _CLASSES, _EXAMPLES, _BINS = 200, 10_000, 60, 20, 40
+_VOLUMES = 48  # in the gallery, as each takes three pictures or more
 
 
 def report(store: Store, output: str) -> dict[str, Any]:
@@ -34,12 +37,10 @@ def report(store: Store, output: str) -> dict[str, Any]:
         tile = tile_of(store, index, _SIDE)
         cards.append(_card(store, tile))
         shown |= set(tile.labels)
-        for name in (name for name, field in store.fields.items() if field.kind == "image"):
-            flat = tile.sample[name].reshape(-1)
-            values[name].append(flat[np.random.default_rng(index).integers(0, flat.size, 2000)])
+        for title, some in _some_values(store, tile):
+            values[title].append(some)
     charts = [
-        _histogram(f"Values of {name}, in the gallery", np.concatenate(v))
-        for name, v in values.items()
+        _histogram(f"{what}, in the gallery", np.concatenate(v)) for what, v in values.items()
     ]
     charts += _size_charts(store, surveyed) if grid else []
     shards = store.manifest.pool or store.manifest.shards
@@ -83,15 +84,26 @@ def _options(named: dict[Any, str]) -> str:
     )
 
 
+def _some_values(store: Store, tile: Tile) -> Iterator[tuple[str, np.ndarray]]:
+    for name, field in store.fields.items():
+        for sample in tile.samples if field.has_channels else ():
+            pixels = sample[name]
+            if field.kind != "image":
+                pixels = pixels[is_known(pixels, field)]
+            flat = np.hypot(*pixels.T.astype(float)) if field.kind == "flow" else pixels.reshape(-1)
+            chosen = np.random.default_rng(tile.index).integers(0, flat.size or 1, 2000)
+            what = "Lengths" if field.kind == "flow" else "Values"
+            yield f"{what} of {name}", flat[chosen] if flat.size else flat
+
+
 def _gallery(store: Store, surveyed: list[int]) -> list[int]:
     """Examples of each finding, then one sample for each class, then random ones."""
-    chosen = [index for finding in store.manifest.findings for index in finding.samples[:6]][
-        : _GALLERY // 2
-    ]
+    most = _VOLUMES if store.fields[str(store.manifest.grid)].is_volume else _GALLERY
+    chosen = [i for finding in store.manifest.findings for i in finding.samples[:6]][: most // 2]
     if label := store.first_of("label"):
         examples = {n: i for i in surveyed for n in np.ravel(store.value(label, i)).tolist()}
-        chosen += list(examples.values())[: _GALLERY // 2]
-    return sorted([i for i in dict.fromkeys(chosen + surveyed) if 0 <= i < len(store)][:_GALLERY])
+        chosen += list(examples.values())[: most // 2]
+    return sorted([i for i in dict.fromkeys(chosen + surveyed) if 0 <= i < len(store)][:most])
 
 
 def _image(picture: Image.Image, layer: str = "") -> str:
@@ -104,7 +116,7 @@ def _image(picture: Image.Image, layer: str = "") -> str:
 def _card(store: Store, tile: Tile) -> str:
     codes = [finding.code for finding in store.manifest.findings if tile.index in finding.samples]
     classes = [store.manifest.classes.get(label, label) for label in dict.fromkeys(tile.labels)]
-    lines = [text.some(classes, 6), *tile.sample.get("captions", [])[:2]]
+    lines = [text.some(classes, 6), *tile.samples[0].get("captions", [])[:2]]
     return (
         f'<figure id="sample-{tile.index}" data-classes="{" ".join(map(str, set(tile.labels)))}" '
         f'data-findings="{_text(" ".join(codes), 2000)}" '
@@ -148,20 +160,25 @@ def _classes(store: Store) -> str:
 def _size_charts(store: Store, surveyed: Sequence[int]) -> list[str]:
     grid, boxes = str(store.manifest.grid), store.first_of("boxes")
     of = f", {len(surveyed):,} random samples" * (len(surveyed) < len(store))
-    known = "original_size" in store.fields
+    volumes = store.fields[grid].is_volume  # whose original axes may be in another order
+    known = "original_size" in store.fields and not volumes
     sizes = np.array(
         [store.value("original_size", i) if known else store.size(grid, i) for i in surveyed]
     )
     state = "Original" if known else "Stored"
-    charts = [
-        _histogram(f"{state} {side}{of}", sizes[:, k])
-        for k, side in enumerate(["heights", "widths"])
-    ]
+    sides = ["depths"] * volumes + ["heights", "widths"]
+    charts = [_histogram(f"{state} {side}{of}", sizes[:, k]) for k, side in enumerate(sides)]
+    if volumes:
+        spacings = np.array([inspection.grid_of(store, i).spacing for i in surveyed]).round(4)
+        charts += [
+            _histogram(f"Spacings along {axis}, in mm{of}", spacings[:, k])
+            for k, axis in enumerate("DHW")
+        ]
     if boxes:
         found = [store.value(boxes, i) for i in surveyed]
-        sides = np.sqrt(np.concatenate([(b[:, 2:] - b[:, :2]).prod(axis=1) for b in found]))
+        roots = np.sqrt(np.concatenate([(b[:, 2:] - b[:, :2]).prod(axis=1) for b in found]))
         charts.append(_histogram(f"Instances in an image{of}", np.array([len(b) for b in found])))
-        charts.append(_histogram(f"Box sizes, as the root of the area{of}", sides))
+        charts.append(_histogram(f"Box sizes, as the root of the area{of}", roots))
     return charts
 
 

@@ -1,21 +1,37 @@
 """A pack's samples in the source's units."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from reader.format.manifest import Field
 from reader.format.normalization import scaling_of
 from reader.store.store import Store
 
 
 def in_source_units(store: Store, index: int) -> dict[str, Any]:
     """A sample with the normalization of float storage undone."""
-    sample = store.sample(index)
-    for name, field in store.fields.items():
-        if field.prenormalized:
-            ends = [sample[key] for key in (f"{name}_min", f"{name}_max") if key in sample]
-            pixels = scaling_of(field, *ends).undo(sample[name].astype(np.float64))
+    return restored(store.sample(index), store.fields)
+
+
+def restored(sample: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
+    """The same for stored values that are at hand, such as one plane of each volume."""
+    result = dict(sample)
+    for name, field in fields.items():
+        if not field.prenormalized:
+            continue
+        scaling = scaling_of(field, *(sample[key] for key in field.scaled_by(name)))
+        result[name] = np.empty(sample[name].shape, field.dtype)
+        for at in np.ndindex(sample[name].shape[:-3]):  # a volume's slices, or a whole picture
+            pixels = scaling.undo(sample[name][at].astype(np.float64))
             if np.dtype(field.dtype).kind in "iu":
                 pixels = np.rint(pixels).clip(np.iinfo(field.dtype).min, np.iinfo(field.dtype).max)
-            sample[name] = pixels.astype(field.dtype)
-    return sample
+            result[name][at] = pixels
+    return result
+
+
+def is_known(pixels: np.ndarray, field: Field) -> np.ndarray:
+    """(H, W): where an (H, W, C) picture has no NaN or Inf, and a depth map no 0 either."""
+    known = np.isfinite(pixels).all(axis=-1)
+    return np.asarray(known & (pixels[..., 0] != 0) if field.kind == "depth" else known)

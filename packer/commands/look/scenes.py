@@ -1,16 +1,24 @@
 """The samples of a dataset or a batch, as scenes to draw."""
 
 import random
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
 
 import msgspec
 import numpy as np
 import torch
-from PIL import Image
 
 from packer.commands.look import guessing
-from packer.commands.look.drawing import Scene
+from packer.commands.look.shown import (
+    Sample,
+    Shown,
+    as_array,
+    as_clip,
+    frames_of,
+    has_rows,
+    shown_of,
+)
 from reader.batches.collation import unbatch
 from reader.batches.ragged import Ragged
 from reader.datasets.base import reads_batches
@@ -19,17 +27,11 @@ from reader.datasets.mixture import Mixture
 from reader.datasets.routes import routes
 from reader.errors import PackError
 from reader.format.manifest import Field
-from reader.format.normalization import scaling_of
+from reader.format.normalization import Scaling, scaling_of
 from reader.loading.loader import Loader
+from reader.store.pack import store_of
 
-Sample = Mapping[str, Any]
 _MOST_OF_A_BATCH = 64
-
-
-class Shown(NamedTuple):
-    number: int
-    title: str
-    scene: Scene
 
 
 def check_dataset(data: Any) -> None:
@@ -46,13 +48,13 @@ def check_dataset(data: Any) -> None:
 
 def of_batch(batch: Sample) -> list[Shown]:
     if not _is_batch(batch):
-        return _guessed([0], [batch], {})
-    columns = {name: value for name, value in batch.items() if _has_rows(value)}
+        return _guessed([(0, batch)], {})
+    columns = {name: value for name, value in batch.items() if has_rows(value)}
     counts = {name: len(value) for name, value in columns.items()}
     if len(set(counts.values())) > 1 or not any(counts.values()):
         raise PackError(f"a batch has one or more samples, equally many under each key: {counts}")
     samples = unbatch(columns)[:_MOST_OF_A_BATCH]
-    return _guessed(range(len(samples)), samples, {})
+    return _guessed(enumerate(samples), {})
 
 
 def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
@@ -60,76 +62,115 @@ def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
     chosen = random.Random(0).sample(chosen, len(chosen))  # sorted, partners would be of one class
     for own, rows, places in routes(dataset, np.array(chosen)):
         indices = [chosen[place] for place in places]
-        if reads_batches(own):  # as one batch, so that the steps that mix have partners
-            (batch,) = Loader(own, len(rows), sampler=rows.tolist(), threads=0)
-            samples = unbatch(batch)
-        else:
-            samples = [own[row] for row in rows.tolist()]
+        samples = zip(indices, _read(own, rows.tolist()), strict=True)
         mixture = isinstance(own, Mixture)
         classes = own.classes if mixture else own.pack.classes if hasattr(own, "_returned") else {}
         if reads_batches(own) and own.transform is None:
-            for index, sample in zip(indices, samples, strict=True):
-                part = own._bases[int(sample["dataset"])] if mixture else own
-                shown.append(_declared(index, sample, part, classes))
+            for index, sample in samples:
+                part = own._bases[int(np.ravel(sample["dataset"])[0])] if mixture else own
+                frames = frames_of(sample, part._clip) if part._clip else [sample]
+                each = [_declared(index, frame, part, classes) for frame in frames]
+                shown.append(as_clip(each) if part._clip else each[0])
         else:
-            shown += _guessed(indices, samples, classes)
+            shown += _guessed(samples, classes)
     return sorted(shown, key=lambda one: one.number)
 
 
-def _has_rows(value: Any) -> bool:
-    return isinstance(value, Ragged | list | tuple) or getattr(value, "ndim", 0) > 0
+def _read(dataset: Any, rows: list[int]) -> Iterator[Sample]:
+    """Pictures as one batch, so that the steps that mix have partners; volumes one by one."""
+    if not reads_batches(dataset):
+        return (dataset[row] for row in rows)
+    volumes = any(field.is_volume for field in dataset._returned.values())
+    batches = Loader(dataset, 1 if volumes else len(rows), sampler=rows, threads=0)
+    return (sample for batch in batches for sample in unbatch(batch))
 
 
 def _is_batch(data: Sample) -> bool:
-    """A sample has no list of arrays, no fourth axis, and no stack of class masks on its own."""
+    """A sample has no list of arrays, no fourth axis, and no stack of class masks on its own.
+
+    One of volumes has a single affine, or else a mask with the last three sides of its image.
+    """
+    if getattr(data.get("affine"), "ndim", 0) in (2, 3) and data["affine"].shape[-2:] == (4, 4):
+        return bool(data["affine"].ndim == 3)
     arrays = [value for value in data.values() if isinstance(value, torch.Tensor | np.ndarray)]
     lists = [value for value in data.values() if isinstance(value, Ragged | list | tuple)]
     stacks = [array for array in arrays if array.ndim == 3]
+    if any(a.shape[1:] == b.shape and len(a) != len(b) for a in arrays for b in stacks):
+        return False
     return (
         any(len(value) and getattr(value[0], "ndim", 0) > 1 for value in lists)
-        or any(array.ndim == 4 for array in arrays)
+        or any(array.ndim >= 4 for array in arrays)
         or {str(array.dtype).removeprefix("torch.") for array in stacks} == {"int64"}
     )
-
-
-def _array(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu()
-        return (value.float() if value.is_floating_point() else value).numpy()
-    if isinstance(value, Image.Image):
-        return np.asarray(value.convert("RGB"))
-    return np.asarray(value) if isinstance(value, int | float | np.generic) else value
 
 
 def _declared(index: int, tensors: Sample, dataset: Any, classes: Mapping[int, str]) -> Shown:
     """The dataset knows each field, so its pictures go back to the source's units."""
     base = dataset._base if isinstance(dataset, Derived) else dataset
-    sample = {name: _array(value) for name, value in tensors.items()}
+    sample = {name: as_array(value) for name, value in tensors.items()}
     fields = {name: field for name, field in dataset._returned.items() if name in sample}
+    scalings = {}
     for name, field in fields.items():
-        if field.kind != "image":
+        if not field.has_channels:
             continue
-        sample[name] = sample[name].transpose(1, 2, 0)
+        sample[name] = np.moveaxis(sample[name], 0, -1)
         if not (base.normalize and (how := field.normalize)):
             continue
-        stored = name if name in base.fields else base._image_names()[0]
-        ends = [sample[key] for key in (f"{stored}_min", f"{stored}_max") if key in sample]
-        if how.method == "minmax" and len(ends) < 2:
+        keys = field.scaled_by(name if name in base.fields else base._image_names()[0])
+        if keys.keys() <= sample.keys():
+            scalings[name] = scaling_of(field, *(sample[key] for key in keys))
+        elif how.method == "minmax":
             window = msgspec.structs.replace(how, method="window", window=how.to)
             fields[name] = msgspec.structs.replace(field, normalize=window)
         else:
-            sample[name] = scaling_of(field, *ends).undo(sample[name])
-    return _shown(index, sample, fields, classes)
+            fields[name] = msgspec.structs.replace(field, normalize=None, display="plain")
+    shown = shown_of(index, sample, fields, classes, store_of(base.pack).manifest)
+    for view in shown.scene.views or [shown.scene]:
+        for name, scaling in scalings.items():
+            view.sample[name] = _undone(view.sample[name], scaling, fields[name])
+    return shown
 
 
-def _guessed(
-    indices: Sequence[int], given: Sequence[Any], classes: Mapping[int, str]
-) -> list[Shown]:
-    for sample in given:
+def _undone(pixels: np.ndarray, scaling: Scaling, field: Field) -> np.ndarray:
+    values = scaling.undo(pixels)
+    if field.kind == "depth":  # rounding would leave a hole beside 0
+        values[np.isclose(pixels, scaling.apply(np.zeros(1, np.float32)), 1e-6, 1e-7)] = 0
+    return np.asarray(values)
+
+
+def _guessed(given: Iterable[tuple[int, Any]], classes: Mapping[int, str]) -> list[Shown]:
+    """Pictures are judged together. A volume is let go as soon as its planes are cut."""
+    shown, pictures, lengths = [], [], []
+    for index, sample in given:
         if not isinstance(sample, Mapping):
             raise TypeError(f"preview needs samples that are dicts, not {type(sample).__name__}")
+        if guessing.holds_volumes(sample):
+            shown.append(_guessed_volumes(index, sample, classes))
+            continue
+        lengths.append(length := guessing.clip_length(sample))
+        pictures += [(index, one) for one in (frames_of(sample, length) if length else [sample])]
+    each = iter(_guessed_pictures(pictures, classes) if pictures else ())
+    return shown + [as_clip([*islice(each, n)]) if n else next(each) for n in lengths]
+
+
+def _guessed_volumes(index: int, given: Sample, classes: Mapping[int, str]) -> Shown:
+    sample, fields = {name: as_array(value) for name, value in given.items()}, {}
+    for name, value in given.items():
+        if guess := guessing.volume_of(str(name), sample[name], isinstance(value, torch.Tensor)):
+            fields[name], sample[name] = guess
+    if len(sides := {sample[name].shape[:3] for name in fields}) > 1:
+        raise PackError(f"the volumes of a sample differ in size: {sorted(sides)}")
+    if "label" in sample and "label" not in fields:
+        fields["label"] = Field("label", "int64")
+    return shown_of(index, sample, fields, classes)
+
+
+def _guessed_pictures(
+    numbered: Sequence[tuple[int, Sample]], classes: Mapping[int, str]
+) -> list[Shown]:
+    indices, given = zip(*numbered, strict=True)
     names = [name for name in given[0] if all(name in sample for sample in given)]
-    samples = [{name: _array(sample[name]) for name in names} for sample in given]
+    samples = [{name: as_array(sample[name]) for name in names} for sample in given]
     fields = {}
     for name in names:
         values = [sample[name] for sample in samples]
@@ -138,49 +179,4 @@ def _guessed(
             fields[name], values = guess
             for sample, value in zip(samples, values, strict=True):
                 sample[name] = value
-    return [_shown(*pair, fields, classes) for pair in zip(indices, samples, strict=True)]
-
-
-def _shown(
-    index: int, sample: dict[str, Any], fields: Mapping[str, Field], classes: Mapping[int, str]
-) -> Shown:
-    pictures = [name for name, field in fields.items() if field.has_pixels]
-    if not pictures:
-        keys = [f"{name} {getattr(value, 'shape', '')}".strip() for name, value in sample.items()]
-        raise PackError(
-            "there is no picture to show: an image is a (C, H, W) tensor or an (H, W, C) array, "
-            f"and a sample has {', '.join(keys) or 'no keys'}"
-        )
-    labels = [name for name, field in fields.items() if field.kind == "label"]
-    whole = [name for name in labels if not fields[name].per_instance]
-    whole += [name for name in sample if str(name).endswith("_label") and name not in fields]
-    words = ", ".join(_class_names(sample[name], classes) for name in whole)
-    path = sample.get("path", sample.get("anchor_path", ""))
-    drawn = {name: field for name, field in fields.items() if name not in whole}
-    grid = min(pictures, key=lambda name: np.prod(sample[name].shape[:2]))
-    scene = Scene(_without_padding(sample, drawn), drawn, classes, grid)
-    return Shown(index, f"[{words}] {path}" if words else str(path), scene)
-
-
-def _class_names(label: Any, classes: Mapping[int, str]) -> str:
-    """Of a number, several numbers, or a vector of each class's share."""
-    label = np.asarray(label)
-    if label.dtype.kind == "f" and label.ndim == 1:
-        largest = [n for n in np.argsort(-label)[:3].tolist() if label[n] >= 0.005]
-        return " + ".join(f"{classes.get(n, n)}: {label[n]:.0%}" for n in largest)
-    return ", ".join(str(classes.get(n, n)) for n in label.ravel().tolist())
-
-
-def _without_padding(sample: dict[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
-    """Leaves out the instances whose box has no size, as `Ragged.padded` adds them."""
-    counts = {name: len(sample[name]) for name, field in fields.items() if field.per_instance}
-    if len(set(counts.values())) > 1:
-        raise PackError(f"the instance fields of a sample differ in length: {counts}")
-    for name in (name for name, field in fields.items() if field.kind == "boxes"):
-        sides = sample[name][:, 2:] - sample[name][:, :2]
-        if not (sides >= 0).all():
-            raise PackError(f"{name!r} must be x1, y1, x2, y2 in pixels to be drawn")
-        if not (real := sides.any(axis=1)).all():
-            arrays = [key for key in counts if isinstance(sample[key], np.ndarray)]
-            sample = sample | {key: sample[key][real] for key in arrays}
-    return sample
+    return [shown_of(*pair, fields, classes) for pair in zip(indices, samples, strict=True)]

@@ -2,12 +2,18 @@
 
 import colorsys
 
+import cv2
 import numpy as np
 
+from packer.commands.look.samples import is_known
 from reader.format.manifest import Field
 
 Window = tuple[float, float]
 SOFT_TISSUE = (-160.0, 240.0)
+_AIR = -500  # only Hounsfield units go below it
+# Middlebury's colour wheel: its corners, and the steps at which they stand.
+_HUES = np.array([(1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1), (1, 0, 1), (1, 0, 0)])
+_HUE_STEPS = (0, 15, 21, 25, 36, 49, 55)
 
 
 def colour(number: int) -> tuple[int, int, int]:
@@ -23,8 +29,19 @@ def mask_colours(mask: np.ndarray) -> np.ndarray:
     return np.array(table, np.uint8)[places.reshape(mask.shape)]
 
 
-def shown(pixels: np.ndarray, field: Field, window: Window | None = None) -> np.ndarray:
-    """(H, W, C) in source units to (H, W, 3) uint8. NaN and Inf are magenta."""
+def shown(
+    pixels: np.ndarray, field: Field, window: Window | None = None, channel: int | None = None
+) -> np.ndarray:
+    """(H, W, C) in source units to (H, W, 3) uint8. A volume is shown one `channel` at a time.
+
+    In an image, NaN and Inf are magenta. Unknown vectors and the holes of a depth map are black.
+    """
+    if field.kind in ("flow", "depth"):
+        known, rgb = is_known(pixels, field), np.zeros((*pixels.shape[:2], 3), np.uint8)
+        if known.any():
+            rgb[known] = (_wheel if field.kind == "flow" else _scale)(pixels[known].astype(float))
+        return rgb
+    pixels = pixels if channel is None else pixels[..., channel, None]
     with np.errstate(invalid="ignore"):
         values = pixels[..., : 3 if pixels.shape[2] >= 3 else 1].astype(np.float64)
     finite = np.isfinite(values).all(axis=2)
@@ -32,7 +49,7 @@ def shown(pixels: np.ndarray, field: Field, window: Window | None = None) -> np.
     if field.display == "linear" and not window:
         values = _tone_mapped(values)
     else:
-        low, high = window or _window(values[finite], field)
+        low, high = window or _window(values[finite], field, channel or 0)
         values = ((values - low) / (high - low or 1)).clip(0, 1)
     values = 1 - values if field.display == "inverted" else values
     rgb = np.broadcast_to(np.rint(values * 255), (*values.shape[:2], 3)).astype(np.uint8)
@@ -40,19 +57,49 @@ def shown(pixels: np.ndarray, field: Field, window: Window | None = None) -> np.
     return rgb
 
 
-def _window(values: np.ndarray, field: Field) -> Window:
+def _wheel(vectors: np.ndarray) -> np.ndarray:
+    """(N, 2) to (N, 3). The hue is the direction, and the longest vector has the full colour."""
+    lengths = np.hypot(*vectors.T)[:, None]
+    steps = (np.arctan2(-vectors[:, 1], -vectors[:, 0]) / np.pi + 1) / 2 * (_HUE_STEPS[-1] - 1)
+    hues = np.transpose([np.interp(steps, _HUE_STEPS, primary) for primary in _HUES.T])
+    return np.asarray(np.rint(255 * (1 - lengths / (lengths.max() or 1) * (1 - hues))))
+
+
+def _scale(depths: np.ndarray) -> np.ndarray:
+    """(N, 1) to (N, 3), from blue to red. Turbo's ends are left out, as they are all but black."""
+    low, high = np.percentile(depths, [1, 99])
+    levels = 20 + 220 * ((depths - low) / (high - low or 1)).clip(0, 1)
+    return cv2.applyColorMap(levels.astype(np.uint8), cv2.COLORMAP_TURBO)[:, 0, ::-1]
+
+
+def _window(values: np.ndarray, field: Field, channel: int) -> Window:
     how, seen = field.normalize, field.statistics
     if how and how.method == "window":
         return how.window
+    if field.is_volume and values.size:
+        return SOFT_TISSUE if _is_ct(field, channel) else _own_range(values)
     if field.dtype == "uint8" or not (seen and values.size):
         return 0, 255
-    if field.display == "ct" and seen.min < -500:  # air is there, so these are Hounsfield units
+    if field.display == "ct" and seen.min < _AIR:
         return SOFT_TISSUE
     if field.dtype == "uint16" and seen.max > 2**15:
         return 0, 65535
     return min(float(values.min()), 0) if field.dtype == "uint16" else float(values.min()), float(
         np.percentile(values, 99.8)
     )
+
+
+def _is_ct(field: Field, channel: int) -> bool:
+    """NIfTI does not name its modality. MR that dips as low as air is bright on average."""
+    seen = field.statistics
+    if not (field.display == "ct" and seen and seen.min < _AIR):
+        return False
+    return seen.mean[channel] < (SOFT_TISSUE[1] if field.channels == 1 else 0)
+
+
+def _own_range(values: np.ndarray) -> Window:
+    low, high = np.percentile(values, [0.2, 99.8]).tolist()
+    return (low, high) if low < high else (float(values.min()), float(values.max()))
 
 
 def _tone_mapped(light: np.ndarray) -> np.ndarray:

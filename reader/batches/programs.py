@@ -135,7 +135,7 @@ class Program:
                     pixels := fill.astype(dtype, order="C").reshape(-1, self._channels)
                 )
                 filled.records["fill"][on] = addresses_of(pixels).reshape(len(on), -1)[on]
-        self._heights = np.where(paint.on, painting["depth"] * painting["height"], self._heights)
+        self._heights = np.where(paint.on, paint.size[:, :-1].prod(axis=1), self._heights)
         self._widths = np.where(paint.on, painting["width"], self._widths)
         stages = paint.on * stage(painter.paint)
         self._add(program.REPLACE, stages, painting)

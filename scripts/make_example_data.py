@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import nibabel
 import numpy as np
 import OpenEXR
 import pydicom
@@ -119,7 +120,21 @@ def ct(root: Path, rng: np.random.Generator) -> None:
                 write_slice(root / patient / dose / f"{z}.dcm", noisy, patient + dose, 3.0 * z)
 
 
-SETS = [coco, classes, triplets, superresolution, ct]
+def volumes(root: Path, rng: np.random.Generator) -> None:
+    """CT scans of a ball with a dense core, each with its own size and spacing."""
+    for case in range(6):
+        spacing = np.array([-1, -1, 2.5]) * rng.uniform(0.8, 1.2)
+        x, y, z = np.indices(np.rint(80 / np.abs(spacing)).astype(int))
+        places = np.stack([x, y, z], axis=-1) * np.abs(spacing)
+        distance = np.linalg.norm(places - rng.uniform(25, 55, 3), axis=-1)
+        labels = (distance < 18).astype(np.uint8) + (distance < 8)
+        scan = rng.normal(np.array([-100, 60, 300])[labels], 30).astype(np.int16)
+        for folder, values in (("imagesTr", scan), ("labelsTr", labels)):
+            file = nibabel.Nifti1Image(values, np.diag([*spacing, 1]))
+            file.to_filename(made(root / folder / f"ball_{case}.nii.gz"))
+
+
+SETS = [coco, classes, triplets, superresolution, ct, volumes]
 
 if __name__ == "__main__":
     for make in SETS:

@@ -11,6 +11,7 @@ from packer.findings import Note
 
 # A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
 BY_VALUES = ""
+VOLUME_FORMATS = ("nifti", "nrrd", "metaimage")  # one file, with one even grid
 
 _MILLIMETRES = {
     "m": 1e3, "meter": 1e3, "cm": 10.0, "mm": 1.0, "millimeter": 1.0, "inch": 25.4, "nm": 1e-6,

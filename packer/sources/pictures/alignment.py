@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from packer.formats.interface import VOLUME_FORMATS
 from packer.geometry.placement import upright
 from packer.sources.pictures.slices import ListedPicture, same_place
 from packer.sources.source import Picture
@@ -80,9 +81,9 @@ def conformed(volume: list[ListedPicture], models: Sequence[ListedPicture]) -> l
 
 
 def _resliced(item: ListedPicture, axis: int) -> list[ListedPicture]:
-    """A NIfTI volume's slices with one row (axis 1) or one column (axis 2) of each frame."""
+    """A volume's slices with one row (axis 1) or one column (axis 2) of each frame."""
     header = item.picture.header
-    if header.format != "nifti" or header.frames < 2:
+    if header.format not in VOLUME_FORMATS or header.frames < 2:
         return []
     origin, down, right = np.reshape(header.planes[0], (3, 3))
     steps, sides = [np.array(header.planes[1][:3]) - origin, down, right], [header.frames]

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from packer.errors import RecipeError
+from packer.formats.interface import VOLUME_FORMATS
 from packer.sources.context import SourceContext
 from packer.sources.paths.pattern import Match
 from packer.sources.pictures import alignment
@@ -57,7 +58,7 @@ class Matcher:
 
     def _name_key(self, half: Half) -> str:
         header = half.item.picture.header
-        volume = header.frames > 1 or header.format == "nifti"
+        volume = header.frames > (0 if header.format in VOLUME_FORMATS else 1)
         return posixpath.normpath(self.stem(half.match) + f"/{half.item.slice}" * volume)
 
     def _scan(self, half: Half) -> str:

@@ -45,6 +45,7 @@ def test_a_vector_still_ends_at_its_pixel(pack, name):
         inner = (np.abs(np.stack([places, wanted]) - (28, 20)) < (23, 15)).all(axis=(0, 3))
         inner &= (ends > 2).all(-1) & (ends < np.array(flow.shape[1::-1]) - 3).all(-1)
         inner &= cv2.erode(np.isfinite(flow[..., 0]).view(np.uint8), np.ones((15, 15))) > 0
+        inner[:2] = inner[-2:] = inner[:, :2] = inner[:, -2:] = False  # an enlarged edge is flat
         assert inner.sum() > 100
         assert levels_apart(reached[inner], wanted[inner]) < 0.15
 

@@ -1,6 +1,6 @@
 """Packs of every released format version still open, whole. Never build these again.
 
-Picture i of each is the 4x6 gray `ramp(i)`, or that ramp as stated below.
+In version 1, picture i of each is the 4x6 gray `ramp(i)`, or that ramp as stated below.
 """
 
 import numpy as np
@@ -57,3 +57,22 @@ def test_every_storage_and_normalization():
             20 * i,
         )
     assert i == 1
+
+
+def test_volumes():
+    voxels = np.arange(480).reshape(1, 3, 4, 40)
+    dataset = reader.Dataset(FROZEN / "v2/volumes.pack")
+    (sample,), labelled = dataset, np.arange(470, 480)
+    assert levels_apart(sample["scan"], (voxels - voxels.mean()) / voxels.std()) < 1e-5
+    assert levels_apart(sample["ct"], (voxels.clip(470) - labelled.mean()) / labelled.std()) < 1e-5
+    assert np.array_equal(sample["mask"], voxels[0] >= 470)
+    assert (sample["affine"].numpy() @ [1, 2, 4, 1]).tolist() == [8, 18, 32, 1]
+    assert dataset.augmented(reader.RandomCrop((1, 1, 1), foreground=1))[0]["mask"].item() == 1
+
+
+def test_flow_depth_and_tiles():
+    (sample,), pixels = reader.Dataset(FROZEN / "v2/dense.pack"), np.arange(260).reshape(1, 2, 130)
+    assert np.array_equal(sample["image"], pixels % 256)
+    assert np.array_equal(sample["depth"], pixels * 100)
+    flow = np.where(pixels, np.concatenate([pixels, -pixels]) / 4, np.nan)
+    assert np.array_equal(sample["flow"], flow, equal_nan=True)

@@ -161,6 +161,13 @@ def init(folder: str, output: str | None) -> Data:
 @click.argument("pack", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), default="preview.png", show_default=True)
 @click.option("--sample", "samples", type=int, multiple=True, metavar="I", help="Can be repeated.")
+@click.option(
+    "--class",
+    "classes",
+    multiple=True,
+    metavar="NAME",
+    help="Only samples that hold this class, by name or label. Can be repeated.",
+)
 @click.option("--count", type=click.IntRange(1, 400), default=12, help="Random samples to show.")
 @click.option("--seed", type=int, default=0, help="Chooses the random samples.")
 @click.option("--size", type=click.IntRange(32, 2048), default=320, help="Pixels on a long side.")

@@ -1,21 +1,22 @@
 """One sample as a small picture with transparent layers of annotations over it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from packer.commands.look import layers, planes, tones
+from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import in_source_units
 from packer.commands.look.scene import Scene
+from packer.commands.look.tags import FONT, LIGHT, Entry, Tags
 from packer.pipeline.identities import name_of
 from reader.errors import PackError
 from reader.store.store import Store
 
 BACKGROUND = (28, 30, 34)
-_LIGHT = (230, 230, 230)
 _GAP = 2
 _MOST_PANELS = 6
 _FULL_VIEWS = 3  # more of them share the width of so many
@@ -31,6 +32,7 @@ class Tile:
     layers: dict[str, Image.Image]  # "masks", "boxes", "keypoints"
     labels: list[int]
     samples: list[dict[str, Any]]  # the sample, or each of its views
+    legend: Sequence[Entry] = ()  # the colours that no tag explains
 
     def flattened(self) -> Image.Image:
         picture = self.picture.convert("RGBA")
@@ -50,18 +52,21 @@ class _Subject(NamedTuple):
 class _Panel(NamedTuple):
     picture: Image.Image
     layers: dict[str, Image.Image]
-    tag: str
-    edges: str
+    legend: list[Entry]
 
 
-def tile_of(store: Store, index: int, side: int, window: tones.Window | None = None) -> Tile:
+def tile_of(
+    store: Store, index: int, side: int, window: tones.Window | None = None,
+    wanted: frozenset[int] = frozenset(),
+) -> Tile:  # fmt: skip
     manifest = store.manifest
     if not manifest.grid:
         raise PackError(f"{store.path} has no image or mask field to show")
     if store.fields[manifest.grid].is_volume:
-        scene = planes.stored_scene(store, index)
+        scene = planes.stored_scene(store, index, wanted)
     else:
         scene = Scene(in_source_units(store, index), store.fields, manifest.classes, manifest.grid)
+        scene = replace(scene, named_masks=named_masks(manifest), wanted=wanted)
     return draw_tile(scene, index, name_of(store, index), side, window)
 
 
@@ -72,7 +77,21 @@ def draw_tile(
     side = side * _FULL_VIEWS // max(len(views), _FULL_VIEWS)
     rows = [_panels(views, subject, side, window, len(subjects) > 1) for subject in subjects]
     picture, drawn = _joined(rows if scene.views else [[row[0] for row in rows]])
-    return Tile(index, title, picture, drawn, scene.labels, [view.sample for view in views])
+    legend = [entry for row in rows for panel in row for entry in panel.legend]
+    legend = list(dict.fromkeys([*_mask_legend(views), *legend]))
+    samples = [view.sample for view in views]
+    return Tile(index, title, picture, drawn, scene.labels, samples, legend)
+
+
+def _mask_legend(views: Sequence[Scene]) -> list[Entry]:
+    scene, legend = views[0], []
+    masks = [name for name, field in scene.fields.items() if field.kind == "mask"]
+    for name in masks:
+        values = np.unique(np.concatenate([np.unique(view.sample[name]) for view in views]))
+        own = layers.mask_legend(values, scene.classes if name in scene.named_masks else {})
+        whose = f"{name}: " * (len(masks) > 1)
+        legend += [entry._replace(name=whose + entry.name) for entry in own]
+    return legend
 
 
 def _subjects(scene: Scene) -> list[_Subject]:
@@ -99,13 +118,25 @@ def _panels(
     sizes = [(width, height) for height, width in scaled]
     panels: list[_Panel] = []
     for view, picture in zip(views, _pictures(views, subject, sizes, window), strict=True):
-        drawn = layers.of_instances(view, picture.size) if name == view.grid else {}
+        words = [subject.tag if named and not panels else "", view.tag]
+        tags = _captioned(picture, ", ".join(filter(None, words)), view.edges)
+        drawn, legend = layers.of_instances(view, tags) if name == view.grid else ({}, [])
         under = field.kind == "image" if field.is_volume else name == view.first_of("image")
         if (mask := view.first_of("mask")) and under and "masks" not in drawn:
             drawn = {"masks": layers.tinted(layers.fitted(view.sample[mask], picture.size))} | drawn
-        words = [subject.tag if named and not panels else "", view.tag]
-        panels.append(_Panel(picture, drawn, ", ".join(filter(None, words)), view.edges))
+        panels.append(_Panel(picture, drawn, legend))
     return panels
+
+
+def _captioned(picture: Image.Image, words: str, edges: str) -> Tags:
+    """Writes what a panel shows at its bottom, and the patient's directions at its edges."""
+    draw, tags, (width, height) = ImageDraw.Draw(picture), Tags(picture.size), picture.size
+    if words:
+        tags.put(draw, (0, height, 0, height), words, LIGHT)
+    places = (width // 2 - 4, 0), (width - 10, height // 2 - 7)
+    for letter, at in zip(edges, places, strict=False):
+        draw.text(at, letter, LIGHT, FONT, stroke_width=1, stroke_fill="black")
+    return tags
 
 
 def _pictures(
@@ -135,20 +166,11 @@ def _joined(rows: Sequence[Sequence[_Panel]]) -> tuple[Image.Image, dict[str, Im
     widths = [max(p.picture.width for p in column) + _GAP for column in zip(*rows, strict=True)]
     heights = [max(p.picture.height for p in row) + _GAP for row in rows]
     picture = Image.new("RGB", (sum(widths) - _GAP, sum(heights) - _GAP), BACKGROUND)
-    draw, drawn = ImageDraw.Draw(picture), dict[str, Image.Image]()
+    drawn: dict[str, Image.Image] = {}
     for down, row in enumerate(rows):
         for along, panel in enumerate(row):
-            left, top, (width, height) = (
-                sum(widths[:along]),
-                sum(heights[:down]),
-                panel.picture.size,
-            )
+            left, top = sum(widths[:along]), sum(heights[:down])
             picture.paste(panel.picture, (left, top))
-            if panel.tag:
-                layers.tag(draw, (left, top + height - 14), panel.tag, _LIGHT)
-            places = (left + width // 2 - 4, top), (left + width - 10, top + height // 2 - 7)
-            for letter, at in zip(panel.edges, places, strict=False):
-                draw.text(at, letter, _LIGHT, layers.FONT, stroke_width=1, stroke_fill="black")
             for kind, layer in panel.layers.items():
                 drawn.setdefault(kind, Image.new("RGBA", picture.size)).paste(layer, (left, top))
     return picture, drawn

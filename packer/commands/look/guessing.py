@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from packer.commands.look import predictions
+from reader.errors import PackError
 from reader.format.manifest import Field, Kind, Normalization, Statistics
 
 Array = np.ndarray
@@ -21,7 +23,10 @@ def holds_volumes(sample: Mapping[str, Any]) -> bool:
     if getattr(sample.get("affine"), "shape", ()) == (4, 4):
         sides = [shape for shape in shapes if len(shape) == 4 or min(shape) > _MOST_CHANNELS]
         return bool(sides)
-    return any(len(shape) == 4 and min(shape[1:]) > _MOST_CHANNELS for shape in shapes)
+    deep = [shape for shape in shapes if len(shape) == 4]
+    if getattr(sample.get("image"), "ndim", 0) == 4:  # a clip's logits may have many channels
+        deep = [sample["image"].shape]
+    return any(min(shape[1:]) > _MOST_CHANNELS for shape in deep)
 
 
 def clip_length(sample: Mapping[str, Any]) -> int | None:
@@ -36,8 +41,9 @@ def volume_of(name: str, value: Any, tensor: bool) -> tuple[Field, Array] | None
     voxels = value[..., None] if value.ndim == 3 else np.moveaxis(value, 0 if tensor else 3, 3)
     whole = value.ndim == 3 and value.dtype.kind != "f" and name != "image"
     if voxels.shape[3] == 1 and (whole or "mask" in name or "label" in name):
-        mask = voxels[..., 0] if value.dtype.kind in "iu" else np.rint(voxels[..., 0]).astype("i4")
-        return Field("mask", "int32", (None,) * 3), mask
+        return Field("mask", "int32", (None,) * 3), predictions.decided([voxels[..., 0]])[0]
+    if predictions.has_word(name, "mask", "label", "logits"):
+        return Field("mask", "int32", (None,) * 3), voxels.argmax(axis=3)
     some = np.nan_to_num(voxels[::3, ::3, ::3].reshape(-1, voxels.shape[3]).astype(np.float64))
     seen = Statistics(some.min(), some.max(), tuple(some.mean(axis=0)), ())
     shape = (None, None, None, voxels.shape[3])
@@ -56,16 +62,24 @@ def field_of(name: str, values: list[Any], tensors: bool) -> tuple[Field, list[A
     if kind == "keypoints" and values[0].shape[-1] == 2:
         values = [np.dstack([points, points.any(axis=-1)]) for points in values]
     elif kind in ("mask", "instance_masks"):
-        values = [mask if mask.dtype.kind in "iu" else (mask > 0.5).view("u1") for mask in values]
+        values = predictions.decided(values)
+    elif kind == "boxes" and _are_shares(np.concatenate(values)):
+        raise PackError(f"{name!r} must be x1, y1, x2, y2 in pixels to be drawn, not from 0 to 1")
     listed = name == "labels" and values[0].ndim == 1 and values[0].dtype.kind != "f"
     per_instance = listed if kind == "label" else kind != "mask"
     return kind and (Field(kind, "float32", per_instance=per_instance), values)
+
+
+def _are_shares(boxes: Array) -> bool:
+    return bool(0 < boxes.max(initial=0) <= 1 and (boxes % 1).any())
 
 
 def _kind(name: str, values: list[Array], tensors: bool) -> Kind | None:
     shape, floats = values[0].shape, values[0].dtype.kind == "f"
     if name in ("label", "labels") and len(shape) < 2:
         return "label"
+    if name in ("scores", "iscrowd") and len(shape) == 1:
+        return "array"
     if len(shape) in (2, 3) and "mask" not in name and values[0].dtype != bool:
         channels, *sides = (1, *shape) if len(shape) == 2 else shape if tensors else shape[::-1]
         if channels == 2 and "flow" in name and floats and _wide(sides):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from packer.commands.look.classes import named_masks
 from packer.commands.look.inspection import is_placed
 from packer.commands.look.samples import restored
 from packer.commands.look.scene import Scene
@@ -24,13 +25,18 @@ _AS_STORED = "SPL"
 _GAP = 3  # voxels between labelled parts
 
 
-def stored_scene(store: Store, index: int) -> Scene:
+def stored_scene(store: Store, index: int, wanted: frozenset[int] = frozenset()) -> Scene:
+    """The planes cross in what the mask labels, or in the `wanted` classes of that."""
     manifest, fields = store.manifest, store.fields
     rest = {name: store.value(name, index) for name in fields if not fields[name].has_pixels}
-    scene = Scene(rest, fields, manifest.classes, str(manifest.grid))
+    scene = Scene(
+        rest, fields, manifest.classes, str(manifest.grid), named_masks=named_masks(manifest)
+    )
     grid = Grid(tuple(store.size(scene.grid, index)), rest["affine"])
     mask = scene.first_of("mask")
     labelled = Row(store.pictures, index).value(f"{mask}.labelled") if mask else np.zeros(0, int)
+    if wanted and mask and mask in scene.named_masks:
+        labelled = some_labelled(np.isin(store.value(mask, index), list(wanted)).view(np.uint8))
     views = _views(
         scene,
         grid,

@@ -1,24 +1,23 @@
 """`packer preview` and `packer.preview`: a contact sheet."""
 
-import math
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from PIL import Image, ImageDraw
+import numpy as np
+from PIL import Image
 
-from packer.commands.look.drawing import BACKGROUND, Tile, draw_tile, tile_of
+from packer.commands.look.classes import class_names, holding, labels_meant
+from packer.commands.look.drawing import Tile, draw_tile, tile_of
 from packer.commands.look.inspection import checked_sample
-from packer.commands.look.layers import FONT, one_line
+from packer.commands.look.sheet import check_output, sheet_of
 from packer.commands.look.tones import Window
 from packer.errors import RecipeError
 from reader.errors import PackError
 from reader.store.pack import Pack, store_of
 from reader.store.store import Store
 
-_MARGIN, _CAPTION = 8, 18
 _COUNT, _SIDE = 12, 320
 
 
@@ -27,9 +26,10 @@ def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Im
 
     A pack or a dataset shows 12 random samples, the same at every call, and a batch its first 64.
     A batch does not say what its keys are or how it was normalized, so its values decide.
+    Its boxes, labels and masks may be a model's predictions, and `scores` may stand beside them.
     """
     if output is not None:
-        _check_output(output)
+        check_output(output)
     if isinstance(data, Pack | str | os.PathLike):
         store = store_of(data)
         tiles = _stored_tiles(store, _some(len(store)))
@@ -42,24 +42,27 @@ def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Im
             scenes.check_dataset(data)
             shown = scenes.of_dataset(data, _some(len(data)))
         tiles = (draw_tile(one.scene, one.number, one.title, _SIDE) for one in shown)
-    return _sheet(tiles, output)
+    return sheet_of(tiles, output)
 
 
 def write_sheet(
     store: Store, output: str, samples: Sequence[int] = (), count: int = _COUNT, seed: int = 0,
-    size: int = _SIDE, window: Window | None = None,
+    size: int = _SIDE, window: Window | None = None, classes: Sequence[str] = (),
 ) -> dict[str, Any]:  # fmt: skip
-    _check_output(output)
+    check_output(output)
     if window and window[0] >= window[1]:
         raise RecipeError("--window is LOW HIGH, not level and width")
-    chosen = [checked_sample(store, index) for index in samples] or _some(len(store), count, seed)
-    _sheet(_stored_tiles(store, chosen, size, window), output)
+    if samples and classes:
+        raise RecipeError("--sample and --class both choose samples; give one of them")
+    wanted = labels_meant(store, classes) if classes else frozenset()
+    if wanted:
+        order = np.random.default_rng(abs(seed)).permutation(len(store))
+        if not (chosen := sorted(holding(store, wanted, order, count))):
+            raise PackError(f"no sample of {store.path} holds {' or '.join(map(repr, classes))}")
+    else:
+        chosen = [checked_sample(store, i) for i in samples] or _some(len(store), count, seed)
+    sheet_of(_stored_tiles(store, chosen, size, window, wanted), output)
     return {"output": output, "samples": chosen}
-
-
-def _check_output(output: str | os.PathLike[str]) -> None:
-    if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise RecipeError(f"the output must end in .png or .jpg, not {output}")
 
 
 def _some(total: int, count: int = _COUNT, seed: int = 0) -> list[int]:
@@ -69,31 +72,13 @@ def _some(total: int, count: int = _COUNT, seed: int = 0) -> list[int]:
 
 
 def _stored_tiles(
-    store: Store, chosen: list[int], side: int = _SIDE, window: Window | None = None
-) -> Iterator[Tile]:
+    store: Store, chosen: list[int], side: int = _SIDE, window: Window | None = None,
+    wanted: frozenset[int] = frozenset(),
+) -> Iterator[Tile]:  # fmt: skip
+    label = store.first_of("label")
     for index in chosen:
-        tile = tile_of(store, index, side, window)
-        if tile.labels and "boxes" not in tile.layers:
-            label = store.manifest.classes.get(tile.labels[0], tile.labels[0])
-            tile.name = f"[{label}] {tile.name}"
+        tile = tile_of(store, index, side, window, wanted)
+        if label and tile.labels and "boxes" not in tile.layers:
+            names = class_names(store.value(label, index), store.manifest.classes)
+            tile.name = f"[{names}] {tile.name}"
         yield tile
-
-
-def _sheet(tiles: Iterable[Tile], output: str | os.PathLike[str] | None) -> Image.Image:
-    cells = [(tile.flattened(), one_line(f"{tile.index}  {tile.name}")) for tile in tiles]
-    width = max(picture.width for picture, _ in cells) + _MARGIN
-    height = max(picture.height for picture, _ in cells) + _MARGIN + _CAPTION
-    columns = min(max(round(math.sqrt(len(cells) * height / width * 1.4)), 1), len(cells))
-    rows = math.ceil(len(cells) / columns)
-    sheet = Image.new("RGB", (columns * width + _MARGIN, rows * height + _MARGIN), BACKGROUND)
-    draw = ImageDraw.Draw(sheet)
-    for number, (picture, caption) in enumerate(cells):
-        x, y = number % columns * width + _MARGIN, number // columns * height + _MARGIN
-        while caption and FONT.getlength(caption) > width - _MARGIN:
-            caption = caption[:-1]
-        draw.text((x, y), caption, (225, 225, 225), FONT)
-        sheet.paste(picture, (x, y + _CAPTION))
-    if output is not None:
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        sheet.save(output)
-    return sheet

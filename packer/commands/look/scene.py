@@ -1,14 +1,27 @@
 """What is drawn of one sample."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.format.manifest import Field
 
 _MOST_FRAMES = 8
+
+
+class Instance(NamedTuple):
+    number: int
+    label: int | None
+    name: str
+    score: float | None
+    crowd: bool
+
+    @property
+    def strength(self) -> float:
+        """How opaque it is drawn. The least likely can still be seen."""
+        return 1 if self.score is None else 0.2 + 0.8 * min(max(0, self.score), 1)
 
 
 @dataclass
@@ -24,6 +37,11 @@ class Scene:
     tag: str = ""
     extent: tuple[float, float] | None = None  # its height and width, in mm
     edges: str = ""  # the patient's directions at its top and its right, such as AL
+    # Of its annotations:
+    named_masks: Collection[str] = ()  # the masks whose values `classes` names
+    wanted: frozenset[int] = frozenset()  # the classes whose tags are placed first
+    # Instance fields describe the same instances if they have the same entry here, or none.
+    groups: Mapping[str, Hashable] = field(default_factory=dict)
 
     def first_of(self, kind: str) -> str | None:
         return next((name for name, field in self.fields.items() if field.kind == kind), None)
@@ -32,6 +50,29 @@ class Scene:
     def labels(self) -> list[int]:
         label = self.first_of("label")
         return np.ravel(self.sample[label]).tolist() if label else []
+
+    def instances(self, name: str) -> list[Instance]:
+        """What is known of each row of an instance field."""
+        count = len(self.sample[name])
+
+        def beside(key: str | None) -> list[Any]:
+            known = key and key in self.fields and self.fields[key].per_instance
+            if key and known and self.groups.get(key) == self.groups.get(name):
+                return list(self.sample[key].tolist()) if self.sample[key].ndim == 1 else []
+            return []
+
+        labels, scores = beside(self.first_of("label")), beside("scores")
+        crowds = [] if scores else beside("iscrowd")  # a model predicts none
+        return [
+            Instance(
+                number,
+                labels[number] if labels else None,
+                str(self.classes.get(labels[number], labels[number])) if labels else "",
+                scores[number] if scores else None,
+                bool(crowds and crowds[number]),
+            )
+            for number in range(count)
+        ]
 
 
 def clip_of(frames: Sequence[Scene]) -> Scene:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import torch
 
-from packer.commands.look import guessing
+from packer.commands.look import guessing, predictions
 from packer.commands.look.shown import (
     Sample,
     Shown,
@@ -92,6 +92,8 @@ def _is_batch(data: Sample) -> bool:
     """
     if getattr(data.get("affine"), "ndim", 0) in (2, 3) and data["affine"].shape[-2:] == (4, 4):
         return bool(data["affine"].ndim == 3)
+    if getattr(data.get("image"), "ndim", 0) == 3:
+        data = predictions.without_mask_channel(data)
     arrays = [value for value in data.values() if isinstance(value, torch.Tensor | np.ndarray)]
     lists = [value for value in data.values() if isinstance(value, Ragged | list | tuple)]
     stacks = [array for array in arrays if array.ndim == 3]
@@ -144,6 +146,7 @@ def _guessed(given: Iterable[tuple[int, Any]], classes: Mapping[int, str]) -> li
     for index, sample in given:
         if not isinstance(sample, Mapping):
             raise TypeError(f"preview needs samples that are dicts, not {type(sample).__name__}")
+        sample = predictions.without_mask_channel(sample)
         if guessing.holds_volumes(sample):
             shown.append(_guessed_volumes(index, sample, classes))
             continue
@@ -172,11 +175,17 @@ def _guessed_pictures(
     names = [name for name in given[0] if all(name in sample for sample in given)]
     samples = [{name: as_array(sample[name]) for name in names} for sample in given]
     fields = {}
+    instances = any("box" in str(name) or name in ("labels", "scores") for name in names)
     for name in names:
         values = [sample[name] for sample in samples]
         channels_first = isinstance(given[0][name], torch.Tensor)
+        values = predictions.as_annotations(str(name), values, instances, channels_first)
         if guess := guessing.field_of(str(name), values, channels_first):
             fields[name], values = guess
             for sample, value in zip(samples, values, strict=True):
                 sample[name] = value
-    return [shown_of(*pair, fields, classes) for pair in zip(indices, samples, strict=True)]
+    # Predictions may stand beside the truth. In a single sample their counts may agree by chance.
+    listed = [name for name, field in fields.items() if field.per_instance]
+    groups = {name: tuple(len(sample[name]) for sample in samples) for name in listed}
+    pairs = zip(indices, samples, strict=True)
+    return [shown_of(*pair, fields, classes, groups=groups) for pair in pairs]

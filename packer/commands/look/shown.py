@@ -1,6 +1,6 @@
 """One sample of a dataset or a batch with its caption, once it is known what each key holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from packer.commands.look import planes
+from packer.commands.look.classes import class_names, named_masks
 from packer.commands.look.scene import Scene, clip_of
 from reader.batches.ragged import Ragged
 from reader.errors import PackError
@@ -46,7 +47,7 @@ def as_array(value: Any) -> Any:
 
 def shown_of(
     index: int, sample: dict[str, Any], fields: Mapping[str, Field], classes: Mapping[int, str],
-    manifest: Manifest | None = None,
+    manifest: Manifest | None = None, groups: Mapping[str, Hashable] | None = None,
 ) -> Shown:  # fmt: skip
     pictures = [name for name, field in fields.items() if field.has_pixels]
     if not pictures:
@@ -58,34 +59,30 @@ def shown_of(
     labels = [name for name, field in fields.items() if field.kind == "label"]
     whole = [name for name in labels if not fields[name].per_instance]
     whole += [name for name in sample if str(name).endswith("_label") and name not in fields]
-    words = ", ".join(_class_names(sample[name], classes) for name in whole)
+    words = ", ".join(class_names(sample[name], classes) for name in whole)
     path = sample.get("path", sample.get("anchor_path", sample.get("key", "")))
     drawn = {name: field for name, field in fields.items() if name not in whole}
-    grid = min(pictures, key=lambda name: np.prod(sample[name].shape[:2]))
-    scene = Scene(_without_padding(sample, drawn), drawn, classes, grid)
+    # A model's mask may be coarser than the picture whose pixels its boxes count.
+    grids = pictures if manifest else [n for n in pictures if fields[n].kind != "mask"] or pictures
+    grid = min(grids, key=lambda name: np.prod(sample[name].shape[:2]))
+    named, groups = named_masks(manifest) if manifest else [] if labels else pictures, groups or {}
+    sample = _without_padding(sample, drawn, groups)
+    scene = Scene(sample, drawn, classes, grid, named_masks=named, groups=groups)
     scene = planes.cut(scene, manifest) if fields[grid].is_volume else scene
     return Shown(index, f"[{words}] {path}" if words else str(path), scene)
 
 
-def _class_names(label: Any, classes: Mapping[int, str]) -> str:
-    """Of a number, several numbers, or a vector of each class's share."""
-    label = np.asarray(label)
-    if label.dtype.kind == "f" and label.ndim == 1:
-        largest = [n for n in np.argsort(-label)[:3].tolist() if label[n] >= 0.005]
-        return " + ".join(f"{classes.get(n, n)}: {label[n]:.0%}" for n in largest)
-    return ", ".join(str(classes.get(n, n)) for n in label.ravel().tolist())
-
-
-def _without_padding(sample: dict[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
-    """Leaves out the instances whose box has no size, as `Ragged.padded` adds them."""
-    counts = {name: len(sample[name]) for name, field in fields.items() if field.per_instance}
-    if len(set(counts.values())) > 1:
-        raise PackError(f"the instance fields of a sample differ in length: {counts}")
+def _without_padding(
+    sample: dict[str, Any], fields: Mapping[str, Field], groups: Mapping[str, Hashable]
+) -> dict[str, Any]:
+    """Leaves out the instances whose box has no size, as `Ragged.padded` adds them, or is NaN."""
+    listed = [key for key, field in fields.items() if field.per_instance]
     for name in (name for name, field in fields.items() if field.kind == "boxes"):
-        sides = sample[name][:, 2:] - sample[name][:, :2]
-        if not (sides >= 0).all():
+        boxes = np.where(np.isfinite(sample[name]).all(axis=1)[:, None], sample[name], 0)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        if (sides < 0).any():
             raise PackError(f"{name!r} must be x1, y1, x2, y2 in pixels to be drawn")
         if not (real := sides.any(axis=1)).all():
-            arrays = [key for key in counts if isinstance(sample[key], np.ndarray)]
-            sample = sample | {key: sample[key][real] for key in arrays}
+            own = [key for key in listed if groups.get(key) == groups.get(name)]
+            sample = sample | {k: sample[k][real] for k in own if isinstance(sample[k], np.ndarray)}
     return sample

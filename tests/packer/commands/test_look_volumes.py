@@ -220,6 +220,6 @@ def test_lone_masks_are_shown_and_exported(tmp_path):
     spotted(tmp_path)
     pack = build_volumes(tmp_path, {"mask": "masks/{case}.nii.gz"}, tmp_path / "masks.pack")
     for data in (pack, reader.Dataset(pack), reader.Dataset(pack)[0]):
-        assert packer.preview(data).size == (240 + 2 + 240 + 2 + 320 + 16, 320 + 34)
+        assert packer.preview(data).size == (240 + 2 + 240 + 2 + 320 + 16, 320 + 34 + 14)
     again = build(export(store_of(pack), str(tmp_path / "out"))["recipe"], tmp_path / "again")
     assert np.array_equal(again[0]["mask"], pack[0]["mask"])

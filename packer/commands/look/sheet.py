@@ -1,0 +1,53 @@
+"""Pictures in a grid, each with a caption above it and a legend below."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw
+
+from packer.commands.look import tags
+from packer.commands.look.drawing import BACKGROUND, Tile
+from packer.errors import RecipeError
+
+_MARGIN, _CAPTION = 8, 18
+
+
+class _Cell(NamedTuple):
+    picture: Image.Image
+    caption: str
+    legend: Sequence[tags.Entry]
+
+
+def check_output(output: str | os.PathLike[str]) -> None:
+    if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise RecipeError(f"the output must end in .png or .jpg, not {output}")
+
+
+def sheet_of(
+    tiles: Iterable[Tile], output: str | os.PathLike[str] | None, together: int = 1
+) -> Image.Image:
+    """No row ends within a run of `together` tiles."""
+    cells = [_Cell(tile.flattened(), f"{tile.index}  {tile.name}", tile.legend) for tile in tiles]
+    width = max(cell.picture.width for cell in cells)
+    height = max(cell.picture.height for cell in cells) + _MARGIN + _CAPTION
+    columns = math.sqrt(len(cells) * height / (width + _MARGIN) * 1.4)
+    columns = min(max(round(columns / together), 1) * together, len(cells))
+    legends = [tags.legend_lines(cell.legend, width) for cell in cells]
+    tops = [_MARGIN]
+    for start in range(0, len(cells), columns):
+        lines = max(map(len, legends[start : start + columns]))
+        tops.append(tops[-1] + height + lines * tags.HEIGHT)
+    sheet = Image.new("RGB", (columns * (width + _MARGIN) + _MARGIN, tops[-1]), BACKGROUND)
+    draw = ImageDraw.Draw(sheet)
+    for number, (cell, legend) in enumerate(zip(cells, legends, strict=True)):
+        x, y = number % columns * (width + _MARGIN) + _MARGIN, tops[number // columns]
+        draw.text((x, y), tags.shortened(cell.caption, width), tags.LIGHT, tags.FONT)
+        sheet.paste(cell.picture, (x, y + _CAPTION))
+        tags.draw_legend(draw, x, y + _CAPTION + cell.picture.height + 2, legend)
+    if output is not None:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        sheet.save(output)
+    return sheet

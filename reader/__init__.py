@@ -1,5 +1,9 @@
 """Serves packs to NumPy and PyTorch from pages that all workers share.
 
+    dataset = reader.Dataset("photos.pack", augment=[reader.RandomResizedCrop(224)])
+    for batch in reader.Loader(dataset, batch_size=64, shuffle=True):
+        images, labels = batch["image"], batch["label"]
+
 Names are imported on first use, so that `Pack` works without torch.
 """
 

@@ -1,12 +1,10 @@
 """Findings about stored masks whose values do not look like class indices."""
 
-import math
 
 import numpy as np
 
 from packer.findings import Findings
 from packer.planning.field_plan import MASK_PADDING
-from reader.format.manifest import Statistics
 from reader.store.store import Store
 
 _LOOKED_AT = 32  # masks of a field
@@ -21,7 +19,7 @@ def check_masks(store: Store, findings: Findings) -> None:
         if "threshold" in keys and not (keys["map"] or field.statistics.max):
             findings.add("mask_erased", name)
         _check_codes(store, name, findings)
-        if _only_ends(field.statistics):
+        if field.statistics.only_0_and(MASK_PADDING):
             if "classes" in keys and MASK_PADDING not in store.manifest.classes:
                 findings.add("mask_all_ignored", name)
             if field.is_volume:  # which is never padded with 255
@@ -45,13 +43,6 @@ def _check_codes(store: Store, name: str, findings: Findings) -> None:
         some = (store.value(name, row) for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist())
         if all(((mask == 0) | (mask == MASK_PADDING)).all() for mask in some):
             findings.add_rows("mask_codes_differ", highest == MASK_PADDING)
-
-
-def _only_ends(seen: Statistics) -> bool:
-    """Whether all values are 0 or 255, since nothing else has so large a variance."""
-    largest = seen.mean[0] * (MASK_PADDING - seen.mean[0])
-    ends = (seen.min, seen.max) == (0, MASK_PADDING)
-    return ends and math.isclose(seen.std[0] ** 2, largest, rel_tol=1e-9)
 
 
 def _blends(mask: np.ndarray) -> int:

@@ -77,9 +77,10 @@ class ColourStep(Augment):
 @public
 @dataclass(eq=False)
 class ColorJitter(ColourStep):
-    """Random brightness, contrast, saturation and hue, in a random order.
+    """Random `brightness`, `contrast`, `saturation` and `hue`, in a random order.
 
     Each is a range of factors, or a number x for 1 - x to 1 + x. `hue` is a shift of up to +-0.5.
+    `fields` names the images to change; by default, all.
     """
 
     _takes_volumes = True
@@ -120,7 +121,10 @@ class ColorJitter(ColourStep):
 @public
 @dataclass(eq=False)
 class RandomGrayscale(ColourStep):
-    """With probability `p`, all three channels become the picture's luma."""
+    """With probability `p`, all three channels become the picture's luma.
+
+    `fields` names the images to change; by default, all.
+    """
 
     p: float = 0.1
 
@@ -138,7 +142,10 @@ class RandomGrayscale(ColourStep):
 @public
 @dataclass(eq=False)
 class RandomSolarize(ColourStep):
-    """With probability `p`, inverts the values from `threshold` up. It is in the source's units."""
+    """With probability `p`, inverts the values from `threshold` up. It is in the source's units.
+
+    `fields` names the images to change; by default, all.
+    """
 
     threshold: float
     p: float = 0.5
@@ -165,7 +172,11 @@ class RandomSolarize(ColourStep):
 @public
 @dataclass(eq=False)
 class RandomGamma(ColourStep):
-    """Raises values, as shares of white, to a random power. CT and HDR use their own range."""
+    """Raises values, as shares of white, to a random power from the range `gamma`.
+
+    CT and HDR pictures use their own range of values. `fields` names the images to change; by
+    default, all.
+    """
 
     _takes_volumes = True
     gamma: Sequence[float] = (0.7, 1.5)
@@ -184,6 +195,8 @@ class GaussianBlur(ColourStep):
     """Blurs by a random `sigma`. `kernel_size` is one odd number, or width and height.
 
     A volume is also blurred across its slices: by a third number, or else by the smaller of those.
+    `sigma` is one number or a range, in pixels. `fields` names the images to change; by default,
+    all.
     """
 
     _takes_volumes = True
@@ -210,9 +223,11 @@ class GaussianBlur(ColourStep):
 @public
 @dataclass(eq=False)
 class GaussianNoise(ColourStep):
-    """Adds normal noise: in shares of white for 8 and 16-bit pictures, else in the source's units.
+    """Adds normal noise with this `mean` and `sigma`.
 
-    Without `clip`, values may leave the range of such a picture, and are not rounded.
+    Both are shares of white for 8 and 16-bit pictures, and else in the source's units. Without
+    `clip`, values may leave the range of such a picture, and are not rounded. `fields` names the
+    images to change; by default, all.
     """
 
     _takes_volumes = True
@@ -241,7 +256,9 @@ class GaussianNoise(ColourStep):
 class RandomErasing(ColourStep):
     """With probability `p`, sets a random rectangle to `value`, which is a normalized value.
 
-    That is one number, one for each channel, or "random" for standard normal noise.
+    That is one number, one for each channel, or "random" for standard normal noise. `scale` is the
+    range of the rectangle's share of the area, and `ratio` that of its height over its width.
+    `fields` names the images to change; by default, all.
     """
 
     p: float = 0.5

@@ -93,9 +93,10 @@ class RandomChoice(_Branching):
 
 @public
 class Views(Augment):
-    """Each name becomes a field in place of the image, made by its own steps and draws.
+    """Several augmented `views` of one picture, as in `Views(a=[steps], b=[steps])`.
 
-    Steps before and after `Views` are drawn once for all views. The picture is decoded once.
+    Each name becomes a field in place of the image, made by its own steps and draws. Steps before
+    and after `Views` are drawn once for all views. The picture is decoded once.
     """
 
     _takes_volumes = True

@@ -11,6 +11,7 @@ from reader.augment.plan import Plan
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, between, numbers
 from reader.errors import PackError
 from reader.format.geometry import matrix_of, move_points
+from reader.format.manifest import NOTHING
 from reader.kernels.draws import branch, uniform
 from reader.kernels.records import TRIES
 from reader.pickles import public
@@ -65,13 +66,13 @@ class _Crop(Augment):
 @public
 @dataclass(eq=False)
 class RandomCrop(_Crop):
-    """A window of `size` (one number, or height and width) at a random place.
+    """A window of `size` at a random place.
 
-    A patch of a volume is (depth, height, width). With fewer numbers it has all the slices.
-
-    `padding` first adds a border of `fill`: one number, (left and right, top and bottom), or
-    (left, top, right, bottom). With `pad_if_needed`, a smaller picture lies anywhere in the window.
-    `foreground` is the chance that the window is centred on a random pixel that the mask labels.
+    `size` is one number, (height, width), or (depth, height, width) for a patch of a volume.
+    `padding` first adds a border: one number, (left and right, top and bottom), or (left, top,
+    right, bottom). With `pad_if_needed`, a smaller picture lies anywhere in the window. `fill` is
+    the value of what is uncovered, in the source's units; a mask gets 255. `foreground` is the
+    chance that the window is centred on a random pixel that the mask labels.
     """
 
     size: Size
@@ -93,6 +94,13 @@ class RandomCrop(_Crop):
         kinds = {field.kind for field in outline.manifest.fields.values()}
         if self.foreground and not kinds & {"mask", "instance_masks"}:
             raise self._unsuitable("needs a mask for foreground, and the pack has none")
+        masks = [(n, f.statistics) for n, f in outline.manifest.fields.items() if f.kind == "mask"]
+        for name, seen in masks[:1] if self.foreground else ():
+            if seen and seen.only_0_and(NOTHING["mask"]):
+                self._warn(
+                    f"foreground finds nothing, since {name!r} holds only 0 and 255, which means "
+                    '"ignore"; build it with map: {255: 1}'
+                )
         return super()._outline(outline)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
@@ -123,7 +131,8 @@ class RandomCrop(_Crop):
 class CenterCrop(_Crop):
     """The central window of `size`. With `pad_if_needed`, a smaller picture gets a border.
 
-    `size` is one number, (height, width), or (depth, height, width) for a volume.
+    `size` is one number, (height, width), or (depth, height, width) for a volume. `fill` is the
+    value of what is uncovered, in the source's units; a mask gets 255.
     """
 
     _random = False
@@ -141,7 +150,11 @@ class CenterCrop(_Crop):
 @public
 @dataclass(eq=False)
 class RandomResizedCrop(Augment):
-    """A window of a random share of the area and a random aspect ratio, scaled to `size`."""
+    """A window of a random share of the area and a random aspect ratio, scaled to `size`.
+
+    `size` is one number or (height, width). `scale` is the range of the share, and `ratio` that of
+    the window's width over its height.
+    """
 
     size: Size
     scale: Sequence[float] = (0.08, 1.0)

@@ -45,6 +45,8 @@ class Mosaic(_Joining):
     """With probability `p`, the sample and three others around a random point, as in YOLO.
 
     The canvas has twice `size`. Follow it with `RandomAffine(..., size=size)`; it is then not made.
+    The others come from the same batch. `fill` is the value of what is uncovered, in the source's
+    units; a mask gets 255.
     """
 
     size: Size
@@ -130,7 +132,9 @@ class _Mixing(_Joining):
 class MixUp(_Mixing):
     """Blends each sample with the one before it in the batch, by a weight from Beta(alpha, alpha).
 
-    `label` becomes each class's share, and the two samples' instances are joined.
+    `label` becomes each class's share, and the two samples' instances are joined. A small `alpha`
+    mixes little. `num_classes` is the length of `label`; by default, the pack's largest label plus
+    one.
     """
 
     def _outline(self, outline: Outline) -> Outline:
@@ -148,7 +152,9 @@ class MixUp(_Mixing):
 class CutMix(_Mixing):
     """Pastes a rectangle from the sample before it in the batch, into images and class masks.
 
-    Its share of the area comes from Beta(alpha, alpha). `label` becomes each class's share.
+    Its share of the area comes from Beta(alpha, alpha). `label` becomes each class's share. A small
+    `alpha` mixes little. `num_classes` is the length of `label`; by default, the pack's largest
+    label plus one.
     """
 
     def _outline(self, outline: Outline) -> Outline:

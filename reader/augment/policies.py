@@ -72,7 +72,11 @@ class _Policy(ColourStep):
 @public
 @dataclass(eq=False)
 class TrivialAugmentWide(_Policy):
-    """One random operation at a random strength. Its moves take boxes and masks along."""
+    """One random operation at a random strength. Its moves take boxes and masks along.
+
+    There are `num_magnitude_bins` strengths. `fill` is the value of what is uncovered, in the
+    source's units; a mask gets 255.
+    """
 
     num_magnitude_bins: int = 31
 
@@ -85,7 +89,11 @@ class TrivialAugmentWide(_Policy):
 @public
 @dataclass(eq=False)
 class RandAugment(_Policy):
-    """`num_ops` random operations at one `magnitude`. Its moves take boxes and masks along."""
+    """`num_ops` random operations at one `magnitude`. Its moves take boxes and masks along.
+
+    `magnitude` goes from 0 to `num_magnitude_bins` - 1. `fill` is the value of what is uncovered,
+    in the source's units; a mask gets 255.
+    """
 
     num_ops: int = 2
     magnitude: int = 9

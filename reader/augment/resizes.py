@@ -93,7 +93,7 @@ class RandomShortestSize(Augment):
 @public
 @dataclass(eq=False)
 class ScaleJitter(Augment):
-    """Scale to fit `target_size`, times a random factor: large-scale jitter.
+    """Scale to fit `target_size`, times a factor from `scale_range`: large-scale jitter.
 
     As in torchvision, `target_size` is (width, height).
     """

@@ -133,7 +133,8 @@ class _Turning(Augment):
 class RandomRotation(_Turning):
     """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x.
 
-    A volume turns in the plane of its slices.
+    A volume turns in the plane of its slices. `fill` is the value of what is uncovered, in the
+    source's units; a mask gets 255.
     """
 
     degrees: Range
@@ -151,8 +152,10 @@ class RandomRotation(_Turning):
 class RandomAffine(_Turning):
     """Shear, scale and turn clockwise about the centre, then shift by whole pixels.
 
-    `translate` is the largest shift, as shares of the width and the height. `shear` is an angle or
-    a range along x, or two ranges for x and y. `size` gives only the central window of the result.
+    `degrees` is (low, high), or x for -x to x, and `scale` a range of factors. `translate` is the
+    largest shift, as shares of the width and the height. `shear` is an angle or a range along x, or
+    two ranges for x and y. `size` gives only the central window of the result. `fill` is the value
+    of what is uncovered, in the source's units; a mask gets 255.
 
     A volume moves in the plane of its slices, unless `size` is (depth, height, width). Then it
     turns about each of its three axes, and `translate` may have a third share, of the depth.

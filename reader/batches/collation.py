@@ -64,7 +64,10 @@ class LazySamples(UserList[Any]):
 
 @public
 def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
-    """The `collate_fn` for a `DataLoader`: each field stacked, `Ragged`, or a list of text."""
+    """The `collate_fn` for a `DataLoader`: joins a list of `samples` into one dict.
+
+    Each field is stacked, `Ragged`, or a list of text.
+    """
     memory = worker_memory() if get_worker_info() else None
     if isinstance(samples, LazySamples) and samples.batch:
         batch = samples.batch(memory)
@@ -127,7 +130,7 @@ CUDA_IN_WORKER = (
 
 @public
 def unbatch(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A batch as a list of sample dicts, whose tensors are views of the batch's."""
+    """A `batch` as a list of sample dicts, whose tensors are views of the batch's."""
     ragged = {name: value._axes for name, value in batch.items() if isinstance(value, Ragged)}
     rows = zip(*batch.values(), strict=True)
     return [Sample(zip(batch, row, strict=True), ragged) for row in rows]

@@ -25,7 +25,9 @@ def axes_of(field: Field) -> Axes:
 class Ragged(Pickled):
     """Tensors of different shapes in one storage. `ragged[i]` is sample i's, as a view.
 
-    `values` is the flat tensor of all elements, and `shapes` an array with a row per sample.
+    `values` is the flat tensor of all elements, and `shapes` an array with a row per sample. `axes`
+    are the start and stop of those that `padded` gives a mask for. Batches hold one for instance
+    fields and for pictures of different sizes.
     """
 
     def __init__(self, values: Any, shapes: np.ndarray, axes: Axes = INSTANCE_AXES) -> None:
@@ -44,14 +46,17 @@ class Ragged(Pickled):
 
     @property
     def dtype(self) -> torch.dtype:
+        """That of its values."""
         return cast(torch.dtype, self.values.dtype)
 
     @property
     def device(self) -> torch.device:
+        """That of its values."""
         return cast(torch.device, self.values.device)
 
     @property
     def shape(self) -> NoReturn:
+        """There is none: this raises an error that says what to use."""
         raise AttributeError(
             "a Ragged has no one shape: index it by sample, use .padded(), or give pictures "
             "one size with resize or a crop"
@@ -81,12 +86,15 @@ class Ragged(Pickled):
         return self._with(self.values.to(*args, **kwargs))
 
     def cpu(self) -> "Ragged":
+        """A `Ragged` on the CPU."""
         return self.to("cpu")
 
     def cuda(self, *args: Any, **kwargs: Any) -> "Ragged":
+        """As `Tensor.cuda`, in one transfer."""
         return self._with(self.values.cuda(*args, **kwargs))
 
     def pin_memory(self) -> "Ragged":
+        """A `Ragged` in pinned memory."""
         return self._with(self.values.pin_memory())
 
     def _with(self, values: Any) -> "Ragged":

@@ -50,8 +50,8 @@ class ClipDataset(Derived):
 
     Each field gains a leading axis: an image is (length, C, H, W), text a list, and an instance
     field a `Ragged`. A run has one draw of `augment`, and `foreground` follows its middle sample.
-    No run crosses a gap, such as a sample that a split left out, or a change of size. The
-    dataset's `transform` is called on the whole clip.
+    No run crosses a gap, such as a sample that a split left out, or a change of size. The dataset's
+    `transform` is called on the whole clip. `dataset` is a `Dataset` or a split of one.
     """
 
     _file = ""

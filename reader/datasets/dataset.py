@@ -35,12 +35,16 @@ _WASTEFUL, _LARGE = 8, 512 * 512  # times the pixels that a crop needs; pixels
 
 @public
 class Dataset(BatchReader):
-    """A map-style dataset of dicts. Images are (C, H, W) tensors, float32 if normalized.
+    """The samples of `pack`, a path, a URL or a `Pack`, as a map-style dataset of dicts.
 
-    Volumes are (C, D, H, W), flows (2, H, W) and depth maps (1, H, W). Masks have no axis C.
-    `fields` names the keys to read. `augment` lists steps, which move all fields alike.
-    `transform` is called on each finished sample. With `normalize=False`, images keep the units and
-    dtype of their source. Every value is a copy: editing it changes no later read.
+    An image is a (C, H, W) tensor, float32 if normalized. A volume is (C, D, H, W), a flow (2, H,
+    W) and a depth map (1, H, W). A mask has no axis C. Every value is a copy: editing it changes no
+    later read.
+
+    `fields` names the keys to read. `augment` lists steps, such as `RandomCrop(224)`, which move
+    all fields alike. `transform` is called on each finished sample. With `normalize=False`, images
+    keep the units and dtype of their source. `verify`, `cache`, `cache_size` and `storage_options`
+    are as for `Pack`.
     """
 
     def __init__(

@@ -33,7 +33,7 @@ _OWN_DRAW = 2**40  # a branch of the keys that no step takes
 
 @public
 class Mixture(BatchReader):
-    """The samples of several datasets, one part after another. The field `dataset` tells which.
+    """The samples of several `datasets`, one part after another. The field `dataset` tells which.
 
     Each part keeps its steps, normalization and transform. Labels are matched by class name into
     `classes`. `weights` are the parts' shares of an epoch of `length` samples, by default as many

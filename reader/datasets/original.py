@@ -18,7 +18,7 @@ Tensor = torch.Tensor
 def to_original(
     boxes: Tensor, sample: Mapping[str, Any], *, flip_order: Sequence[int] = (), fill: float = 0
 ) -> Tensor:
-    """Boxes, keypoints or masks in a sample's pixels, as they lie in the source picture.
+    """`boxes`, keypoints or masks in the pixels of `sample`, as they lie in the source picture.
 
     This undoes the build's resize and every move of `augment`, and clips nothing. The last axis
     tells them apart: 4 is xyxy boxes, 2 or 3 is keypoints, and anything else is masks of the

@@ -126,10 +126,12 @@ def taken(values: Any, rows: np.ndarray) -> Any:
 def split(
     dataset: Any, fractions: Sequence[float], by: str | None = None, seed: int = 0
 ) -> list[Split]:
-    """Divide a dataset at random. `fractions` sum to 1, or are counts that sum to its length.
+    """Divide a `dataset` at random into a list of parts. The same `seed` gives the same parts.
 
-    With `by`, the samples that share a value of that field stay on one side, and the sizes come as
-    near to the fractions as whole groups allow.
+    `fractions` sum to 1, or are counts that sum to its length. With `by`, the samples that share a
+    value of that field stay on one side, and the sizes come as near to the fractions as whole
+    groups allow. A part is a torch `Subset` that also has `augmented`, `select`, `column` and
+    `classes`.
     """
     check_dataset("split", dataset)
     check_seed("seed", seed)

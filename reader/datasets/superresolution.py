@@ -37,6 +37,8 @@ class SuperResolutionDataset(Derived):
     whole picture. `lr` is Pillow's bicubic reduction of `hr`. With `queries`, that many random
     pixels of `hr` come as `coord`, `target` and `cell`, with `hr_size`, and `hr` itself only if
     `keep_hr`. An epoch goes `repeat` times through the dataset. `fixed_seed` freezes the draws.
+    `dataset` is a `Dataset` or a split with one image field, and `transform` is called on each
+    finished sample.
     """
 
     def __init__(

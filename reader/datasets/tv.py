@@ -14,7 +14,8 @@ class ToTVTensors(FieldTransform):
     """A transform that wraps a sample's fields as `tv_tensors`, by their kinds in a pack.
 
     Keypoints become x and y, with `NAME_visibility` beside them. The fields that `to_original`
-    needs are dropped, since torchvision would not keep them true.
+    needs are dropped, since torchvision would not keep them true. `pack` is a path, a `Pack` or a
+    dataset.
     """
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:

@@ -36,10 +36,10 @@ class FieldTransform:
 
 @public
 class Normalize(FieldTransform):
-    """A transform that applies a pack's normalization to a sample or batch read without it.
+    """A transform that applies the normalization of `pack` to a sample or batch read without it.
 
-    Images must be in the source's units still: 0..255 for 8-bit pictures, in any dtype. Made from
-    a dataset, it knows that dataset's views too.
+    `pack` is a path, a `Pack` or a dataset; made from a dataset, it knows that one's views too.
+    Images must be in the source's units still: 0..255 for 8-bit pictures, in any dtype.
     """
 
     def __init__(self, pack: Any) -> None:

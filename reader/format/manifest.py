@@ -1,5 +1,6 @@
 """The manifest: the one definition of what a pack holds. docs/format.md describes it."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -82,6 +83,13 @@ class Statistics(Struct, frozen=True):
     max: float
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+    def only_0_and(self, top: float) -> bool:
+        """Whether a mask holds just those two values: nothing else has so large a variance."""
+        largest = self.mean[0] * (top - self.mean[0])
+        return (self.min, self.max) == (0, top) and math.isclose(
+            self.std[0] ** 2, largest, rel_tol=1e-9
+        )
 
 
 class Field(Struct, frozen=True):

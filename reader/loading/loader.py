@@ -38,11 +38,22 @@ _ADVICE = {
 
 @public
 class Loader(Pickled):
-    """Iterates over a dataset in batches. Each pass is the next epoch.
+    """Iterates over a map-style `dataset` in batches, which are dicts. Each pass is the next epoch.
 
-    It uses threads, or processes if `workers` is given. Order and random draws depend only on
-    `seed`, the epoch and a sample's position in it. A batch is never overwritten while anything
-    refers to it. docs/reader.md describes every argument.
+    Order and random draws depend only on `seed`, the epoch and a sample's position in it. A batch
+    is never overwritten while anything refers to it.
+
+    - `batch_size` is per rank, and `drop_last` leaves out a last, smaller batch.
+    - `shuffle` is False, True, "block" for a slow disk, or "shards" for many machines that read a
+      URL. A torch `sampler` or `batch_sampler` may give the order instead.
+    - `threads` make the batches: by default one for each core, up to 8, and with 0 the caller's
+      own. `workers` gives processes in their place, which suits a Python transform. `prefetch`
+      batches are made ahead.
+    - `device` is where batches arrive. With `resident`, all pixels are kept there.
+    - `dtype` and `channels_last` set the images' float type and memory format. `pad` stacks
+      pictures of different sizes, at sides that are multiples of it.
+    - `rank` and `world_size` default to those of torch.distributed. With `even`, all ranks take
+      equally many steps; without it, no sample repeats.
     """
 
     workers: int | None = None

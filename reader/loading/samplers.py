@@ -22,9 +22,10 @@ _POOL_BATCHES = 16
 class ClassBalancedSampler(Sampler[list[int]]):
     """A batch sampler: `classes` random classes a batch, with `samples` random samples of each.
 
-    A class with too few samples repeats some; a class of one is left out, unless `samples` is 1.
-    An epoch has `batches` batches: by default, as many samples over all ranks as the dataset has.
-    Each pass is the next epoch, and each rank draws its own.
+    A class with too few samples repeats some; a class of one is left out, unless `samples` is 1. An
+    epoch has `batches` batches: by default, as many samples over all ranks as the dataset has. Each
+    pass is the next epoch, and each rank draws its own. Pass it to a loader over the same `dataset`
+    as `batch_sampler`. `seed` fixes the draws.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class ClassBalancedSampler(Sampler[list[int]]):
         return self._batches
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch that the next pass gives."""
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -72,7 +74,9 @@ class AspectRatioSampler(Sampler[list[int]]):
     """A batch sampler that puts pictures of like shape together, so that padding stays small.
 
     Each pass is the next epoch, and has every sample once. The batches are dealt out to the ranks;
-    so that all take equally many steps, up to one batch for each other rank comes twice.
+    so that all take equally many steps, up to one batch for each other rank comes twice. Pass it to
+    a loader over the same `dataset` as `batch_sampler`. `batch_size` is per rank, and `seed` fixes
+    the order.
     """
 
     def __init__(self, dataset: Any, batch_size: int, seed: int = 0) -> None:
@@ -93,6 +97,7 @@ class AspectRatioSampler(Sampler[list[int]]):
         return -(-len(self._ratios) // (self.batch_size * self._ranks))
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch that the next pass gives."""
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[list[int]]:

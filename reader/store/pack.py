@@ -24,6 +24,7 @@ class Pack(Summarized, Pickled):
     Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
     too, whatever is built later. With `verify`, each file's checksum is compared on first touch.
     `path` may be a URL; its shards are then fetched into the folder `cache`, up to `cache_size`.
+    `storage_options` go to fsspec.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Pack(Summarized, Pickled):
 
     @property
     def path(self) -> str:
+        """The pack's folder or URL."""
         return self._where[0]
 
     @property
@@ -61,6 +63,7 @@ class Pack(Summarized, Pickled):
 
     @property
     def findings(self) -> list[Finding]:
+        """What the build noticed. Each has `code`, `level`, `count`, `message` and `examples`."""
         return list(self._store.manifest.findings)
 
     def __repr__(self) -> str:

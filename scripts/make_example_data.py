@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import cv2
 import nibabel
 import numpy as np
 import OpenEXR
@@ -72,6 +73,24 @@ def classes(root: Path, rng: np.random.Generator) -> None:
             picture.save(made(root / name / f"{number}.png"))
 
 
+def segmentation(root: Path, rng: np.random.Generator) -> None:
+    for number in range(8):
+        picture, mask = backdrop(rng, 240, 320), Image.new("L", (320, 240))
+        for index, corners in enumerate(SHAPES.values(), 1):
+            ImageDraw.Draw(mask).polygon(draw_shape(rng, picture, corners).ravel().tolist(), index)
+        picture.save(made(root / "images" / f"{number}.jpg"), quality=92)
+        mask.save(made(root / "masks" / f"{number}.png"))
+
+
+def flow(root: Path, rng: np.random.Generator) -> None:
+    """A camera that pans over a shape."""
+    for number in range(8):
+        scene, (x, y) = shape_picture(rng, 4, 140, 180), rng.integers(-8, 9, 2).tolist()
+        scene.crop((10, 10, 170, 130)).save(made(root / f"{number}_img1.png"))
+        scene.crop((10 - x, 10 - y, 170 - x, 130 - y)).save(root / f"{number}_img2.png")
+        cv2.writeOpticalFlow(str(root / f"{number}_flow.flo"), np.full((120, 160, 2), (x, y), "f4"))
+
+
 def write_exr(path: Path, pixels: np.ndarray) -> None:
     header = {"compression": OpenEXR.ZIP_COMPRESSION}
     OpenEXR.File(header, {"RGB": np.ascontiguousarray(pixels, np.float16)}).write(str(made(path)))
@@ -134,7 +153,7 @@ def volumes(root: Path, rng: np.random.Generator) -> None:
             file.to_filename(made(root / folder / f"ball_{case}.nii.gz"))
 
 
-SETS = [coco, classes, triplets, superresolution, ct, volumes]
+SETS = [coco, classes, segmentation, flow, triplets, superresolution, ct, volumes]
 
 if __name__ == "__main__":
     for make in SETS:

@@ -5,5 +5,5 @@ source:
   members: {image: "imagesTr/{case}.nii.gz", mask: "labelsTr/{case}.nii.gz"}
 fields:
   mask: {kind: mask, classes: [background, ball, core]}
-spacing: [2, 1.5, 1.5]
+spacing: [1.5, 1.5, 1.5]
 normalize: {zscore: foreground, percentiles: [0.5, 99.5]}

@@ -178,6 +178,9 @@ CODES = {
     "mask_as_image": _warning(
         "fields named like masks without kind: mask", "resized as pictures, which blends classes"
     ),
+    "dense_as_image": _warning(
+        "fields named flow or depth without that kind", "resized as pictures; set kind, or channels"
+    ),
     "mask_codes_differ": _warning(
         "masks of 0 and 255 among masks of 0 and 1", "kept as three classes; set map: {255: 1}"
     ),

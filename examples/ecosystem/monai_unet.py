@@ -12,7 +12,7 @@ import reader
 
 PATCH = (32, 32, 32)
 steps = [
-    reader.RandomCrop((48, 48, 48), padding=8, foreground=0.5, fill=-100),
+    reader.RandomCrop((80, 80, 80), padding=24, foreground=0.5, fill=-100),
     reader.RandomAffine(20, scale=(0.85, 1.2), size=PATCH, fill=-100),
     reader.RandomFlip(0.5, 0.5, depth=0.5),
     reader.GaussianNoise(sigma=10),

@@ -50,6 +50,11 @@ def _geometry(sample: Mapping[str, Any]) -> list[np.ndarray]:
     return [values[0].astype(np.float64), values[1].astype(np.float64), values[2]]
 
 
+def _of_a_pack(value: Any) -> bool:
+    """A `Pack` gives read-only arrays, whose channels come last."""
+    return isinstance(value, np.ndarray) and not value.flags.writeable
+
+
 def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
     """(C, D, H, W), in a dtype that every reader of NIfTI knows."""
     volume = as_array(array)
@@ -57,8 +62,7 @@ def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
         advice = "; take one sample of the batch, as in prediction[0]" * (volume.ndim == 5)
         raise PackError(f"save_volume takes (D, H, W) or (C, D, H, W), not {volume.shape}{advice}")
     own = [value for value in sample.values() if getattr(value, "ndim", 0) in (3, 4)]
-    sides = [tuple(value.shape[-3:]) for value in own]
-    sides += [value.shape[:3] for value in own if isinstance(value, np.ndarray)]  # as in a Pack
+    sides = [tuple(value.shape[:3] if _of_a_pack(value) else value.shape[-3:]) for value in own]
     if sides and volume.shape[-3:] not in sides:
         raise PackError(
             f"the array has the shape {volume.shape}, but the sample's volumes are {sides[-1]}; "

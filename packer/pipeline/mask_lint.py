@@ -1,6 +1,5 @@
 """Findings about stored masks whose values do not look like class indices."""
 
-
 import numpy as np
 
 from packer.findings import Findings
@@ -20,7 +19,9 @@ def check_masks(store: Store, findings: Findings) -> None:
             findings.add("mask_erased", name)
         _check_codes(store, name, findings)
         if field.statistics.only_0_and(MASK_PADDING):
-            if "classes" in keys and MASK_PADDING not in store.manifest.classes:
+            if (
+                "classes" in keys or field.is_volume
+            ) and MASK_PADDING not in store.manifest.classes:
                 findings.add("mask_all_ignored", name)
             if field.is_volume:  # which is never padded with 255
                 continue

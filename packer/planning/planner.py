@@ -50,7 +50,9 @@ def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
     for plan in plans.values():
         if plan.zscore == "foreground" and len(images) == len(plans):
             problem = "zscore: foreground needs a member with kind: mask"
-            raise RecipeError(f"{problem}, or a like pack that has it", ["normalize"])
+            raise RecipeError(
+                f"{problem}, or a like pack with the same zscore and percentiles", ["normalize"]
+            )
         if plan.normalize and plan.normalize.range_from not in (None, *images):
             problem = f"from names {plan.normalize.range_from!r}, which is no image field"
             raise RecipeError(f"{problem}; use one of {', '.join(images)}", ["normalize"])
@@ -74,8 +76,12 @@ def plan_field(
     if image and name != "image" and settings.get("channels", shared=False) is None:
         if palettes:
             findings.add("palette_as_image", name)
-        elif name.lower().rstrip("s") in ("mask", "label", "seg") and settings.get("resize"):
+        elif name.lower().rstrip("s") in ("mask", "label", "seg") and (
+            volume or settings.get("resize")
+        ):
             findings.add("mask_as_image", name)
+        elif name.lower() in ("flow", "depth") and settings.get("resize"):
+            findings.add("dense_as_image", name)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
     pictures = files_of(pictures)
     dtype, depth = _dtype(settings, pictures, names, like, volume, findings)

@@ -101,7 +101,10 @@ class Pixels(Keys, frozen=True):
     ] = UNSET
     normalize: Annotated[
         Literal["unit", "imagenet", "dataset", "minmax", "log1p"] | Normalize | UnsetType | None,
-        hint("unit, imagenet, dataset, minmax, log1p, {mean: m, std: s} or {window: [lo, hi]}"),
+        hint(
+            "unit, imagenet, dataset, minmax, log1p, {mean: m, std: s}, {window: [lo, hi]}, "
+            "{zscore: volume} or {zscore: foreground}"
+        ),
     ] = UNSET
     storage: Annotated[
         Literal["raw", "float16", "float32", "zstd", "tiles", "jpeg"] | Jpeg | UnsetType,

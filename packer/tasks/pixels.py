@@ -90,7 +90,10 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
             f"{count} are NaN or Inf; set nonfinite to keep, or to the number to put in their place"
         )
     if plan.nonfinite == "keep":
-        note("nonfinite_kept" if plan.kind in ("image", "mask") else "unknown_kept", count)
+        if plan.kind in ("flow", "depth"):
+            note("unknown_kept", f"{np.count_nonzero(~finite[..., 0]):,} pixels of a {plan.kind}")
+        else:
+            note("nonfinite_kept", count)
         return pixels
     note("nonfinite_replaced", count)
     return np.where(finite, pixels, np.float64(plan.nonfinite))

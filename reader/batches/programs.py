@@ -215,10 +215,13 @@ class Program:
             self._held.append(one.values)
         if one.partner is not None:
             change["partner"] = addresses_of(self._inputs)[one.partner]
-            change["load"] = _stages(self._loader, one.dtype[one.partner], one.on)
+            change["stage"] = _stages(self._loader, one.dtype[one.partner], one.on)
         own_range = one.limits[1] == np.inf
         change["measures"] = _MEASURED[one.effect] | (own_range and one.effect == Effect.GAMMA)
         stages = _stages(lambda effect: stage(_EFFECTS[effect]), one.effect, one.on)
+        if self._field.is_volume and self._channels > 1 and change["measures"].any():
+            change["stage"] = stages
+            stages = np.where(one.on & change["measures"], stage(voxels.each_channel), stages)
         self._add(program.CHANGE, stages, change)
 
     def _keep(self, keep: Keep) -> None:

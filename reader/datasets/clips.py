@@ -1,5 +1,6 @@
 """`ClipDataset`: runs of neighbouring samples, such as slices of a scan or frames of a video."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from reader.arguments import whole_number
 from reader.batches.collation import Batch
 from reader.batches.memory import Memory
 from reader.caching import cached
-from reader.datasets.dataset import Derived
+from reader.datasets.dataset import Derived, Steps
 from reader.datasets.routes import base_of, fingerprint, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.datasets.subsets import column_of, taken
@@ -18,6 +19,8 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.pickles import public
 from reader.store.pack import store_of
+
+_GAPS = ("file_skipped", "slice_gap", "slice_repeated")  # a pack does not record where those lie
 
 
 def clip_starts(dataset: Any, length: int, by: str, step: int) -> np.ndarray:
@@ -28,7 +31,7 @@ def clip_starts(dataset: Any, length: int, by: str, step: int) -> np.ndarray:
     store, rows = store_of(base.pack), rows_in_base(dataset, np.arange(len(dataset)))
     groups = np.asarray(groups, object)
     apart = (np.diff(rows) != 1) | (groups[1:] != groups[:-1])
-    if store.fields.get("slice") == Field("array", "int64"):  # the build may have skipped one
+    if store.fields.get("slice") == Field("array", "int64"):
         apart |= np.abs(np.diff(store.column("slice")[rows])) > 1
     for name, field in base.fields.items():
         if field.has_pixels and None in field.shape:
@@ -50,7 +53,7 @@ class ClipDataset(Derived):
 
     Each field gains a leading axis: an image is (length, C, H, W), text a list, and an instance
     field a `Ragged`. A run has one draw of `augment`, and `foreground` follows its middle sample.
-    No run crosses a gap, such as a sample that a split left out, or a change of size. The dataset's
+    No run crosses a sample that a split left out, or a change of size. The dataset's
     `transform` is called on the whole clip. `dataset` is a `Dataset` or a split of one.
     """
 
@@ -63,6 +66,18 @@ class ClipDataset(Derived):
         self.transform = self._base.transform
         if self._mixed:
             raise PackError("a clip cannot take Mosaic, MixUp or CutMix; leave those steps out")
+        if by not in self.pack.fields:
+            raise PackError(
+                f"{self.pack.path} has no field {by!r} to tell its clips apart; pass one of "
+                f"{', '.join(self.pack.fields)} as by=, or build with a pattern such as "
+                '"{video}/*.jpg"'
+            )
+        for finding in (finding for finding in self.pack.findings if finding.code in _GAPS):
+            warnings.warn(
+                f"a clip may join samples that are no neighbours: {self.pack.path} has the finding "
+                f"{finding.code} ({finding.examples[0]})",
+                stacklevel=2,
+            )
         self._count = len(self._starts.array)
 
     @cached
@@ -79,6 +94,10 @@ class ClipDataset(Derived):
     def __repr__(self) -> str:
         settings = f"length={self.length}, by={self.by!r}, step={self.step}"
         return f"ClipDataset({settings}): {len(self):,} clips from\n{self.dataset!r}"
+
+    def augmented(self, steps: Steps) -> "ClipDataset":
+        """The same clips, with these steps in place of the dataset's."""
+        return ClipDataset(self.dataset.augmented(steps), self.length, by=self.by, step=self.step)
 
     def column(self, name: str) -> Any:
         """One small field of each clip's middle sample."""

@@ -26,6 +26,8 @@ def to_original(
     mirror's swap of left and right keypoints. Masks get `fill` where the sample does not show the
     source.
     """
+    if "original_affine" in sample:
+        raise PackError("to_original takes pictures; for a volume, use packer.save_volume")
     if not sample.keys() >= {"resize_scale", "resize_offset"}:
         raise PackError("to_original needs resize_scale and resize_offset; add them to fields=")
     if np.ndim(sample["resize_scale"]) != 1:

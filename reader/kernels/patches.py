@@ -50,7 +50,7 @@ def blend(band: Band, picture: Picture, change: Change) -> None:
     if start >= stop:
         return
     own, band.address = band.address, band.staging
-    call(change.load, band, change.partner, change)
+    call(change.stage, band, change.partner, change)
     band.address = own
     weight, left, right = F(change.amount), change.box[0], change.box[2]
     for c in range(band.channels):

@@ -132,7 +132,7 @@ class Change(Record):
     key: int
     values: int  # the address of (2, channels) float32
     partner: int  # the address of another sample's Picture
-    load: int  # the address of the stage that loads that
+    stage: int  # the address of the stage that loads that, or of one to run on each channel
 
 
 class Kernel(Record):

@@ -1,14 +1,14 @@
 """Stages that read a volume which may be a view: a crop, flipped or turned, with no copy made.
 
-They stand in for `bands.load` and `writes.cast`, which need rows that run forwards and evenly.
+`load` and `cast` stand in for `bands.load` and `writes.cast`, whose rows run forwards.
 """
 
 import numpy as np
 
 from reader.kernels.elements import Element, number, size_of
-from reader.kernels.jit import helper
+from reader.kernels.jit import call, helper
 from reader.kernels.pointers import address_of, hold, pointer
-from reader.kernels.records import Band, Picture, Scaling
+from reader.kernels.records import NOTE_FLOATS, Band, Change, Picture, Scaling
 from reader.kernels.streaming import prefetch_bytes, put_bytes
 
 
@@ -66,3 +66,13 @@ def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: 
                 at = target.address + c * target.plane + z * target.slab
                 put_bytes(at, address_of(staging), target.slab, target.streamed)
     hold(staging)
+
+
+def each_channel(band: Band, picture: Picture, change: Change) -> None:
+    """Runs a stage on one channel after another, since those of a volume need not share a unit."""
+    address, notes, channels = band.address, band.notes, band.channels
+    band.channels = 1
+    for c in range(channels):
+        band.address, band.notes = address + c * band.plane, notes + c * 4 * NOTE_FLOATS
+        call(change.stage, band, picture, change)
+    band.address, band.notes, band.channels = address, notes, channels

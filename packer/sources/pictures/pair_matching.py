@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from packer.errors import RecipeError
 from packer.formats.interface import VOLUME_FORMATS
+from packer.recipe.keys import Volumes
 from packer.sources.context import SourceContext
 from packer.sources.paths.pattern import Match
 from packer.sources.pictures import alignment
@@ -116,7 +117,11 @@ class Matcher:
         for key, several in sharing.items():
             for half in several if len(several) > 1 else ():
                 advice = "name the part that tells them apart in all members, as in {number}.png"
-                if half.item.position is not None and key_of == self._name_key:
+                if isinstance(self._context.recipe.source, Volumes):
+                    advice = (
+                        'for channels, list a pattern each: ["{case}_0000.nii", "{case}_0001.nii"]'
+                    )
+                elif half.item.position is not None and key_of == self._name_key:
                     advice = "use match: slice_position"
                 problem = f"{len(several)} files of one member have the key {key}"
                 self._context.reject(half.item.picture.name, f"{problem}; {advice}")

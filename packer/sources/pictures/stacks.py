@@ -41,11 +41,11 @@ def stack_of(name: str, slices: Sequence[Picture], note: Note) -> Stack:
         raise Unreadable("its slices are shifted against one another; resample it first")
     tilt = np.degrees(np.arccos(min(abs(whole @ normal) / np.linalg.norm(whole), 1)))
     if tilt > _TILTED:
-        note("gantry_tilted", f"{name}: by {tilt:.3g} degrees")
+        note("gantry_tilted", f"by {tilt:.3g} degrees in {name}")
     count, depths = _even_grid(shares)
     if depths:
         steps = np.diff(shares) * np.linalg.norm(whole)
-        note("slices_uneven", f"{name}: {steps.min():.3g} to {steps.max():.3g} mm apart")
+        note("slices_uneven", f"{steps.min():.3g} to {steps.max():.3g} mm apart in {name}")
     affine = np.eye(4)
     affine[:3] = np.transpose([whole / (count - 1), down, right, origins[0]])
     return Stack(name, slices, Grid((count, *header.size), affine), depths)

@@ -87,3 +87,10 @@ def test_refusals(tmp_path):
     ]:
         with pytest.raises(reader.PackError, match=problem):
             packer.save_volume(array, given, tmp_path / name)
+
+
+def test_channels_last_are_refused(tmp_path):
+    write_case(tmp_path, "a", values(10, 9, 8, 2), blocks(10, 9, 8), placed())
+    sample = build_volumes(tmp_path)[0]
+    with pytest.raises(reader.PackError, match="any channels first"):
+        packer.save_volume(sample["image"], sample, tmp_path / "out.nii")

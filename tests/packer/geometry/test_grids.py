@@ -137,7 +137,7 @@ def test_uneven_slices_under_a_tilted_gantry(tmp_path, heights, keys):
     write_series(tmp_path / "a", slices, heights, slope=0.3)
     pack = build_volumes(tmp_path, {"image": "a"}, **keys)
     assert found(pack) == ({} if heights[3] == 6 else {"slices_uneven": 1})
-    assert finding(pack, "gantry_tilted").examples == ["a: a: by 16.7 degrees"]
+    assert finding(pack, "gantry_tilted").examples == ["a: by 16.7 degrees in a"]
     inner = (slice(1, -1),) * 3
     assert (
         levels_apart(pack[0]["image"][inner][..., 0], world(pack[0])[inner] @ [-20, 60, 100]) <= 1

@@ -243,3 +243,9 @@ def test_no_more_workers_run_than_fit(root, monkeypatch):
     result = packer.build(volume_recipe(root, shard_size=1), root / "p", workers=3)
     assert len(set(busy)) == 1
     assert result["pack_id"] == store_of(build_volumes(root, shard_size=1)).manifest.pack_id
+
+
+def test_masks_that_would_train_wrongly_are_said(root):
+    assert "mask_as_image" in found(build_volumes(root, fields={}))
+    white = {"mask": {"kind": "mask", "map": {1: 255, 2: 255}}}
+    assert "mask_all_ignored" in found(build_volumes(root, fields=white))

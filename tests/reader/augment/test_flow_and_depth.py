@@ -144,3 +144,11 @@ def test_real_flow_and_disparity(corpus, tmp_path):
     stored = Image.open(root / "MiddEval3GT/trainingQ/Teddy/disp0GT.pfm")
     small = reader.Dataset(pack, augment=reader.Resize((125, 150)))[0]["depth"][0]
     assert np.array_equal(small, stored.resize((150, 125), Image.NEAREST)) and small.isinf().any()
+
+
+def test_a_depth_that_is_resized_as_a_picture_is_said(tmp_path):
+    save(tmp_path / "a_frame.png", photo())
+    Image.fromarray(DEPTH).save(tmp_path / "a_depth.png")
+    members = {"image": "{n}_frame.png", "depth": "{n}_depth.png"}
+    pack = build_pairs(tmp_path, tmp_path / "out.pack", members, resize=[20, 20])
+    assert finding(pack, "dense_as_image").examples == ["depth"]

@@ -217,3 +217,16 @@ def test_foreground_says_if_255_is_the_only_label(tmp_path):
     pack = write(tmp_path / "p.pack", [case(0) | {"mask": (case(0)["mask"] > 0) * np.uint8(255)}])
     with pytest.warns(match="foreground finds nothing"):
         reader.Dataset(pack, augment=reader.RandomCrop(PATCH, foreground=0.5))
+
+
+def test_gamma_and_contrast_measure_each_channel_alone(tmp_path):
+    stored = case(1, 3, np.float32)
+    stored["image"] *= np.float32([1, 0.001, 20])
+    pack, x = write(tmp_path / "p.pack", [stored]), np.moveaxis(stored["image"], 3, 0).astype(float)
+    low, span, mean = (own(x, axis=(1, 2, 3), keepdims=True) for own in (np.min, np.ptp, np.mean))
+    for step, wanted in [
+        (reader.RandomGamma((0.7, 0.7)), low + span * ((x - low) / span) ** 0.7),
+        (reader.ColorJitter(contrast=(2, 2)), mean + 2 * (x - mean)),
+    ]:
+        got = reader.Dataset(pack, augment=step)[0]["image"].numpy()
+        assert levels_apart(got / span, wanted / span) < 1e-4

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from augmenting import assert_same_batch, photo, scene, written
-from support import build_folder, levels_apart
+from support import build_folder, levels_apart, save
 from torch.utils.data import ConcatDataset, DataLoader
 
 import reader
@@ -65,8 +65,18 @@ def test_no_run_crosses_a_gap(pack, tmp_path):
     assert np.array_equal(batch["image"][2][1].permute(1, 2, 0), photo(9, 8))
 
 
+def test_a_frame_that_the_build_skipped_is_said(tmp_path):
+    for n in (0, 1, 3):
+        save(tmp_path / f"frames/a/{n}.png", photo(8, 8, seed=n))
+    (tmp_path / "frames/a/2.png").write_bytes(b"")
+    source = {"pattern": "{video}/*.png"}
+    pack = build_folder(tmp_path / "frames", tmp_path / "p.pack", source, on_error="skip")
+    with pytest.warns(match="no neighbours.*file_skipped .a/2.png"):
+        reader.ClipDataset(reader.Dataset(pack), 2, by="video")
+
+
 def test_a_run_has_one_draw(pack):
-    (batch,) = reader.Loader(reader.ClipDataset(reader.Dataset(pack, augment=STEPS), 3), 5)
+    (batch,) = reader.Loader(reader.ClipDataset(reader.Dataset(pack), 3).augmented(STEPS), 5)
     images = batch["image"]
     assert images.shape == (5, 3, 3, 12, 12) and len(images[:, 0].unique(dim=0)) == 5
     assert torch.equal(images, images[:, :1].expand_as(images))

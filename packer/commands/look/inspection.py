@@ -112,7 +112,7 @@ def sample(store: Store, index: int) -> dict[str, Any]:
             described[name] = {"shape": value.shape, "dtype": value.dtype.name, "pixels": areas}
         elif fields[name].has_pixels or value.size > _LISTED_VALUES:
             described[name] = {"shape": value.shape, "dtype": value.dtype.name}
-            described[name] |= _values(np.asarray(value), fields[name])
+            described[name] |= pixel_values(np.asarray(value), fields[name])
             if name == store.manifest.grid and fields[name].is_volume:
                 described[name] |= geometry(store, index)
         else:
@@ -120,7 +120,7 @@ def sample(store: Store, index: int) -> dict[str, Any]:
     return described
 
 
-def _values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
+def pixel_values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
     more: dict[str, Any] = {}
     if field.kind in ("flow", "depth"):
         known = is_known(value, field)

@@ -35,3 +35,13 @@ def is_known(pixels: np.ndarray, field: Field) -> np.ndarray:
     """(H, W): where an (H, W, C) picture has no NaN or Inf, and a depth map no 0 either."""
     known = np.isfinite(pixels).all(axis=-1)
     return np.asarray(known & (pixels[..., 0] != 0) if field.kind == "depth" else known)
+
+
+def without_padding(store: Store, name: str, index: int) -> np.ndarray:
+    """A stored picture or mask, less what a resize added at its bottom and its right."""
+    pixels: np.ndarray = store.value(name, index)
+    if "valid_size" not in store.fields or store.fields[name].is_volume:
+        return pixels
+    grid = store.size(str(store.manifest.grid), index)
+    height, width = store.value("valid_size", index).astype(np.int64) * pixels.shape[:2] // grid
+    return pixels[:height, :width]

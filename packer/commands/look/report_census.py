@@ -1,0 +1,135 @@
+"""Which samples of a pack hold which classes, by their labels or by their masks' pixels."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from packer.commands.look.report_words import distinct
+from packer.commands.look.samples import without_padding
+from packer.planning.field_plan import MASK_PADDING
+from packer.tasks.class_indices import pixel_counts
+from reader.store.row import Row
+from reader.store.store import Store
+
+_MOST_MASKS, _MOST_PIXELS = 1000, 300_000_000  # that are read of a field
+
+
+class Masks:
+    """The pixels of each value in one mask field."""
+
+    def __init__(self, store: Store, name: str, surveyed: Sequence[int], named: bool) -> None:
+        self._store, self.name, self._own = store, name, dict[int, dict[int, int]]()
+        self.unit = "voxel" if store.fields[name].is_volume else "pixel"
+        self.names = distinct(store.manifest.classes) if named else {}
+        self.pixels: Counter[int] = Counter()
+        self.read: list[int] = []
+        for index in surveyed[:_MOST_MASKS]:
+            self.pixels.update(self.of(index))
+            self.read.append(index)
+            if self.pixels.total() > _MOST_PIXELS:
+                break
+        self.exact = len(self.read) == len(store)
+        if not self.exact and (counted := self._counted_by_the_build()):
+            self.pixels, self.exact = counted, True
+
+    def of(self, index: int) -> dict[int, int]:
+        if index not in self._own:
+            mask = without_padding(self._store, self.name, index)
+            counts = pixel_counts(mask[mask != 0])  # most of a volume is 0
+            background = mask.size - sum(counts.values())
+            self._own[index] = ({0: background} if background else {}) | counts
+        return self._own[index]
+
+    def name_of(self, value: int) -> str:
+        ignored = value == MASK_PADDING and self.names
+        return self.names.get(value, f"{value} (ignored)" if ignored else f"value {value}")
+
+    def _counted_by_the_build(self) -> Counter[int] | None:
+        """The manifest has one count for all named masks, and leaves the ignored pixels out."""
+        store, counts = self._store, Counter(self._store.manifest.class_counts)
+        if _named_masks(store) != [self.name] or not (self.names and counts.total()):
+            return None
+        sizes = store.picture_column(self.name, "extent")[:, 2:]
+        if "valid_size" in store.fields:
+            if store.fields[self.name].ratio != (1, 1):
+                return None
+            sizes = store.column("valid_size").astype(np.int64)
+        counts[MASK_PADDING] += int(sizes.prod(axis=1).sum()) - counts.total()
+        return +counts
+
+
+class Census:
+    """A pack's classes are those of its labels, or else those of one of its masks.
+
+    Sample `rows[k]` holds class `labels[k]`, and no pair stands twice. Of masks, only those that
+    were read are listed.
+    """
+
+    def __init__(self, store: Store, surveyed: Sequence[int]) -> None:
+        self.label = _label_field(store)
+        masks = [name for name, field in store.fields.items() if field.kind == "mask"]
+        named = [] if self.label else _named_masks(store)
+        self.masks = {name: Masks(store, name, surveyed, name in named) for name in masks}
+        self.mask = self.masks[(named or masks)[0]] if masks and not self.label else None
+        self._names = distinct(store.manifest.classes)
+        self.complete = not self.mask or len(self.mask.read) == len(store)
+        parts = list(_labels(store, self.label)) if self.label else []
+        for index in sorted(self.mask.read) if self.mask else ():
+            parts.append(np.array([(index, n) for n in self.of(index)], np.int64).T)
+        self.rows, self.labels = np.concatenate([np.zeros((2, 0), np.int64), *parts], axis=1)
+        self.samples = Counter(pixel_counts(self.labels))
+
+    def of(self, index: int) -> list[int]:
+        if self.mask:
+            return list(self.mask.of(index))
+        start, stop = self.rows.searchsorted([index, index + 1])
+        return list(self.labels[start:stop].tolist())
+
+    def name_of(self, label: int) -> str:
+        return self.mask.name_of(label) if self.mask else self._names.get(label, str(label))
+
+    def holding(self, labels: Sequence[int]) -> np.ndarray:
+        return np.unique(self.rows[np.isin(self.labels, labels)])
+
+    def examples(self) -> list[int]:
+        """A sample of each class, in a random order."""
+        firsts = np.unique(self.labels, return_index=True)[1]
+        return list(dict.fromkeys(np.random.default_rng(0).permutation(self.rows[firsts]).tolist()))
+
+
+def _label_field(store: Store) -> str | None:
+    """A field of labels, or a vector with a place for each class."""
+    vector, count = store.fields.get("label"), len(store.manifest.classes)
+    fits = vector and vector.kind == "array" and vector.shape == (count,)
+    return store.first_of("label") or ("label" if fits else None)
+
+
+def _named_masks(store: Store) -> list[str]:
+    """A pack that was written from Python does not say whose its classes are."""
+    keys = store.manifest.settings.get("fields", {})
+    masks = [name for name, field in store.fields.items() if field.kind == "mask"]
+    named = [name for name in masks if any(map(keys.get(name, {}).get, ("classes", "colors")))]
+    return named or masks[:1]
+
+
+def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
+    """(2, N) samples and labels for each shard, read as whole columns."""
+    part, number, column = store.samples.columns[name]
+    for start, stop in pairwise(store.samples.starts.tolist()):
+        if stop == start:
+            continue
+        shard, rows = Row(store.samples, start), np.arange(start, stop)
+        if store.fields[name].kind == "array":
+            places, labels = np.nonzero(shard.items(name, 0, len(rows)) > 0)
+            yield np.stack([rows[places], labels])
+            continue
+        ends = np.arange(len(rows) + 1)
+        if column.depth:
+            ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
+        labels = shard.items(name, int(ends[0]), int(ends[-1])).astype(np.int64)
+        owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))
+        pairs = np.stack([owners, labels.ravel()])
+        pairs = pairs[:, np.lexsort(pairs[::-1])]
+        yield pairs[:, np.diff(pairs, prepend=-1).any(axis=0)]

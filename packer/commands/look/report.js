@@ -41,13 +41,15 @@ function status() {
   const shown = matches().length;
   const chosen = menus.filter(menu => menu.value).map(menu => menu.selectedOptions[0].dataset);
   const whole = form.querySelector("output").dataset.total;
-  const [{total, note = ""}] = chosen.length === 1 ? chosen : [{total: chosen.length ? "" : whole}];
-  if (total) {
-    const which = ["class", "finding"].find((_, at) => menus[at].value);
-    return `Showing ${shown} of ${total} ${which ? "with this " + which : "in the pack"}. ${note}`.trim();
+  if (!chosen.length) return `Showing ${shown} of ${whole} in the pack.`;
+  const notes = chosen.map(one => one.note);
+  if (chosen.length === 1 && chosen[0].total) {
+    notes.unshift(`Showing ${shown} of ${chosen[0].total} with this ${form.label.value ? "class" : "finding"}.`);
+  } else {
+    const partial = whole !== counted(cards.length);
+    notes.unshift(`Showing ${counted(shown)}.`, partial ? "Others outside the gallery may match too." : "");
   }
-  const partial = whole !== counted(cards.length) ? "Samples outside the gallery may match too." : "";
-  return [`Showing ${counted(shown)}.`, partial, ...(partial ? [] : chosen.map(one => one.note))].join(" ").trim();
+  return notes.filter(Boolean).join(" ");
 }
 
 function showCloseUp(card) {

@@ -78,8 +78,8 @@ def _left_out(store: Store, census: Census, shown: int, labels: Collection[int])
     yield "Click a sample, or press Enter on it, to look closely."
     if shown < len(store):
         yield f"To keep this page small, the gallery leaves out {len(store) - shown:,} of the"
-        yield f"{len(store):,} samples. It holds those with findings, examples of classes and random"
-        yield "ones. <code>packer preview PACK --sample N</code> draws any other."
+        yield f"{len(store):,} samples. It holds some with findings, examples of classes and"
+        yield "random ones. <code>packer preview PACK --sample N</code> draws any other."
     if missing := len({*store.manifest.classes, *census.samples}.difference(labels)):
         yield f"The menu leaves out {counted(missing, 'class')} with no sample in the gallery."
 
@@ -92,8 +92,7 @@ def _option(value: object, name: str, total: str, note: str = "") -> str:
 def _class_options(census: Census, labels: Collection[int]) -> Iterator[str]:
     for label in sorted(labels, key=lambda label: (alphabetical(census.name_of(label)), label)):
         total = counted(census.samples[label], "sample") if census.complete else ""
-        note = "" if census.complete else "Samples outside the gallery may have this class too."
-        yield _option(label, census.name_of(label), total, note)
+        yield _option(label, census.name_of(label), total)
 
 
 def _finding_options(findings: Sequence[Traced], shown: Collection[int]) -> Iterator[str]:

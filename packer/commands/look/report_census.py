@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from packer.commands.look.classes import named_masks
 from packer.commands.look.report_words import distinct
 from packer.commands.look.samples import without_padding
 from packer.planning.field_plan import MASK_PADDING
@@ -49,7 +50,7 @@ class Masks:
     def _counted_by_the_build(self) -> Counter[int] | None:
         """The manifest has one count for all named masks, and leaves the ignored pixels out."""
         store, counts = self._store, Counter(self._store.manifest.class_counts)
-        if _named_masks(store) != [self.name] or not (self.names and counts.total()):
+        if named_masks(store.manifest) != [self.name] or not (self.names and counts.total()):
             return None
         sizes = store.picture_column(self.name, "extent")[:, 2:]
         if "valid_size" in store.fields:
@@ -70,7 +71,7 @@ class Census:
     def __init__(self, store: Store, surveyed: Sequence[int]) -> None:
         self.label = _label_field(store)
         masks = [name for name, field in store.fields.items() if field.kind == "mask"]
-        named = [] if self.label else _named_masks(store)
+        named = [] if self.label else named_masks(store.manifest)
         self.masks = {name: Masks(store, name, surveyed, name in named) for name in masks}
         self.mask = self.masks[(named or masks)[0]] if masks and not self.label else None
         self._names = distinct(store.manifest.classes)
@@ -106,14 +107,6 @@ def _label_field(store: Store) -> str | None:
     return store.first_of("label") or ("label" if fits else None)
 
 
-def _named_masks(store: Store) -> list[str]:
-    """A pack that was written from Python does not say whose its classes are."""
-    keys = store.manifest.settings.get("fields", {})
-    masks = [name for name, field in store.fields.items() if field.kind == "mask"]
-    named = [name for name in masks if any(map(keys.get(name, {}).get, ("classes", "colors")))]
-    return named or masks[:1]
-
-
 def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
     """(2, N) samples and labels for each shard, read as whole columns."""
     part, number, column = store.samples.columns[name]
@@ -121,15 +114,15 @@ def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
         if stop == start:
             continue
         shard, rows = Row(store.samples, start), np.arange(start, stop)
-        if store.fields[name].kind == "array":
-            places, labels = np.nonzero(shard.items(name, 0, len(rows)) > 0)
-            yield np.stack([rows[places], labels])
-            continue
         ends = np.arange(len(rows) + 1)
         if column.depth:
             ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
-        labels = shard.items(name, int(ends[0]), int(ends[-1])).astype(np.int64)
+        values = shard.items(name, int(ends[0]), int(ends[-1]))
+        if store.fields[name].kind == "array":
+            places, labels = np.nonzero(values.reshape(len(rows), -1) > 0)
+            yield np.stack([rows[places], labels])
+            continue
         owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))
-        pairs = np.stack([owners, labels.ravel()])
+        pairs = np.stack([owners, values.ravel().astype(np.int64)])
         pairs = pairs[:, np.lexsort(pairs[::-1])]
         yield pairs[:, np.diff(pairs, prepend=-1).any(axis=0)]

@@ -9,7 +9,7 @@ from packer.commands.look.report_census import Census, Masks
 from packer.commands.look.report_words import counted, percent, safe
 from reader.store.store import Store
 
-_LISTED = 2000
+_LISTED, _IN_SIGHT = 2000, 14
 
 
 def tables(store: Store, census: Census, shown: Collection[int]) -> Iterator[str]:
@@ -22,9 +22,12 @@ def tables(store: Store, census: Census, shown: Collection[int]) -> Iterator[str
         yield "<p>This pack has no labels and no masks of classes.</p>"
 
 
-def swatch(value: int) -> str:
-    red, green, blue = tones.mask_colours(np.array([[value]]))[0, 0].tolist()
-    return f'<i class="swatch" style="background:#{red:02x}{green:02x}{blue:02x}"></i>'
+def swatch(colour: Sequence[int]) -> str:
+    return f'<i class="swatch" style="background:#{bytes(colour).hex()}"></i>'
+
+
+def mask_swatch(value: int) -> str:
+    return swatch(tones.mask_colours(np.array([[value]]))[0, 0].tolist())
 
 
 def _of_labels(store: Store, census: Census, shown: Collection[int]) -> Iterator[str]:
@@ -57,7 +60,7 @@ def _of_masks(store: Store, masks: Masks, shown: Collection[int]) -> Iterator[st
     yield f"<p><code>{safe(masks.name)}</code> has {what}{'' if masks.names else ' with no name'}. "
     yield f"The shares are of {source}.</p>"
     cells = {
-        n: [swatch(n) + _linked(masks.name_of(n), n, shown), percent(sizes[n], total)]
+        n: [mask_swatch(n) + _linked(masks.name_of(n), n, shown), percent(sizes[n], total)]
         for n in _ranked(sizes)
     }
     yield from _table(["Class", f"Share of the {unit}"], cells, sizes)
@@ -76,8 +79,10 @@ def _table(
     heads: Sequence[str], cells: Mapping[int, Sequence[str]], sizes: Mapping[int, int]
 ) -> Iterator[str]:
     if len(cells) < len(sizes):
-        yield f"<p>Only the {_LISTED // 2:,} most and the {_LISTED // 2:,} least common are listed: "
+        yield f"<p>Only the most and the least common are listed, {_LISTED // 2:,} of each: "
         yield f"{len(sizes) - len(cells):,} are left out.</p>"
+    if len(cells) > _IN_SIGHT:
+        yield "<p><small>Scroll in the table for the less common ones.</small></p>"
     top = max([1, *sizes.values()])
     yield '<div class="balance" tabindex="0"><table><thead><tr>'
     yield "".join(f"<th>{head}</th>" for head in heads) + "<td></td></tr></thead><tbody>"

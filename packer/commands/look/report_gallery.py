@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -10,8 +11,9 @@ from PIL import Image
 
 from packer import text
 from packer.commands.look import planes, report_values
-from packer.commands.look.drawing import Tile, draw_tile
+from packer.commands.look.drawing import _MOST_PANELS, Tile, draw_tile
 from packer.commands.look.report_census import Census
+from packer.commands.look.report_classes import swatch
 from packer.commands.look.report_findings import Traced
 from packer.commands.look.report_words import safe
 from packer.commands.look.samples import in_source_units
@@ -21,24 +23,29 @@ from reader.store.store import Store
 
 _SAMPLES = 200
 _VOLUMES = 48  # as each takes three pictures or more
-_MOST_BYTES = 20_000_000
-_TILE, _SMALLEST, _LARGEST, _LARGEST_OF_SEVERAL = 224, 448, 800, 600  # sides, in pixels
-_MOST_CHANNELS = 6  # that are drawn of a volume
+_MOST_BYTES, _THREADS = 20_000_000, 4
+_TILE, _SMALLEST, _LARGEST, _LARGEST_OF_SEVERAL = 192, 448, 800, 600  # sides, in pixels
+_LEGEND = 30
 
 
 def cards(
     store: Store, census: Census, findings: Sequence[Traced], surveyed: list[int]
 ) -> Iterator[tuple[Tile, str]]:
     """Those that matter most come first, until the page is full."""
-    size = 0
-    for index in _chosen(store, census, findings, surveyed):
+
+    def drawn(index: int) -> tuple[Tile, str]:
         scene = _scene(store, index)
         tile = draw_tile(scene, index, name_of(store, index), _TILE)
         codes = [one.finding.code for one in findings if _holds(one, index)]
-        card = _card(store, census, scene, tile, codes)
-        yield tile, card
-        if (size := size + len(card)) > _MOST_BYTES:
-            return
+        return tile, _card(store, census, scene, tile, codes)
+
+    chosen, size = _chosen(store, census, findings, surveyed), 0
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for start in range(0, len(chosen), _THREADS):  # few at a time, as pictures can be huge
+            for tile, card in threads.map(drawn, chosen[start : start + _THREADS]):
+                yield tile, card
+                if (size := size + len(card)) > _MOST_BYTES:
+                    return
 
 
 def _scene(store: Store, index: int) -> Scene:
@@ -70,6 +77,8 @@ def _card(store: Store, census: Census, scene: Scene, tile: Tile, codes: list[st
     captions = scene.sample.get("captions")
     lines = [text.some([census.name_of(label) for label in labels], 6)]
     lines += [text.some(captions, 2, "\n")] if isinstance(captions, list) else []
+    if (members := sum(field.has_pixels for field in store.fields.values())) > _MOST_PANELS:
+        lines.append(f"Open it to see all {members} members.")
     title, marks = f"<b>{index}</b> {safe(tile.name)}", f"<mark>{safe(', '.join(codes))}</mark>"
     return (
         f'<figure id="sample-{index}" data-sample="{index}" '
@@ -103,14 +112,18 @@ def _members(store: Store, scene: Scene, index: int) -> Iterator[str]:
         notes = []
         if not field.is_volume and max(size := store.size(name, index)) > side:
             notes.append(f"Reduced from {size[0]}x{size[1]}.")
-        drawn = _MOST_CHANNELS if field.is_volume else 3 if field.channels >= 3 else 1
+        drawn = _MOST_PANELS if field.is_volume else 3 if field.channels >= 3 else 1
         if field.kind == "image" and field.channels > drawn:
             notes.append(f"Shows the first {drawn} of {field.channels} channels.")
+        if name == scene.grid and not store.first_of("mask"):  # whose legend is among the values
+            notes += [swatch(entry.colour) + safe(entry.name) for entry in tile.legend[:_LEGEND]]
+            notes += [f"and {len(tile.legend) - _LEGEND} more"] * (len(tile.legend) > _LEGEND)
         exact = field.kind == "mask" or stored < side / 4
         yield (
-            f'<div class="member" style="--ratio:{tile.picture.width / tile.picture.height:.4f}">'
+            f'<div class="member{" volume" * field.is_volume}" '
+            f'style="--ratio:{tile.picture.width / tile.picture.height:.4f}">'
             f"<p><b>{safe(name)}</b> {_source(store, scene, name)} "
-            f"<small>{' '.join(notes)}</small></p>{_stack(tile, exact)}</div>"
+            f"<small>{' '.join(notes)}</small></p><div>{_stack(tile, exact)}</div></div>"
         )
 
 

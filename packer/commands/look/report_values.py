@@ -8,7 +8,7 @@ import numpy as np
 from packer.commands import display
 from packer.commands.look import inspection
 from packer.commands.look.report_census import Census, Masks
-from packer.commands.look.report_classes import swatch
+from packer.commands.look.report_classes import mask_swatch
 from packer.commands.look.report_words import counted, percent, safe
 from reader.store.row import Row
 from reader.store.store import Store
@@ -79,7 +79,9 @@ def _of_pixels(store: Store, index: int, name: str, value: Any) -> Iterator[str]
         ends = Row(store.pictures, row).value(f"{store.manifest.stored_as(name)}.range")
         facts = dict(zip(("min", "max"), ends.tolist(), strict=True))
     if field.is_volume and name == store.manifest.grid:
-        facts |= {key: own for key, own in inspection.geometry(store, index).items() if key != "size"}
+        facts |= {
+            key: own for key, own in inspection.geometry(store, index).items() if key != "size"
+        }
     words = [f"{key} {display.numbers(own)}" for key, own in facts.items() if own is not None]
     yield ", ".join([f"{display.shape(sides)} {field.dtype}", *words])
 
@@ -90,4 +92,4 @@ def _shares(masks: Masks, index: int) -> Iterator[str]:
     if len(ranked) > _LINES:
         yield f"<i>The {_LINES} most common of {len(ranked):,} values:</i>"
     for value in ranked[:_LINES]:
-        yield f"{swatch(value)}{safe(masks.name_of(value))}: {percent(counts[value], total)}"
+        yield f"{mask_swatch(value)}{safe(masks.name_of(value))}: {percent(counts[value], total)}"

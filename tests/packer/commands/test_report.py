@@ -1,66 +1,361 @@
-"""The HTML report."""
+"""The HTML report, opened from a file in Chromium."""
 
+import io
+import re
 import shutil
 
-from playwright.sync_api import sync_playwright
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 from servers import needed
 from support import (
+    build,
     build_coco,
+    build_pairs,
     cli,
     noise,
     not_on_windows,
+    save,
     shapes_coco,
 )
 
 import packer
+from packer.commands.look import report_census, report_findings, report_gallery
 from packer.commands.look.report import report
 from reader.store.pack import store_of
 
-NASTY = '<img src=x onerror="document.title=1">$title</pre>'
+NASTY = '<img src=x onerror="document.title=1">$title</pre></template></script>'
+LONG = "a very long name of a class that goes on and on, and differs only at its end: "
+NAMES = ["zebra", "dog", "Ému", LONG + "10", LONG + "2", "Ant"]
+IMAGE = {"image": {"kind": "image"}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["gpu", "quic", "background-networking", "component-update"]
+    chromium = needed(shutil.which("chromium"), "Chromium")
+    with sync_playwright() as playwright:
+        arguments = [f"--disable-{name}" for name in quiet]
+        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report. The page must raise no error and ask for nothing but itself."""
+    page, events = browser.new_page(offline=True), []
+    page.on("request", lambda request: events.append(request.url.partition(":")[0]))
+    page.on("pageerror", events.append)
+
+    def visit(file, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(file.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert set(events) <= {"file", "data"}
+
+
+def written(pack, folder):
+    report(store_of(pack), str(folder / "r.html"))
+    return folder / "r.html"
+
+
+@pytest.fixture(scope="module")
+def animals(tmp_path_factory):
+    """462 samples. The last 150 are blank, every second in a colour. Sample 7 is the one Ant."""
+    root, samples = tmp_path_factory.mktemp("animals"), []
+    for i in range(462):
+        blank = np.full((4, 8, 3), (i - 300, i - 300, 0 if i % 2 else i - 300), np.uint8)
+        image = blank if i >= 312 else noise(4, 8, 3, seed=i)
+        samples.append({"image": image, "label": 5 if i == 7 else i % 5, "path": f"{i}.png"})
+    packer.write(samples, root / "p", fields=IMAGE, classes=NAMES)
+    return written(root / "p", root)
+
+
+def showing(page):
+    return page.locator("figure:visible").evaluate_all("all => all.map(f => +f.dataset.sample)")
+
+
+def values(page):
+    names, cells = (page.locator(f"dialog {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return dict(zip(names, cells, strict=True))
+
+
+def table(page):
+    rows = page.locator("#classes tbody tr").all_inner_texts()
+    return {name: rest for name, *rest in (row.strip().split("\t") for row in rows)}
 
 
 @not_on_windows
-def test_report_in_a_browser(tmp_path):
+def test_instances_and_users_text(tmp_path, visit):
     coco = shapes_coco(tmp_path)
     coco["categories"][0]["name"] = NASTY
     coco["annotations"][0]["bbox"][2] = 500
-    coco["annotations"].append({"id": 0, "image_id": 100, "caption": NASTY})
+    coco["annotations"][2]["category_id"] = 3  # so that sample 2 has two cats
+    coco["annotations"].append({"id": 0, "image_id": 101, "caption": NASTY})
     cli("report", build_coco(tmp_path, coco).path, "-o", tmp_path / "r.html")
-    quiet = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
+    page = visit(tmp_path / "r.html")
+    assert len(showing(page)) == 20
+    assert "3 classes, by their number of instances" in page.inner_text("#classes")
+    assert page.locator("#classes th").all_inner_texts() == ["Class", "Instances", "Samples"]
+    assert table(page) == {"cat": ["16", "15"], NASTY: ["9", "9"], "ox": ["5", "5"]}
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.select_option("[name=label]", label=NASTY)
+    assert showing(page) == [i for i in range(3, 20) if i % 4 > 1]
+    page.select_option("[name=label]", "")
+    page.select_option("[name=finding]", "box_clipped")
+    assert showing(page) == [1]
+    assert page.inner_text("output") == "Showing 1 of 1 sample with this finding."
+    assert NASTY in page.inner_text("#sample-1")
+    page.uncheck("[name=masks]")
+    assert [page.locator(f"img.{name}:visible").count() for name in ("masks", "boxes")] == [0, 1]
+    page.click("#sample-1")
+    layers = page.locator("dialog img + img:visible")
+    assert layers.count() == 2
+    page.locator("dialog").get_by_label("masks").check()
+    assert layers.count() == 3
+    shown = values(page)
+    assert list(shown) == list(store_of(tmp_path / "out.pack").fields)
+    assert (shown["captions"], shown["labels"], shown["path"]) == (NASTY, "cat (3)", "1.png")
+    x, y, _, height = coco["annotations"][0]["bbox"]
+    corners = [x, y, coco["images"][1]["width"], y + height]
+    assert [float(number) for number in shown["boxes"].split(",")] == corners
+    assert page.title() == "out.pack"
+
+
+@not_on_windows
+def test_the_close_up_shows_detail_that_the_tile_cannot(tmp_path, visit):
+    stripes = np.tile(np.uint8([0, 0, 255, 255]), (300, 160))
+    sample = {"image": stripes, "vector": np.arange(5000), "story": "a" * 9000 + "the end"}
+    packer.write([sample], tmp_path / "p", fields=IMAGE)
+    page = visit(written(tmp_path / "p", tmp_path))
+    assert page.inner_text("h1 + p").startswith("1 sample, ")
+    tile = Image.open(io.BytesIO(page.locator("figure img").screenshot())).convert("L")
+    page.click("figure")
+    large = Image.open(io.BytesIO(page.locator("dialog img").screenshot())).convert("L")
+    assert large.width > 3 * tile.width
+    row = np.asarray(large)[large.height // 2, 2:-2] > 127
+    assert abs(np.count_nonzero(np.diff(row)) - 319) <= 2
+    shown = values(page)
+    assert shown["vector"].split("\n") == [
+        "The first 600 of 5,000 values:",
+        ", ".join(map(str, range(600))),
     ]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=needed(shutil.which("chromium"), "Chromium"), args=quiet
-        )
-        page, events = browser.new_page(offline=True), []
-        page.on("request", lambda request: events.append(request.url.partition(":")[0]))
-        page.on("pageerror", events.append)
-        page.goto((tmp_path / "r.html").as_uri())
-        cards = page.locator("figure:visible")
-        assert (cards.count(), page.title()) == (20, "out.pack")
-        assert NASTY in page.locator("#sample-0").inner_text()
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        page.select_option("[name=label]", label=NASTY)
-        assert cards.count() == 10
-        page.select_option("[name=label]", "")
-        page.select_option("[name=finding]", "box_clipped")
-        assert cards.get_attribute("id") == "sample-1"
-        page.uncheck("[name=masks]")
-        assert [page.locator(f"img.{layer}:visible").count() for layer in ("masks", "boxes")] == [
-            0,
-            1,
-        ]
-        assert set(events) <= {"file", "data"}
+    assert re.fullmatch(r"a{1000} \[7,007 characters left out\] a{993}the end", shown["story"])
+    assert "The pack does not name its file" in page.inner_text(".member")
 
 
-def test_report_size_is_bounded(tmp_path):
+@not_on_windows
+def test_the_close_up_by_keyboard_and_back(animals, visit):
+    page = visit(animals)
+    page.select_option("[name=label]", label="dog")
+    first, second, *_, last = showing(page)
+    dialog, title = page.locator("dialog"), page.locator("dialog h2 b")
+    page.focus(f"#sample-{first} button")
+    page.keyboard.press("Enter")
+    expect(title).to_have_text(str(first))
+    for key, index in [("ArrowLeft", first), ("ArrowRight", second)]:
+        page.keyboard.press(key)
+        assert values(page)["path"] == f"{index}.png"
+    page.keyboard.press("Escape")
+    expect(page.locator(f"#sample-{second} button")).to_be_focused()
+    page.click(f"#sample-{last}")
+    page.get_by_text("Previous").click()
+    page.get_by_text("Next").click()
+    expect(title).to_have_text(str(last))
+    page.go_back()
+    expect(dialog).to_be_hidden()
+    expect(page.locator(f"#sample-{last} button")).to_be_focused()
+    expect(page.locator(f"#sample-{last}")).to_be_in_viewport()
+    page.go_forward()
+    page.reload()
+    expect(title).to_have_text(str(last))
+    page.get_by_text("Close", exact=True).click()
+    expect(dialog).to_be_hidden()
+    assert {index % 5 for index in showing(page)} == {1}
+
+
+@not_on_windows
+def test_controls_and_gallery_agree_after_back(animals, visit, tmp_path):
+    page = visit(animals)
+    everything = showing(page)
+    page.select_option("[name=label]", label="dog")
+    dogs = showing(page)
+    (tmp_path / "other.html").write_text("elsewhere")
+    visit(tmp_path / "other.html").go_back()
+    assert (page.input_value("[name=label]"), showing(page)) == ("1", dogs)
+    page.go_back()
+    expect(page.locator("[name=label]")).to_have_value("")
+    assert dogs == [index for index in showing(page) if index % 5 == 1] != everything
+
+
+@not_on_windows
+def test_a_link_opens_a_hidden_sample_and_a_filter_shows_its_matches(animals, visit):
+    page = visit(animals)
+    page.locator("figure").last.scroll_into_view_if_needed()
+    page.select_option("[name=label]", label="dog")
+    first = page.locator("figure:visible").first
+    expect(first).to_be_in_viewport(ratio=1)
+    controls = page.locator("form").bounding_box()
+    assert first.bounding_box()["y"] >= controls["y"] + controls["height"] - 1
+    page.click("summary:has-text('class_rare')")
+    link = page.locator("#findings").get_by_role("link", name="7", exact=True)
+    link.click()
+    assert values(page)["label"] == "Ant (5)"
+    page.keyboard.press("Escape")
+    expect(link).to_be_focused()
+    assert page.input_value("[name=label]") == "1"
+    page.get_by_role("link", name="1 in the gallery").click()
+    expect(page.locator("#sample-7")).to_be_in_viewport()
+
+
+@not_on_windows
+def test_counts_names_and_order(animals, visit):
+    page = visit(animals, 375)
+    count = len(showing(page))
+    assert page.inner_text("h1 + p").startswith("462 samples, 6 classes")
+    assert page.inner_text("output") == f"Showing {count} of 462 samples in the pack."
+    assert f"leaves out {462 - count} of the 462 samples" in page.inner_text("#left-out")
+    assert page.locator("body > h2").all_inner_texts()[:3] == ["Findings", "Classes", "Fields"]
+    menu = page.locator("[name=label] option").all_inner_texts()
+    assert menu == ["all", LONG + "2", LONG + "10", "Ant", "dog", "Ému", "zebra"]
+    assert table(page).keys() == set(NAMES)
+    cut = "all => all.some(cell => cell.scrollWidth > cell.clientWidth)"
+    assert not page.locator("html, .balance, .balance td").evaluate_all(cut)
+    page.select_option("[name=finding]", "blank")
+    assert showing(page) == list(range(312, 462))
+    assert page.inner_text("output") == "Showing 150 of 150 samples with this finding."
+    page.select_option("[name=finding]", "class_rare")
+    assert showing(page) == [7]
+    page.select_option("[name=finding]", "")
+    page.select_option("[name=label]", label="dog")
+    assert page.inner_text("output").endswith(" of 93 samples with this class.")
+
+
+@not_on_windows
+def test_what_is_unknown_or_left_out_is_said(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(report_findings, "_MOST_PICTURES", 10)
+    monkeypatch.setattr(report_gallery, "_SAMPLES", 8)
+    colours = [(i, 0, 255) for i in range(130)]
+    images = [np.full((2, 2, 3), colour, np.uint8) for colour in colours] + [noise(2, 2, 3)] * 121
+    samples = [{"image": image, "label": i} for i, image in enumerate(images)]
+    packer.write(samples, tmp_path / "p", fields=IMAGE)
+    page = visit(written(tmp_path / "p", tmp_path))
+    assert f"leaves out {251 - len(showing(page))} classes" in page.inner_text("#left-out")
+    page.select_option("[name=finding]", "blank")
+    assert "of at least 109 samples with this finding. The build counted 130" in page.inner_text(
+        "output"
+    )
+    page.select_option("[name=finding]", "label_conflict")
+    inside = showing(page)
+    assert f"{len(inside)} of 120 samples" in page.inner_text("output")
+    words = page.inner_text("details:has-text('label_conflict')")
+    assert "the first 100 of 120" in words
+    rest = words.split("left out of the gallery:")[1].split()
+    assert sorted(inside + [int(index) for index in rest]) == list(range(131, 251))
+
+
+@not_on_windows
+@pytest.mark.parametrize("source", ["pairs", "triplets"])
+def test_every_member_has_its_picture_and_file_in_a_narrow_window(tmp_path, visit, source):
+    names = list("abcdefg") if source == "pairs" else ["anchor", "positive", "negative"]
+    files = [f"{name}/{'long_' * 12}.png" for name in names]
+    for seed, file in enumerate(files):
+        save(tmp_path / file, noise(20, 30, 3, seed=seed))
+    (tmp_path / "t.csv").write_text(f"{','.join(names)}\n{','.join(files)}\n")
+    keys = (
+        {"members": {n: n for n in names}} if source == "pairs" else {"table": tmp_path / "t.csv"}
+    )
+    pack = build({"source": {"type": source, "root": tmp_path} | keys}, tmp_path / "p")
+    page = visit(written(pack, tmp_path), 375)
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert ("all 7 members" in page.inner_text("figure")) == (source == "pairs")
+    page.click("figure")
+    assert page.evaluate("document.querySelector('dialog').scrollWidth") == 375
+    captions = [caption.split() for caption in page.locator(".member p").all_inner_texts()]
+    assert captions == [list(pair) for pair in zip(names, files, strict=True)]
+    assert [one.bounding_box()["width"] > 300 for one in page.locator("dialog img").all()] == [
+        True
+    ] * len(names)
+
+
+@not_on_windows
+@pytest.mark.parametrize(("named", "read", "source"), [
+    (False, 4, "all the pixels"), (False, 2, "2 of the 4 masks"), (True, 2, "all the pixels"),
+])  # fmt: skip
+def test_shares_of_the_pixels(tmp_path, visit, monkeypatch, named, read, source):
+    monkeypatch.setattr(report_census, "_MOST_MASKS", read)
+    for i in range(4):
+        save(tmp_path / f"image/{i}.png", noise(10, 20, 3, seed=i))
+        save(tmp_path / f"mask/{i}.png", np.tile(np.uint8([0] * 12 + [2] * 7 + [255]), (10, 1)))
+    mask = {"kind": "mask"} | ({"classes": ["sky", "road", NASTY]} if named else {})
+    members = {"image": "image", "mask": "mask"}
+    resize = {"size": [20, 20], "fit": "pad"}
+    pack = build_pairs(tmp_path, tmp_path, members, fields={"mask": mask}, resize=resize)
+    assert (pack[0]["mask"][10:] == 255).all()  # padding, which must not count
+    page = visit(written(pack, tmp_path))
+    names = ["sky", NASTY, "255 (ignored)"] if named else ["value 0", "value 2", "value 255"]
+    shares = dict(zip(names, [["60%"], ["35%"], ["5%"]], strict=True))
+    assert table(page) == shares | ({"road": ["0%"]} if named else {})
+    assert source in page.inner_text("#classes")
+    assert "mask values" not in page.inner_text("pre")
+    page.click("#sample-3")
+    assert f"{names[1]}: 35%" in values(page)["mask"]
+
+
+@not_on_windows
+def test_flow_depth_and_vectors_of_classes(tmp_path, visit):
+    flow = np.full((8, 10, 2), (3, 4), np.float32)
+    flow[:2] = np.nan
+    sample = {"image": noise(8, 10, 3), "flow": flow, "depth": np.full((8, 10, 1), 2.5, np.float32)}
+    samples = [sample | {"label": np.float32(own)} for own in ([1, 0, 1], [0, 0, 1])]
+    fields = {name: {"kind": name} for name in sample}
+    packer.write(samples, tmp_path / "p", fields=fields, classes=["a", "b", "c"])
+    page = visit(written(tmp_path / "p", tmp_path))
+    assert table(page) == {"c": ["2"], "a": ["1"], "b": ["0"]}
+    page.click("#sample-0")
+    assert page.locator(".member b").all_inner_texts() == ["image", "flow", "depth"]
+    assert values(page)["flow"] == "8x10x2 float32, min 3, max 4, unknown 25%, longest 5"
+    assert values(page)["label"] == "a, c\n1.0, 0.0, 1.0"
+
+
+@not_on_windows
+def test_volumes(tmp_path, visit):
+    mask = np.zeros((8, 10, 10), np.uint8)
+    mask[2:4, :5, :8] = 1
+    for name, voxels in (("image", noise(8, 10, 10)), ("mask", mask)):
+        (tmp_path / name).mkdir()
+        header = "ObjectType = Image\nNDims = 3\nDimSize = 10 10 8\nElementSpacing = 1 1 3\n"
+        header += "ElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
+        (tmp_path / name / "a.mha").write_bytes(header.encode() + voxels.tobytes())
+    source = {"type": "volumes", "root": tmp_path, "members": {"image": "image", "mask": "mask"}}
+    pack = build({"source": source, "fields": {"mask": {"kind": "mask"}}}, tmp_path / "p")
+    page = visit(written(pack, tmp_path), 375)
+    assert table(page) == {"value 0": ["90%"], "value 1": ["10%"]}
+    page.click("figure")
+    assert page.evaluate("document.querySelector('dialog').scrollWidth") == 375
+    assert page.locator(".member p").all_inner_texts() == ["image image/a.mha", "mask mask/a.mha"]
+    assert page.locator("dialog img.masks").is_visible()
+    assert "spacing [3, 1, 1]" in values(page)["image"]
+
+
+def test_report_size_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(report_gallery, "_MOST_BYTES", 50_000)
     sizes = []
-    for count in (400, 12_000):
+    for count in (4_100, 9_000):
         samples = [{"image": noise(2, 2, seed=i), "label": i // 2} for i in range(count)]
-        packer.write(samples, tmp_path / "p", fields={"image": {"kind": "image"}})
-        sizes.append(report(store_of(tmp_path / "p"), tmp_path / "r.html")["bytes"])
+        packer.write(samples, tmp_path / "p", fields=IMAGE)
+        result = report(store_of(tmp_path / "p"), tmp_path / "r.html")
+        assert len(result["samples"]) < 50
+        sizes.append(result["bytes"])
     assert sizes[1] < 1.2 * sizes[0]
+    assert "2,500 are left out" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_pack_without_pictures(tmp_path):
+    packer.write([{"label": 1}, {"label": 1}], tmp_path / "p")
+    page = written(tmp_path / "p", tmp_path).read_text("utf-8")
+    assert "2 samples, 1 class," in page
+    assert "no pictures to show" in page

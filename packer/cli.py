@@ -10,7 +10,7 @@ from typing import Any
 import click
 import msgspec
 
-from packer.commands import display, display_diff
+from packer.commands import display, display_diff, display_duplicates
 from packer.errors import RecipeError
 from packer.text import printable
 from reader.errors import PackError
@@ -197,6 +197,18 @@ def diff(a: str, b: str) -> Data:
     from packer.commands.look import diff
 
     return diff.diff(_open(a), _open(b))
+
+
+@command(display_duplicates.found)
+@click.argument("pack", type=click.Path())
+@click.argument("other", type=click.Path(), required=False)
+@click.option("-o", "--output", type=click.Path(), help="Draw the pairs into this .png or .jpg.")
+def duplicates(pack: str, other: str | None, output: str | None) -> Data:
+    """Find pictures that look the same, within a pack or between two."""
+    from packer.commands.duplicates import search
+
+    second = None if other is None else _open(other)
+    return search.duplicates(_open(pack), second, output, progress=True)
 
 
 @command(display.exported)

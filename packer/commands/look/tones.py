@@ -47,7 +47,7 @@ def shown(
     finite = np.isfinite(values).all(axis=2)
     values[~finite] = 0
     if field.display == "linear" and not window:
-        values = _tone_mapped(values)
+        values = tone_mapped(values)
     else:
         low, high = window or _window(values[finite], field, channel or 0)
         values = ((values - low) / (high - low or 1)).clip(0, 1)
@@ -102,7 +102,7 @@ def _own_range(values: np.ndarray) -> Window:
     return (low, high) if low < high else (float(values.min()), float(values.max()))
 
 
-def _tone_mapped(light: np.ndarray) -> np.ndarray:
+def tone_mapped(light: np.ndarray) -> np.ndarray:
     """Reinhard's operator, with the geometric mean at middle gray, then a display gamma."""
     light = light.clip(0)
     lit = light[light > 0]

@@ -1,0 +1,1 @@
+"""`packer duplicates`: pictures that look the same after being saved again or resized."""

@@ -54,8 +54,9 @@ def difference(first: Thumbnail, second: Thumbnail) -> float:
     Saving again spreads a small error evenly, whereas what has moved between two frames of a video
     differs much in one place. Small pictures are compared more coarsely.
     """
-    blur = max(0.8, 1.5 * SIDE / min(*first.size, *second.size))
-    a, b = (_standard(cv2.GaussianBlur(one.gray, (0, 0), blur)) for one in (first, second))
+    down, along = (max(0.8, 1.5 * SIDE / side) for side in map(min, first.size, second.size))
+    blurred = (cv2.GaussianBlur(one.gray, (0, 0), along, sigmaY=down) for one in (first, second))
+    a, b = map(_standard, blurred)
     rest = _unexplained(a, b) if first.trimmed or second.trimmed else a - b
     return float(cv2.blur(np.square(rest), (3, 3)).max()) ** 0.5
 

@@ -29,7 +29,7 @@ def check_output(output: str | os.PathLike[str]) -> None:
 def sheet_of(
     tiles: Iterable[Tile], output: str | os.PathLike[str] | None, together: int = 1
 ) -> Image.Image:
-    """No row ends within a run of `together` tiles."""
+    """Runs of `together` tiles stay in one row, with more space between them than within."""
     cells = [_Cell(tile.flattened(), f"{tile.index}  {tile.name}", tile.legend) for tile in tiles]
     width = max(cell.picture.width for cell in cells)
     height = max(cell.picture.height for cell in cells) + _MARGIN + _CAPTION
@@ -40,10 +40,12 @@ def sheet_of(
     for start in range(0, len(cells), columns):
         lines = max(map(len, legends[start : start + columns]))
         tops.append(tops[-1] + height + lines * tags.HEIGHT)
-    sheet = Image.new("RGB", (columns * (width + _MARGIN) + _MARGIN, tops[-1]), BACKGROUND)
+    gap = 3 * _MARGIN * (together > 1)
+    lefts = [_MARGIN + n * (width + _MARGIN) + n // together * gap for n in range(columns)]
+    sheet = Image.new("RGB", (lefts[-1] + width + _MARGIN, tops[-1]), BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     for number, (cell, legend) in enumerate(zip(cells, legends, strict=True)):
-        x, y = number % columns * (width + _MARGIN) + _MARGIN, tops[number // columns]
+        x, y = lefts[number % columns], tops[number // columns]
         draw.text((x, y), tags.shortened(cell.caption, width), tags.LIGHT, tags.FONT)
         sheet.paste(cell.picture, (x, y + _CAPTION))
         tags.draw_legend(draw, x, y + _CAPTION + cell.picture.height + 2, legend)

@@ -108,6 +108,12 @@ def test_what_has_moved_or_has_other_colours_is_no_copy(tmp_path):
     assert pairs(tmp_path / "a", written(tmp_path / "b", [scene(0).convert("L")]))[0] == [0, 0]
 
 
+def test_narrow_strips_keep_the_detail_of_their_long_side(tmp_path):
+    ramp = np.linspace(0, 200, 400)
+    strips = [np.tile(ramp + np.repeat(noise(50, seed=n) // 5, 8), (8, 1)) for n in range(6)]
+    assert pairs(written(tmp_path / "a", np.uint8(strips))) == []
+
+
 def test_values_that_are_not_finite(tmp_path):
     picture = np.asarray(scene(0), np.float64)
     picture[3, 3] = np.nan, np.inf, 1e300

@@ -71,6 +71,9 @@ def _holders(store: Store) -> list[str]:
         for name, field in store.fields.items()
         if field.kind == "label" and (field.shape or np.dtype(field.dtype).kind != "f")
     ]
+    vector = store.fields.get("label")  # several labels a sample are an array of each class's share
+    if not labels and vector and vector.shape == (len(store.manifest.classes),):
+        return ["label"]
     return named_masks(store.manifest) or labels
 
 

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
-from support import build_coco, build_folder, build_pairs, cli, cli_json, noise, one_image, save
+from support import (
+    build,
+    build_coco,
+    build_folder,
+    build_pairs,
+    cli,
+    cli_json,
+    noise,
+    one_image,
+    save,
+)
 
 import packer
 import reader
@@ -129,6 +139,14 @@ def test_class_chooses_by_labels(tmp_path):
         save(tmp_path / f"d/{name}/{number}.png", noise(8, 8, 3))
     pack = build_folder(tmp_path / "d", tmp_path)
     assert [chosen(pack, tmp_path, word) for word in ("cat", "1", "2")] == [[1, 2], [0], [3]]
+
+
+def test_class_chooses_among_several_labels(tmp_path):
+    for name in "abc":
+        save(tmp_path / f"{name}.png", noise(8, 8, 3))
+    (tmp_path / "t.csv").write_text("image,cat,dog\na.png,1,0\nb.png,1,1\nc.png,0,1\n")
+    source = {"type": "table", "table": tmp_path / "t.csv", "label": ["cat", "dog"]}
+    assert chosen(build({"source": source}, tmp_path / "p"), tmp_path, "dog") == [1, 2]
 
 
 IMAGES = torch.from_numpy(noise(2, 3, 40, 64))

@@ -48,7 +48,7 @@ def test_public_names_signatures_and_flags():
 
 
 def test_version_and_completion():
-    assert "0.1.0" in cli("--version").stdout
+    assert "0.2.0" in cli("--version").stdout
     asked = {
         "_PACKER_COMPLETE": "bash_complete",
         "COMP_WORDS": "packer build --dr",

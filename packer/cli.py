@@ -184,7 +184,7 @@ def preview(pack: str, **options: Any) -> Data:
 @click.option("-o", "--output", type=click.Path(), default="report.html", show_default=True)
 def report(pack: str, output: str) -> Data:
     """Write one HTML page with findings, charts and a gallery."""
-    from packer.commands.look import report
+    from packer.commands.report import report
 
     return report.report(_open(pack), output)
 
@@ -216,7 +216,7 @@ def duplicates(pack: str, other: str | None, output: str | None) -> Data:
 @click.option("-o", "--output", type=click.Path(), required=True, help="A new or empty folder.")
 def export(pack: str, output: str) -> Data:
     """Write a pack's samples as ordinary files."""
-    from packer.commands.look import export
+    from packer.commands.export import export
 
     return export.export(_open(pack, verify=True), output, progress=True)
 

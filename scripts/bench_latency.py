@@ -10,7 +10,7 @@ import numpy as np
 from bench_common import parser
 
 import packer
-from packer.commands.look.report import report
+from packer.commands.report.report import report
 from reader.store.pack import store_of
 
 FIRST_BATCH = """

@@ -13,7 +13,7 @@ from packer.planning.normalization import IMAGENET
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
-_FEW = 5
+RARE = 5  # a class with fewer samples or instances is rare
 _LEVELS = 256
 
 
@@ -66,7 +66,7 @@ def _duplicates(store: Store, keys: np.ndarray, filled: np.ndarray, findings: Fi
 
 def _classes(manifest: Manifest, findings: Findings) -> None:
     for label, count in manifest.class_counts.items():
-        if count < _FEW:
+        if count < RARE:
             name = manifest.classes[label]
             findings.add(
                 "class_rare" if count else "class_empty", f"{name}: {count}" if count else name

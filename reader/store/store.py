@@ -56,9 +56,7 @@ class Store:
         """Without `scalar` a number is an array of no axes. Without `expand` masks stay runs."""
         field = self.fields[name]
         if field.has_pixels:
-            at, stored = self._picture(name, row)
-            start, size, *sides = at.value(f"{stored}.extent").tolist()
-            data = at.array(f"{stored}.pixels", 0, VALUES, np.dtype(np.uint8), start, start + size)
+            data, sides = self.stored(name, row)
             pixels = codecs.decode(data, field, *sides) if field.encoded else data
             pixels.flags.writeable = False
             return pixels.view(field.stored_dtype).reshape(*sides, *field.shape[len(sides) :])
@@ -71,6 +69,13 @@ class Store:
             check_shapes(name, field, shape[None], np.array([value.size]))
             return value.reshape(shape)
         return value[()] if scalar and isinstance(value, np.ndarray) and not value.ndim else value
+
+    def stored(self, name: str, row: int) -> tuple[np.ndarray, list[int]]:
+        """A pixel field's bytes as they lie in the pack, and its sides."""
+        at, stored = self._picture(name, row)
+        start, size, *sides = at.value(f"{stored}.extent").tolist()
+        data = at.array(f"{stored}.pixels", 0, VALUES, np.dtype(np.uint8), start, start + size)
+        return data, sides
 
     def size(self, name: str, row: int) -> list[int]:
         """The height and width of a pixel field, after its depth if it is a volume."""

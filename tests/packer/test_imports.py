@@ -1,9 +1,10 @@
 """What importing a part of packer brings with it."""
 
 import graphlib
+import tomllib
 
 import grimp
-from support import coco_recipe, one_image, python, recipe_file
+from support import ROOT, coco_recipe, one_image, python, recipe_file
 
 
 def test_no_modules_import_each_other():
@@ -20,3 +21,9 @@ print(*{"cv2", "packer.formats.pillow", "packer.tasks.pixel_task", "torch"} & se
 """
     recipe = recipe_file(tmp_path, coco_recipe(tmp_path, one_image(tmp_path, [{}])))
     assert python(code, recipe).split() == []
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = [file for top in ("packer", "reader") for file in (ROOT / top).rglob("__init__.py")]
+    assert {".".join(file.parent.relative_to(ROOT).parts) for file in files} <= set(listed)

@@ -18,7 +18,7 @@ from reader.store.store import Store
 
 BACKGROUND = (28, 30, 34)
 _GAP = 2
-_MOST_PANELS = 6
+MOST_PANELS = 6
 _FULL_VIEWS = 3  # more of them share the width of so many
 
 
@@ -59,15 +59,17 @@ def tile_of(
     store: Store, index: int, side: int, window: tones.Window | None = None,
     wanted: frozenset[int] = frozenset(),
 ) -> Tile:  # fmt: skip
+    return draw_tile(scene_of(store, index, wanted), index, name_of(store, index), side, window)
+
+
+def scene_of(store: Store, index: int, wanted: frozenset[int] = frozenset()) -> Scene:
     manifest = store.manifest
     if not manifest.grid:
         raise PackError(f"{store.path} has no image or mask field to show")
     if store.fields[manifest.grid].is_volume:
-        scene = planes.stored_scene(store, index, wanted)
-    else:
-        scene = Scene(in_source_units(store, index), store.fields, manifest.classes, manifest.grid)
-        scene = replace(scene, named_masks=named_masks(manifest), wanted=wanted)
-    return draw_tile(scene, index, name_of(store, index), side, window)
+        return planes.stored_scene(store, index, wanted)
+    scene = Scene(in_source_units(store, index), store.fields, manifest.classes, manifest.grid)
+    return replace(scene, named_masks=named_masks(manifest), wanted=wanted)
 
 
 def draw_tile(
@@ -105,7 +107,7 @@ def _subjects(scene: Scene) -> list[_Subject]:
         elif field.has_pixels:
             laid_over = name == scene.first_of("mask") and scene.first_of("image")
             subjects += [] if field.is_volume and laid_over else [_Subject(name, None, name)]
-    return subjects[:_MOST_PANELS]
+    return subjects[:MOST_PANELS]
 
 
 def _panels(

@@ -14,7 +14,6 @@ from packer.tasks.voxels import some_labelled
 from reader.format import codecs
 from reader.format.manifest import Manifest
 from reader.store.row import Row
-from reader.store.shards import VALUES
 from reader.store.store import Store
 
 Planes = Callable[[str, Sequence[int]], list[np.ndarray]]  # across D, H and W, through a voxel
@@ -90,11 +89,10 @@ def _planes_of(volume: np.ndarray, voxel: Sequence[int]) -> list[np.ndarray]:
 
 
 def _stored_planes(store: Store, name: str, index: int, voxel: Sequence[int]) -> list[np.ndarray]:
-    field, row = store.fields[name], Row(store.pictures, index)
+    field = store.fields[name]
     if field.storage != "tiles":
         return _planes_of(store.value(name, index), voxel)
-    start, size, *sides = row.value(f"{name}.extent").tolist()
-    data = row.array(f"{name}.pixels", 0, VALUES, np.dtype(np.uint8), start, start + size)
+    data, sides = store.stored(name, index)
     planes = []
     for axis, at in enumerate(voxel):
         low, high = [0, 0, 0], list(sides)

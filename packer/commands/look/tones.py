@@ -42,6 +42,12 @@ def shown(
             rgb[known] = (_wheel if field.kind == "flow" else _scale)(pixels[known].astype(float))
         return rgb
     pixels = pixels if channel is None else pixels[..., channel, None]
+    how = field.normalize
+    plain = field.display == "plain" and not (
+        window or field.is_volume or (how and how.method == "window")
+    )
+    if plain and pixels.dtype.name == field.dtype == "uint8" and pixels.shape[2] == 3:
+        return pixels.copy()
     with np.errstate(invalid="ignore"):
         values = pixels[..., : 3 if pixels.shape[2] >= 3 else 1].astype(np.float64)
     finite = np.isfinite(values).all(axis=2)

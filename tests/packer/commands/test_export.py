@@ -22,8 +22,8 @@ from support import (
 
 import packer
 import reader
+from packer.commands.export.export import export
 from packer.commands.look.diff import diff
-from packer.commands.look.export import export
 from reader.store.pack import store_of
 
 

@@ -13,7 +13,7 @@ import packer
 import reader
 from packer.commands.clean import clean
 from packer.commands.copy import copy
-from packer.commands.look.export import export
+from packer.commands.export.export import export
 from packer.commands.look.inspection import verify
 from reader.store.pack import store_of
 

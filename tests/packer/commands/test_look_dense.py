@@ -9,11 +9,11 @@ import packer
 import reader
 from packer.commands import display
 from packer.commands.bench import bench
+from packer.commands.export.export import export
 from packer.commands.look import inspection, scenes
 from packer.commands.look.diff import diff
 from packer.commands.look.drawing import draw_tile, tile_of
-from packer.commands.look.export import export
-from packer.commands.look.report import report
+from packer.commands.report.report import report
 from reader.store.pack import store_of
 
 FLOW = np.random.default_rng(0).normal(0, 5, (40, 64, 2)).astype(np.float32)

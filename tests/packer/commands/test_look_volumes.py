@@ -15,11 +15,11 @@ import reader
 from packer.commands import display, display_diff
 from packer.commands.bench import bench
 from packer.commands.copy import copy
+from packer.commands.export.export import export
 from packer.commands.look import inspection, scenes
 from packer.commands.look.diff import diff
 from packer.commands.look.drawing import draw_tile, tile_of
-from packer.commands.look.export import export
-from packer.commands.look.report import report
+from packer.commands.report.report import report
 from packer.errors import RecipeError
 from reader.store.pack import store_of
 

@@ -21,8 +21,10 @@ from support import (
 )
 
 import packer
-from packer.commands.look import report_census, report_findings, report_gallery
-from packer.commands.look.report import report
+from packer.commands.report import census as report_census
+from packer.commands.report import findings as report_findings
+from packer.commands.report import gallery as report_gallery
+from packer.commands.report.report import report
 from reader.store.pack import store_of
 
 NASTY = '<img src=x onerror="document.title=1">$title</pre></template></script>'

@@ -10,10 +10,13 @@ from typing import Any
 
 from packer import text
 from packer.commands import display
-from packer.commands.look import inspection, report_charts, report_classes, report_gallery
-from packer.commands.look.report_census import Census
-from packer.commands.look.report_findings import Traced, caveat, described, extent, traced
-from packer.commands.look.report_words import alphabetical, counted, safe
+from packer.commands.look import inspection
+from packer.commands.report import charts as report_charts
+from packer.commands.report import classes as report_classes
+from packer.commands.report import gallery as report_gallery
+from packer.commands.report.census import Census
+from packer.commands.report.findings import Traced, caveat, described, extent, traced
+from packer.commands.report.words import alphabetical, counted, safe
 from reader.store.store import Store
 
 _SURVEYED = 10_000
@@ -53,7 +56,7 @@ def report(store: Store, output: str) -> dict[str, Any]:
 
 
 def _part(suffix: str) -> str:
-    return resources.files("packer.commands.look").joinpath(f"report.{suffix}").read_text("utf-8")
+    return resources.files("packer.commands.report").joinpath(f"report.{suffix}").read_text("utf-8")
 
 
 def _summary(store: Store) -> str:

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from packer.commands.look.classes import named_masks
-from packer.commands.look.report_words import distinct
 from packer.commands.look.samples import without_padding
+from packer.commands.report.words import distinct
 from packer.planning.field_plan import MASK_PADDING
 from packer.tasks.class_indices import pixel_counts
 from reader.store.row import Row

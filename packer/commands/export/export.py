@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from packer.commands.look import export_files, export_recipe
-from packer.commands.look.export_coco import CocoWriter
-from packer.commands.look.export_files import new_text, safe
+from packer.commands.export import files as export_files
+from packer.commands.export import recipe as export_recipe
+from packer.commands.export.coco import CocoWriter
+from packer.commands.export.files import new_text, safe
 from packer.commands.look.samples import in_source_units
 from packer.runners.progress import meter
 from packer.sources.paths.listing import natural

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from packer.commands.look import tones
-from packer.commands.look.report_census import Census, Masks
-from packer.commands.look.report_words import counted, percent, safe
+from packer.commands.report.census import Census, Masks
+from packer.commands.report.words import counted, percent, safe
 from reader.store.store import Store
 
 _LISTED, _IN_SIGHT = 2000, 14

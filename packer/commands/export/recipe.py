@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from ruamel.yaml import YAML
 
-from packer.commands.look.export_files import new_text, safe
+from packer.commands.export.files import new_text, safe
 from packer.commands.look.inspection import grid_of
 from packer.recipe.key_types import PixelType
 from packer.sources.labels.naming import NO_VALUE, SCORE

@@ -10,14 +10,13 @@ from itertools import chain, zip_longest
 from PIL import Image
 
 from packer import text
-from packer.commands.look import planes, report_values
-from packer.commands.look.drawing import _MOST_PANELS, Tile, draw_tile
-from packer.commands.look.report_census import Census
-from packer.commands.look.report_classes import swatch
-from packer.commands.look.report_findings import Traced
-from packer.commands.look.report_words import safe
-from packer.commands.look.samples import in_source_units
+from packer.commands.look.drawing import MOST_PANELS, Tile, draw_tile, scene_of
 from packer.commands.look.scene import Scene
+from packer.commands.report import values as report_values
+from packer.commands.report.census import Census
+from packer.commands.report.classes import swatch
+from packer.commands.report.findings import Traced
+from packer.commands.report.words import safe
 from packer.pipeline.identities import name_of
 from reader.store.store import Store
 
@@ -34,7 +33,7 @@ def cards(
     """Those that matter most come first, until the page is full."""
 
     def drawn(index: int) -> tuple[Tile, str]:
-        scene = _scene(store, index)
+        scene = scene_of(store, index)
         tile = draw_tile(scene, index, name_of(store, index), _TILE)
         codes = [one.finding.code for one in findings if _holds(one, index)]
         return tile, _card(store, census, scene, tile, codes)
@@ -46,13 +45,6 @@ def cards(
                 yield tile, card
                 if (size := size + len(card)) > _MOST_BYTES:
                     return
-
-
-def _scene(store: Store, index: int) -> Scene:
-    grid = str(store.manifest.grid)
-    if store.fields[grid].is_volume:
-        return planes.stored_scene(store, index)
-    return Scene(in_source_units(store, index), store.fields, store.manifest.classes, grid)
 
 
 def _holds(one: Traced, index: int) -> bool:
@@ -77,7 +69,7 @@ def _card(store: Store, census: Census, scene: Scene, tile: Tile, codes: list[st
     captions = scene.sample.get("captions")
     lines = [text.some([census.name_of(label) for label in labels], 6)]
     lines += [text.some(captions, 2, "\n")] if isinstance(captions, list) else []
-    if (members := sum(field.has_pixels for field in store.fields.values())) > _MOST_PANELS:
+    if (members := sum(field.has_pixels for field in store.fields.values())) > MOST_PANELS:
         lines.append(f"Open it to see all {members} members.")
     title, marks = f"<b>{index}</b> {safe(tile.name)}", f"<mark>{safe(', '.join(codes))}</mark>"
     return (
@@ -112,7 +104,7 @@ def _members(store: Store, scene: Scene, index: int) -> Iterator[str]:
         notes = []
         if not field.is_volume and max(size := store.size(name, index)) > side:
             notes.append(f"Reduced from {size[0]}x{size[1]}.")
-        drawn = _MOST_PANELS if field.is_volume else 3 if field.channels >= 3 else 1
+        drawn = MOST_PANELS if field.is_volume else 3 if field.channels >= 3 else 1
         if field.kind == "image" and field.channels > drawn:
             notes.append(f"Shows the first {drawn} of {field.channels} channels.")
         if name == scene.grid and not store.first_of("mask"):  # whose legend is among the values

@@ -7,9 +7,9 @@ import numpy as np
 
 from packer.commands import display
 from packer.commands.look import inspection
-from packer.commands.look.report_census import Census, Masks
-from packer.commands.look.report_classes import mask_swatch
-from packer.commands.look.report_words import counted, percent, safe
+from packer.commands.report.census import Census, Masks
+from packer.commands.report.classes import mask_swatch
+from packer.commands.report.words import counted, percent, safe
 from reader.store.row import Row
 from reader.store.store import Store
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from packer import text
-from packer.commands.look.report_census import Census
-from packer.commands.look.report_words import counted, safe
 from packer.commands.look.samples import without_padding
+from packer.commands.report.census import Census
+from packer.commands.report.words import counted, safe
 from packer.output.moments import Moments
 from packer.pipeline.identities import identities, image_fields
-from packer.pipeline.lint import _FEW
+from packer.pipeline.lint import RARE
 from reader.format.manifest import Finding
 from reader.store.row import whole_column
 from reader.store.store import Store
@@ -30,7 +30,7 @@ def traced(store: Store, census: Census, finding: Finding) -> Traced:
     listed = np.array([i for i in finding.samples if 0 <= i < len(store)], np.int64)
     complete = len(finding.examples) >= finding.count
     if finding.code == "class_rare":
-        rare = [label for label, count in store.manifest.class_counts.items() if 0 < count < _FEW]
+        rare = [label for label, count in store.manifest.class_counts.items() if 0 < count < RARE]
         return Traced(finding, census.holding(rare), census.complete)
     if finding.code == "blank" and not (complete and len(listed)):
         found, complete = _blank(store, finding)

@@ -1,0 +1,1 @@
+"""`packer export`: a pack as ordinary files again."""

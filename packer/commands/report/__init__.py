@@ -1,0 +1,1 @@
+"""`packer report`: one HTML page about a pack."""

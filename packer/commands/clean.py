@@ -1,14 +1,12 @@
 """`packer clean`: frees what the current version does not need, and nothing that is not ours."""
 
-import os
-import re
 from pathlib import Path
 from typing import Any
 
 from packer.output.folder import Output, explained
 from packer.output.shard_files import DRAFTS
 from reader.errors import IN_USE, PackError
-from reader.format.manifest import MANIFEST, PACK_ID, version_name
+from reader.format.manifest import MANIFEST
 from reader.store.folder import Folder
 
 
@@ -20,19 +18,8 @@ def clean(path: str, dry_run: bool = False) -> dict[str, Any]:
     with explained(output.path):
         drafts = sum(file.stat().st_size for file in output.path.glob(f"{DRAFTS}/*"))
         with output.locked():
-            current = output.previous()
-            keep = (
-                {f.name for f in current.files} | {version_name(current.pack_id)}
-                if current
-                else set()
-            )
-            versions = [
-                p.stem for p in output.path.glob("versions/*.json") if re.match(PACK_ID, p.stem)
-            ]
-            names = [
-                n for n in [*map(version_name, versions), *output.shard_files()] if n not in keep
-            ]
-            size = drafts + sum(os.lstat(output.path / name).st_size for name in names)
+            names = output.unneeded(output.previous())
+            size = drafts + output.freed_by(names)
             if not dry_run:
                 output.drop_drafts()
                 _remove([output.path / name for name in names])

@@ -52,10 +52,16 @@ def built(result: Data) -> Iterator[str]:
         needed, free = result["needed_bytes"], result["free_bytes"]
         short = ": not enough" if needed > free else ""
         yield f"{text.size(needed)} still to write, {text.size(free)} free{short}"
+        yield f"{result['images_to_decode']:,} images to decode"
         yield "Pixels and masks were not decoded, so the build may find more."
     else:
         yield f"Built {result['output']}: {counts}, {text.size(result['bytes'])}"
-        yield f"{result['images_decoded']:,} images decoded: {'; '.join(result['reasons'])}"
+        copied = f", {result['images_copied']:,} copied" * bool(result["images_copied"])
+        yield f"{result['images_decoded']:,} images decoded{copied}: {'; '.join(result['reasons'])}"
+        if result["cleanable_bytes"]:
+            yield f"packer clean would free {text.size(result['cleanable_bytes'])}"
+    if dropped := one_line(text.some(result["dropped_columns"])):
+        yield f"A build keeps nothing that packer.add_columns has set; add again: {dropped}"
     yield from findings(result["findings"])
 
 

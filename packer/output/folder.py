@@ -12,10 +12,11 @@ import filelock
 import msgspec
 
 from packer import text
+from packer.output.catalog import LISTS, list_of
 from packer.output.shard_files import DRAFTS, SHARDS, draft, keep_draft
 from reader.errors import NewerFormat, PackError
 from reader.format import manifest as manifests
-from reader.format.manifest import FILE_NAME, MANIFEST, File, Manifest
+from reader.format.manifest import FILE_NAME, MANIFEST, PACK_ID, File, Manifest
 from reader.store.folder import Folder
 from reader.store.store import Store
 
@@ -72,7 +73,7 @@ class Output:
         """Lock the pack and make it ready for writing."""
         with self.locked(wait):
             self.drop_drafts()
-            for folder in (DRAFTS, SHARDS, "versions"):
+            for folder in (DRAFTS, LISTS, SHARDS, "versions"):
                 (self.path / folder).mkdir(exist_ok=True)
             try:
                 yield
@@ -87,6 +88,21 @@ class Output:
     def existing(self) -> dict[str, str]:
         """The Arrow files that are there, by stamp."""
         return {File(n, 0, "").stamp: n for n in self.shard_files() if n.endswith(".arrow")}
+
+    def unneeded(self, current: Manifest | None) -> list[str]:
+        """The files of other versions and of unfinished builds."""
+        keep = {file.name for file in current.files} if current else set()
+        keep |= {list_of(name) for name in keep}
+        keep |= {manifests.version_name(current.pack_id)} if current else set()
+        ids = [p.stem for p in self.path.glob("versions/*.json") if re.match(PACK_ID, p.stem)]
+        lists = sorted(f"{LISTS}/{p.name}" for p in self.path.glob(f"{LISTS}/*") if p.is_file())
+        names = [*map(manifests.version_name, ids), *self.shard_files(), *lists]
+        return [name for name in names if name not in keep]
+
+    def freed_by(self, names: Iterable[str]) -> int:
+        """Removing a file frees nothing while another pack has a hard link to it."""
+        found = (os.lstat(self.path / name) for name in names)
+        return sum(status.st_size for status in found if status.st_nlink < 2)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(

@@ -11,7 +11,7 @@ from reader.format.manifest import Statistics
 class Moments(Struct):
     """Per channel: how many finite values, their mean, and their summed squared deviations."""
 
-    count: list[float] = []
+    count: list[int | float] = []  # whole numbers stay so, as a receipt's bytes depend on that
     mean: list[float] = []
     squares: list[float] = []
     low: float = 0.0

@@ -35,6 +35,8 @@ class TaskResult(msgspec.Struct):
     receipt: Receipt
     reused: bool = False
     decoded: int = 0  # pictures
+    copied: int = 0  # from earlier shards
+    damaged: int = 0  # among those decoded: they were to be copied, but failed a check
 
 
 def total_statistics(written: Sequence[TaskResult]) -> dict[str, Statistics | None]:

@@ -14,7 +14,7 @@ from packer.errors import RecipeError, Refused
 from packer.files.locators import reading_archives
 from packer.output.folder import PRIVATE, Output, explained
 from packer.pipeline.driver import Driver
-from packer.pipeline.provenance import reasons_for, settings_of
+from packer.pipeline.provenance import added_columns, reasons_for, settings_of
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import memory, sharding
 from packer.planning.field_plan import FieldPlan
@@ -146,10 +146,13 @@ def _build(
 
     tables = _TABLE_BYTES * len(source.records) + source.annotation_bytes
     estimate = int(costs.sum()) + tables
+    to_decode = driver.forecast(source, cuts) if dry_run else 0
     missing = driver.missing(source, cuts)
     needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
     result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run}
+    previous = output.previous()
     result |= {
+        "dropped_columns": added_columns(previous),
         "estimated_bytes": estimate,
         "needed_bytes": needed,
         "free_bytes": output.free_bytes(),
@@ -160,11 +163,11 @@ def _build(
             "samples": len(source.records),
             "shards": len(cuts),
             "images_decoded": 0,
+            "images_to_decode": to_decode,
             "findings": msgspec.to_builtins(found),
         }
     output.require(needed)
     runner.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
-    previous = output.previous()
     if volumes_in(pictures):
         runner.runner.fit(memory.peak_bytes(plans, source.pictures))
     driver.add(source, sizes, cuts)
@@ -189,6 +192,8 @@ def _build(
         "pack_id": manifest.pack_id,
         "shards": len(manifest.shards),
         "bytes": manifest.bytes,
+        "cleanable_bytes": output.freed_by(output.unneeded(manifest)),
+        "images_copied": maker.copied,
         "pixel_shards_built": maker.new["pixels"] + maker.mended["pixels"],
         "tables_built": maker.new["tables"] + maker.mended["tables"],
         "reasons": reasons_for(previous, manifest, maker),

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout
 from packer.planning.field_plan import FieldPlan
 from packer.planning.layout import PixelFacts
+from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import POOL, Source
 from packer.tasks.definitions import PixelTask, TableTask
+from packer.tasks.dispatch import run_task
 from reader.errors import PackError
 from reader.format.manifest import BLANK_ID, Field, Manifest, Shard, version_for
 from reader.store.store import Store
@@ -53,6 +56,16 @@ class Driver:
         """The cuts whose pixels no earlier build has left."""
         tasks = zip(cuts, self._pixel_tasks(source, cuts), strict=True)
         return [cut for cut, task in tasks if task.stamp not in self._maker.existing]
+
+    def forecast(self, source: Source, cuts: Sequence[range]) -> int:
+        """For a dry run: how many pictures `add` would decode. It writes and decodes nothing."""
+        count, to_decode = 0, self._maker.to_decode
+        if any(plan.needs_measuring_first for plan in self._plans.values()):
+            tasks = list(self._pixel_tasks(source, cuts, measure_only=True))
+            if not (count := sum(map(to_decode, tasks))):
+                results = [run_task(replace(task, dry_run=True), Heartbeat()) for task in tasks]
+                self._plans = self._measured(results)
+        return count + sum(map(to_decode, self._pixel_tasks(source, cuts)))
 
     def add(self, source: Source, sizes: Mapping[str, np.ndarray], cuts: Sequence[range]) -> None:
         """Write a shard for each cut of the source's pictures, whose stored `sizes` are given.

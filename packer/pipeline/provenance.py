@@ -11,6 +11,8 @@ from packer.sources.context import SourceContext
 from packer.sources.labels.folder_labels import MODES
 from reader.format.manifest import Manifest
 
+ADDED = "added_columns"  # in the settings: the fields that `add_columns` has set
+
 # Keys that say where things lie or how to run, and so stay out of the manifest.
 _UNRECORDED = {
     "output",
@@ -44,6 +46,10 @@ def settings_of(context: SourceContext) -> dict[str, Any]:
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 
+def added_columns(manifest: Manifest | None) -> list[str]:
+    return list(manifest.settings.get(ADDED, ())) if manifest else []
+
+
 def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker) -> list[str]:
     """Why this build did what it did."""
     if previous is None:
@@ -53,8 +59,9 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
         return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
     before, now = dict(previous.settings), dict(manifest.settings)
     corrected = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
-    keys = [key for key in before | now if before.get(key) != now.get(key)]
+    keys = [key for key in before | now if before.get(key) != now.get(key) and key != ADDED]
     reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
+    reasons += ["the added columns were dropped"] * (ADDED in before)
     reasons += [
         f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
         for code in sorted(corrected)
@@ -64,8 +71,12 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
             reasons.append(f"a mirror swaps other {name} than before")
     if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
-    if count := maker.new["pixels"]:
+    elif maker.damaged:
+        reasons.append(f"{maker.damaged:,} stored picture(s) failed their check")
+    if count := maker.new["pixels"] - maker.rearranged:
         reasons.append(f"new pictures or pixel settings in {count} shard(s)")
+    if maker.rearranged:
+        reasons.append(f"stored pictures rearranged in {maker.rearranged} shard(s)")
     if count := maker.new["tables"]:
         reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
     return reasons or ["all shards were there already; only the manifest changed"]

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
+from packer.output.catalog import Catalog
 from packer.output.folder import Output
 from packer.output.receipts import TaskResult
 from packer.runners.progress import MeteredRunner
@@ -11,29 +12,51 @@ from packer.tasks.definitions import PixelTask, TableTask
 from packer.tasks.dispatch import run_task
 
 Stage = Literal["measuring", "pixels", "tables"]
+Task = TypeVar("Task", bound=PixelTask | TableTask)
 
 
 class ShardMaker:
     def __init__(self, output: Output, runner: MeteredRunner) -> None:
         self.output, self._runner = output, runner
         self.existing = output.existing()  # what earlier builds left, by stamp
-        self.decoded = 0  # pictures
+        self._catalog = Catalog(output.path, (n for n in output.shard_files() if ".npy" in n))
+        self.decoded = self.copied = self.damaged = 0  # pictures; see `TaskResult`
+        self.rearranged = 0  # new pixel shards for which no picture was new
         self.new: Counter[Stage] = Counter()
         self.mended: Counter[Stage] = Counter()  # made again, though a file had their stamp
+
+    def informed(self, task: Task) -> Task:
+        """With what earlier builds have left for it."""
+        task.earlier = self.existing.get(task.stamp)
+        if isinstance(task, PixelTask) and self._catalog:
+            # Measuring the foreground needs the voxels themselves, which float storage has lost.
+            foreground = any(plan.zscore == "foreground" for plan in task.plans.values())
+            if not (task.measure_only and foreground):
+                which = "content" if task.measure_only else "stored"
+                task.places = {n: self._catalog.find(own, which) for n, own in task.keys.items()}
+        return task
+
+    def to_decode(self, task: PixelTask) -> int:
+        """How many pictures it would decode, if nothing is damaged."""
+        if self.informed(task).earlier:
+            return 0
+        known = sum(place is not None for own in task.places.values() for place in own)
+        return task.rows * len(task.plans) - known
 
     def run(
         self, stage: Stage, tasks: Iterable[PixelTask | TableTask], rows: Sequence[int]
     ) -> list[TaskResult]:
         """The tasks' results in order. `rows` says how many each task has."""
 
-        def with_earlier(task: PixelTask | TableTask) -> PixelTask | TableTask:
-            task.earlier = self.existing.get(task.stamp)
-            return task
-
         def count(result: TaskResult) -> None:
             self.decoded += result.decoded
+            self.damaged += result.damaged
+            if stage == "pixels":
+                self.copied += result.copied
+                new = result.file.stamp not in self.existing
+                self.rearranged += new and result.copied > 0 and result.decoded == result.damaged
             self.output.sync([result.file, *result.receipt.pixels.values()])
             if not result.reused:
                 (self.mended if result.file.stamp in self.existing else self.new)[stage] += 1
 
-        return self._runner.map(stage, run_task, map(with_earlier, tasks), rows, count)
+        return self._runner.map(stage, run_task, map(self.informed, tasks), rows, count)

@@ -1,6 +1,6 @@
 """The two tasks that make a shard. Each holds all that it needs, so it can run on any machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 import xxhash
 
 from packer.geometry.placement import Placement
+from packer.output.catalog import Keys, Place
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Annotator, Picture
 from packer.stamps import stamp_of
+from packer.tasks.picture_keys import keys_of
 from reader.format.manifest import Field
 
 
@@ -23,6 +25,8 @@ class PixelTask:
     skip: bool  # leave out a sample with an unreadable picture, and go on
     measure_only: bool = False
     earlier: str | None = None  # a file with this stamp that is there already
+    places: dict[str, list[Place | None]] = field(default_factory=dict)  # to copy pictures from
+    dry_run: bool = False  # with `measure_only`: write nothing
 
     @property
     def rows(self) -> int:
@@ -34,6 +38,10 @@ class PixelTask:
         plans = {name: msgspec.to_builtins(plan.identity()) for name, plan in self.plans.items()}
         contents = [[picture.identity for picture in own] for own in self.pictures.values()]
         return stamp_of("pixels", plans, contents, self.measure_only)
+
+    @cached_property
+    def keys(self) -> dict[str, list[Keys]]:
+        return keys_of(self.plans, self.pictures)
 
 
 @dataclass
@@ -50,9 +58,9 @@ class TableTask:
     @cached_property
     def stamp(self) -> str:
         layout = {
-            name: (field.kind, field.dtype, field.shape, field.storage, field.per_instance)
-            for name, field in self.fields.items()
-            if not field.has_pixels
+            name: (own.kind, own.dtype, own.shape, own.storage, own.per_instance)
+            for name, own in self.fields.items()
+            if not own.has_pixels
         }
         annotator = self.annotator and self.annotator.identity()
         records = msgspec.Raw(msgspec.msgpack.encode(self.records, enc_hook=_array_identity))

@@ -1,4 +1,4 @@
-"""One shard's pixels: decode, resize, measure and write every picture, then their index."""
+"""One shard's pixels: copy each picture or decode, resize and measure it; then their index."""
 
 import operator
 from collections import Counter
@@ -11,46 +11,45 @@ import numpy as np
 
 from packer.errors import Unreadable
 from packer.findings import Findings
+from packer.formats.interface import Header
 from packer.output.moments import Moments
-from packer.output.receipts import Receipt, Skip, TaskResult, zscore_constants
-from packer.output.shard_files import PixelWriter, draft, reuse, write_arrow
+from packer.output.receipts import Receipt, Skip, TaskResult
+from packer.output.shard_files import reuse, write_arrow
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import Picture
-from packer.stamps import stamp_of
-from packer.tasks import pixels, voxels, zscores
+from packer.tasks import copying, zscores
 from packer.tasks.definitions import PixelTask
-from packer.tasks.encoding import encoded
-from packer.tasks.prepared import Decoder, Prepared, hash_of
+from packer.tasks.field_writer import FieldWriter, Sample
+from packer.tasks.prepared import Copied, Decoder, Prepared
 from reader.errors import MissingExtra, PackError
 from reader.format.columns import index_columns
-from reader.format.normalization import scaling_of
+from reader.format.manifest import File
 
 
 def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
     pack = Path(task.pack)
     earlier = reuse(pack, task.earlier, heartbeat)
     if earlier and (task.skip or not earlier.receipt.skipped):
+        copying.list_again(task, earlier, heartbeat)
         return earlier
     receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
-    decoders = {name: Decoder(plan) for name, plan in task.plans.items()}
+    result = TaskResult(File("", 0, ""), receipt)
+    readers = {name: _FieldReader(task, name, heartbeat) for name in task.plans}
     index: list[dict[str, Any]] = []
     counts: Counter[int] = Counter()
     with ExitStack() as stack:
         writers = {
-            name: PixelWriter(stack.enter_context(draft(pack)), plan.file_dtype)
-            for name, plan in task.plans.items()
-            if not task.measure_only
+            name: FieldWriter(task, name, stack) for name in task.plans if not task.measure_only
         }
         for row in range(task.rows):
-            sample, findings, name = {}, Findings(), ""
+            sample, findings, name = Sample(), Findings(), ""
             try:
-                for name, decoder in decoders.items():
-                    picture, opening = task.pictures[name][row], partial(heartbeat.at, row)
-                    sample[name] = decoder(picture, findings.about(row), opening)
+                for name, reader in readers.items():
+                    sample[name] = reader.read(row, findings)
                 entry: dict[str, Any] = {}
-                for name, writer in writers.items():
-                    entry |= _write_field(name, sample, task.plans[name], writer)
+                for name, writer in writers.items():  # noqa: B007, as an error's message needs it
+                    entry |= writer.add(row, sample)
             except MissingExtra as error:
                 raise PackError(f"{task.pictures[name][row].location}: {error}") from None
             except (PackError, MemoryError) as error:
@@ -61,70 +60,62 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
             index.append(entry)
             receipt.findings.merge(findings, int)
             for name in sample:
-                receipt.moments[name] += sample[name].moments
-                counts.update(sample[name].class_counts)
+                receipt.moments[name] += sample[name].measures.moments
+                counts.update(sample[name].measures.class_counts)
+                decoded = isinstance(sample[name], Prepared)
+                result.decoded += decoded
+                result.copied += not decoded
+                result.damaged += decoded and readers[name].has_place(row)
             _measure_zscores(sample, task.plans, receipt)
-        for name, writer in writers.items():
-            receipt.pixels[name] = writer.finish(pack, stamp_of(task.stamp, name))
+        receipt.pixels = {name: writer.finish() for name, writer in writers.items()}
     receipt.rows, receipt.class_counts = len(index), dict(sorted(counts.items()))
-    fields = {name: task.plans[name].field() for name in writers}
-    file = write_arrow(pack, task.stamp, index_columns(fields), index, receipt)
-    return TaskResult(file, receipt, decoded=len(index) * len(task.plans))
+    if not task.dry_run:
+        fields = {name: task.plans[name].field() for name in writers}
+        result.file = write_arrow(pack, task.stamp, index_columns(fields), index, receipt)
+    return result
 
 
-def _measure_zscores(
-    sample: dict[str, Prepared], plans: dict[str, FieldPlan], receipt: Receipt
-) -> None:
+class _FieldReader:
+    """Gives the same pictures and findings, whether it copies or decodes."""
+
+    def __init__(self, task: PixelTask, name: str, heartbeat: Heartbeat) -> None:
+        self._task, self._name, self._heartbeat = task, name, heartbeat
+        self._decoder = Decoder(task.plans[name])
+        self._last: Header | None = None
+
+    def has_place(self, row: int) -> bool:
+        return self._name in self._task.places and bool(self._task.places[self._name][row])
+
+    def read(self, row: int, findings: Findings) -> Prepared | Copied:
+        picture = self._task.pictures[self._name][row]
+        first = picture.header.frames < 2 or picture.header != self._last
+        self._last, got = picture.header, None
+        if self.has_place(row):
+            self._heartbeat.at(row)
+            got = copying.take(self._task, self._name, row)
+        own = got or self._decoder(picture, partial(self._heartbeat.at, row))
+        for code, detail, named in own.measures.file_notes * first + own.measures.notes:
+            findings.add(code, detail + picture.name * named, row)
+        return own
+
+
+def _measure_zscores(sample: Sample, plans: dict[str, FieldPlan], receipt: Receipt) -> None:
+    def voxels_of(name: str) -> np.ndarray:
+        if isinstance(own := sample[name], Prepared):
+            return own.pixels
+        return copying.restored(own.stored, own.columns, plans[name])
+
     for name, plan in plans.items():
-        if own := sample[name].zscore:
+        if own := sample[name].measures.zscore:
             receipt.zscores.setdefault(name, []).append(own)
         elif plan.zscore == "foreground":
-            mask = next(sample[other] for other in plans if plans[other].kind == "mask")
-            seen = zscores.of_foreground(sample[name].pixels, mask.pixels)
+            mask = next(other for other in plans if plans[other].kind == "mask")
+            seen = zscores.of_foreground(voxels_of(name), voxels_of(mask))
             before = receipt.foreground.get(name)
             receipt.foreground[name] = list(map(operator.add, before, seen)) if before else seen
-
-
-def _normalized(name: str, sample: dict[str, Prepared], plan: FieldPlan) -> np.ndarray:
-    prepared, field = sample[name], plan.field()
-    ends = sample[(plan.normalize and plan.normalize.range_from) or name].range
-    own = [zscore_constants(prepared.zscore)] if prepared.zscore else np.array(ends, np.float32)
-    scaling = scaling_of(field, *own[: len(field.scaled_by(name))])
-    result = np.empty(prepared.pixels.shape, plan.storage)
-    for at in np.ndindex(result.shape[:-3]):  # a volume's slices, or a whole picture
-        values = scaling.apply(prepared.pixels[at].astype(np.float32))
-        result[at] = pixels.narrowed(
-            values, plan.storage, "use storage: raw or float32, or normalize it"
-        )
-    return result
 
 
 def _named(error: BaseException, picture: Picture) -> PackError:
     reason = "there is not enough memory for it" if isinstance(error, MemoryError) else error
     advice = "; replace it, or set on_error: skip" if isinstance(error, Unreadable) else ""
     return PackError(f"{picture.location}: {reason}{advice}")
-
-
-def _write_field(
-    name: str, sample: dict[str, Prepared], plan: FieldPlan, writer: PixelWriter
-) -> Any:
-    prepared, field = sample[name], plan.field()
-    data = prepared.pixels
-    if prepared.jpeg:
-        data = np.frombuffer(prepared.jpeg, np.uint8)
-    elif field.encoded:
-        data = encoded(data, plan)
-    elif field.prenormalized:
-        data = _normalized(name, sample, plan)
-    start, size = writer.add(data[..., 0] if plan.kind == "mask" and not field.encoded else data)
-    shape, entry = prepared.pixels.shape, dict[str, Any]()
-    if plan.kind == "flow":
-        entry[f"{name}.unknown"] = np.isnan(prepared.pixels[..., 0]).sum()
-    if plan.kind == "mask" and plan.volume:
-        entry[f"{name}.labelled"] = voxels.some_labelled(prepared.pixels)
-    return entry | {
-        f"{name}.extent": (start, size, *shape[:-1]),
-        f"{name}.range": prepared.range,
-        f"{name}.hash": hash_of(prepared.pixels),
-        f"{name}.source": prepared.source,
-    }

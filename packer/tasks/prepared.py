@@ -1,15 +1,16 @@
 """One field of one sample: decoded, placed and measured, and ready to be written."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from packer import formats
+from packer import formats, text
 from packer.findings import Note
 from packer.formats import axes
 from packer.formats.interface import Frames, Header
+from packer.output.catalog import Measures, Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture, read_unchanged
@@ -21,13 +22,18 @@ from reader.format import codecs
 
 
 class Prepared(NamedTuple):
+    measures: Measures
     pixels: np.ndarray
-    moments: Moments
-    range: tuple[float, float]
     source: int  # a hash of the pixels as decoded
-    jpeg: bytes | None  # the source's own bytes, if they can be stored as they are
-    class_counts: dict[int, int]  # a mask's pixels, if its classes have names
-    zscore: list[list[float]] | None = None  # see `zscores.of_volume`
+    jpeg: bytes | None = None  # the source's own bytes, if they can be stored as they are
+
+
+class Copied(NamedTuple):
+    """A picture as an earlier shard holds it."""
+
+    measures: Measures
+    columns: dict[str, Any]  # see `Entry.index`
+    stored: np.ndarray | None = None  # None if only its measures were asked for
 
 
 class Decoder:
@@ -38,34 +44,34 @@ class Decoder:
         self._header: Header | None = None
         self._data = b""
         self._frames: Frames
+        self._file_notes: list[Noted] = []
 
-    def __call__(self, picture: Picture, note: Note, opening: Callable[[str], None]) -> Prepared:
+    def __call__(self, picture: Picture, opening: Callable[[str], None]) -> Prepared:
         """`opening` hears of each file before it is read."""
         plan, header = self._plan, picture.header
         if isinstance(picture, Volume):
-            return _prepared_volume(picture, plan, note, opening)
+            return _prepared_volume(picture, plan, opening)
         opening(picture.location)
         if isinstance(picture.content, np.ndarray):
             decoded = picture.content
         else:
             if header != self._header or header.frames < 2:
                 self._header, self._data = None, read_unchanged(picture.content, header.hash)
-                frames = formats.decode(self._data, plan.request, note)
+                self._file_notes = []
+                frames = formats.decode(self._data, plan.request, _into(self._file_notes))
                 self._frames, self._header = axes.resliced(frames, header), header
             decoded = axes.picture(self._frames, header, picture.frame)
-        valid, placement = pixels.prepare(decoded, picture, plan, note)
+        notes: list[Noted] = []
+        valid, placement = pixels.prepare(decoded, picture, plan, _into(notes))
         if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
             decoded = decoded.astype(picture.header.dtype)
-        moments = Moments.of(valid)
-        if plan.kind == "image" and moments.flat:
-            note("blank")
+        measures = measures_of(valid, plan, notes, self._file_notes)
         whole = pixels.padded(valid, placement.size, plan)
-        ends = (moments.low, moments.high)
-        ends = ends if whole is valid else (min(ends[0], 0), max(ends[1], 0))
+        if whole is not valid:
+            measures.range = min(measures.range[0], 0.0), max(measures.range[1], 0.0)
         untouched = placement.original == placement.scaled == placement.size
         own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
-        jpeg, counts = self._data if own else None, pixel_counts(valid) if plan.classes else {}
-        return Prepared(whole, moments, ends, hash_of(decoded), jpeg, counts)
+        return Prepared(measures, whole, hash_of(decoded), self._data if own else None)
 
     def _readable_as_is(self, picture: Picture) -> bool:
         header, channels = picture.header, self._plan.channels
@@ -78,16 +84,31 @@ class Decoder:
         return True
 
 
-def _prepared_volume(
-    volume: Volume, plan: FieldPlan, note: Note, opening: Callable[[str], None]
-) -> Prepared:
-    whole, source = voxels.prepare(volume, plan, note, opening)
-    moments = sum(map(Moments.of, whole), Moments())
+def _prepared_volume(volume: Volume, plan: FieldPlan, opening: Callable[[str], None]) -> Prepared:
+    notes: list[Noted] = []
+    whole, source = voxels.prepare(volume, plan, _into(notes, volume.name), opening)
+    return Prepared(measures_of(whole, plan, notes, []), whole, source)
+
+
+def _into(notes: list[Noted], name: str = "") -> Note:
+    def note(code: str, detail: str = "") -> None:
+        named = bool(name) and detail.endswith(f" of {name}")
+        notes.append(Noted(code, text.storable(detail.removesuffix(name * named)), named))
+
+    return note
+
+
+def measures_of(
+    valid: np.ndarray, plan: FieldPlan, notes: list[Noted], file_notes: list[Noted]
+) -> Measures:
+    """Of an (H, W, C) picture without its padding, or of a (D, H, W, C) volume."""
+    moments = sum(map(Moments.of, valid), Moments()) if plan.volume else Moments.of(valid)
     if plan.kind == "image" and moments.flat:
-        note("blank")
-    counts = voxels.voxel_counts(whole) if plan.classes else {}
-    own = zscores.of_volume(whole, plan.percentiles) if plan.zscore == "volume" else None
-    return Prepared(whole, moments, (moments.low, moments.high), source, None, counts, own)
+        notes = [*notes, Noted("blank", "")]
+    count = voxels.voxel_counts if plan.volume else pixel_counts
+    counts = dict(count(valid)) if plan.classes else {}
+    own = zscores.of_volume(valid, plan.percentiles) if plan.zscore == "volume" else None
+    return Measures(moments, (moments.low, moments.high), counts, own, notes, file_notes)
 
 
 def hash_of(pixels: np.ndarray) -> int:

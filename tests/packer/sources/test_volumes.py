@@ -225,10 +225,10 @@ def test_a_rebuild_decodes_only_what_changed(root):
 
     assert [decoded(), decoded(), decoded(normalize="minmax")] == [6, 0, 0]
     write_nifti(root / "masks/b.nii.gz", blocks(*SHAPE), placed((1, 2, 3), (6, 6, 1)))
-    assert decoded() == 2
+    assert decoded() == 1
     changes = [{"orientation": "IPL"}, {"spacing": [3, 2, 2]}, {"spacing": [3, 2, 2.01]}]
     changes += [{"normalize": {"zscore": "volume", "percentiles": [low, 99]}} for low in (1, 2)]
-    assert [decoded(**keys) for keys in changes * 2] == [6] * 5 + [0] * 5
+    assert [decoded(**keys) for keys in changes * 2] == [6, 6, 6, 3, 3] + [0] * 5
 
 
 def test_a_build_that_resamples_nothing_loads_no_numba(root):

@@ -51,7 +51,7 @@ def test_found_on_first_touch_and_mended(project, part, damage):
     with pytest.raises(reader.PackError, match=f"sample 1: .*{path.name}"):
         list(reader.Loader(reader.Dataset(pack), 4))
     result = packer.build(recipe, workers=0)
-    assert (result["pack_id"], result["images_decoded"]) == (pack_id, int(part != "table"))
+    assert (result["pack_id"], result["images_decoded"]) == (pack_id, int(part == "pixels"))
     assert "mended" in result["reasons"][0]
     assert verify(store_of(pack))["ok"]
 

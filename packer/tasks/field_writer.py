@@ -1,0 +1,87 @@
+"""Writes one field of a shard: its pictures in their storage, and their list."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from packer.output.catalog import Entry, ListWriter
+from packer.output.receipts import zscore_constants
+from packer.output.shard_files import PixelWriter, draft
+from packer.planning.field_plan import FieldPlan
+from packer.stamps import stamp_of
+from packer.tasks import pixels, voxels
+from packer.tasks.definitions import PixelTask
+from packer.tasks.encoding import encoded
+from packer.tasks.prepared import Copied, Prepared, hash_of
+from reader.format.manifest import File
+from reader.format.normalization import scaling_of
+
+Sample = dict[str, Prepared | Copied]
+
+
+class FieldWriter:
+    """A pixel file, and the list of its pictures."""
+
+    def __init__(self, task: PixelTask, name: str, stack: ExitStack) -> None:
+        self._task, self._name, self._pack = task, name, Path(task.pack)
+        self._plan = task.plans[name]
+        self._pixels = PixelWriter(stack.enter_context(draft(self._pack)), self._plan.file_dtype)
+        self._list = ListWriter(stack.enter_context(draft(self._pack)))
+
+    def add(self, row: int, sample: Sample) -> dict[str, Any]:
+        """Returns the field's part of the index."""
+        own = sample[self._name]
+        data: Any = own.stored if isinstance(own, Copied) else _stored(own, sample, self._plan)
+        index = own.columns if isinstance(own, Copied) else _columns(own, self._plan)
+        index["extent"] = (*self._pixels.add(data), *index["extent"][2:])
+        keys, checksum = self._task.keys[self._name][row], xxhash.xxh3_64_intdigest(data.data)
+        self._list.add(Entry(keys, own.measures, index, data.shape, checksum))
+        return {f"{self._name}.{end}": value for end, value in index.items()}
+
+    def finish(self) -> File:
+        file = self._pixels.finish(self._pack, stamp_of(self._task.stamp, self._name))
+        self._list.finish(self._pack, file.name)
+        return file
+
+
+def _stored(prepared: Prepared, sample: Sample, plan: FieldPlan) -> np.ndarray:
+    """What the pixel file holds of it."""
+    if prepared.jpeg:
+        return np.frombuffer(prepared.jpeg, np.uint8)
+    if (field := plan.field()).encoded:
+        return encoded(prepared.pixels, plan)
+    data = _normalized(prepared, sample, plan) if field.prenormalized else prepared.pixels
+    return np.ascontiguousarray(data[..., 0] if plan.kind == "mask" else data)
+
+
+def _columns(prepared: Prepared, plan: FieldPlan) -> dict[str, Any]:
+    """Its row of the index, with no place in the file yet."""
+    columns: dict[str, Any] = {
+        "extent": (0, 0, *prepared.pixels.shape[:-1]),
+        "range": prepared.measures.range,
+        "hash": hash_of(prepared.pixels),
+        "source": prepared.source,
+    }
+    if plan.kind == "flow":
+        columns["unknown"] = int(np.isnan(prepared.pixels[..., 0]).sum())
+    if plan.kind == "mask" and plan.volume:
+        columns["labelled"] = voxels.some_labelled(prepared.pixels).tolist()
+    return columns
+
+
+def _normalized(prepared: Prepared, sample: Sample, plan: FieldPlan) -> np.ndarray:
+    field, zscore = plan.field(), prepared.measures.zscore
+    member = plan.normalize and plan.normalize.range_from
+    ends = (sample[member] if member else prepared).measures.range
+    own = [zscore_constants(zscore)] if zscore else np.array(ends, np.float32)
+    scaling = scaling_of(field, *own[: len(field.scaled_by(""))])
+    result = np.empty(prepared.pixels.shape, plan.storage)
+    for at in np.ndindex(result.shape[:-3]):  # a volume's slices, or a whole picture
+        values = scaling.apply(prepared.pixels[at].astype(np.float32))
+        result[at] = pixels.narrowed(
+            values, plan.storage, "use storage: raw or float32, or normalize it"
+        )
+    return result

@@ -1,13 +1,15 @@
 """`packer copy`: moves a pack's current version between folders and URLs, the manifest last."""
 
+import os
 import tempfile
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from packer.output.folder import Output, explained
-from packer.output.shard_files import draft, keep_draft
+from packer.output.shard_files import DRAFTS, draft, keep_draft
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST, File, version_name
@@ -59,6 +61,25 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
         "files_copied": len(moved),
         "bytes_copied": sum(file.bytes for file in moved),
     }
+
+
+def share(origin: Folder, output: Output, files: Sequence[File]) -> None:
+    """Give a claimed pack these files: by hard link, which reads nothing, or else as copies."""
+    left = [file for file in files if isinstance(origin, Remote) or not _link(origin, output, file)]
+    output.require(sum(file.bytes for file in left if not (output.path / file.name).exists()))
+    for file in left:
+        _download(origin, output, file)
+
+
+def _link(origin: Folder, output: Output, file: File) -> bool:
+    source, target = os.path.realpath(origin.where(file.name)), output.path / file.name
+    with suppress(OSError):
+        if os.path.getsize(source) == file.bytes:
+            if not (target.exists() and target.samefile(source)):
+                os.link(source, between := output.path / DRAFTS / uuid.uuid4().hex)
+                os.replace(between, target)
+            return True
+    return False
 
 
 def _is_whole(folder: Folder, file: File) -> bool:

@@ -24,6 +24,7 @@ from packer.runners.heartbeat import Heartbeat
 from reader.errors import IN_USE, PackError
 from reader.format.columns import Column
 from reader.format.manifest import NPY_HEADER_BYTES, File
+from reader.store.folder import Folder
 
 SHARDS = "shards"
 DRAFTS = ".packer/drafts"
@@ -56,6 +57,12 @@ def reuse(pack: Path, name: str | None, heartbeat: Heartbeat) -> TaskResult | No
     except (OSError, ValueError, KeyError):
         return None
     return TaskResult(file, receipt, reused=True) if whole else None
+
+
+def read_arrow(folder: Folder, file: File | None) -> pa.RecordBatch:
+    """A shard's table or index, once its checksum is found right."""
+    assert file, "a manifest is refused if a shard lacks one"
+    return pa.ipc.open_file(folder.map(file, verify=True)).get_batch(0)
 
 
 def read_ranges(pack: Path, indexes: Sequence[File], stored_as: str) -> np.ndarray:
@@ -130,11 +137,15 @@ def write_arrow(
     pack: Path, stamp: str, columns: Mapping[str, Column], rows: Sequence[Mapping[str, Any]],
     receipt: Receipt,
 ) -> File:  # fmt: skip
-    arrays = [_array([row[name] for row in rows], column) for name, column in columns.items()]
+    arrays = {name: arrow_array([row[name] for row in rows], own) for name, own in columns.items()}
+    return write_arrays(pack, stamp, arrays, receipt)
+
+
+def write_arrays(pack: Path, stamp: str, arrays: Mapping[str, pa.Array], receipt: Receipt) -> File:
     metadata = {"stamp": stamp, "receipt": msgspec.json.encode(receipt)}
     # Through a struct, a batch keeps its number of rows even with no columns.
-    struct = pa.struct([(name, column.arrow_type()) for name, column in columns.items()])
-    joined = pa.Array.from_buffers(struct, len(rows), [None], children=arrays)
+    struct = pa.struct([(name, array.type) for name, array in arrays.items()])
+    joined = pa.Array.from_buffers(struct, receipt.rows, [None], children=list(arrays.values()))
     batch = pa.RecordBatch.from_struct_array(joined).replace_schema_metadata(metadata)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, batch.schema) as writer:
@@ -148,7 +159,7 @@ def write_arrow(
     return File(name, data.size, checksum)
 
 
-def _array(values: Sequence[Any], column: Column) -> pa.Array:
+def arrow_array(values: Sequence[Any], column: Column) -> pa.Array:
     kind = column.arrow_type()
     if not column.depth:
         numbers = np.ascontiguousarray(values, column.values).reshape(-1)
@@ -172,5 +183,5 @@ def _array(values: Sequence[Any], column: Column) -> pa.Array:
         [i for v in filled for i in v] if inner.depth or not filled else np.concatenate(filled)
     )
     return pa.Array.from_buffers(
-        kind, len(values), [None, offsets], children=[_array(items, inner)]
+        kind, len(values), [None, offsets], children=[arrow_array(items, inner)]
     )

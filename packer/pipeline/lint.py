@@ -15,6 +15,7 @@ from reader.store.store import Store
 
 RARE = 5  # a class with fewer samples or instances is rare
 _LEVELS = 256
+LABEL_CODES = ("label_conflict", "class_empty", "class_rare")
 
 
 def with_lint_findings(store: Store, like: Store | None) -> Manifest:
@@ -24,10 +25,7 @@ def with_lint_findings(store: Store, like: Store | None) -> Manifest:
     _ranges(manifest, findings)
     check_masks(store, findings)
     if images := image_fields(store):
-        # Pictures of one value, such as slices of air, are alike without being copies.
-        filled = np.any(
-            [np.ptp(store.picture_column(n, "range"), axis=1) > 0 for n in images], axis=0
-        )
+        filled = _filled(store)
         _duplicates(store, identities(store), filled, findings)
         for first, second in itertools.combinations(images, 2):
             same = store.picture_column(first, "source") == store.picture_column(second, "source")
@@ -38,6 +36,22 @@ def with_lint_findings(store: Store, like: Store | None) -> Manifest:
     return msgspec.structs.replace(
         manifest, findings=manifest.findings + findings.listed(partial(name_of, store))
     )
+
+
+def with_label_findings(store: Store) -> Manifest:
+    """The same for the findings in `LABEL_CODES` alone, which read no pixel file."""
+    manifest, findings = store.manifest, Findings()
+    _classes(manifest, findings)
+    if image_fields(store):
+        _duplicates(store, identities(store), _filled(store), findings)
+    found = [own for own in findings.listed(partial(name_of, store)) if own.code in LABEL_CODES]
+    return msgspec.structs.replace(manifest, findings=manifest.findings + found)
+
+
+def _filled(store: Store) -> np.ndarray:
+    """Pictures of one value, such as slices of air, are alike without being copies."""
+    ranges = [store.picture_column(name, "range") for name in image_fields(store)]
+    return np.asarray(np.any([np.ptp(own, axis=1) > 0 for own in ranges], axis=0))
 
 
 def _shared(store: Store, like: Store, column: str) -> np.ndarray:

@@ -15,11 +15,19 @@ from packer.sources.source import Picture
 from packer.sources.volume import Stack, Volume
 
 
-def as_array(value: Any) -> np.ndarray:
+class PlacedSample(dict[str, Any]):
+    """A sample from a pack, with those of `GEOMETRY_FIELDS` that say where its source lies."""
+
+    def __init__(self, values: Mapping[str, Any], geometry: dict[str, np.ndarray]) -> None:
+        super().__init__(values)
+        self.geometry = geometry
+
+
+def as_array(value: Any, copy: bool = True) -> np.ndarray:
     if hasattr(value, "detach"):  # a tensor; torch itself is not imported here
         value = value.detach().cpu()
         value = (value.float() if "bfloat" in str(value.dtype) else value).numpy()
-    array = np.array(value, order="C")
+    array = np.array(value, order="C") if copy else np.asarray(value)
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ValueError(f"{type(value).__name__} of {array.dtype} cannot be packed")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -11,7 +11,9 @@ from packer.errors import RecipeError
 from packer.findings import Findings
 from packer.output.folder import Output, explained
 from packer.pipeline.driver import Driver
+from packer.pipeline.repacking import Repacked, repacked
 from packer.pipeline.sample_fields import SampleFields
+from packer.pipeline.sample_values import PlacedSample
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout, sharding
 from packer.planning.file_checks import FileChecks
@@ -24,7 +26,9 @@ from packer.recipe.origin import RecipeOrigin
 from packer.runners.pool import InProcess
 from packer.runners.progress import MeteredRunner, meter
 from packer.sources.source import Picture, Source
+from packer.tasks.definitions import PLACED
 from reader.errors import PackError
+from reader.format.manifest import Manifest
 from reader.sizes import parse_size
 
 _SHARD_SIZE = 128 << 20
@@ -45,10 +49,13 @@ def write(
 
     Numbers, text, arrays and tensors come back as they went in. PIL images become image fields.
     `fields` declares kinds, and takes a recipe's keys for pixel fields: see docs/recipe.md.
+    A `reader.Dataset` or `reader.Pack`, or a part of one, keeps its kinds and class names.
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
     if not len(dataset):
         raise PackError("the dataset is empty")
+    if old := repacked(dataset, fields or {}, classes is not None):
+        dataset, fields, classes = old, old.fields, old.classes if classes is None else classes
     first = dataset[0]
     if not isinstance(first, Mapping) or not first:
         raise PackError(f"packer.write needs samples that are dicts, not {type(first).__name__}")
@@ -56,12 +63,13 @@ def write(
     limit, folder = parse_size(shard_size) or _SHARD_SIZE, Output(output)
     with RecipeOrigin("packer.write").errors_located(), explained(folder.path), folder.claimed():
         schema, findings = SampleFields(first, fields or {}), Findings()
-        checks = _planned(schema, first, findings)
+        checks = _planned(schema, first, findings, old)
         plans = {name: check.plan for name, check in checks.items()}
         named = pack_classes(dict(named), {name: c.keys.own for name, c in checks.items()}, None)
         maker = ShardMaker(folder, MeteredRunner(InProcess(), visible=False))
         driver = Driver(maker, plans, findings, skip=False)
-        shard = _PendingShard(schema, checks)
+        vectors = old and schema.declared.get("label", {}).get("kind") == "array"
+        shard = _PendingShard(schema, checks, named if vectors else {})
         with meter("writing", len(dataset), progress) as show:
             for index in range(len(dataset)):
                 shard.add(_sample(dataset, index) if index else first, index)
@@ -75,7 +83,13 @@ def write(
         manifest = driver.manifest(
             schema.settled(), dict(sorted(names.items())), _SETTINGS, "sample {}".format
         )
-        manifest = driver.publish(manifest)
+        if old:
+            described = {name: old.described(name, own) for name, own in manifest.fields.items()}
+            manifest = msgspec.structs.replace(manifest, fields=described)
+        return summary_of(folder, driver.publish(manifest))
+
+
+def summary_of(folder: Output, manifest: Manifest) -> dict[str, Any]:
     return {
         "output": str(folder.path),
         "pack_id": manifest.pack_id,
@@ -94,7 +108,7 @@ def _sample(dataset: Any, index: int) -> Any:
 
 
 def _planned(
-    schema: SampleFields, first: Mapping[str, Any], findings: Findings
+    schema: SampleFields, first: Mapping[str, Any], findings: Findings, old: Repacked | None
 ) -> dict[str, FileChecks]:
     """What each pixel field will be, going by the first sample, and its checks."""
     pictures, values = schema.split(first, 0)
@@ -109,6 +123,7 @@ def _planned(
         rgba = getattr(first[name], "mode", None) == "RGBA"
         shared = Pixels(channels="rgba") if rgba else Pixels()
         plans[name] = plan_field(name, shared, own, [picture], None, findings)
+        plans[name] = old.plan(name, plans[name]) if old else plans[name]
         checks[name] = FileChecks(FieldKeys(name, shared, own), plans[name], findings)
         if plans[name].needs_measuring_first:
             raise RecipeError("normalize: dataset needs storage: raw here", ["fields", name])
@@ -119,8 +134,11 @@ def _planned(
 class _PendingShard:
     """The samples that have been read and not yet written."""
 
-    def __init__(self, schema: SampleFields, checks: dict[str, FileChecks]) -> None:
-        self._schema, self._checks = schema, checks
+    def __init__(
+        self, schema: SampleFields, checks: dict[str, FileChecks], classes: dict[int, str]
+    ) -> None:
+        """`classes` are those of a label that is a vector, which the driver then counts."""
+        self._schema, self._checks, self._classes = schema, checks, classes
         self._plans = {name: check.plan for name, check in checks.items()}
         self._pictures: dict[str, list[Picture]] = {name: [] for name in checks}
         self.records: list[dict[str, Any]] = []
@@ -144,7 +162,8 @@ class _PendingShard:
                 )
             self._checks[name].check([picture])
             self._pictures[name].append(picture)
-        self.records.append(values)
+        placed = isinstance(sample, PlacedSample) and sample.geometry
+        self.records.append(values | {PLACED: placed} if placed else values)
         arrays = [*values.values(), *(picture.content for picture in pictures.values())]
         self.bytes += sum(np.asarray(value).nbytes for value in arrays)
 
@@ -157,7 +176,7 @@ class _PendingShard:
         }
         if grid := driver.grid or layout.grid_of(sizes):
             self._check_masks(grid)
-        source = Source(self._pictures, self._schema.fields, self.records)
+        source = Source(self._pictures, self._schema.fields, self.records, classes=self._classes)
         driver.add(source, sizes, [range(len(self.records))])
         self._pictures, self.records, self.bytes = {name: [] for name in self._plans}, [], 0
 

@@ -16,6 +16,8 @@ from packer.stamps import stamp_of
 from packer.tasks.picture_keys import keys_of
 from reader.format.manifest import Field
 
+PLACED = "geometry.shape"  # in a record, under a name that no field can have: an earlier placement
+
 
 @dataclass
 class PixelTask:

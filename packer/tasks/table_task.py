@@ -14,7 +14,7 @@ from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import reuse, write_arrow
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import ID_PREFIX
-from packer.tasks.definitions import TableTask
+from packer.tasks.definitions import PLACED, TableTask
 from reader.format import geometry
 from reader.format.columns import table_columns
 from reader.format.manifest import Field
@@ -89,6 +89,14 @@ def _place(
         "resize_scale": scale,
         "resize_offset": offset,
     }
+    if earlier := values.get(PLACED):
+        shown = np.rint(earlier.get("valid_size", placement.original) * scale[::-1] + offset[::-1])
+        values |= {
+            "original_size": earlier.get("original_size", placement.original),
+            "valid_size": shown.clip(0, valid),
+            "resize_scale": earlier.get("resize_scale", 1) * scale,
+            "resize_offset": earlier.get("resize_offset", 0) * scale + offset,
+        }
 
 
 def _in_shares(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:

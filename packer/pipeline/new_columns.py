@@ -1,0 +1,124 @@
+"""What new columns make of a manifest: its fields, classes and findings."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from packer.output.shard_files import read_arrow
+from packer.pipeline.classes import classes_owner, labelled
+from packer.pipeline.column_values import NewColumn, as_instances, column_of
+from packer.pipeline.lint import LABEL_CODES
+from packer.pipeline.provenance import ADDED, added_columns
+from reader.errors import PackError
+from reader.format.columns import index_columns
+from reader.format.geometry import GEOMETRY_FIELDS
+from reader.format.manifest import VOLUME_GEOMETRY, Finding, Manifest
+from reader.store.store import Store
+
+# Findings about how labels were given, about the classes' names, and about boxes as they were read.
+_OF_LABELS = ("outside_classes", "splits_as_classes", "class_nested", "class_folder_empty")
+_OF_NAMES = (
+    "numbers_ranked", "class_twins", "class_combined", "class_placeholder", "class_name_repeated",
+    "category_undeclared",
+)  # fmt: skip
+_OF_BOXES = ("box_derived", "box_clipped", "box_off_mask", "boxes_as_corners", "annotation_unread")
+
+
+def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict[str, NewColumn]]:
+    """The manifest still names the old tables, and has none of the findings in `LABEL_CODES`."""
+    manifest, columns = store.manifest, {}
+    classes, counts, owner = manifest.classes, manifest.class_counts, classes_owner(manifest)
+    stale = set(LABEL_CODES)
+    for name, values in given.items():
+        with _about(name):
+            _check_name(name, manifest)
+            old, column = manifest.fields.get(name), column_of(values, len(store))
+            if (old and old.per_instance) or _fits_instances(store, column):
+                column = as_instances(column, old if old and old.per_instance else None)
+            if name == (owner or "label"):
+                column, classes, counts = labelled(column, classes)
+                stale.update(_OF_LABELS, () if classes else _OF_NAMES)
+            elif name == "label" and not old:
+                raise ValueError(f"the pack's classes are those of {owner}; choose another name")
+            elif old and old.kind == "label" and not old.per_instance:
+                column = labelled(column, {}).column
+            stale.update(_OF_BOXES if column.field.kind == "boxes" else ())
+            columns[name] = column
+    _check_instances(store, columns)
+    findings = (_without(f, columns) for f in manifest.findings if f.code not in stale)
+    changed = msgspec.structs.replace(
+        manifest,
+        fields=manifest.fields | {name: column.field for name, column in columns.items()},
+        classes=classes,
+        class_counts=counts,
+        settings=manifest.settings | {ADDED: sorted({*added_columns(manifest), *columns})},
+        findings=[finding for finding in findings if finding.count],
+    )
+    return changed, columns
+
+
+@contextmanager
+def _about(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise PackError(f"column {name!r}: {error}") from None
+
+
+def _check_name(name: object, manifest: Manifest) -> None:
+    if not (isinstance(name, str) and name.isprintable() and name) or name.endswith(".shape"):
+        raise ValueError("that cannot be the name of a field")
+    fields = manifest.fields
+    if name in fields and (fields[name].has_pixels or fields[name].kind == "instance_masks"):
+        raise ValueError(
+            "it holds pixels, which only packer.write can replace; choose another name"
+        )
+    needed = {*GEOMETRY_FIELDS, "resize_shear", *index_columns(manifest.stored_fields)}
+    for own, field in fields.items():
+        needed.update(field.scaled_by(own), VOLUME_GEOMETRY if field.is_volume else ())
+    if name in needed:
+        raise ValueError("a reader needs that name to place or scale pictures; choose another")
+
+
+def _instance_counts(store: Store, name: str) -> np.ndarray:
+    return np.concatenate([
+        np.diff(np.frombuffer(own.buffers()[1], np.int64, len(own) + 1))
+        for own in (read_arrow(store.folder, shard.table)[name] for shard in store.manifest.shards)
+    ])  # fmt: skip
+
+
+def _fits_instances(store: Store, column: NewColumn) -> bool:
+    """Whether its lengths vary just as the numbers of instances do, which is no accident."""
+    name = next((name for name, field in store.fields.items() if field.per_instance), None)
+    shape = column.field.shape
+    if name is None or shape[:1] != (None,) or None in shape[1:]:
+        return False
+    lengths = list(map(len, column.values))
+    return len(set(lengths)) > 1 and np.array_equal(lengths, _instance_counts(store, name))
+
+
+def _check_instances(store: Store, columns: Mapping[str, NewColumn]) -> None:
+    new = {n: [*map(len, own.values)] for n, own in columns.items() if own.field.per_instance}
+    if not new:
+        return
+    kept = [n for n, field in store.fields.items() if field.per_instance and n not in columns]
+    other = next(iter([*kept, *new]))
+    counts = _instance_counts(store, other) if kept else np.array(new[other])
+    for name, own in new.items():
+        for row in np.flatnonzero(counts != own)[:1].tolist():
+            raise PackError(
+                f"column {name!r}: sample {row} has {own[row]} value(s), but {counts[row]} in "
+                f"{other}; give one for each instance, or give the column another name"
+            )
+
+
+def _without(finding: Finding, names: Mapping[str, Any]) -> Finding:
+    """Some findings have an example for each column, which starts with its name."""
+    if finding.code not in ("column_gaps", "array_as_is"):
+        return finding
+    left = [own for own in finding.examples if own.partition(": ")[0] not in names]
+    count = finding.count - len(finding.examples) + len(left)
+    return msgspec.structs.replace(finding, count=count, examples=left)

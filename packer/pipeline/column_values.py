@@ -30,7 +30,7 @@ def column_of(given: Any, samples: int) -> NewColumn:
     if hasattr(given, "detach") or (isinstance(given, np.ndarray) and given.dtype.kind not in "OU"):
         return _stacked(as_array(given, copy=False))
     items = given.tolist() if isinstance(given, np.ndarray) else list(given)
-    first = next((item for item in items if not _is_empty_list(item)), [])
+    first: Any = next((item for item in items if not _is_empty_list(item)), [])
     if isinstance(first, str) or (_is_list(first) and first and isinstance(first[0], str)):
         return _texts(items, several=not isinstance(first, str))
     if set(map(type, items)) <= {bool, int, float}:
@@ -96,9 +96,9 @@ def _arrays(items: list[Any]) -> NewColumn:
 def as_instances(column: NewColumn, old: Field | None) -> NewColumn:
     """With a row for each instance. It keeps the kind of the field that it replaces."""
     field, values = column
-    empty = not any(map(len, values)) if field.shape else False
-    if old and empty:
-        nothing = [] if old.kind == "text" else np.zeros((0, *map(int, old.shape[1:])), old.dtype)  # type: ignore[arg-type]
+    if old and field.shape and not any(map(len, values)):
+        shape: Any = (0, *old.shape[1:])
+        nothing: Any = [] if old.kind == "text" else np.zeros(shape, old.dtype)
         return NewColumn(old, [nothing] * len(values))
     if not field.shape or None in field.shape[1:]:
         raise ValueError("each sample needs a list with one value for each of its instances")

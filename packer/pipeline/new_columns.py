@@ -73,9 +73,7 @@ def _check_name(name: object, manifest: Manifest) -> None:
         raise ValueError("that cannot be the name of a field")
     fields = manifest.fields
     if name in fields and (fields[name].has_pixels or fields[name].kind == "instance_masks"):
-        raise ValueError(
-            "it holds pixels, which only packer.write can replace; choose another name"
-        )
+        raise ValueError("it holds pixels, which cannot be replaced; choose another name")
     needed = {*GEOMETRY_FIELDS, "resize_shear", *index_columns(manifest.stored_fields)}
     for own, field in fields.items():
         needed.update(field.scaled_by(own), VOLUME_GEOMETRY if field.is_volume else ())

@@ -11,7 +11,7 @@ import numpy as np
 from packer.pipeline.classes import classes_owner
 from packer.pipeline.sample_values import PlacedSample, as_array
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
-from packer.recipe.keys import PixelType
+from packer.recipe.key_types import PixelType
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import PIXEL_KINDS, VOLUME_GEOMETRY, Field, Manifest
@@ -19,6 +19,7 @@ from reader.store.pack import Pack, store_of
 
 Declared = Mapping[str, Mapping[str, Any]]
 _MOVING = ("boxes", "keypoints", "instance_masks")
+_PLACED = (*_MOVING, "mask", "flow", "depth")  # a pack with one of these has geometry fields
 _SHEAR = "resize_shear"
 
 
@@ -121,11 +122,18 @@ class Repacked:
                 self.fields[name] = {"kind": "array", "per_instance": each}
                 kinds[name] = self._declared.get(name, {}).get("kind")
         self._geometry: set[str] = set()
+        self._unasked: set[str] = set()
         if any(read[name].is_volume for name in pictured):
             if not read.keys() >= VOLUME_GEOMETRY.keys():
                 self._left_out |= VOLUME_GEOMETRY.keys() - {"affine"}
-        elif any(kind in (*_MOVING, "mask", "flow", "depth") for kind in kinds.values()):
+        elif any(kind in _PLACED for kind in kinds.values()):
             self._geometry = {*GEOMETRY_FIELDS, _SHEAR}
+            # A dataset that leaves them out gives a pack without them, unless pictures move now.
+            moved = any(
+                o.get("resize") or o.get("kind") in _PLACED for o in self._declared.values()
+            )
+            if not (moved or read.keys() & {*GEOMETRY_FIELDS, "area"}):  # area needs resize_scale
+                self._unasked = self._geometry
 
     def _classes(self, manifest: Manifest) -> dict[int, str]:
         owner = classes_owner(manifest)
@@ -178,8 +186,11 @@ class Repacked:
             return msgspec.structs.replace(plan, zscore="volume", percentiles=how.percentiles or ())
         return plan
 
-    def described(self, name: str, field: Field) -> Field:
-        """With what no key of `fields` can declare."""
+    def described(self, fields: Mapping[str, Field]) -> dict[str, Field]:
+        """The new pack's fields, with what no key of `fields` can declare."""
+        return {n: self._described(n, own) for n, own in fields.items() if n not in self._unasked}
+
+    def _described(self, name: str, field: Field) -> Field:
         old, own = self._old.get(name), self._declared.get(name, {})
         if not old or old.kind != field.kind:
             return field

@@ -84,8 +84,7 @@ def write(
             schema.settled(), dict(sorted(names.items())), _SETTINGS, "sample {}".format
         )
         if old:
-            described = {name: old.described(name, own) for name, own in manifest.fields.items()}
-            manifest = msgspec.structs.replace(manifest, fields=described)
+            manifest = msgspec.structs.replace(manifest, fields=old.described(manifest.fields))
         return summary_of(folder, driver.publish(manifest))
 
 

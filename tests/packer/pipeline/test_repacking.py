@@ -97,7 +97,7 @@ def test_what_is_declared_wins(shapes, tmp_path):
     packer.write(reader.Dataset(shapes), tmp_path / "p", fields=fields, classes=classes)
     old, new = reader.Dataset(shapes, normalize=False)[3], reader.Dataset(tmp_path / "p")
     assert new.classes == classes
-    assert new[3]["image"].mean() == pytest.approx(old["image"].float().mean() / 255, abs=0.01)
+    assert abs(new[3]["image"].mean() - old["image"].float().mean() / 255) < 0.01
     torch.testing.assert_close(new[3]["boxes"], old["boxes"] / 2)
     torch.testing.assert_close(*(reader.to_original(s["boxes"], s) for s in (new[3], old)))
 

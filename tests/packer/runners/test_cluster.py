@@ -51,6 +51,10 @@ def test_a_cluster_build_survives_a_killed_worker(tmp_path):
         assert pack.pack_id == packer.build(recipe, tmp_path / "local", workers=0)["pack_id"]
         assert verify(store_of(pack))["ok"]
         picture = tmp_path / "images/5.png"
+        picture.write_bytes(picture.read_bytes() + b"the same pixels")
+        grown = packer.build(recipe, scheduler=address)
+        assert (grown["images_decoded"], grown["images_copied"] > 0) == (1, True)
+        assert grown["pack_id"] == packer.build(recipe, tmp_path / "local", workers=0)["pack_id"]
         picture.write_bytes(picture.read_bytes()[:-99])
         assert (
             "5.png: it is truncated"

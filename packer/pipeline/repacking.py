@@ -57,7 +57,7 @@ class Repacked:
             if not (views and field.kind == "image" and name not in views)
             and declared.get(name, {}).get("kind", field.kind) == field.kind
         }
-        self._choose_units()
+        self._choose_units(read)
         self.fields = {name: self._keys(name, field) for name, field in self._old.items()}
         self._choose_geometry(manifest, read)
         for name in self._left_out | self._geometry:
@@ -66,10 +66,10 @@ class Repacked:
         for name, own in declared.items():
             self.fields[name] = self.fields.get(name, {}) | dict(own)
 
-    def _choose_units(self) -> None:
+    def _choose_units(self, read: Mapping[str, Field]) -> None:
         """Pictures stay in their source's units wherever that gives the same values back."""
         base, declared = self._base, self._declared
-        scaled = {name: field for name, field in self._old.items() if field.normalize}
+        scaled = {name: field for name, field in read.items() if field.normalize}
         asked = any(declared.get(name, {}).get("normalize") for name in scaled)
         exact = not getattr(base, "augment", None) and all(map(self._repeatable, scaled))
         normalizes = getattr(base, "normalize", True)
@@ -86,13 +86,16 @@ class Repacked:
             if own.get("normalize") and name in self._normalized:
                 raise PackError(f"{name} is stored normalized; write a reader.Dataset of that pack")
             fits = self._repeatable(name) or (asked and not own.keys() & {"dtype", "channels"})
-            if normalizes and fits and name not in self._normalized and "normalize" not in own:
+            plain = name in self._old and name not in self._normalized
+            if normalizes and fits and plain and "normalize" not in own:
                 self._scaled.add(name)
         anew = self._scaled | {name for name in scaled if declared.get(name, {}).get("normalize")}
         self._left_out = {key for name in anew for key in scaled[name].scaled_by(name)}
 
     def _repeatable(self, name: str) -> bool:
-        field, own = self._old[name], self._declared.get(name, {})
+        if not (field := self._old.get(name)):  # it is declared as another kind, or has views
+            return False
+        own = self._declared.get(name, {})
         member = field.normalize and field.normalize.range_from
         ranged = field.storage == "jpeg" and field.scaled_by(name)  # the range was the source's
         changed = own.keys() & {"normalize", "dtype", "channels"}

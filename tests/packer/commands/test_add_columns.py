@@ -118,11 +118,17 @@ PETS = {0: "cat", 1: "dog"}
     ("values", "kind", "classes", "counts", "codes"),
     [
         (np.uint8([0] * 10 + [1] * 2), "label", PETS, [10, 2], {"class_rare"}),
-        (["ant"] * 6 + ["dog"] * 6, "label", PETS | {2: "ant"}, [0, 6, 6], {"class_empty", "label_conflict"}),
+        (
+            ["ant"] * 6 + ["dog"] * 6,
+            "label",
+            PETS | {2: "ant"},
+            [0, 6, 6],
+            {"class_empty", "label_conflict"},
+        ),
         (np.tile([0.25, 0.75], (12, 1)), "array", PETS, [12, 12], set()),
         (np.linspace(0, 1, 12), "array", {}, [], set()),
     ],
-)  # fmt: skip
+)
 def test_pseudo_labels(pack, tmp_path, values, kind, classes, counts, codes):
     assert finding(reader.Pack(pack), "label_conflict").samples == [6]
     new = added(pack, {"label": values}, tmp_path / "b")

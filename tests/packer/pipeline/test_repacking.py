@@ -35,11 +35,21 @@ def described(pack):
     [
         (lambda pack: pack, "uint8", True),
         (reader.Dataset, "uint8", True),
-        (lambda pack: reader.split(reader.Dataset(pack), [0.5, 0.5])[0].select([3, 1, 1]), "uint8", True),
+        (
+            lambda pack: reader.split(reader.Dataset(pack), [0.5, 0.5])[0].select([3, 1, 1]),
+            "uint8",
+            True,
+        ),
         (lambda pack: reader.Dataset(pack, normalize=False), "uint8", False),
-        (lambda pack: reader.Dataset(pack, augment=[reader.CenterCrop(30), reader.RandomHorizontalFlip(1)]), "float32", False),
+        (
+            lambda pack: reader.Dataset(
+                pack, augment=[reader.CenterCrop(30), reader.RandomHorizontalFlip(1)]
+            ),
+            "float32",
+            False,
+        ),
     ],
-)  # fmt: skip
+)
 def test_instances(shapes, tmp_path, make, dtype, normalized):
     new = rewritten(make(shapes), tmp_path / "p")
     assert (described(new), new.classes) == (described(shapes), shapes.classes)
@@ -113,6 +123,12 @@ def test_a_turned_picture_becomes_its_own_original(shapes, tmp_path):
 def test_fields_without_their_picture(shapes, tmp_path):
     new = rewritten(reader.Dataset(shapes, ["boxes", "masks", "labels"]), tmp_path / "p")
     assert [field.kind for field in new.fields.values()] == ["array", "array", "label"]
+
+
+def test_a_picture_declared_as_an_array_stays_normalized(shapes, tmp_path):
+    dataset = reader.Dataset(shapes, ["image", "boxes"])
+    new = rewritten(dataset, tmp_path / "p", fields={"image": {"kind": "array"}})
+    assert [field.kind for field in new.fields.values()] == ["array", "array"]
 
 
 def test_views_and_mixed_labels(tmp_path):

@@ -3,11 +3,12 @@
 import graphlib
 import tomllib
 
-import grimp
+import pytest
 from support import ROOT, coco_recipe, one_image, python, recipe_file
 
 
 def test_no_modules_import_each_other():
+    grimp = pytest.importorskip("grimp")  # it comes with the linters, which Wine's Python lacks
     graph = grimp.build_graph("packer", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     graphlib.TopologicalSorter(imports).prepare()  # raises on a circle, and names it

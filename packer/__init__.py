@@ -25,3 +25,7 @@ def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'packer' has no attribute {name!r}")
     return getattr(importlib.import_module(f"packer.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import re
 import subprocess
 import sys
 
+import pytest
 from support import ROOT, cli, coco_recipe, not_on_windows, one_image, python, recipe_file
 
 import packer
@@ -90,3 +92,13 @@ dataset = reader.Dataset(build(sys.argv[1])["output"])
 print(*(batch["path"] for batch in loader(dataset, shuffle="block")))
 """
     assert python(code, recipe).strip() == "['a.png']"
+
+
+@pytest.mark.parametrize("module", [packer, reader], ids=lambda module: module.__name__)
+def test_help_and_the_manual_tell_of_every_name(module):
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    for name in module.__all__:
+        value = getattr(module, name)
+        arguments = [] if name == "PackError" else inspect.signature(value).parameters
+        assert [own for own in arguments if f"`{own}`" not in value.__doc__] == [], name
+        assert re.search(rf"\b{name}[(`]", manual), name

@@ -28,7 +28,7 @@ from reader.store.store import Store
 def add_columns(
     pack: Pack | str | os.PathLike[str], columns: Mapping[str, Any], output: str | os.PathLike[str]
 ) -> dict[str, Any]:
-    """Write a pack with further fields, such as scores, embeddings or pseudo-labels.
+    """Write `pack` with further fields, such as scores, embeddings or pseudo-labels.
 
     `columns` gives each name a list, array or tensor with a value for each sample, in the pack's
     order: numbers, text or arrays, whose shapes may differ. A name that exists is replaced, and

@@ -72,8 +72,9 @@ def fields(pack: Data) -> Iterator[str]:
         for name, f in pack["fields"].items()
     ])  # fmt: skip
     for name, field in pack["fields"].items():
-        if field["statistics"]:
-            yield f"{one_line(name)} values: {_described(field['statistics'])}"
+        if seen := field["statistics"]:
+            ends = {key: seen[key] for key in ("min", "max")}  # a mean of indices says nothing
+            yield f"{one_line(name)} values: {_described(ends if field['kind'] == 'mask' else seen)}"
         if name in pack["unknown"]:
             yield f"{one_line(name)} vectors: {100 * pack['unknown'][name]:.3g}% unknown"
         if how := field["normalize"]:

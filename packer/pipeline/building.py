@@ -53,10 +53,13 @@ def build(
 ) -> dict[str, Any]:
     """Build the pack that a recipe describes, doing only what has changed since the last build.
 
-    `recipe` is a YAML file, or a dict whose paths are relative to the working folder. `workers`
-    defaults to all cores; 0 works in this process. `scheduler` is the address of a Dask cluster
-    to work on instead. With `strict`, a warning stops the build before it publishes. With `wait`,
-    it waits for another build of the same output, so that every rank of a job can call it.
+    `recipe` is a YAML file, or a dict whose paths are relative to the working folder. `output` is
+    the pack's folder, in place of the recipe's. `workers` defaults to all cores; 0 works in this
+    process. `scheduler` is the address of a Dask cluster to work on instead. `dry_run` only checks
+    the files and estimates the size, and `progress` shows a bar. With `strict`, a warning stops the
+    build before it publishes. With `wait`, it waits for another build of the same output, so that
+    every rank of a job can call it.
+
     Returns what `packer build --json` prints. Raises `reader.PackError`.
     """
     parsed, origin = load_recipe(recipe)

@@ -45,11 +45,17 @@ def write(
     shard_size: int | str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Pack `dataset[0]` to `dataset[len(dataset) - 1]`, holding one shard in memory at a time.
+    """Pack a map-style `dataset` of dicts into the folder `output`, a shard at a time.
 
-    Numbers, text, arrays and tensors come back as they went in. PIL images become image fields.
-    `fields` declares kinds, and takes a recipe's keys for pixel fields: see docs/recipe.md.
-    A `reader.Dataset` or `reader.Pack`, or a part of one, keeps its kinds and class names.
+    Numbers, text, arrays and tensors come back as they went in. PIL images become image fields. A
+    `reader.Dataset` or `reader.Pack`, or a part of one, keeps its kinds and class names.
+
+    `fields` declares kinds and takes a recipe's keys for pixel fields, as in {"image": {"kind":
+    "image", "resize": [224, 224]}, "mask": {"kind": "mask"}}. The kinds are image, mask, flow,
+    depth, boxes, keypoints, instance_masks, label, text and array. `classes` names the labels, as a
+    list or a dict. `shard_size`, such as "512MB", bounds what is held in memory, and `progress`
+    shows a bar.
+
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
     if not len(dataset):

@@ -22,8 +22,9 @@ _COUNT, _SIDE = 12, 320
 
 
 def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Image:
-    """A contact sheet of a pack or its path, a dataset, a batch or a sample. `output` saves it too.
+    """A contact sheet of `data`: a pack or its path, a dataset, a batch or a sample.
 
+    `output` also saves it, as .png or .jpg.
     A pack or a dataset shows 12 random samples, the same at every call, and a batch its first 64.
     A batch does not say what its keys are or how it was normalized, so its values decide.
     Its boxes, labels and masks may be a model's predictions, and `scores` may stand beside them.

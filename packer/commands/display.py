@@ -73,8 +73,9 @@ def fields(pack: Data) -> Iterator[str]:
     ])  # fmt: skip
     for name, field in pack["fields"].items():
         if seen := field["statistics"]:
-            ends = {key: seen[key] for key in ("min", "max")}  # a mean of indices says nothing
-            yield f"{one_line(name)} values: {_described(ends if field['kind'] == 'mask' else seen)}"
+            if field["kind"] == "mask":  # a mean of indices says nothing
+                seen = {key: seen[key] for key in ("min", "max")}
+            yield f"{one_line(name)} values: {_described(seen)}"
         if name in pack["unknown"]:
             yield f"{one_line(name)} vectors: {100 * pack['unknown'][name]:.3g}% unknown"
         if how := field["normalize"]:

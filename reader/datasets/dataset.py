@@ -42,7 +42,7 @@ class Dataset(BatchReader):
     later read.
 
     `fields` names the keys to read. `augment` lists steps, such as `RandomCrop(224)`, which move
-    all fields alike. `transform` is called on each finished sample. With `normalize=False`, images
+    all fields alike. `transform` is called on each finished sample. Without `normalize`, images
     keep the units and dtype of their source. `verify`, `cache`, `cache_size` and `storage_options`
     are as for `Pack`.
     """

@@ -73,6 +73,18 @@ def classes(root: Path, rng: np.random.Generator) -> None:
             picture.save(made(root / name / f"{number}.png"))
 
 
+def fruit(root: Path, rng: np.random.Generator) -> None:
+    """Easy enough for a small network to learn from a few."""
+    colours = {"lemon": (240, 225, 40), "lime": (50, 205, 40), "tomato": (230, 30, 25)}
+    for name, colour in colours.items():
+        for number in range(20):
+            picture = backdrop(rng, 240, 320).convert("L").convert("RGB")
+            corner, size = rng.uniform((50, 10), (150, 110)), rng.uniform(70, 120, 2)
+            shade = tuple((colour + rng.integers(-15, 16, 3)).tolist())
+            ImageDraw.Draw(picture).ellipse([*corner, *(corner + size)], shade)
+            picture.save(made(root / name / f"{number}.jpg"), quality=92)
+
+
 def segmentation(root: Path, rng: np.random.Generator) -> None:
     for number in range(8):
         picture, mask = backdrop(rng, 240, 320), Image.new("L", (320, 240))
@@ -153,7 +165,7 @@ def volumes(root: Path, rng: np.random.Generator) -> None:
             file.to_filename(made(root / folder / f"ball_{case}.nii.gz"))
 
 
-SETS = [coco, classes, segmentation, flow, triplets, superresolution, ct, volumes]
+SETS = [coco, classes, fruit, segmentation, flow, triplets, superresolution, ct, volumes]
 
 if __name__ == "__main__":
     for make in SETS:

@@ -11,12 +11,12 @@ def found(result: Data) -> Iterator[str]:
         yield "No duplicates."
     elif len(totals) == 1:
         involved = len({index for pair in pairs for index in pair})
-        yield f"{_counted(len(pairs), 'pair')}, of {involved:,} among {totals[0]:,} samples:"
+        yield f"{_counted(len(pairs), 'pair')}, among {involved:,} of {totals[0]:,} samples:"
     else:
         a, b = (len(set(side)) for side in zip(*pairs, strict=True))
         yield (
-            f"{_counted(len(pairs), 'pair')}, of {a:,} among {_counted(totals[0], 'sample')} "
-            f"in the first pack and {b:,} among {totals[1]:,} in the second:"
+            f"{_counted(len(pairs), 'pair')}, between {a:,} of {_counted(totals[0], 'sample')} "
+            f"in the first pack and {b:,} of {totals[1]:,} in the second:"
         )
     rows = []
     for pair, names, fields in zip(pairs, result["names"], result["fields"], strict=False):

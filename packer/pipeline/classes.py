@@ -28,6 +28,11 @@ def classes_owner(manifest: Manifest) -> str | None:
     return next(iter(names), None)
 
 
+def held(vectors: np.ndarray) -> np.ndarray:
+    """The classes that label vectors stand for: those from 0.5 up, and the largest if above 0."""
+    return (vectors >= 0.5) | ((vectors > 0) & (vectors == vectors.max(axis=-1, keepdims=True)))
+
+
 def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
     """Whole numbers and names are labels, a vector has a number for each class, and a float is a
     score with no classes. Raises `ValueError`."""
@@ -38,6 +43,13 @@ def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
         known = {name: label for label, name in reversed(classes.items())}
         names = {name: composed(name) for name in set(values)}
         new = sorted(set(names.values()) - known.keys())
+        spelt = {name.casefold(): name for name in known} | {str(n): classes[n] for n in classes}
+        for name in new:
+            if not name.strip():
+                raise ValueError("a name is empty; give every sample a class")
+            if twin := spelt.get(name.strip().casefold()):
+                advice = "write its name as the pack does, or its label as a number"
+                raise ValueError(f"{name!r} would be a new class beside {twin!r}; {advice}")
         added = dict(enumerate(new, max(classes, default=-1) + 1))
         known |= {name: label for label, name in added.items()}
         labels = np.array([known[names[name]] for name in values], np.int64)
@@ -48,7 +60,9 @@ def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
         if classes and sorted(classes) != list(range(values.shape[1])):
             wanted = f"the pack has the classes {text.some(sorted(classes))}"
             raise ValueError(f"each value has {values.shape[1]} numbers, but {wanted}")
-        counts = np.count_nonzero(values > 0, axis=0).tolist()
+        if classes and not ((values >= 0) & (values <= 1)).all():
+            raise ValueError("each class's number lies in 0..1; take the softmax of logits first")
+        counts = np.count_nonzero(held(values), axis=0).tolist()
         vectors = NewColumn(Field("array", "float32", field.shape), values.astype(np.float32))
         return Labelled(vectors, classes, {label: counts[label] for label in classes})
     if values.dtype.kind == "f":

@@ -10,6 +10,7 @@ import numpy as np
 from packer.findings import Findings
 from packer.geometry.placement import place
 from packer.output.receipts import Receipt, TaskResult, total_foreground, total_statistics
+from packer.pipeline.classes import held
 from packer.pipeline.lint import with_lint_findings
 from packer.pipeline.pixel_columns import columns_from_pixels
 from packer.pipeline.shard_maker import ShardMaker
@@ -92,7 +93,7 @@ class Driver:
             self.class_counts.update(table.receipt.class_counts)
         if source.classes and (label := source.fields.get("label")) and label.shape:
             vectors = (source.records[n]["label"] for n in np.concatenate(groups))
-            self.class_counts.update(c for v in vectors for c in np.flatnonzero(v > 0).tolist())
+            self.class_counts.update(c for v in vectors for c in np.flatnonzero(held(v)).tolist())
         self._kept.append(np.isin(np.arange(len(source.records)), np.concatenate(groups)))
         self._added += len(source.records)
 

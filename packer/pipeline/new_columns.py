@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from packer.geometry.placement import ROUNDING
 from packer.output.shard_files import read_arrow
 from packer.pipeline.classes import classes_owner, labelled
 from packer.pipeline.column_values import NewColumn, as_instances, column_of
@@ -36,7 +37,7 @@ def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict
         with _about(name):
             _check_name(name, manifest)
             old, column = manifest.fields.get(name), column_of(values, len(store))
-            if (old and old.per_instance) or _fits_instances(store, column):
+            if (old and old.per_instance) or _fits_instances(store, column, values):
                 column = as_instances(column, old if old and old.per_instance else None)
             if name == (owner or "label"):
                 column, classes, counts = labelled(column, classes)
@@ -45,7 +46,9 @@ def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict
                 raise ValueError(f"the pack's classes are those of {owner}; choose another name")
             elif old and old.kind == "label" and not old.per_instance:
                 column = labelled(column, {}).column
-            stale.update(_OF_BOXES if column.field.kind == "boxes" else ())
+            if column.field.kind == "boxes":
+                _check_inside(store, column.values)
+                stale.update(_OF_BOXES)
             columns[name] = column
     _check_instances(store, columns)
     findings = (_without(f, columns) for f in manifest.findings if f.code not in stale)
@@ -88,14 +91,25 @@ def _instance_counts(store: Store, name: str) -> np.ndarray:
     ])  # fmt: skip
 
 
-def _fits_instances(store: Store, column: NewColumn) -> bool:
-    """Whether its lengths vary just as the numbers of instances do, which is no accident."""
+def _fits_instances(store: Store, column: NewColumn, given: Any) -> bool:
+    """Whether it is a list whose values are each as long as their sample has instances."""
     name = next((name for name, field in store.fields.items() if field.per_instance), None)
     shape = column.field.shape
-    if name is None or shape[:1] != (None,) or None in shape[1:]:
+    if name is None or not shape or None in shape[1:]:
         return False
-    lengths = list(map(len, column.values))
-    return len(set(lengths)) > 1 and np.array_equal(lengths, _instance_counts(store, name))
+    listed = shape[0] is None or isinstance(given, list | tuple)
+    return listed and np.array_equal([*map(len, column.values)], _instance_counts(store, name))
+
+
+def _check_inside(store: Store, boxes: list[np.ndarray]) -> None:
+    sizes = store.picture_column(str(store.manifest.grid), "extent")[:, :1:-1]
+    counts, every = [*map(len, boxes)], np.concatenate(boxes)
+    beyond = (every[:, :2] < -ROUNDING) | (every[:, 2:] > sizes.repeat(counts, axis=0) + ROUNDING)
+    for row in np.repeat(np.arange(len(boxes)), counts)[beyond.any(axis=1)][:1].tolist():
+        raise ValueError(
+            f"sample {row}: a box reaches outside its {sizes[row, 1]}x{sizes[row, 0]} picture; "
+            "give boxes in the stored picture's pixels, and clip them to it"
+        )
 
 
 def _check_instances(store: Store, columns: Mapping[str, NewColumn]) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from packer import text
 from packer.corrections import CORRECTIONS
 from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder
@@ -69,6 +70,11 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     for name, field in manifest.fields.items():
         if name in previous.fields and previous.fields[name].flip_order != field.flip_order:
             reasons.append(f"a mirror swaps other {name} than before")
+    if moved := _moved_labels(previous.classes, manifest.classes):
+        reasons.append(
+            f"labels have moved ({text.some(moved, 3)}), so earlier models and packs that are like "
+            "this one no longer agree with it; list the source's classes to keep their labels"
+        )
     if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
     elif maker.damaged:
@@ -80,3 +86,12 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     if count := maker.new["tables"]:
         reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
     return reasons or ["all shards were there already; only the manifest changed"]
+
+
+def _moved_labels(before: dict[int, str], now: dict[int, str]) -> list[str]:
+    labels = {name: label for label, name in now.items()}
+    return [
+        f"{name} from {label} to {labels[name]}"
+        for label, name in before.items()
+        if name in labels and now.get(label) != name
+    ]

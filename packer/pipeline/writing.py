@@ -27,6 +27,7 @@ from packer.runners.pool import InProcess
 from packer.runners.progress import MeteredRunner, meter
 from packer.sources.source import Picture, Source
 from packer.tasks.definitions import PLACED
+from reader.arguments import check_dataset
 from reader.errors import PackError
 from reader.format.manifest import Manifest
 from reader.sizes import parse_size
@@ -58,6 +59,7 @@ def write(
 
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
+    check_dataset("packer.write", dataset)
     if not len(dataset):
         raise PackError("the dataset is empty")
     if old := repacked(dataset, fields or {}, classes is not None):

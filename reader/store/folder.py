@@ -96,7 +96,8 @@ def map_file(path: str, file: File, verify: bool) -> pa.Buffer:
         with pa.memory_map(path) as mapped:
             buffer = mapped.read_buffer()
     except FileNotFoundError:
-        raise PackError(f"{path} is missing; {MEND}") from None
+        again = "If the pack was cleaned since you opened it, open it again"
+        raise PackError(f"{path} is missing; {MEND}. {again}") from None
     except OSError as error:
         raise PackError(f"cannot map {path}: {error.strerror or error}") from None
     if buffer.size != file.bytes:

@@ -7,6 +7,7 @@ import numpy as np
 
 from packer import text
 from packer.errors import RecipeError
+from packer.pipeline.classes import held
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
@@ -98,5 +99,5 @@ def holding(store: Store, labels: frozenset[int], order: np.ndarray, most: int) 
 
 def _holds(value: np.ndarray, wanted: np.ndarray) -> bool:
     if value.dtype.kind == "f" and value.ndim == 1:
-        value = np.flatnonzero(value > 0)
+        value = np.flatnonzero(held(value))
     return any((value == label).any() for label in wanted.tolist())

@@ -9,6 +9,7 @@ import numpy as np
 from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import without_padding
 from packer.commands.report.words import distinct
+from packer.pipeline.classes import held
 from packer.planning.field_plan import MASK_PADDING
 from packer.tasks.class_indices import pixel_counts
 from reader.store.row import Row
@@ -119,7 +120,7 @@ def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
             ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
         values = shard.items(name, int(ends[0]), int(ends[-1]))
         if store.fields[name].kind == "array":
-            places, labels = np.nonzero(values.reshape(len(rows), -1) > 0)
+            places, labels = np.nonzero(held(values.reshape(len(rows), -1)))
             yield np.stack([rows[places], labels])
             continue
         owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))

@@ -195,3 +195,35 @@ def test_a_damaged_table_is_not_passed_on(pack, tmp_path):
     table.write_bytes(table.read_bytes().replace(b"cat/", b"cut/"))
     with pytest.raises(reader.PackError, match="checksum"):
         packer.add_columns(pack, {"n": range(12)}, tmp_path / "b")
+
+
+def test_soft_labels_count_for_their_likeliest_class(pack, tmp_path):
+    classes = pack.classes
+    count, shares = len(pack), np.full((len(pack), len(classes)), 0.01)
+    shares[:, 1] = 0.4
+    result = packer.add_columns(pack, {"label": shares}, tmp_path / "soft.pack")
+    assert store_of(result["output"]).manifest.class_counts == dict.fromkeys(classes, 0) | {
+        1: count
+    }
+    for values, problem in [
+        (shares - 1, "take the softmax"),
+        (["1"] * count, f"'1' would be a new class beside '{classes[1]}'"),
+        ([classes[0].upper()] * count, "would be a new class"),
+        ([""] * count, "a name is empty"),
+    ]:
+        with pytest.raises(reader.PackError, match=problem):
+            packer.add_columns(pack, {"label": values}, tmp_path / "bad.pack")
+
+
+def test_boxes_in_other_pixels_are_refused(shapes, tmp_path):
+    with pytest.raises(reader.PackError, match="outside its 48x64 picture"):
+        packer.add_columns(
+            shapes, {"boxes": [b * 9 for b in shapes.column("boxes")]}, tmp_path / "p"
+        )
+
+
+def test_a_list_follows_equally_many_instances(tmp_path):
+    samples = [{"image": noise(8, 8, 3), "boxes": [[0, 0, 1, 1], [3, 3, 5, 5]]}] * 2
+    packer.write(samples, tmp_path / "p", fields={n: {"kind": n} for n in ("image", "boxes")})
+    packer.add_columns(tmp_path / "p", {"score": [[1, 2], [3, 4]]}, tmp_path / "p")
+    assert reader.Dataset(tmp_path / "p", augment=reader.CenterCrop(4))[1]["score"].tolist() == [4]

@@ -87,7 +87,7 @@ def test_the_command(folders, tmp_path):
     assert np.abs(drawn[:, 8:208] - scene(1).resize((200, 150))).mean() < 2
     assert np.abs(drawn[:, 216:416] - drawn[:, 8:208]).mean() < 8
     words = cli("duplicates", pack.path, build_folder(folders / "b", tmp_path / "b").path).stdout
-    assert "7 pairs, of 7 among 10 samples in the first pack and 4 among 5" in words
+    assert "7 pairs, between 7 of 10 samples in the first pack and 4 of 5" in words
     assert "a/1.png  2  2.jpg" in words and "3 flat pictures" in words
 
 

@@ -267,3 +267,13 @@ def test_what_the_command_says(tmp_path):
     said = cli("build", recipe, "-o", data.pack, "--workers", 0).stdout
     assert "0 images decoded, 11 copied: stored pictures rearranged in 1 shard(s)" in said
     assert f"packer clean would free {clean(data.pack)['bytes_freed'] / 1000:.3g} kB" in said
+
+
+def test_a_new_class_that_moves_labels_is_said(tmp_path):
+    recipe = {"source": {"type": "folder", "root": tmp_path / "in"}, "output": tmp_path / "p"}
+    said = []
+    for seed, name in enumerate(["cat", "dog", "bird"]):
+        save(tmp_path / f"in/{name}/0.png", noise(4, 4, 3, seed=seed))
+        said.append(" ".join(packer.build(recipe, workers=0)["reasons"]))
+    assert "moved" not in said[1]
+    assert "labels have moved (cat from 0 to 1, dog from 1 to 2)" in said[2]

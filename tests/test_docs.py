@@ -46,10 +46,8 @@ def test_links_lead_somewhere():
             assert target.exists(), (page, path)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (
-                    page,
-                    anchor,
-                )
+                anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in anchors, (page, anchor)
 
 
 def test_every_finding_is_listed():

@@ -125,7 +125,8 @@ PETS = {0: "cat", 1: "dog"}
             [0, 6, 6],
             {"class_empty", "label_conflict"},
         ),
-        (np.tile([0.25, 0.75], (12, 1)), "array", PETS, [12, 12], set()),
+        (np.tile([0.25, 0.75], (12, 1)), "array", PETS, [0, 12], {"class_empty"}),
+        (np.tile([0.5, 0.75], (12, 1)), "array", PETS, [12, 12], set()),
         (np.linspace(0, 1, 12), "array", {}, [], set()),
     ],
 )
@@ -198,8 +199,7 @@ def test_a_damaged_table_is_not_passed_on(pack, tmp_path):
 
 
 def test_soft_labels_count_for_their_likeliest_class(pack, tmp_path):
-    classes = pack.classes
-    count, shares = len(pack), np.full((len(pack), len(classes)), 0.01)
+    classes, count, shares = PETS, 12, np.full((12, 2), 0.01)
     shares[:, 1] = 0.4
     result = packer.add_columns(pack, {"label": shares}, tmp_path / "soft.pack")
     assert store_of(result["output"]).manifest.class_counts == dict.fromkeys(classes, 0) | {

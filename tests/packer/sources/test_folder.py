@@ -31,7 +31,7 @@ def test_order_litter_and_labels(tmp_path):
 
 def test_pictures_that_are_not_read_are_a_warning(tmp_path):
     data = pictures(tmp_path, "a.png")
-    (data / "b.NRRD").write_text("NRRD0004")
+    (data / "b.CZI").write_text("ZISRAWFILE")
     assert found(build_folder(data, tmp_path)) == {"file_unread": 1}
 
 

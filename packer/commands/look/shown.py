@@ -59,6 +59,7 @@ def shown_of(
     labels = [name for name, field in fields.items() if field.kind == "label"]
     whole = [name for name in labels if not fields[name].per_instance]
     whole += [name for name in sample if str(name).endswith("_label") and name not in fields]
+    whole += ["label"] * isinstance(sample.get("label"), str)
     words = ", ".join(class_names(sample[name], classes) for name in whole)
     path = sample.get("path", sample.get("anchor_path", sample.get("key", "")))
     drawn = {name: field for name, field in fields.items() if name not in whole}

@@ -130,6 +130,8 @@ def pets(tmp_path_factory):
 def test_captions(pets):
     assert scenes.of_dataset(pets, [2])[0].title == "[dog] dog/2.png"
     assert scenes.of_dataset(reader.TripletDataset(pets), [0])[0].title == "[cat, cat, dog] "
+    named = [{"image": PIXELS, "label": "fox"}]
+    assert scenes.of_dataset(named, [0])[0].title == "[fox] "
     for one in scenes.of_dataset(pets.augmented([reader.MixUp(50)]), [0, 3]):
         assert "cat: " in one.title and "dog: " in one.title
     batch = first_batch(pets) | {"label": torch.tensor([[0.25, 0, 0.75]])}

@@ -25,7 +25,9 @@ def rule_of_windows(monkeypatch):
     def guarded(function, place):
         def call(*paths, **options):
             process, name = psutil.Process(), os.path.basename(paths[place])
-            for entry in [*process.memory_maps(), *process.open_files()]:
+            # Wine guards open files itself, and can take a minute to list them.
+            opened = [] if psutil.WINDOWS else process.open_files()
+            for entry in [*process.memory_maps(), *opened]:
                 same = options or Path(entry.path) == Path(paths[place])  # rmtree gives a dir_fd
                 if os.path.basename(entry.path) == name and same:
                     raise PermissionError(errno.EACCES, "Access is denied", str(paths[0]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
@@ -218,3 +219,13 @@ def _touch(path: Path) -> bool:
     except OSError:
         return path.exists()  # another user's
     return True
+
+
+def _forget_loop() -> None:
+    """Before 2025.3.2, fsspec would wait in a forked child for the thread that ran its loop."""
+    if asyn := sys.modules.get("fsspec.asyn"):
+        asyn.reset_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_loop)

@@ -184,6 +184,13 @@ def test_a_pack_at_a_url(numbered, tmp_path):
         assert_same(*(reader.Loader(d, 4, True, workers=n) for d, n in [(remote, 2), (local, 0)]))
 
 
+def test_a_worker_downloads_after_its_parent_did(numbered, tmp_path):
+    with web_server(Path(numbered.path).parent) as server:
+        remote = reader.Dataset(f"{server.url}/p", ["n"], cache=tmp_path)
+        (batch,) = torch.utils.data.DataLoader(remote, 24, num_workers=1, timeout=120)
+    assert batch["n"].tolist() == list(range(24))
+
+
 @not_on_windows
 def test_workers_use_one_thread_after_the_parent_used_many():
     code = """

@@ -8,7 +8,7 @@ import pytest
 import simplejpeg
 from made_files import as_masks, chunk, packed, png
 from PIL import Image, ImageOps
-from support import found, levels_apart, noise, save
+from support import found, levels_apart, noise, not_on_windows, save
 
 import reader
 from packer import formats
@@ -125,6 +125,7 @@ def test_avif(data, orientation):
     assert np.array_equal(packed(data)[0]["image"], ImageOps.exif_transpose(Image.open(path)))
 
 
+@not_on_windows  # its OpenCV has no AVIF decoder
 @pytest.mark.parametrize(("bits", "channels"), [(10, 1), (10, 3), (12, 4)])
 def test_deep_avif(data, bits, channels):
     pixels = noise(9, 7, channels, dtype=np.uint16) >> (16 - bits)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -16,9 +17,10 @@ import reader
 @pytest.fixture(scope="module")
 def first_release(tmp_path_factory):
     command = ["git", "-C", ROOT, "archive", "a4b7d66", "packer", "reader"]
-    archive = subprocess.run(command, capture_output=True) if (ROOT / ".git").exists() else None
+    cloned = shutil.which("git") and (ROOT / ".git").exists()
+    archive = subprocess.run(command, capture_output=True) if cloned else None
     if not archive or archive.returncode:
-        pytest.skip("the first release is not in this clone's history")
+        pytest.skip("needs git, and the first release in this clone's history")
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")

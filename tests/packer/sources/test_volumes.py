@@ -97,6 +97,8 @@ def test_channels_from_a_list_and_a_fourth_axis(tmp_path):
 def test_other_formats(root, extension):
     for member, path in PAIR.items():
         image = sitk.ReadImage(root / path.format(case="a"))
+        for key in image.GetMetaDataKeys():  # writing NIfTI's as MetaImage crashes ITK under Wine
+            image.EraseMetaData(key)
         sitk.WriteImage(image, root / f"a_{member}.{extension}")
     (sample,) = build_volumes(root, {member: f"{{case}}_{member}.{extension}" for member in PAIR})
     assert (sample["image"][..., 0] == expected(root / "images/a.nii.gz", sample)).all()

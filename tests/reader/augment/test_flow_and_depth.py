@@ -57,7 +57,7 @@ def test_holes_neither_spread_nor_blend(pack, name):
     assert batch["depth"].shape == (20, 1, 16, 16)
     assert set(batch["depth"].unique().tolist()) == {0, 1000, 1500}
     assert torch.equal(batch["flow"][:, 0].isnan(), batch["flow"][:, 1].isnan())
-    assert batch["flow"].isnan().float().mean() == pytest.approx(2 / 3, abs=0.05)
+    assert np.isnan(batch["flow"].numpy()).mean() == pytest.approx(2 / 3, abs=0.05)
 
 
 def test_colour_steps_leave_both_alone(pack):

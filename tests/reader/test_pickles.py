@@ -5,7 +5,7 @@ import io
 import pickle
 
 import pytest
-import released
+import released_0_1 as released
 import torch
 from support import ROOT, python, same_samples
 

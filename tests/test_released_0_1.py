@@ -1,4 +1,4 @@
-"""What a released version drew, saved and built stays valid. See released.py."""
+"""What release 0.1 drew, saved and built stays valid. See released_0_1.py."""
 
 import json
 import pickle
@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-import released
+import released_0_1 as released
 import torch
 from support import ROOT, same_samples
 

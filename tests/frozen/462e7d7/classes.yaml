@@ -1,0 +1,1 @@
+{"source": {"type": "folder", "root": "classes"}, "normalize": "imagenet", "storage": "tiles", "shard_size": 4000}

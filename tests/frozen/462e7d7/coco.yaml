@@ -1,0 +1,1 @@
+{"source": {"type": "coco", "annotations": "coco.json", "images": "images"}, "resize": {"long_side": 32}, "shard_size": 6000}

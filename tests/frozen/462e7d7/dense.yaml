@@ -1,0 +1,1 @@
+{"source": {"type": "pairs", "members": {"image": "photos", "flow": "flow", "depth": "depth"}}, "fields": {"flow": {"kind": "flow"}, "depth": {"kind": "depth"}}}

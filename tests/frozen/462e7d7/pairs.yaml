@@ -1,0 +1,1 @@
+{"source": {"type": "pairs", "members": {"low": "small", "high": "photos"}}}

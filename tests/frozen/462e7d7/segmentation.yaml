@@ -1,0 +1,1 @@
+{"source": {"type": "pairs", "members": {"image": "photos", "mask": "masks"}}, "fields": {"mask": {"kind": "mask", "classes": ["road", "car", "tree"]}}}

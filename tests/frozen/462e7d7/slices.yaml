@@ -1,0 +1,1 @@
+{"source": {"type": "folder", "root": "scans"}, "normalize": "minmax"}

@@ -1,0 +1,1 @@
+{"source": {"type": "triplets", "table": "triplets.csv", "root": "classes"}, "storage": "tiles"}

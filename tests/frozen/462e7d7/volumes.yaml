@@ -1,0 +1,1 @@
+{"source": {"type": "volumes", "members": {"image": "scans/{case}.nii.gz", "mask": "labels/{case}.nii.gz"}}, "fields": {"mask": {"kind": "mask"}}}

@@ -17,7 +17,10 @@ CORRECTIONS: dict[str, str] = {
     "tiff_colours": "TIFF files in YCbCr or Lab, or with unusual alpha or gray values",
     "tiff_pages": "TIFF files with thumbnails, unlike pages, or channels in colour",
     "uint64": "uint64 files, whose largest values became negative",
+    "mask_values": "masks whose values or padding were not the classes that the files mean",
+    "dense_values": "flow and disparity files whose values were not in pixels",
     # Sources
+    "instances": "annotations whose meaning the format's owner defines otherwise",
     "other_folder": "a missing file for which one of its name in another folder was taken",
     "numbers_ranked": "labels that are numbers, which were ranked as text",
     "coco_dialect": "COCO boxes with a rotation or a fifth number, or keypoints in twos",

@@ -26,7 +26,7 @@ class NotAPicture(Unreadable):
 
 
 class Refused(PackError):
-    """A strict build had warnings. `details` is what is known of the build so far."""
+    """A build had a stop, or a strict one a warning. `details` is what is known of it so far."""
 
     def __init__(self, message: str, details: dict[str, object]) -> None:
         super().__init__(message)

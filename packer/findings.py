@@ -1,14 +1,17 @@
 """Findings: what a build noticed in the data, and what it did about it."""
 
+from collections import UserDict
 from collections.abc import Callable, Sequence
+from string import Template
 from typing import Any, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from packer import text
 from packer.finding_codes import CODES
 from reader.format.manifest import Finding
 
+Words = dict[str, str]
 _KEPT = 100
 _KEPT_SKIPS = 10_000
 
@@ -21,6 +24,15 @@ def ignore(code: str, detail: str = "") -> None:
     """A `Note` for where findings are of no interest."""
 
 
+class _Placeholders(UserDict[str, str]):
+    def __missing__(self, key: str) -> str:
+        return key.upper()
+
+
+def remedies(code: str, words: Words) -> list[str]:
+    return [Template(remedy).substitute(_Placeholders(words)) for remedy in CODES[code].remedies]
+
+
 class Example(NamedTuple):
     row: int  # -1 if it belongs to no sample
     detail: str
@@ -31,30 +43,42 @@ class Findings(Struct):
 
     counts: dict[str, int] = {}
     examples: dict[str, list[Example]] = {}
+    # By code, what its remedies take from the first example. UNSET keeps it out of other receipts.
+    words: dict[str, Words] | UnsetType = UNSET
 
-    def add(self, code: str, detail: str = "", row: int = -1) -> None:
+    def add(self, code: str, detail: str = "", row: int = -1, words: Words | None = None) -> None:
+        """`words` fill in the remedies of a stop, as {"field": "mask"} does `$field`."""
+        if words:
+            self.words = {code: words} | (self.words or {})
         self.counts[code] = self.counts.get(code, 0) + 1
         examples = self.examples.setdefault(code, [])
         if len(examples) < (_KEPT_SKIPS if code == "file_skipped" else _KEPT):
             examples.append(Example(row, text.storable(detail)[:500]))
 
-    def add_rows(self, code: str, chosen: Any, detail: Callable[[int], str] | None = None) -> None:
+    def add_rows(
+        self,
+        code: str,
+        chosen: Any,
+        detail: Callable[[int], str] | None = None,
+        words: Words | None = None,
+    ) -> None:
         """Add each row at which an array is true."""
         rows = chosen.nonzero()[0]
         for row in rows[:_KEPT].tolist():
-            self.add(code, detail(row) if detail else "", row)
+            self.add(code, detail(row) if detail else "", row, words)
         if len(rows):
             self.counts[code] += max(len(rows) - _KEPT, 0)
 
-    def about(self, row: int) -> Note:
-        return lambda code, detail="": self.add(code, detail, row)
+    def about(self, row: int, words: Words | None = None) -> Note:
+        return lambda code, detail="": self.add(code, detail, row, words)
 
     def merge(self, other: "Findings", rows: Sequence[int] | Callable[[int], int]) -> None:
         """Take over findings whose row r is row `rows[r]` here."""
         moved = rows if callable(rows) else rows.__getitem__
         for code, examples in other.examples.items():
+            words = (other.words or {}).get(code, {})
             for row, detail in examples:
-                self.add(code, detail, moved(row) if row >= 0 else -1)
+                self.add(code, detail, moved(row) if row >= 0 else -1, words)
             self.counts[code] += other.counts[code] - len(examples)
 
     def merge_by_name(self, other: "Findings", name_of: Callable[[int], str]) -> None:
@@ -63,12 +87,14 @@ class Findings(Struct):
             code: [Example(-1, f"{name_of(row)}: {detail}") for row, detail in examples]
             for code, examples in other.examples.items()
         }
-        self.merge(Findings(other.counts, named), ())
+        self.merge(Findings(other.counts, named, other.words), ())
 
     def listed(self, name_of: Callable[[int], str]) -> list[Finding]:
         found = []
         for code in (code for code in CODES if code in self.counts):
-            level, message, action = CODES[code]
+            level, message, action, _ = CODES[code]
+            if level == "stop":
+                action = "\n".join(remedies(code, (self.words or {}).get(code, {})))
             pairs = self.examples[code]
             examples = [
                 ": ".join(filter(None, [name_of(row) if row >= 0 else "", d])) for row, d in pairs

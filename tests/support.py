@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
 
 import packer
 import reader
+from packer.errors import Refused
+from reader.format.manifest import Finding
 
 ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("PACKER_CORPUS", ROOT.parent / "shared" / "corpus"))
@@ -117,6 +120,14 @@ def found(pack):
 
 def finding(pack, code):
     return next(f for f in pack.findings if f.code == code)
+
+
+def stopped(make, *arguments, **options):
+    """The stops of a build that must not publish, by code. Each one's `action` has its remedies."""
+    with pytest.raises(Refused) as caught:
+        make(*arguments, **options)
+    findings = msgspec.convert(caught.value.details["findings"], list[Finding])
+    return {f.code: f for f in findings if f.level == "stop"}
 
 
 def cli(*arguments, status=0, **options):

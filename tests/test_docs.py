@@ -6,12 +6,12 @@ A ```py block is not run: it shows code to replace, or needs a bucket or a clust
 import re
 
 import pytest
+from make_schemas import findings_table
 from support import ROOT
 
-from packer.finding_codes import CODES
 from packer.recipe.loading import load_recipe
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -51,5 +51,4 @@ def test_links_lead_somewhere():
 
 
 def test_every_finding_is_listed():
-    page = (ROOT / "docs/guarantees.md").read_text()
-    assert all(f"| `{code}` | {' | '.join(row)} |" in page for code, row in CODES.items())
+    assert findings_table() in (ROOT / "docs/guarantees.md").read_text("utf-8"), "run make schemas"

@@ -31,6 +31,7 @@ from packer.sources.pictures.probing import Prober
 from packer.sources.reading import read_source
 from packer.sources.source import Source
 from packer.sources.volume import volumes_in
+from packer.stops import Stops
 from reader.errors import PackError
 from reader.machine import usable_cores
 from reader.sizes import parse_size
@@ -72,6 +73,7 @@ def build(
         raise RecipeError("a build writes to a folder; packer copy then moves the pack to a URL")
     folder = Output(path)
     with origin.errors_located(), explained(folder.path), ExitStack() as stack:
+        stops = Stops(parsed.accept or ())
         folder.check()
         if not dry_run:
             stack.enter_context(folder.claimed(wait))
@@ -91,7 +93,7 @@ def build(
             if not dry_run:
                 prober.save()
         context.report_rejected(usable=bool(source.records))
-        return _build(source, context, like, folder, runner, dry_run, strict)
+        return _build(source, context, like, folder, runner, stops, dry_run, strict)
 
 
 def _runner(workers: int | None, scheduler: str | None, recipe: Recipe) -> Runner:
@@ -126,6 +128,7 @@ def _build(
     like: Store | None,
     output: Output,
     runner: MeteredRunner,
+    stops: Stops,
     dry_run: bool,
     strict: bool,
 ) -> dict[str, Any]:
@@ -143,6 +146,8 @@ def _build(
     }
     costs = sharding.stored_bytes(plans, sizes)
     pictures = next(iter(source.pictures.values()))
+    result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run, "images_decoded": 0}
+    found = stops.check(findings.listed(lambda row: pictures[row].name), result)
     cuts = _cuts(source, plans, costs, parse_size(recipe.shard_size))
     maker = ShardMaker(output, runner)
     driver = Driver(maker, plans, findings, skip=recipe.on_error == "skip")
@@ -152,7 +157,6 @@ def _build(
     to_decode = driver.forecast(source, cuts) if dry_run else 0
     missing = driver.missing(source, cuts)
     needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
-    result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run}
     previous = output.previous()
     result |= {
         "dropped_columns": added_columns(previous),
@@ -161,11 +165,9 @@ def _build(
         "free_bytes": output.free_bytes(),
     }
     if dry_run:
-        found = findings.listed(lambda row: pictures[row].name)
         return result | {
             "samples": len(source.records),
             "shards": len(cuts),
-            "images_decoded": 0,
             "images_to_decode": to_decode,
             "findings": msgspec.to_builtins(found),
         }
@@ -181,11 +183,9 @@ def _build(
         lambda sample: source.picture_of(str(driver.grid), sample).name,
         like,
     )
-    result |= {
-        "samples": manifest.samples,
-        "images_decoded": maker.decoded,
-        "findings": msgspec.to_builtins(manifest.findings),
-    }
+    result |= {"samples": manifest.samples, "images_decoded": maker.decoded}
+    manifest = msgspec.structs.replace(manifest, findings=stops.check(manifest.findings, result))
+    result["findings"] = msgspec.to_builtins(manifest.findings)
     warnings = [f for f in manifest.findings if f.level == "warning"]
     if strict and warnings:
         listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]

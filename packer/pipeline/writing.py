@@ -26,6 +26,7 @@ from packer.recipe.origin import RecipeOrigin
 from packer.runners.pool import InProcess
 from packer.runners.progress import MeteredRunner, meter
 from packer.sources.source import Picture, Source
+from packer.stops import Stops
 from packer.tasks.definitions import PLACED
 from reader.arguments import check_dataset
 from reader.errors import PackError
@@ -45,6 +46,7 @@ def write(
     classes: Mapping[int, str] | Sequence[str] | None = None,
     shard_size: int | str | None = None,
     progress: bool = False,
+    accept: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Pack a map-style `dataset` of dicts into the folder `output`, a shard at a time.
 
@@ -53,9 +55,9 @@ def write(
 
     `fields` declares kinds and takes a recipe's keys for pixel fields, as in {"image": {"kind":
     "image", "resize": [224, 224]}, "mask": {"kind": "mask"}}. The kinds are image, mask, flow,
-    depth, boxes, keypoints, instance_masks, label, text and array. `classes` names the labels, as a
-    list or a dict. `shard_size`, such as "512MB", bounds what is held in memory, and `progress`
-    shows a bar.
+    depth, disparity, boxes, keypoints, instance_masks, label, text and array. `classes` names the
+    labels, as a list or a dict. `shard_size`, such as "512MB", bounds what is held in memory, and
+    `progress` shows a bar. `accept` lists the codes of findings that are not to stop it.
 
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
@@ -70,6 +72,7 @@ def write(
     named = classes if isinstance(classes, Mapping) else dict(enumerate(classes or []))
     limit, folder = parse_size(shard_size) or _SHARD_SIZE, Output(output)
     with RecipeOrigin("packer.write").errors_located(), explained(folder.path), folder.claimed():
+        stops = Stops(accept, in_python=True)
         schema, findings = SampleFields(first, fields or {}), Findings()
         checks = _planned(schema, first, findings, old)
         plans = {name: check.plan for name, check in checks.items()}
@@ -82,6 +85,7 @@ def write(
             for index in range(len(dataset)):
                 shard.add(_sample(dataset, index) if index else first, index)
                 if shard.bytes >= limit or len(shard.records) == _MOST_ROWS:
+                    stops.check(findings.listed("sample {}".format))
                     shard.flush(driver)
                 show(index + 1)
         shard.flush(driver)
@@ -91,6 +95,7 @@ def write(
         manifest = driver.manifest(
             schema.settled(), dict(sorted(names.items())), _SETTINGS, "sample {}".format
         )
+        manifest = msgspec.structs.replace(manifest, findings=stops.check(manifest.findings))
         if old:
             manifest = msgspec.structs.replace(manifest, fields=old.described(manifest.fields))
         return summary_of(folder, driver.publish(manifest))

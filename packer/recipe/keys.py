@@ -130,7 +130,7 @@ class Pixels(Keys, frozen=True):
 
 
 class FieldSettings(Pixels, frozen=True):
-    kind: Annotated[PixelKind, hint("image, mask, flow or depth")] = "image"
+    kind: Annotated[PixelKind, hint("image, mask, flow, depth or disparity")] = "image"
     map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
     threshold: Annotated[
         Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")
@@ -212,6 +212,9 @@ class Recipe(Pixels, frozen=True, kw_only=True):
     fields: Annotated[dict[str, FieldSettings], hint("{NAME: {keys for that field}}")] = {}
     like: Annotated[Path | None, hint("the path of a pack")] = None
     on_error: Annotated[Literal["stop", "skip"], hint("stop or skip")] = "stop"
+    accept: Annotated[
+        str | tuple[str, ...] | UnsetType, hint("a list of findings' codes, such as [mask_blended]")
+    ] = UNSET
     limit: Annotated[Positive | None, hint("a number of samples")] = None
     shard_size: Annotated[
         Positive | Annotated[str, Meta(pattern=SIZE)] | None, hint("a size such as 512MB")

@@ -10,7 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from reader.errors import NewerFormat, PackError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 NPY_HEADER_BYTES = 128
 STAMP_BYTES = 32
@@ -23,7 +23,7 @@ PACK_ID = r"^[0-9a-f]{32}$(?!\n)"
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 Side = Annotated[int, Meta(ge=0, lt=2**31)]
 Ratio = Annotated[float, Meta(gt=0, le=2**20)]
-PixelKind = Literal["image", "mask", "flow", "depth"]
+PixelKind = Literal["image", "mask", "flow", "depth", "disparity"]
 Kind = Literal[PixelKind, "instance_masks", "boxes", "keypoints", "label", "text", "array"]
 Storage = Literal["raw", "float16", "float32", "zstd", "jpeg", "tiles", "column", "flat"]
 DType = Literal[
@@ -31,7 +31,8 @@ DType = Literal[
     "float16", "float32", "float64", "str",
 ]  # fmt: skip
 PIXEL_KINDS: tuple[str, ...] = get_args(PixelKind)
-NOTHING = {"mask": 255, "flow": float("nan"), "depth": 0}  # where a field has no source pixel
+# Where a field has no source pixel
+NOTHING = {"mask": 255, "flow": float("nan"), "depth": 0, "disparity": 0}
 
 
 class File(Struct, frozen=True, gc=False):
@@ -128,6 +129,12 @@ class Field(Struct, frozen=True):
         return self.has_pixels and len(self.sides) == 3
 
     @property
+    def fill(self) -> float:
+        """What a move uncovers, unless this is an image. Among only 0 and 255, 255 is a class."""
+        binary = self.kind == "mask" and self.statistics and self.statistics.only_0_and(255)
+        return 0 if binary else NOTHING[self.kind]
+
+    @property
     def encoded(self) -> bool:
         return self.storage in ("zstd", "jpeg", "tiles")
 
@@ -157,7 +164,7 @@ class Finding(Struct, frozen=True):
     """Something that the build noticed, and what it did about it."""
 
     code: str
-    level: Literal["warning", "note"]
+    level: Literal["stop", "warning", "note"]  # a published pack has no stop
     count: int
     message: str
     action: str
@@ -214,6 +221,8 @@ VOLUME_GEOMETRY = {
 def version_for(fields: Mapping[str, Field]) -> int:
     """The lowest format version that holds these fields, so that older releases read the most."""
     pictured = [field for field in fields.values() if field.has_pixels]
+    if any(field.kind == "disparity" for field in pictured):
+        return 3
     return 1 + any(
         field.is_volume or field.kind in ("flow", "depth") or field.storage == "tiles"
         for field in pictured
@@ -316,6 +325,7 @@ def _well_formed(field: Field) -> bool:
             and not field.per_instance
             and (field.storage != "jpeg" or plain)
             and (field.kind != "flow" or (field.channels == 2 and "float" in field.dtype))
+            and (field.kind != "disparity" or (field.channels == 1 and "float" in field.dtype))
             and (field.kind in ("image", "mask") or not field.is_volume)
         )
     if field.per_instance and shape[:1] != (None,):

@@ -17,6 +17,7 @@ from packer.sources.paths.finder import Found
 from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.source import INTEGER, TEXT, Picture, Source
 from reader.format.manifest import Field
+from reader.format.sides import order_by_names
 
 WHOLE_NUMBERS = Field("array", "int64", (None,), per_instance=True)
 
@@ -147,5 +148,5 @@ def keypoint_field(
         per_instance=True,
         keypoint_names=names,
         skeleton=skeleton,
-        flip_order=flip_order or sides.order_by_names(names),
+        flip_order=flip_order or order_by_names(names),
     )

@@ -1,0 +1,21 @@
+"""Findings about files and tables."""
+
+from packer.finding_codes.levels import note, warning
+
+CODES = {
+    "file_skipped": warning("files that cannot be read or matched", "their samples were left out"),
+    "file_ignored": note("files that are not pictures", "left out"),
+    "file_unread": warning(
+        "archives, videos, and pictures in a format that is not read",
+        "left out; root may name a zip",
+    ),
+    "file_unlisted": warning("pictures that the label table does not list", "left out"),
+    "file_repeated": warning("files that are listed more than once", "each is one sample"),
+    "column_unread": warning(
+        "columns whose values cannot be packed", "left out; list the others as columns"
+    ),
+    "column_gaps": warning("columns of numbers with empty cells", "those are NaN"),
+    "picture_unused": note("pictures beside those that the table names", "left out"),
+    "column_renamed": note("columns whose names are taken", "packed under another name"),
+    "outside_classes": warning("pictures in no class folder", 'given the class "."'),
+}

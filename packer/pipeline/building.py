@@ -51,6 +51,7 @@ def build(
     scheduler: str | None = None,
     progress: bool = False,
     wait: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Build the pack that a recipe describes, doing only what has changed since the last build.
 
@@ -59,7 +60,7 @@ def build(
     process. `scheduler` is the address of a Dask cluster to work on instead. `dry_run` only checks
     the files and estimates the size, and `progress` shows a bar. With `strict`, a warning stops the
     build before it publishes. With `wait`, it waits for another build of the same output, so that
-    every rank of a job can call it.
+    every rank of a job can call it. `overwrite` replaces a pack that another recipe or call made.
 
     Returns what `packer build --json` prints. Raises `reader.PackError`.
     """

@@ -47,6 +47,7 @@ def write(
     shard_size: int | str | None = None,
     progress: bool = False,
     accept: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Pack a map-style `dataset` of dicts into the folder `output`, a shard at a time.
 
@@ -58,6 +59,7 @@ def write(
     depth, disparity, boxes, keypoints, instance_masks, label, text and array. `classes` names the
     labels, as a list or a dict. `shard_size`, such as "512MB", bounds what is held in memory, and
     `progress` shows a bar. `accept` lists the codes of findings that are not to stop it.
+    `overwrite` replaces a pack of other data.
 
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """

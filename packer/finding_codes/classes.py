@@ -1,6 +1,6 @@
 """Findings about class folders and labels."""
 
-from packer.finding_codes.levels import warning
+from packer.finding_codes.levels import stop, warning
 
 CODES = {
     "splits_as_classes": warning(
@@ -28,6 +28,12 @@ CODES = {
     ),
     "class_placeholder": warning(
         "labels that may mean a missing value", "each is a class; list them if that is meant"
+    ),
+    "classes_differ": stop(
+        "classes that have other labels in the training split",
+        "ranked within this split alone",
+        "To take the labels of the training pack, add its path to the recipe: `like: train.pack`.",
+        "Or list all names in the source of every split: `classes: $classes`.",
     ),
     "like_differs": warning("fields normalized otherwise than in the like pack", "kept"),
 }

@@ -11,6 +11,7 @@ CORRECTIONS: dict[str, str] = {
     "dicom_units": "DICOM files whose units come from a dose scaling, a mapping or a table",
     "fractions_rounded": "floats under an integer dtype, which were rounded with no warning",
     "mask_inverted": "TIFF masks in which 0 is shown as white",
+    "mask_stretched": "masks of 2 or 4 bits, whose numbers were scaled to 0..255",
     "nodata_kept": "TIFF files with no-data pixels, to which padding was not applied",
     "padding_not_ct": "DICOM files other than CT, whose padding became -1024",
     "png_short": "PNG files that hold fewer rows than they declare",

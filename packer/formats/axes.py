@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from packer.formats.interface import Doubt, Frames, Header
+from packer.formats.interface import Doubt, Frames, Header, rescaled
 from reader.format.manifest import Field
 
 _MANY = 16  # channels; more than a multispectral camera has
@@ -46,10 +46,10 @@ def _as_one_picture(header: Header) -> Header:
 def picture(frames: Frames, header: Header, number: int) -> np.ndarray:
     """A frame, or all of them as the picture that `as_asked` described."""
     if header.channel_axis is None:
-        return frames(number)
+        return rescaled(frames(number), header)
     count = header.size[0] if header.channel_axis else header.channels
     volume = np.stack([np.atleast_3d(frames(n))[..., 0] for n in range(count)])
-    return np.moveaxis(volume, header.channel_axis, 2)
+    return rescaled(np.moveaxis(volume, header.channel_axis, 2), header)
 
 
 def resliced(frames: Frames, header: Header) -> Frames:

@@ -54,7 +54,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     palette: bytes = b""  # RGB; the survey puts `colours` in its place
     colours: bytes = b""  # int32 pairs of 0xRRGGBB and index, for the palette's entries in use
     lossy: bool = False
-    stretched: bool = False  # 2 or 4 bits, which are decoded as 0..255
+    stretched: int = 0  # for 2 or 4 bits, 85 or 17: the factor that takes an image to 0..255
     white_is_zero: bool = False  # TIFF: an image is inverted, and a mask is not
     nodata: float | None = None  # TIFF: the value that stands for none, if it occurs
     padded: bool = False  # DICOM other than CT that declares a padding value
@@ -66,6 +66,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     fourth_axis: bool = False  # a volume whose channels are contrasts, times or layers
     spacing: tuple[float, ...] = ()  # mm along slices, rows and columns; empty if unknown
     fits_uint8: bool = False  # the survey saw only whole values of 0..255
+    rescale: tuple[int, int] | None = None  # a slope and an intercept that its field calls for
 
 
 class DecodeRequest(Struct, frozen=True):
@@ -99,6 +100,11 @@ def as_stored(pixels: np.ndarray) -> np.ndarray:
     return pixels.astype(stored_dtype(pixels.dtype), copy=False)
 
 
+def stretch_of(bits: int) -> int:
+    """See `Header.stretched`."""
+    return {2: 85, 4: 17}.get(bits, 0)
+
+
 def opaque(dtype: np.dtype) -> int:
     """The alpha of a pixel that covers all."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
@@ -108,3 +114,14 @@ def full_range(pixels: np.ndarray, white: int) -> np.ndarray:
     """Unsigned values from 0..white to the whole range of their dtype."""
     top = opaque(pixels.dtype)
     return pixels if white == top else np.rint(pixels / white * top).astype(pixels.dtype)
+
+
+def rescaled(pixels: np.ndarray, header: Header) -> np.ndarray:
+    """A decoded frame under `Header.rescale`. Alpha stays as it is."""
+    if header.rescale is None:
+        return pixels
+    slope, intercept = header.rescale
+    result = np.atleast_3d(pixels).copy()
+    values = result[..., : header.channels]
+    values[:] = values.astype(np.float64) * slope + intercept
+    return result.reshape(pixels.shape)

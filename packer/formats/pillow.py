@@ -16,7 +16,7 @@ from PIL import (
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats import orientation, png
-from packer.formats.interface import DecodeRequest, Frames, Header, full_range
+from packer.formats.interface import DecodeRequest, Frames, Header, full_range, stretch_of
 
 # Opened directly, since `Image.open` has a pixel limit of its own in place of the recipe's.
 _OPENERS: dict[bytes, type[Image.Image]] = {
@@ -66,7 +66,7 @@ def probe(data: bytes) -> Header:
         alpha=image.has_transparency_data,
         palette=_palette(image) if indexed else b"",
         lossy=_is_lossy(image, data),
-        stretched=gray and bits in (2, 4),
+        stretched=stretch_of(bits) if gray else 0,
         doubts=orientation.disputed(image, late_exif),
     )
 
@@ -101,7 +101,10 @@ def _pixels(data: bytes, request: DecodeRequest, note: Note) -> np.ndarray:
     if gray and "transparency" in image.info and image.format == "PNG" and image.mode == "L":
         image.info["transparency"] *= 255 // (2**bits - 1)  # Pillow scales only pixels
     mode = ("L" if gray else "RGB") + "A" * request.alpha
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    if request.indices and gray and (stretch := stretch_of(bits)):
+        return pixels // np.array([stretch, 1] if request.alpha else stretch, np.uint8)
+    return pixels
 
 
 def _may_be_short(image: Image.Image, data: bytes) -> bool:

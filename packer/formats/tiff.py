@@ -21,6 +21,7 @@ from packer.formats.interface import (
     as_stored,
     millimetres,
     stored_dtype,
+    stretch_of,
 )
 from reader.errors import missing_extra
 
@@ -159,7 +160,7 @@ def probe(data: bytes) -> Header:
         alpha=colours.alpha,
         palette=palette,
         lossy=colours.lossy,
-        stretched=page.bitspersample in (2, 4) and not palette,
+        stretched=0 if palette or measured else stretch_of(page.bitspersample),
         white_is_zero=colours.inverted and not measured,
         nodata=None if nodata is None else _nodata(stack),
         unnamed_axes=stack.unnamed_axes and stack.frames > 1,

@@ -76,7 +76,7 @@ class Colours:
     def values(self, stored: np.ndarray, indices: bool) -> np.ndarray:
         """Gray or RGB, then any other channels, then alpha. `indices` keeps a mask's numbers."""
         bits = self._page.bitspersample
-        if self.space != PALETTE and bits in (1, 2, 4):
+        if self.space != PALETTE and bits in ((1,) if indices else (1, 2, 4)):
             stored, bits = full_range(stored, 2**bits - 1), 8
         if self._alpha_at is None:
             return self._colours(stored, bits, indices)

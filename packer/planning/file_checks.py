@@ -39,6 +39,7 @@ class FileChecks:
 
     def check(self, pictures: Sequence[Picture]) -> None:
         headers = {picture.name: picture.header for picture in files_of(pictures)}
+        words = {"field": self.keys.name}
         for name, header in headers.items():
             own = (
                 self._of_mask(name, header) if self.plan.kind == "mask" else self._of_image(header)
@@ -46,7 +47,7 @@ class FileChecks:
             few = [Doubt("volume_assumed")] * (header.format == "npy" and header.frames in (3, 4))
             for code, detail in (*header.doubts, *few, *own):
                 if code not in self._settled:
-                    self._findings.add(code, f"{name}: {detail}" if detail else name)
+                    self._findings.add(code, f"{name}: {detail}" if detail else name, words=words)
         inverted = [name for name, header in headers.items() if header.display == "inverted"]
         if self.plan.kind == "image" and len(inverted) < len(headers):
             for name in inverted:
@@ -63,7 +64,7 @@ class FileChecks:
         applies = {
             "mask_lossy": header.lossy,
             "mask_in_alpha": header.alpha_divides,
-            "mask_stretched": header.stretched,
+            "mask_stretched": "mask_stretched" in header.corrections,
             "mask_white_is_zero": header.white_is_zero,
         }
         yield from (Doubt(code) for code, does in applies.items() if does)

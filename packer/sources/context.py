@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from packer import formats, text
 from packer.errors import RecipeError
 from packer.files.locators import Locator
@@ -51,6 +53,10 @@ class SourceContext:
                 )
             if header.format == "flo" and own.kind != "flow":
                 return ProbeFailure("it holds optical flow; give its field kind: flow", False)
+            if header.format == "dpt" and own.kind == "flow":
+                return ProbeFailure("it holds one value for each pixel: a depth, or half a flow")
+            if header.stretched and own.kind != "image" and not own.colors:
+                header = _as_numbers(header, own)
             return _with_channels(as_asked(header, wanted, like), names)
 
         return list(map(serving, self.probe(files)))
@@ -87,6 +93,15 @@ class SourceContext:
                 f"that pack has no class {text.some(unknown)}; leave those samples out", ["like"]
             )
         return labels
+
+
+def _as_numbers(header: Header, own: FieldSettings) -> Header:
+    """2 or 4 bits keep their numbers, unless the recipe speaks of them as they are shown."""
+    step = header.stretched
+    shown = [value for value in own.map if value % step == 0]
+    if max([*shown, own.threshold or 0]) > 255 // step:
+        return replace(header, rescale=(step, 0))
+    return replace(header, corrections=(*header.corrections, "mask_stretched"))
 
 
 def _with_channels(header: Header, names: Sequence[str]) -> Header | ProbeFailure:

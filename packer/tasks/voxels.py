@@ -9,6 +9,7 @@ from msgspec import structs
 
 from packer import formats, text
 from packer.findings import Note
+from packer.formats.interface import rescaled
 from packer.geometry import grids
 from packer.geometry.regridding import regridded
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
@@ -71,7 +72,7 @@ def _planes(
                     opening(picture.location)
                     data = read_unchanged(picture.content, picture.header.hash)
                     frames, last = formats.decode(data, plan.request, note), picture
-                decoded = frames(picture.frame)
+                decoded = rescaled(frames(picture.frame), picture.header)
             where = where or [f"slice {number}"]
             plane = pixels.prepare(decoded, picture, plan, note)[0]
         except PackError as error:

@@ -19,7 +19,7 @@ from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
 from reader.errors import MissingExtra, PackError
 
-_CACHE = "headers-3.msgpack"  # raise the number whenever a file would give another header
+_CACHE = "headers-4.msgpack"  # raise the number whenever a file would give another header
 _SETTLED_NS = 2 * 10**9  # a file this new can change again within one tick of a coarse clock
 _CHUNK_FILES, _CHUNK_BYTES = 256, 64 << 20
 _SNIFF_BYTES = 1 << 16

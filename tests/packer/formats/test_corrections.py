@@ -11,6 +11,7 @@ import packer
 from packer import formats
 from packer.corrections import CORRECTIONS
 from packer.planning import planner
+from packer.sources import context
 
 GRAY = noise(9, 7)
 NODATA = [(42113, "s", 0, "0")]
@@ -34,6 +35,10 @@ CASES = {
         tiff(GRAY, photometric="miniswhite"),
         {"fields": {"image": {"kind": "mask"}}},
     ),
+    "mask_stretched": (
+        lambda p: p.write_bytes(png((1, 4), [[0b00011011]], bits=2)),
+        {"fields": {"image": {"kind": "mask"}}},
+    ),
     "nodata_kept": (tiff(np.eye(4), extratags=NODATA), {"padding": 5}),
     "padding_not_ct": (lambda p: write_scan(p, np.eye(4), "MG", padding=0), {}),
     "png_short": (lambda p: p.write_bytes(png((9, 1), [[7]] * 4)), {"on_error": "skip"}),
@@ -53,6 +58,7 @@ def test_made_again_once(data, monkeypatch, code):
     probe = formats.probe
     with monkeypatch.context() as earlier:
         earlier.setattr(formats.png, "is_short", lambda data: False)
+        earlier.setattr(context, "_as_numbers", lambda header, own: header)
         earlier.setattr(planner, "_corrections", lambda *_: ())
         earlier.setattr(
             formats, "probe", lambda *given: msgspec.structs.replace(probe(*given), corrections=())

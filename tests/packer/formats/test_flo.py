@@ -5,10 +5,12 @@ import struct
 import cv2
 import numpy as np
 import pytest
+from made_files import packed
 
 from packer import formats
 from packer.errors import Unreadable
 from packer.formats.interface import DecodeRequest
+from reader import PackError
 
 
 def check(path):
@@ -30,6 +32,15 @@ def test_what_opencv_writes(data):
 def test_sides_must_fit_the_bytes(sides, count):
     with pytest.raises(Unreadable, match=r"damaged|no pixels"):
         formats.probe(b"PIEH" + struct.pack("<ii", *sides) + bytes(4 * count), 10**6)
+
+
+def test_sintel_depth(data):
+    depth = np.random.default_rng(0).uniform(1, 9, (5, 7)).astype("<f4")
+    (data / "a.dpt").write_bytes(struct.pack("<fii", 202021.25, 7, 5) + depth.tobytes())
+    stored = packed(data, fields={"image": {"kind": "depth"}})[0]["image"]
+    assert np.array_equal(stored[..., 0], depth)
+    with pytest.raises(PackError, match="half a flow"):
+        packed(data, fields={"image": {"kind": "flow"}})
 
 
 def test_real_flow(corpus):

@@ -44,6 +44,8 @@ _ZIP_ERRORS = (
     struct.error,
     zlib.error,
 )
+# In Shift-JIS, GBK and Big5, a character's second byte may be that of a backslash.
+_SECOND_BYTE = re.compile(r"(?<=[^\x00-\x7f])\\")
 _LONGEST_LINK = 4096
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
 
@@ -101,19 +103,24 @@ def _refuse_other_kinds(start: bytes, path: str) -> None:
 def _tar_index(stream: BinaryIO, path: str) -> Index:
     index = Index()
     for info in _tar_headers(stream, path):
-        name = tidy(info.name)
+        name = tidy(_in_tar(info.name))
         if info.isdir():
             index.add_folder(name)
         elif info.issym():
-            index.add_link(name, info.linkname)
+            index.add_link(name, _in_tar(info.linkname))
         elif info.islnk():
-            target = index.file(tidy(info.linkname)) or broken_link(name, info.linkname)
+            target = index.file(tidy(_in_tar(info.linkname))) or broken_link(name, info.linkname)
             index.add_file(msgspec.structs.replace(target, name=name))
         elif info.isreg():
             sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
             pieces = None if sparse is None else tuple(piece for piece in sparse if piece[1])
             index.add_file(Entry(name, info.offset_data, info.size, pieces=pieces))
     return index
+
+
+def _in_tar(name: str) -> str:
+    is_utf8 = not re.search("[\udc80-\udcff]", name)
+    return name if is_utf8 else _SECOND_BYTE.sub("%5C", name)
 
 
 def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
@@ -145,8 +152,9 @@ def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
 def _zip_index(stream: BinaryIO, path: str) -> Index:
     index = Index()
     with zipfile.ZipFile(stream) as archive:
+        slashes = any("/" in info.orig_filename for info in archive.infolist())
         for info in archive.infolist():
-            written = _zip_name(info)
+            written = _utf8_name(info) or _legacy_name(info.orig_filename, slashes, path)
             entry = Entry(
                 tidy(written),
                 info.header_offset,
@@ -169,7 +177,7 @@ def _zip_index(stream: BinaryIO, path: str) -> Index:
     return index
 
 
-def _zip_name(info: zipfile.ZipInfo) -> str:
+def _utf8_name(info: zipfile.ZipInfo) -> str | None:
     """Without the flag, a name is in CP437 by the standard, and in UTF-8 on macOS and Linux."""
     if info.flag_bits & _UTF8:
         return info.orig_filename
@@ -181,7 +189,18 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
         extra = extra[4 + length :]
     with suppress(UnicodeDecodeError):
         return plain.decode()
-    return info.orig_filename
+    return None
+
+
+def _legacy_name(name: str, slashes: bool, path: str) -> str:
+    """`slashes` says that the archive parts its folders with /, and so not with backslashes."""
+    if not slashes and _SECOND_BYTE.search(name):
+        raise PackError(
+            f"{path} has names that are not UTF-8, and in {name!r} a backslash may end a folder or "
+            "be half of a Shift-JIS, GBK or Big5 character; unpack it with its encoding, as in "
+            f"`unzip -O cp932 {quoted(path)}`"
+        )
+    return _SECOND_BYTE.sub("%5C", name)
 
 
 def _zip_problem(info: zipfile.ZipInfo, path: str) -> str:

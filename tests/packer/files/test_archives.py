@@ -129,6 +129,35 @@ def test_a_zip_name_without_the_flag(tmp_path, encoding):
     assert contents(path) == {"grün": b"1"}
 
 
+def legacy_zip(path, names, encoding):
+    """zipfile itself writes only ASCII and UTF-8."""
+    written = {chr(ord("Q") + n) * len(name.encode(encoding)): name for n, name in enumerate(names)}
+    data = zipped(path, dict.fromkeys(written, b"1")).read_bytes()
+    for mark, name in written.items():
+        data = data.replace(mark.encode(), name.encode(encoding))
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("encoding", "folders"),
+    [
+        ("shift_jis", ["ソファー", "ソックス"]),
+        ("gbk", ["癨一", "癨二"]),
+        ("big5", ["功夫", "功課"]),
+    ],
+)
+def test_a_backslash_that_is_half_of_a_character(tmp_path, encoding, folders):
+    names = [f"{folder}/a.png" for folder in folders]
+    assert all(b"\\" in name.encode(encoding) for name in names)
+    members = [(name, b"1") for name in names]
+    tar = tarred(tmp_path / "a.tar", members, format=tarfile.GNU_FORMAT, encoding=encoding)
+    for path in (legacy_zip(tmp_path / "a.zip", names, encoding), tar):
+        assert [tree.names_in(path / folder) for folder in tree.names_in(path)] == [["a.png"]] * 2
+    with pytest.raises(PackError, match="half of a Shift-JIS, GBK or Big5 character"):
+        walk(legacy_zip(tmp_path / "b.zip", [f"{folders[0]}\\a.png"], encoding))
+
+
 def test_a_zip_name_in_the_unicode_field(tmp_path):
     info, name = zipfile.ZipInfo("_"), "猫".encode()
     info.extra = struct.pack("<HHBI", 0x7075, 5 + len(name), 1, zlib.crc32(b"_")) + name

@@ -23,7 +23,8 @@ def parse(source: str, where: str) -> tuple[Any, dict[KeyPath, int]]:
             raise RecipeError(f"{where} is empty; a recipe needs at least a source")
         _check_depth(source, where, _limit(root, "nesting"))
         lines = _lines(root, where, _limit(root, "aliases"))
-        return _yaml().load(source), lines
+        _keep_names(root)
+        return _yaml().constructor.construct_document(root), lines
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = "".join(source.splitlines()[mark.line : mark.line + 1])
@@ -39,6 +40,31 @@ def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
 
 
+def _keep_names(root: nodes.Node) -> None:
+    """Classes and columns are named as written: 010 is not 10, and true is not True."""
+    source, fields = _under(root, "source"), _under(root, "fields")
+    lists = [_under(source, key) for key in ("classes", "names", "columns", "label")]
+    lists += [_under(field, "classes") for field in _values(fields)]
+    names = [name for listed in lists for name in _values(listed)]
+    # A category may also be given by its id.
+    categories = _values(_under(source, "categories"))
+    names += [name for name in categories if not re.fullmatch("0|-?[1-9][0-9]*", str(name.value))]
+    for name in names:
+        if isinstance(name, nodes.ScalarNode) and name.value:
+            name.tag = "tag:yaml.org,2002:str"
+
+
+def _under(node: nodes.Node | None, key: str) -> nodes.Node | None:
+    pairs = node.value if isinstance(node, nodes.MappingNode) else []
+    return next((value for found, value in pairs if found.value == key), None)
+
+
+def _values(node: nodes.Node | None) -> list[nodes.Node]:
+    if isinstance(node, nodes.MappingNode):
+        return [value for _, value in node.value]
+    return node.value if isinstance(node, nodes.SequenceNode) else []
+
+
 def _advice(line: str) -> str:
     if "\t" in line:
         return "; use spaces, not tabs"
@@ -51,10 +77,7 @@ def _advice(line: str) -> str:
 
 def _limit(root: Any, name: str) -> int:
     """One of the limits on the file itself, which must be known before its values are built."""
-    node = root
-    for key in ("limits", name):
-        pairs = node.value if isinstance(node, nodes.MappingNode) else []
-        node = next((value for found, value in pairs if found.value == key), None)
+    node = _under(_under(root, "limits"), name)
     digits = str(node.value).replace("_", "") if isinstance(node, nodes.ScalarNode) else ""
     return int(digits) if digits.isdecimal() else int(getattr(Limits(), name))
 

@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 from support import ROOT, build, not_on_windows, one_image
 
 import reader
+from packer.recipe.loading import load_recipe
 from reader.sizes import parse_size
 
 START = "source:\n  type: coco\n  annotations: coco.json\n  images: images\n"
@@ -78,3 +79,14 @@ def test_schemas_are_current_and_hold(shapes):
         jsonschema.validate(json.load(file), manifest)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(YAML(typ="safe").load(START + "resise: [1, 2]"), recipe)
+
+
+def test_names_are_as_written(tmp_path):
+    names = ("010", "no", "true", "1.10", "2E1", "null", "7")
+    listed, path = f"[{', '.join(names)}]", tmp_path / "r.yaml"
+    path.write_text(f"source: {{type: table, table: t.csv, label: {listed}, classes: {listed}}}")
+    source = load_recipe(path)[0].source
+    assert source.classes == source.label == names
+    path.write_text(START + "  categories: [010, 10]\nfields: {mask: {classes: {1: 007}}}")
+    recipe = load_recipe(path)[0]
+    assert (recipe.source.categories, recipe.fields["mask"].classes) == (("010", 10), {1: "007"})

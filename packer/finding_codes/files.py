@@ -1,6 +1,6 @@
 """Findings about files and tables."""
 
-from packer.finding_codes.levels import note, warning
+from packer.finding_codes.levels import note, stop, warning
 
 CODES = {
     "file_skipped": warning("files that cannot be read or matched", "their samples were left out"),
@@ -17,5 +17,17 @@ CODES = {
     "column_gaps": warning("columns of numbers with empty cells", "those are NaN"),
     "picture_unused": note("pictures beside those that the table names", "left out"),
     "column_renamed": note("columns whose names are taken", "packed under another name"),
-    "outside_classes": warning("pictures in no class folder", 'given the class "."'),
+    "outside_classes": stop(
+        "pictures in no class folder",
+        'given the class "."',
+        'To leave them out, add `pattern: "*/**"` to the source.',
+        "If the folders are no classes, add `labels: none`.",
+    ),
+    "cache_ignored": note("npy copies of photos, as Ultralytics caches them", "left out"),
+    "coordinates_unmoved": stop(
+        "columns of coordinates, which the resize would not move",
+        "they stay in the pixels of the source",
+        "To keep them true to the pictures, remove `resize`.",
+        "To leave them out, add `columns: $others` to the source.",
+    ),
 }

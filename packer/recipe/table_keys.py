@@ -1,6 +1,6 @@
 """The keys of the sources whose samples are rows."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -44,3 +44,6 @@ class WebDataset(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="webd
     shards: Annotated[
         Files, hint('the path of a tar file, a pattern such as "train-{000..012}.tar", or a list')
     ]
+    key_end: Annotated[
+        Literal["first_dot", "last_dot"] | UnsetType, hint("first_dot or last_dot")
+    ] = UNSET

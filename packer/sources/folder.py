@@ -7,8 +7,9 @@ from packer.files.tree import is_file, is_folder
 from packer.recipe.keys import Folder
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_labels
+from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.finder import find_files
-from packer.sources.paths.listing import natural, walk
+from packer.sources.paths.listing import natural, recorded, walk
 from packer.sources.paths.lists import names_listed
 from packer.sources.paths.pattern import Pattern
 from packer.sources.pictures.slices import looks_like_picture, pictures_in_order
@@ -18,9 +19,12 @@ from packer.sources.source import INTEGER, TEXT, Source
 def read(source: Folder, context: SourceContext) -> Source:
     root, names, parts = _listed(source, context)
     table = source.labels is not None and source.labels not in folder_labels.MODES
-    labelled = folder_labels.from_table(source, root, names, context) if table else None
-    if labelled:
-        names = [name for name in names if name in labelled.class_of]
+    copies = cached_copies(root, names) if source.files is None else set()
+    originals = [name for name in names if name not in copies]
+    labelled = folder_labels.from_table(source, root, originals, context) if table else None
+    names = [name for name in names if name in labelled.class_of] if labelled else originals
+    for name in sorted(copies.difference(names)):
+        context.findings.add("cache_ignored", recorded(name))
     listed = table or source.files is not None
     items = pictures_in_order(
         root, names, "image", context, listed=listed, limit=context.recipe.limit

@@ -12,7 +12,7 @@ from packer.sources.tables import column_roles
 from packer.sources.tables.csv_rows import read_csv
 from packer.sources.tables.json_rows import read_json_lines
 from packer.sources.tables.parquet_rows import read_parquet
-from packer.sources.tables.row_samples import samples_of
+from packer.sources.tables.row_samples import Split, samples_of
 from packer.sources.tables.rows import Rows, joined
 from reader.errors import PackError
 
@@ -27,7 +27,8 @@ def read(source: Table, context: SourceContext) -> Source:
     roots: list[Path] = []
     for path, part in zip(files.values(), parts, strict=True):
         roots += [root or path.parent] * len(part.places)
-    return samples_of(joined(parts), roots, source, context)
+    split = Split(next(iter(files.values())), lambda path, _: _rows(path, path.name, headings))
+    return samples_of(joined(parts), roots, split, source, context)
 
 
 def likely_columns(table: Path, root: Path) -> column_roles.Roles:

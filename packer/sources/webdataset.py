@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import UNSET, structs
 
@@ -18,8 +18,9 @@ from packer.sources.paths.file_sets import files_named
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
 from packer.sources.tables.json_rows import parse_json
-from packer.sources.tables.row_samples import samples_of
+from packer.sources.tables.row_samples import Split, samples_of
 from packer.sources.tables.rows import Embedded, Rows, columns_of
+from packer.sources.tables.shard_keys import Member, Sample, samples_among
 from reader.errors import PackError
 
 _ABOUT_THE_SHARD = re.compile(r"__[^/]*__($|/)")
@@ -28,22 +29,29 @@ _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 _JSON = ("json", "jsn")
 
 
-class _Member(NamedTuple):
-    key: str
-    extension: str  # all after the first dot of the base name, in lower case
-    cell: Embedded
-
-
 def read(source: WebDataset, context: SourceContext) -> Source:
-    places, samples = [], []
-    for shard, path in files_named(source.shards, ("source", "shards"), context).items():
-        for key, group in groupby(_members(path), lambda member: member.key):
-            places.append(f"{shard}: sample {key}")
-            samples.append(list(group))
-    if not samples:
+    shards = files_named(source.shards, ("source", "shards"), context)
+    members = [member for name, path in shards.items() for member in _members(name, path)]
+    if not members:
         raise PackError("the shards hold no samples; a member is named KEY.EXTENSION, as in 7.jpg")
+    samples = samples_among(members, source)
     column_of = _columns(samples, source)
-    source = _by_columns(source, column_of)
+    keys = _by_columns(source, column_of)
+    rows = _rows(samples, column_of)
+    _refuse_incomplete(rows, samples, column_of, keys)
+    split = Split(next(iter(shards.values())), partial(_label_rows, source))
+    return samples_of(rows, [context.origin.folder] * len(samples), split, keys, context)
+
+
+def _members(shard: str, path: Path) -> Iterator[Member]:
+    for name, file in members_in_order(path):
+        stem, dot, extension = name.rpartition("/")[2].partition(".")
+        if stem and dot and not _ABOUT_THE_SHARD.match(name):
+            yield Member(shard, name[: -len(extension) - 1], Embedded(file, name))
+
+
+def _rows(samples: list[Sample], column_of: dict[str, str]) -> Rows:
+    places = [f"{first.shard}: sample {first.key}" for first, *_ in samples]
     rows, records = Rows("the data set", places, {}), []
     for row, members in enumerate(samples):
         try:
@@ -52,19 +60,19 @@ def read(source: WebDataset, context: SourceContext) -> Source:
             records.append({})
             rows.problems[row] = str(error)
     rows.columns = columns_of(records)
-    _refuse_incomplete(rows, samples, column_of, source)
-    return samples_of(rows, [context.origin.folder] * len(places), source, context)
+    return rows
 
 
-def _members(shard: Path) -> Iterator[_Member]:
-    for name, file in members_in_order(shard):
-        stem, dot, extension = name.rpartition("/")[2].partition(".")
-        if stem and dot and not _ABOUT_THE_SHARD.match(name):
-            key = name[: -len(extension) - 1]
-            yield _Member(key, extension.lower(), Embedded(file, name))
+def _label_rows(source: WebDataset, shard: Path, label: str) -> Rows:
+    """Of another split's shard, only the members that can hold the label are read."""
+    samples = samples_among(list(_members(shard.name, shard)), source)
+    column_of = _columns(samples, source)
+    wanted = (label,) if label in column_of else _JSON
+    parts = ([one for one in sample if one.extension.endswith(wanted)] for sample in samples)
+    return _rows(list(filter(None, parts)), column_of)
 
 
-def _columns(samples: list[list[_Member]], source: WebDataset) -> dict[str, str]:
+def _columns(samples: list[Sample], source: WebDataset) -> dict[str, str]:
     """Each extension's column: seg for seg.png, and image for jpg and png unless they meet."""
     own = dict.fromkeys(tuple(member.extension for member in members) for members in samples)
     column_of = {extension: extension for extensions in own for extension in extensions}
@@ -88,11 +96,12 @@ def _by_columns(source: WebDataset, column_of: dict[str, str]) -> WebDataset:
     return structs.replace(source, image=image, label=label, columns=columns)
 
 
-def _record(members: list[_Member], column_of: dict[str, str]) -> dict[str, Any]:
+def _record(members: Sample, column_of: dict[str, str]) -> dict[str, Any]:
     record: dict[str, Any] = {"key": members[0].key}
     if len({member.extension for member in members}) < len(members):
         raise Unreadable("two of its members have one name; write the shard again")
-    for _, extension, cell in members:
+    for member in members:
+        extension, cell = member.extension, member.cell
         try:
             value = _value(cell, extension.rpartition(".")[2])
         except Unreadable as error:
@@ -119,7 +128,7 @@ def _value(cell: Embedded, kind: str) -> Any:
 
 
 def _refuse_incomplete(
-    rows: Rows, samples: list[list[_Member]], column_of: dict[str, str], source: WebDataset
+    rows: Rows, samples: list[Sample], column_of: dict[str, str], source: WebDataset
 ) -> None:
     """A JSON member's keys may have gaps, but each member that is used must be there."""
     needed = set(column_of.values())

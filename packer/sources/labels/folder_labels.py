@@ -1,8 +1,8 @@
 """Each file's class in a folder of pictures: from its path, or from a table."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,22 +11,23 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
+from packer.findings import Findings
 from packer.recipe.keys import Folder, Pairs, Volumes
 from packer.sources.context import SourceContext
-from packer.sources.labels import naming
+from packer.sources.labels import folder_layout, naming
 from packer.sources.labels.naming import Labels
 from packer.sources.labels.numbers import number, numbers_of
-from packer.sources.paths.finder import find_files
-from packer.sources.paths.listing import empty_folders, recorded, stem_of
-from packer.sources.paths.splits import are_splits
+from packer.sources.labels.other_splits import check_other_splits, training_paths
+from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.listing import empty_folders, files_under, recorded
+from packer.sources.paths.lists import names_listed
+from packer.sources.paths.pattern import Pattern
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.delimited import read_table
 from reader.errors import PackError
 
 MODES = ("folders", "top", "number", "none")
-_PICTURES = {"images", "imgs", "jpegimages", "imagestr"}
-_ANNOTATIONS = {"masks", "labels", "annotations", "segmentationclass", "labelstr"}
-_MASK_SUFFIX = re.compile(r"(?i)(.+)[-_.](mask|seg|segmentation|label|gt)(_[0-9])?")
+_COLUMNS = ("path", "label")
 
 
 class Labelled(NamedTuple):
@@ -39,12 +40,13 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     if advice := "." not in written and text.suggestion(written, MODES):
         raise RecipeError(f"expected {', '.join(MODES)} or a CSV file{advice}", key)
     path = context.origin.existing(written, key, folder=False)
-    table = read_table(locate(path), ["path", "label"])
+    table = read_table(locate(path), _COLUMNS)
     found = find_files([root], (file for _, (file, _) in table.rows if file), context)
     class_of: dict[str, str] = {}
     named = set(naming.given_classes(source.classes, context).values())
+    missing = naming.missing_among((label for _, (_, label) in table.rows), named)
     for line, (file, label) in table.rows:
-        if not file or naming.is_missing(label, named):
+        if not file or label in missing:
             context.reject(f"{path.name}:{line}", f"the row has no {'label' if file else 'path'}")
         elif isinstance(entry := found[file], Unreadable):
             context.reject(f"{path.name}:{line}: {file}", str(entry))
@@ -58,32 +60,37 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
         if name not in class_of and looks_like_picture(name):
             context.findings.add("file_unlisted", recorded(name))
     cells, comma = set(class_of.values()), table.delimiter != ","
-    return Labelled(class_of, naming.of_cells(cells, source.classes, str(path), comma, context))
+    labels = naming.of_cells(cells, source.classes, str(path), comma, context)
+    if labels.ranked:
+        check_other_splits(path, cells, _classes_in_table, context)
+    return Labelled(class_of, labels)
 
 
 def from_paths(
     source: Folder, root: Path, parts: dict[str, dict[str, str]], context: SourceContext
 ) -> Labelled | None:
     """`parts` has the pattern's parts for each picture."""
-    class_of = {
-        name: own.get("label") or _folder_of(recorded(name), source.labels)
-        for name, own in parts.items()
-    }
+    class_of = {name: _class_of(name, named, source.labels) for name, named in parts.items()}
     if source.labels == "none" or (source.labels is None and not any(class_of.values())):
         return None
     if source.labels == "number":
         for name in [name for name, folder in class_of.items() if number(folder) is None]:
             context.reject(recorded(name), f"its folder {class_of.pop(name)!r} is not a number")
     for name in (name for name, folder in class_of.items() if not folder):
-        context.findings.add("outside_classes", recorded(name))
+        if source.classes is UNSET:
+            context.findings.add("outside_classes", recorded(name))
         class_of[name] = "."
     if source.classes is UNSET and source.labels != "number":
-        _check_folders(set(class_of.values()), context)
-        _check_masks(class_of, context)
+        if not (context.like and context.like.classes):
+            folder_layout.check_folders(set(class_of.values()), context)
+        folder_layout.check_masks(class_of, context)
         if not (context.like or source.pattern or source.files is not None):
             for name in empty_folders(root):
                 context.findings.add("class_folder_empty", recorded(name))
-    return Labelled(class_of, of_names(source, class_of.values(), context))
+    labels = of_names(source, class_of.values(), context)
+    if labels.ranked:
+        _check_other_splits(source, root, class_of, context)
+    return Labelled(class_of, labels)
 
 
 def of_names(
@@ -98,39 +105,58 @@ def of_names(
         if numbers is None:
             raise RecipeError(f"{min(names)!r} is not a number", ["source", "labels"])
         return naming.numbered(numbers, context)
+    labels = naming.ranked(names, context)
     if source.labels != "top" and naming.ranks_differ(names):
         shown = [f"{name} has label {label}" for label, name in enumerate(sorted(names)[:4])]
-        context.findings.add("numbers_ranked", ", ".join(shown))
-    return naming.ranked(names, context)
+        unasked = isinstance(source, Folder) and source.labels is None and labels.ranked
+        code = "numbers_reordered" if unasked and _count_up(names) else "numbers_ranked"
+        context.findings.add(code, ", ".join(shown))
+    return labels
 
 
-def _folder_of(name: str, mode: str | None) -> str:
-    folder = posixpath.dirname(name)
+def _class_of(name: str, parts: dict[str, str], mode: str | None) -> str:
+    if "label" in parts:
+        return parts["label"]
+    folder = posixpath.dirname(recorded(name))
     if mode == "top":
         return folder.partition("/")[0]
     return posixpath.basename(folder) if mode == "number" else folder
 
 
-def _check_folders(classes: set[str], context: SourceContext) -> None:
-    """Finds folders that are hardly meant as classes."""
-    paths = [name.split("/") for name in sorted(classes - {"."})]
-    for level in range(max(map(len, paths), default=0)):
-        if are_splits(names := {path[level] for path in paths if len(path) > level}):
-            context.findings.add("splits_as_classes", text.some(sorted(names)))
-    shallowest = min(map(len, paths), default=0)
-    for path in paths:
-        if len(path) > shallowest:
-            context.findings.add("class_nested", "/".join(path))
+def _count_up(names: Collection[str]) -> bool:
+    """Whether they are 0, 1, 2... or 1, 2, 3..., and so look like labels already."""
+    return any(set(names) == {str(first + n) for n in range(len(names))} for first in (0, 1))
 
 
-def _check_masks(names: Collection[str], context: SourceContext) -> None:
-    """Finds the masks of other pictures: a_mask.png beside a.png, or masks/ beside images/."""
-    stems = set(map(stem_of, names))
-    folders = {
-        folder.lower() for path in set(map(posixpath.dirname, names)) for folder in path.split("/")
-    }
-    apart = folders & _ANNOTATIONS if folders & _PICTURES else set()
-    for name in names:
-        marked = _MASK_SUFFIX.fullmatch(stem_of(name))
-        if (marked and marked[1] in stems) or apart.intersection(name.lower().split("/")):
-            context.findings.add("masks_as_classes", recorded(name))
+def _classes_in_table(path: Path) -> set[str]:
+    cells = {recorded(label) for _, (_, label) in read_table(locate(path), _COLUMNS).rows}
+    return cells - naming.missing_among(cells, ())
+
+
+def _check_other_splits(
+    source: Folder, root: Path, class_of: dict[str, str], context: SourceContext
+) -> None:
+    """The split is told by the root, the start of the pattern, or the name of the list of files."""
+    pattern = Pattern(source.pattern or "**", ("source", "pattern"))
+    unusual = {posixpath.splitext(name)[1] for name in class_of if not looks_like_picture(name)}
+
+    def classes_of(names: Iterable[str]) -> set[str]:
+        pictures = (
+            n for n in names if looks_like_picture(n) or posixpath.splitext(n)[1] in unusual
+        )
+        matches = filter(None, map(pattern.match, pictures))
+        classes = {_class_of(match.name, match.parts, source.labels) for match in matches} - {""}
+        return classes if len(classes) > 1 else set()  # one class, as for anomalies, has no labels
+
+    def in_list(path: Path) -> set[str]:
+        written = names_listed(str(path), ("source", "files"), context)
+        found = find_files(
+            [root], written, replace(context, findings=Findings(), corrections=set())
+        )
+        return classes_of(file.relative for file in found.values() if isinstance(file, Found))
+
+    names, folder = set(class_of.values()), root / pattern.prefix
+    if isinstance(source.files, str) and not training_paths(folder):
+        check_other_splits(context.origin.path(source.files), names, in_list, context)
+    else:
+        check_other_splits(folder, names, lambda other: classes_of(files_under(other)), context)

@@ -12,7 +12,8 @@ from packer import text
 from packer.errors import RecipeError
 from packer.recipe.key_types import Classes
 from packer.sources.context import SourceContext
-from packer.sources.labels.numbers import is_whole, number, numbers_of
+from packer.sources.labels import doubts
+from packer.sources.labels.numbers import SPREADSHEET_ERROR, are_codes, is_whole, number, numbers_of
 from packer.sources.paths.listing import composed
 from packer.sources.paths.lists import names_listed
 from reader.format.manifest import Field
@@ -21,17 +22,24 @@ LABEL = Field("label", "int64")
 SCORE = Field("array", "float32")
 NO_VALUE = {"", "nan", "#n/a", "n/a"}  # in lower case
 _CLASSES = ("source", "classes")
-_PLACEHOLDER = re.compile(r"NA|<NA>|(?i:null)|[-?]+|#[A-Z/0]+[!?]")
 
 
 class Labels(NamedTuple):
     values: Mapping[str, float]  # by name
     classes: dict[int, str]
     field: Field = LABEL
+    ranked: bool = False  # so that they depend on which other names there are
 
 
-def is_missing(cell: str, classes: Collection[str]) -> bool:
-    return cell.lower() in NO_VALUE and cell not in classes
+def missing_among(cells: Iterable[str], classes: Collection[str]) -> set[str]:
+    """The cells of a column of labels that give none. `classes` are those that the recipe lists."""
+    unlisted = set(cells).difference(classes)
+    missing = {cell for cell in unlisted if cell.lower() in NO_VALUE}
+    if classes:
+        return missing | set(filter(doubts.PLACEHOLDER.fullmatch, unlisted))
+    errors = set(filter(SPREADSHEET_ERROR.fullmatch, unlisted))
+    numbers = all(number(cell) is not None for cell in unlisted - missing - errors)
+    return missing | errors if numbers else missing
 
 
 def of_cells(
@@ -40,8 +48,10 @@ def of_cells(
     """The labels of a table's column, whose cells are numbers or names."""
     if given is not UNSET:
         return listed(cells, given, context)
-    numbers = numbers_of(cells, where, decimal_comma)
-    return numbered(numbers, context) if numbers else ranked(cells, context)
+    theirs = set(context.like.classes.values()) if context.like else set()
+    names = are_codes(cells) or (are_codes(theirs) and theirs.issuperset(cells))
+    numbers = None if names else numbers_of(cells, where, decimal_comma)
+    return numbered(numbers, context) if numbers else ranked(cells, context, in_cells=True)
 
 
 def declared(
@@ -61,12 +71,16 @@ def declared(
     return own._replace(values={cell: own.values[classes[at]] for cell, at in places.items()})
 
 
-def ranked(names: Iterable[str], context: SourceContext) -> Labels:
+def ranked(names: Iterable[str], context: SourceContext, in_cells: bool = False) -> Labels:
     """Each name's rank as text, as in ImageFolder."""
     classes = dict(enumerate(sorted(set(names))))
     check_twins(classes.values(), context)
-    _check_names(classes.values(), context)
-    return _like({name: label for label, name in classes.items()}, classes, context)
+    labels = {name: label for label, name in classes.items()}
+    if context.like and context.like.classes:
+        return _like(labels, classes, context)
+    doubts.check_placeholders(labels, context)
+    doubts.check_combined(labels, in_cells, context)
+    return Labels(labels, classes, ranked=True)
 
 
 def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
@@ -127,21 +141,9 @@ def check_twins(names: Iterable[str], context: SourceContext) -> None:
             context.findings.add("class_twins", f"{seen[key]!r} and {name!r}")
 
 
-def _check_names(names: Collection[str], context: SourceContext) -> None:
-    known = set(names)
-    for name in names:
-        if _PLACEHOLDER.fullmatch(name):
-            context.findings.add("class_placeholder", repr(name))
-        bare = re.sub(r"""^[\[({]|[\])}]$|['"]""", "", name)  # a Python list
-        splits = (re.split(mark, bare) for mark in (r"\s*[,;|+&]\s*", r"\s+"))
-        several = any(len(parts) > 1 and known.issuperset(parts) for parts in splits)
-        if several or "|" in name or re.fullmatch(r"\[.*,.*\]", name):
-            context.findings.add("class_combined", repr(name))
-
-
 def ranks_differ(names: Collection[str]) -> bool:
     """Whether the names are numbers that their ranks as text would misrepresent."""
     values = [value for name in sorted(names) if (value := number(name)) is not None]
-    return len(values) == len(names) and (
-        values != sorted(values) or not all(map(is_whole, values))
-    )
+    if len(values) < len(names) or are_codes(names):
+        return False
+    return values != sorted(values) or not all(map(is_whole, values))

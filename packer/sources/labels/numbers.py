@@ -12,6 +12,8 @@ _GROUPED = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _FORMATTED = re.compile(
     r"(tensor\(|[(\[])?[-+\u2212]?[$€£]?\s?[0-9][0-9.,;|'\u2019\s]*[%$€£)\]]?-?"
 )
+# #DIV/0!, #NAME? and #N/A in any language, LibreOffice's Err:502, and a column too narrow.
+SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+[!?]|#N/?[ADV]|Err:[0-9]{3}|#{3,}")
 
 
 def number(cell: str) -> Decimal | None:
@@ -23,6 +25,15 @@ def number(cell: str) -> Decimal | None:
 
 def is_whole(value: Decimal) -> bool:
     return value == int(value)
+
+
+def are_codes(cells: Collection[str]) -> bool:
+    """Whether some only look like numbers: 2E1 where none has a fraction, or 01 beside 1."""
+    bare = {cell for cell in cells if re.fullmatch("[0-9]+[eE][0-9]+", cell)}
+    if bare and not any(re.search("[.,]|[eE][-+]", cell) for cell in cells):
+        return True
+    digits = {cell for cell in cells if cell.isdecimal()}
+    return len({cell.lstrip("0") for cell in digits}) < len(digits)
 
 
 def numbers_of(

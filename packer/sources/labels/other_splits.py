@@ -1,6 +1,5 @@
 """Finds a validation or test split whose classes would not get their labels from training."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -8,13 +7,15 @@ from pathlib import Path
 
 from packer.files import tree
 from packer.sources.context import SourceContext
+from packer.sources.labels.doubts import as_recipe_value
 from packer.sources.paths.splits import TEST, TRAIN, VALIDATION
 from reader.errors import PackError
 
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_SHARD_NUMBER = re.compile(r"[-_.]?[0-9][^.]*(?=\.(tar|parquet)$)")
+_SHARD_NUMBER = re.compile(
+    r"[-_.]?[0-9][^.]*(?=\.(tar|parquet)$)|[-_.]?(?<![0-9])0[0-9][^.]*(?=\.(csv|jsonl)$)"
+)
 _NEAR = 4  # how many names at a path's end may tell its split
-_MOST_SHOWN = 100  # classes
 
 
 def check_other_splits(
@@ -36,8 +37,7 @@ def check_other_splits(
         with suppress(PackError, OSError):
             theirs.update(classes_in(other))
     trained = {name: label for label, name in enumerate(sorted(theirs))}
-    every = sorted({*theirs, *names})
-    listed = json.dumps(every, ensure_ascii=False) if len(every) <= _MOST_SHOWN else "classes.txt"
+    listed = as_recipe_value({*theirs, *names})
     for label, name in enumerate(sorted(names)):
         if trained.get(name, label) != label:
             where = "/".join(others[0].parts[-2:])
@@ -54,19 +54,25 @@ def training_paths(path: Path) -> list[Path]:
     found = [path.parents[len(near) - 1]]
     for name in near:
         found = [folder / other for folder in found for other in _for_training(folder, name)]
+    elsewhere = [p for p in found if not set(told).issubset(p.parts[-_NEAR:])]
     with suppress(PackError):
-        return [p for p in found if p != path and (tree.is_file(p) or tree.is_folder(p))]
+        return [p for p in elsewhere if tree.is_file(p) or tree.is_folder(p)]
     return []
 
 
 def _for_training(folder: Path, name: str) -> list[str]:
-    """The names in a folder that say "train" where this one says "val". Failing that, itself."""
-    if rest := _without(name, VALIDATION | TEST):
-        with suppress(PackError, OSError):
+    """The names in a folder that say "train" where this one says "val", or else its fellow shards.
+
+    Failing both, it stands for itself.
+    """
+    with suppress(PackError, OSError):
+        if rest := _without(name, VALIDATION | TEST):
             beside = sorted(tree.names_in(folder))
             for split in (TRAIN, {"trainval"}):
                 if found := [other for other in beside if _without(other, split) == rest]:
                     return found
+        elif (bare := _SHARD_NUMBER.sub("", name)) != name:
+            return sorted(n for n in tree.names_in(folder) if _SHARD_NUMBER.sub("", n) == bare)
     return [name]
 
 

@@ -19,6 +19,7 @@ from packer.errors import Unreadable
 from packer.files import tree
 from packer.files.locators import Locator, locate
 from packer.sources.context import SourceContext
+from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.listing import composed, recorded, stem_of, walk
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
@@ -150,9 +151,11 @@ class _Index:
             return groups
         ids = defaultdict(list)  # a picture's name without its extension
         for folder in self._folders:
-            for file in (_candidate(folder, name) for name in walk(Path(folder))):
+            names = walk(Path(folder))
+            copies = cached_copies(Path(folder), names)
+            for file in (_candidate(folder, name) for name in names):
                 groups[file.parts[0]].append(file)
-                if looks_like_picture(file.relative):
+                if looks_like_picture(file.relative) and file.relative not in copies:
                     ids[stem_of(file.parts[0])].append(file)
         return ids | groups
 

@@ -46,7 +46,12 @@ def walk(root: Path) -> list[str]:
 
     `root` may be an archive, or lie in one. An archive under it is listed as a file.
     """
-    return sorted(_walk(os.fspath(root), "", frozenset()), key=natural)
+    return sorted(files_under(root), key=natural)
+
+
+def files_under(root: Path) -> Iterator[str]:
+    """As `walk`, in any order."""
+    return _walk(os.fspath(root), "", frozenset())
 
 
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:

@@ -27,4 +27,6 @@ def are_splits(folders: Collection[str]) -> bool:
     splits = [split_of(folder) for folder in folders]
     if len(folders) > 1 and all(words(folder) in ({"fold"}, {"split"}) for folder in folders):
         return True
+    if len(folders) > 1 and all(folder.lower() in VALIDATION | TEST for folder in folders):
+        return True
     return "train" in splits and len(set(splits) - {None}) > 1 and splits.count(None) <= 2

@@ -117,20 +117,20 @@ def _probed(
 ) -> list[Header | ProbeFailure]:
     """Headers of all the files, or under a limit of just enough, with each series complete."""
     headers: list[Header | ProbeFailure] = []
-    found = 0
-    while len(headers) < len(names) and (limit is None or found < limit):
-        stop = len(names) if limit is None else len(headers) + limit - found
-        headers += context.headers([locate(root, n) for n in names[len(headers) : stop]], field)
-        folders = {
-            posixpath.dirname(name)
-            for name, header in zip(names, headers, strict=False)
-            if isinstance(header, Header) and header.series
-        }
-        stop = max(
-            (i + 1 for i, n in enumerate(names) if posixpath.dirname(n) in folders), default=0
-        )
-        headers += context.headers([locate(root, n) for n in names[len(headers) : stop]], field)
-        found = sum(h.frames or 1 for h in headers if isinstance(h, Header) and not h.localizer)
+    folder_ends = {posixpath.dirname(name): at + 1 for at, name in enumerate(names)}
+    found = series_end = 0
+    while len(headers) < len(names) and (
+        limit is None or found < limit or len(headers) < series_end
+    ):
+        start = len(headers)
+        stop = len(names) if limit is None else max(start + limit - found, series_end)
+        some = names[start:stop]
+        headers += context.headers([locate(root, name) for name in some], field)
+        for name, header in zip(some, headers[start:], strict=True):
+            if isinstance(header, Header):
+                found += 0 if header.localizer else header.frames or 1
+                if header.series and found - (header.frames or 1) < (limit or 0):
+                    series_end = max(series_end, folder_ends[posixpath.dirname(name)])
     return headers
 
 

@@ -12,12 +12,16 @@ from packer import text
 from packer.errors import Unreadable
 from packer.sources.context import SourceContext
 from packer.sources.labels.naming import NO_VALUE
-from packer.sources.labels.numbers import number, numbers_of
+from packer.sources.labels.numbers import SPREADSHEET_ERROR, are_codes, number, numbers_of
 from packer.sources.tables.rows import Column, Embedded, Rows, Unread
 from reader.errors import PackError
 from reader.format.manifest import DType, Field
 
-GAPS = NO_VALUE | {"na", "<na>", "null", "none"}  # among numbers, in lower case
+_GAPS = NO_VALUE | {"na", "<na>", "n.a.", "null", "none", "-nan", "\\n"}  # in lower case
+_SIGNS = re.compile(r"[-\u2013\u2014?.]+")
+INFINITIES = {
+    sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
+}
 BOOLEANS = {"true": True, "false": False}
 _ID = re.compile(r"0[0-9].*|\+?[0-9]{16,}|\+[0-9]{7,}")
 _KINDS = {
@@ -31,12 +35,21 @@ class Values(NamedTuple):
     values: Sequence[Any]  # by row
 
 
+def is_gap(cell: str) -> bool:
+    """Whether it stands for a missing value, if the other cells are numbers."""
+    return cell.lower() in _GAPS or bool(
+        _SIGNS.fullmatch(cell) or SPREADSHEET_ERROR.fullmatch(cell)
+    )
+
+
 def field_of(rows: Rows, heading: str, name: str, context: SourceContext) -> Values:
     """Raises `Unreadable`, with the column and a row, if no field can hold it."""
     column = rows.columns[heading]
     like = context.like.fields.get(name) if context.like else None
-    as_written = not column.untyped or (like and like.dtype == "str")
-    cells = column.cells if as_written else _parsed(column)
+    if like and like.dtype == "str":
+        cells = column.cells
+    else:
+        cells = _parsed(column, like) if column.untyped else _without_words(column.cells)
     listed = any(isinstance(cell, list) for cell in cells)
     held = [cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
             for cell in cells]  # fmt: skip
@@ -58,18 +71,32 @@ def field_of(rows: Rows, heading: str, name: str, context: SourceContext) -> Val
     return Values(Field("array", dtype, shape), [np.array(own, dtype) for own in held])
 
 
-def _parsed(column: Column) -> list[Any]:
+def _parsed(column: Column, like: Field | None) -> list[Any]:
     """Numbers or booleans if every cell is plainly one, and else the text as it stands."""
-    cells = {cell for cell in column.cells if cell and cell.lower() not in GAPS}
+    given = {cell for cell in set(column.cells) if cell and not is_gap(cell)}
+    infinite = {cell: INFINITIES[cell.lower()] for cell in given if cell.lower() in INFINITIES}
+    cells = given - infinite.keys()
+    if not cells:  # only the like pack can tell that these are numbers
+        floats = like and "float" in like.dtype
+        return [infinite.get(cell) for cell in column.cells] if floats else column.cells
     meant: dict[str, Any] = {}
-    if all(cell.lower() in BOOLEANS for cell in cells):
+    if all(cell.lower() in BOOLEANS for cell in given):
         meant = {cell: BOOLEANS[cell.lower()] for cell in cells}
     elif all(number(cell) is not None and not _ID.fullmatch(cell) for cell in cells):
         with suppress(PackError):
-            numbers = numbers_of(cells, "", column.decimal_comma) or {}
+            numbers = {} if are_codes(cells) else numbers_of(cells, "", column.decimal_comma) or {}
             whole = not any(re.search("[.,eE]", cell) for cell in cells)
             meant = {cell: int(n) if whole else float(n) for cell, n in numbers.items()}
-    return [meant.get(cell) for cell in column.cells] if meant else column.cells
+    return list(map((meant | infinite).get, column.cells)) if meant else column.cells
+
+
+def _without_words(cells: list[Any]) -> list[Any]:
+    """Among JSON's numbers, "#DIV/0!" and "inf" mean what they do in a CSV file."""
+    words = {cell for cell in cells if isinstance(cell, str)}
+    numbers = any(type(cell) in (int, float) for cell in cells)
+    if not (numbers and all(is_gap(word) or word.lower() in INFINITIES for word in words)):
+        return cells
+    return [INFINITIES.get(cell.lower()) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _check_kinds(rows: Rows, heading: str, held: list[list[Any]]) -> None:

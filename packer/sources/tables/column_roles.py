@@ -1,6 +1,6 @@
 """Which of a table's columns is the picture, and which are the label."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -23,8 +23,8 @@ from packer.sources.tables.rows import Column, Embedded, Rows
 from reader.errors import PackError
 
 _SAMPLE = 20  # cells
-_USUAL_LABELS = {"dx", "diagnosis", "breed", "species", "tags"}
-_NO_LABELS = {"split", "set", "subset", "fold", "kfold", "usage", "is_valid", "width", "height"}
+_FILE_NAME = "_file_name"
+NO_LABELS = {"split", "set", "subset", "fold", "kfold", "usage", "is_valid", "width", "height"}
 
 
 class Roles(NamedTuple):
@@ -37,13 +37,12 @@ class Roles(NamedTuple):
 
 
 def label_columns(rows: Rows, keys: RowKeys) -> list[str]:
+    """Those that the recipe or the file itself calls the label."""
     if keys.label is not UNSET:
         return [rows.named(written, "label") for written in keys.label_columns]
     if any(n.casefold() == "label" and not holds_pictures(c) for n, c in rows.columns.items()):
         return [rows.named("label", "label")]
     declared = [name for name, column in rows.columns.items() if column.class_names]
-    if len(declared) != 1 and (keys.separator or keys.classes is not UNSET):
-        raise RecipeError(f"name the label's column: one of {rows.listed()}", ["source", "label"])
     return declared if len(declared) == 1 else []
 
 
@@ -76,6 +75,15 @@ def holds_pictures(column: Column) -> bool:
     return False
 
 
+def file_name_field(rows: Rows, name: str, root: Path) -> str | None:
+    """For Hugging Face, the column depth_file_name names the pictures of the field depth."""
+    if not name.endswith(_FILE_NAME):
+        return None
+    written = list(filter(looks_like_picture, _written(rows.columns[name])))
+    there = _present(root, written)
+    return name.removesuffix(_FILE_NAME) if mostly(cell in there for cell in written) else None
+
+
 def likely(rows: Rows, root: Path) -> Roles:
     """A guess, for a recipe that a person will look over."""
     names = [name for name in rows.columns if name.casefold() != "label"]
@@ -85,7 +93,7 @@ def likely(rows: Rows, root: Path) -> Roles:
         written = _written(rows.columns[image])
         image = image if _present(root, written) else None
     others = [n for n, c in rows.columns.items() if n not in fitting and not holds_pictures(c)]
-    label = _likely_label(rows, [name for name in others if name.casefold() not in _NO_LABELS])
+    label = _likely_label(rows, [name for name in others if name.casefold() not in NO_LABELS])
     separator = _likely_separator(rows.columns[label[0]]) if len(label) == 1 else None
     others = [name for name in rows.columns if name != image and name not in label]
     return Roles(image, label[0] if len(label) == 1 else tuple(label) or None, separator, others)
@@ -95,13 +103,13 @@ def _image_candidates(rows: Rows, root: Path, names: list[str]) -> list[str]:
     """Bytes count before paths, and paths before ids. Among equals, the heading decides."""
     fitting = [name for name in names if holds_pictures(rows.columns[name])]
     written = {name: _written(rows.columns[name]) for name in names}
-    paths = [name for name, own in written.items() if _mostly(map(looks_like_picture, own))]
+    paths = [name for name, own in written.items() if mostly(map(looks_like_picture, own))]
     if not fitting and len(paths) == 1:
         return paths
     if not fitting:
         untyped = [name for name in names if rows.columns[name].untyped]
         there = _present(root, [*untyped, *(cell for own in written.values() for cell in own)])
-        found = [name for name in names if _mostly(cell in there for cell in written[name])]
+        found = [name for name in names if mostly(cell in there for cell in written[name])]
         fitting = [name for name in found if name in paths] or found or paths
         if data := [name for name in fitting if name in there and name not in written[name]]:
             raise PackError(
@@ -109,6 +117,8 @@ def _image_candidates(rows: Rows, root: Path, names: list[str]) -> list[str]:
             )
     if "image" in fitting:
         return ["image"]
+    if fitting and all(name.endswith(_FILE_NAME) for name in fitting):
+        return [min(fitting, key=lambda name: (name != f"image{_FILE_NAME}", "mask" in name))]
     return [fitting[at] for at in headed(fitting, "path")] or fitting
 
 
@@ -120,7 +130,7 @@ def _written(column: Column) -> list[str]:
     return [name for name in map(written_name, _first(column)) if name and len(name) < 1000]
 
 
-def _mostly(answers: Any) -> bool:
+def mostly(answers: Iterable[bool]) -> bool:
     votes = list(answers)
     return 2 * sum(votes) > len(votes)
 
@@ -134,8 +144,9 @@ def _present(root: Path, names: list[str]) -> set[str]:
 
 def _likely_label(rows: Rows, names: list[str]) -> list[str]:
     declared = [name for name in names if rows.columns[name].class_names]
-    usual = [name for name in names if name.casefold() in _USUAL_LABELS]
-    if known := [names[at] for at in headed(names, "label")] or declared or usual:
+    usual = [name for name in names if name.casefold() == "tags"]
+    labels = [name for name in names if name.casefold() == "label"]
+    if known := labels or declared or [names[at] for at in headed(names, "label")] or usual:
         return known[:1]
     values = {name: set(map(str, rows.columns[name].cells)) - {"", "None"} for name in names}
     flags = [name for name, own in values.items() if own and own <= {"0", "1", "0.0", "1.0"}]
@@ -159,6 +170,6 @@ def _likely_separator(column: Column) -> str | None:
         joined = {part.strip() for parts in several for part in parts}
         lengths = {len(cell.split(mark)) for cell in cells}
         combined = len(lengths) > 1 and 1.5 * len(joined) < sum(map(len, several))
-        if combined or _mostly(any(part.strip() in cells for part in parts) for parts in several):
+        if combined or mostly(any(part.strip() in cells for part in parts) for parts in several):
             return mark
     return None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from packer import text
 from packer.files.locators import Locator, read_bytes
+from packer.sources.pictures.slices import looks_like_picture
 from reader.errors import PackError
 
 # A column's other headings. Those of a later set count only if there is none of an earlier one.
@@ -17,7 +18,11 @@ _OTHER_NAMES = {
         {"imagename", "imageid", "img", "imgpath", "imgname"},
         {"id"},
     ],
-    "label": [{"class", "category", "target"}, {"labels", "classname"}],
+    "label": [
+        {"class", "category", "target"},
+        {"labels", "classname"},
+        {"classid", "labelid", "breed", "species", "diagnosis", "dx"},
+    ],
 }
 HEADER_WITHIN = 50  # lines
 DELIMITERS = ",;\t|"
@@ -87,6 +92,13 @@ def headed(cells: Sequence[str], column: str) -> list[int]:
     return next(filter(None, fitting), [])
 
 
+def label_places(headings: Sequence[str], picture: int | None = None) -> list[int]:
+    """The label is known by its heading, or is the only column beside that of the `picture`."""
+    if len(headings) == 2 and picture is not None:
+        return [1 - picture]
+    return headed(headings, "label")
+
+
 def too_wide(row: list[str], width: int) -> str:
     return (
         f"{len(row)} cells under {width} headings; put a value that holds the separator in quotes"
@@ -94,9 +106,11 @@ def too_wide(row: list[str], width: int) -> str:
 
 
 def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] | None:
+    if any(map(looks_like_picture, cells)):
+        return None  # a row, though its class be named id or image
     choices = [headed(cells, column) for column in columns]
-    if len(cells) == len(columns) == 2 and len(choices[0]) == 1:  # the other one, by any heading
-        choices[1] = [1 - choices[0][0]]
+    if columns[-1] == "label" and len(choices[0]) == 1:
+        choices[-1] = label_places(cells, choices[0][0])
     if not all(choices):
         return None
     for column, places in zip(columns, choices, strict=True):

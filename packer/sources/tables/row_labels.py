@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET
@@ -12,28 +12,40 @@ from packer import text
 from packer.errors import RecipeError
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
-from packer.sources.labels import naming
+from packer.sources.labels import doubts, naming
 from packer.sources.labels.naming import Labels
 from packer.sources.labels.numbers import is_whole, number, numbers_of
 from packer.sources.paths.listing import recorded
-from packer.sources.tables.column_fields import BOOLEANS, GAPS, Values
+from packer.sources.tables.column_fields import BOOLEANS, INFINITIES, Values, is_gap
 from packer.sources.tables.rows import Column, Rows
 from reader.format.manifest import Field
 
-Labelled = tuple[Values, dict[int, str]]  # with the classes
 _UNLABELLED = "-1"  # among classes that the file names, as in Hugging Face's test splits
 _MOST_PLACES = 1 << 17
 _KEY = ("source", "label")
 
 
+class Labelled(NamedTuple):
+    values: Values
+    classes: dict[int, str]
+    ranked: bool = False
+
+
 def labels_of(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
     """Rows with no usable label are refused."""
-    own, classes = _labels(rows, names, keys, context)
+    labelled = _labels(rows, names, keys, context)
     theirs = context.like.fields.get("label") if context.like else None
-    if theirs and bool(theirs.shape) != bool(own.field.shape):
+    if theirs and bool(theirs.shape) != bool(labelled.values.field.shape):
         problem = "the label is a vector in only one of the two packs"
         raise RecipeError(f"{problem}; give both recipes the same label and separator", ["like"])
-    return own, classes
+    return labelled
+
+
+def class_names(column: Column, keys: RowKeys) -> set[str]:
+    """All that its cells name."""
+    items = (item for cell in column.cells for item in _split(cell, keys.separator or None))
+    cells = {recorded(_written(item)) for item in items}
+    return cells - naming.missing_among(cells, ())
 
 
 def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
@@ -44,7 +56,8 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
     if not (keys.separator or any(isinstance(cell, list) for cell in column.cells)):
         held = _names(rows, name, [[cell] for cell in column.cells], set(given))
         own = _classes(rows, name, held, keys, context)
-        return Values(own.field, [own.values[h[0]] if h else 0 for h in held]), own.classes
+        values = Values(own.field, [own.values[h[0]] if h else 0 for h in held])
+        return Labelled(values, own.classes, own.ranked)
     lists = [_split(cell, keys.separator or None) for cell in column.cells]
     if not column.class_names and _are_vectors(lists):
         like = list(context.like.classes.values()) if context.like else []
@@ -61,6 +74,8 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
 
 def _split(cell: Any, separator: str | None) -> list[Any]:
     if isinstance(cell, str) and separator:
+        if doubts.PYTHON_LIST.fullmatch(cell):  # as pandas writes a list
+            return [part.strip("'\"") for part in _split(cell[1:-1], separator)]
         return [part.strip() for part in cell.split(separator) if part.strip()]
     return cell if isinstance(cell, list) else [cell]
 
@@ -90,10 +105,11 @@ def _names(
     count = len(rows.columns[name].class_names)
     allowed = {_UNLABELLED, *map(str, range(count))}
     held: list[tuple[str, ...]] = []
+    missing = naming.missing_among((recorded(_written(i)) for items in lists for i in items), named)
     for row, items in enumerate(lists):
         own = tuple(recorded(_written(item)) for item in items)
         for item, cell in zip(items, own, strict=True):
-            if naming.is_missing(cell, named):
+            if cell in missing:
                 rows.refuse(row, name, "it has no label; label: null packs rows without one")
             elif not (isinstance(item, str) or _is_number(item)):
                 rows.refuse(row, name, f"{cell[:60]} is neither a number nor a name")
@@ -138,7 +154,7 @@ def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext)
         values[[int(own.values[name]) for name in names if own.values[name] >= 0]] = 1
         return values
 
-    return Values(_vector_field(classes), [vector(names) for names in held]), classes
+    return Labelled(Values(_vector_field(classes), list(map(vector, held))), classes, own.ranked)
 
 
 def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
@@ -152,7 +168,7 @@ def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceCo
     vectors = np.zeros((len(rows.places), len(classes)), np.float32)
     for name, place in zip(names, places, strict=True):
         vectors[:, place] = _scores(rows, name, context)
-    return Values(_vector_field(classes), list(vectors)), classes
+    return Labelled(Values(_vector_field(classes), list(vectors)), classes)
 
 
 def _scores(rows: Rows, name: str, context: SourceContext) -> list[float]:
@@ -166,14 +182,15 @@ def _scores(rows: Rows, name: str, context: SourceContext) -> list[float]:
         }
     else:
         meant = {cell: float(number(cell) or 0) for cell in plain}
-    meant |= BOOLEANS | dict.fromkeys(GAPS, np.nan)
+    gaps = {str(cell).strip().lower() for cell in column.cells if is_gap(_written(cell))}
+    meant |= BOOLEANS | INFINITIES | dict.fromkeys({"", *gaps}, np.nan)
     scores = []
     for row, (item, cell) in enumerate(zip(column.cells, cells, strict=True)):
         if not (_is_number(item) or cell in meant):
             rows.refuse(row, name, f"{str(item)[:60]!r} is no number, as a list of labels needs")
         scores.append(float(item) if _is_number(item) else meant.get(cell, 0))
-    if gaps := [r for r in np.flatnonzero(np.isnan(scores)).tolist() if r not in rows.problems]:
-        context.findings.add("column_gaps", f"{name}: {len(gaps):,}, from {rows.places[gaps[0]]}")
+    if empty := [r for r in np.flatnonzero(np.isnan(scores)).tolist() if r not in rows.problems]:
+        context.findings.add("column_gaps", f"{name}: {len(empty):,}, from {rows.places[empty[0]]}")
     return scores
 
 

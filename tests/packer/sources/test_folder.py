@@ -1,10 +1,12 @@
 """The folder source."""
 
+import numpy as np
 import pytest
 from numbered import firsts, pictures
-from support import build_folder, finding, found
+from support import build_folder, finding, found, noise, save
 
 import reader
+from packer.sources.pictures import slices
 
 
 def test_order_litter_and_labels(tmp_path):
@@ -73,3 +75,28 @@ def test_like_keeps_labels_when_a_class_is_absent(tmp_path):
     assert (val[0]["label"], val[0]["image"].shape) == (1, (6, 6, 3))
     with pytest.raises(reader.PackError, match="no class c"):
         build_folder(data / "test", tmp_path, like=train.path)
+
+
+def test_ultralytics_caches_are_passed_over(tmp_path):
+    data = tmp_path / "data"
+    for name in ("cat/a", "dog/b"):
+        save(data / f"{name}.png", noise(6, 6, 3))
+        np.save(data / f"{name}.npy", noise(6, 6, 3)[..., ::-1])
+    np.save(data / "dog/c.npy", noise(6, 6, 3))
+    pack = build_folder(data, tmp_path)
+    assert pack.column("path") == ["cat/a.png", "dog/b.png", "dog/c.npy"]
+    assert finding(pack, "cache_ignored").examples == ["cat/a.npy", "dog/b.npy"]
+    assert len(build_folder(data, tmp_path, {"pattern": "*/*.npy"})) == 3
+    (tmp_path / "t.csv").write_text("id,label\na,0\nb,1\n")
+    pack = build_folder(data, tmp_path, {"labels": tmp_path / "t.csv"})
+    assert pack.column("path") == ["cat/a.png", "dog/b.png"]
+
+
+def test_a_limit_looks_at_each_name_a_few_times(tmp_path, monkeypatch):
+    data = pictures(tmp_path, "z.png")
+    for number in range(300):
+        (data / f"{number}.txt").write_text("no picture")
+    seen, dirname = [], slices.posixpath.dirname
+    monkeypatch.setattr(slices.posixpath, "dirname", lambda n: seen.append(n) or dirname(n))
+    assert build_folder(data, tmp_path, limit=1).column("path") == ["z.png"]
+    assert 0 < seen.count("0.txt") < 5

@@ -12,7 +12,7 @@ from reader import PackError
 
 SOURCES = {
     "folder": {"root": "@/pets"},
-    "folder whole": {"root": "@"},
+    "folder whole": {"root": "@", "labels": "top"},
     "folder of one": {"root": "@/pets/cat/0.png"},
     "folder pattern": {"root": "@", "pattern": "pets/{label}/*.png"},
     "folder files": {"root": "@/pets", "files": "@/files.txt", "labels": "@/labels.csv"},
@@ -142,8 +142,9 @@ def test_a_damaged_member_is_named_or_skipped(forms, tmp_path):
 def test_real_zips(corpus, tmp_path, name, folder):
     path = corpus / "archives" / name
     shutil.unpack_archive(path, tmp_path / "d")
-    plain = built({"root": tmp_path / "d" / folder}, tmp_path / "a")
-    assert built({"root": path / folder}, tmp_path / "b")["pack_id"] == plain["pack_id"]
+    plain = built({"root": tmp_path / "d" / folder, "labels": "top"}, tmp_path / "a")
+    packed = built({"root": path / folder, "labels": "top"}, tmp_path / "b")
+    assert packed["pack_id"] == plain["pack_id"]
 
 
 def test_a_real_compressed_tar(corpus, tmp_path):

@@ -1,6 +1,12 @@
 """A split whose classes would get other labels than in training."""
 
+import io
+import tarfile
+
 import pytest
+from numbered import pictures
+from remedies import following
+from support import build, build_folder, found, stopped
 
 from packer.sources.labels.other_splits import training_paths
 
@@ -16,6 +22,9 @@ from packer.sources.labels.other_splits import training_paths
         ("Main/val.txt", ["Main/train.txt"], ["Main/trainval.txt"]),
         ("x-val-00.tar", ["x-train-00.tar", "x-train-01.tar"], ["y-train-00.tar"]),
         ("test-0-of-1-ab3.parquet", ["train-0-of-2-9f.parquet", "train-1-of-2-c.parquet"], []),
+        ("val/00.tar", ["train/00.tar", "train/01.tar"], ["val/01.tar"]),
+        ("val/00.tar", [], ["val/01.tar"]),
+        ("val_2020.csv", ["train_2020.csv"], ["train_2021.csv"]),
         ("train/a", [], ["val/a"]),
         ("test/train/a", [], ["train/train/a"]),
         ("val/a", [], ["train/b"]),
@@ -27,3 +36,80 @@ def test_the_training_split_is_found_by_its_name(tmp_path, packed, training, unr
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert training_paths(tmp_path / packed) == [tmp_path / name for name in training]
+
+
+def sources(root, kind, **splits):
+    """For each split, given as its classes, a source of that kind with a picture of each."""
+    made = {}
+    for split, classes in splits.items():
+        files = {f"{name}/{split}.png": name for name in classes}
+        if kind in ("folders", "pattern"):
+            data = pictures(root, *(f"{split}/{file}" for file in files))
+            chosen = {"root": data, "pattern": f"{split}/{{label}}/*"}
+            made[split] = {"type": "folder"} | (
+                chosen if kind == "pattern" else {"root": data / split}
+            )
+            continue
+        data = pictures(root, *files)
+        listed, table, shard = (root / f"{split}{end}" for end in (".txt", ".csv", "-00.tar"))
+        listed.write_text("\n".join(files))
+        table.write_text("\n".join(["image,label", *map(",".join, files.items())]))
+        with tarfile.open(shard, "w") as tar:
+            for file, name in files.items():
+                tar.add(data / file, f"{name}.png")
+                info = tarfile.TarInfo(f"{name}.cls")
+                info.size = len(name)
+                tar.addfile(info, io.BytesIO(name.encode()))
+        made[split] = {
+            "list": {"type": "folder", "root": data, "files": listed},
+            "labels": {"type": "folder", "root": data, "labels": table},
+            "table": {"type": "table", "root": data, "table": table},
+            "webdataset": {"type": "webdataset", "shards": shard},
+        }[kind]
+    return made
+
+
+@pytest.mark.parametrize("kind", ["folders", "pattern", "list", "labels", "table", "webdataset"])
+def test_a_split_that_lacks_a_class(tmp_path, kind):
+    made = sources(tmp_path, kind, train=["ant", "bee", "cat"], val=["ant", "cat"], test=["ant"])
+    train = build({"source": made["train"]}, tmp_path / "a")
+    assert build({"source": made["test"]}, tmp_path / "b")[0]["label"] == 0
+    stop = stopped(build, {"source": made["val"]}, tmp_path / "c")["classes_differ"]
+    assert stop.examples[0].startswith("'cat', which would be 1 here and is 2 in ")
+    assert "`like: " in stop.action
+    for keys, labels in [
+        ({"like": train.path}, [0, 2]),
+        ({"source": made["val"] | following(stop, 1)}, [0, 2]),
+        ({"accept": ["classes_differ"]}, [0, 1]),
+    ]:
+        pack = build({"source": made["val"]} | keys, tmp_path / "c")
+        assert pack.column("label").tolist() == labels
+
+
+def test_a_class_that_training_lacks(tmp_path):
+    made = sources(tmp_path, "folders", train=["bee", "cat"], val=["ant", "bee", "cat"])
+    assert not found(build({"source": made["train"]}, tmp_path / "a"))
+    stop = stopped(build, {"source": made["val"]}, tmp_path / "b")["classes_differ"]
+    assert following(stop, 1) == {"classes": ["ant", "bee", "cat"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "train", "val"),
+    [
+        ("table", ["0", "1", "2"], ["0", "2"]),
+        ("folders", ["ant", "bee"], ["cat", "dog"]),
+        ("folders", ["good"], ["broken", "good"]),
+    ],
+)
+def test_splits_whose_labels_cannot_be_confused(tmp_path, kind, train, val):
+    made = sources(tmp_path, kind, train=train, val=val)
+    assert len(build({"source": made["val"]}, tmp_path / "a")) == 2
+
+
+def test_validation_is_normalized_as_training(tmp_path):
+    data = pictures(tmp_path, "one/a.png", "two/b.png")
+    like = build_folder(data / "one", tmp_path / "a", normalize="unit").path
+    assert list(stopped(build_folder, data / "two", tmp_path, like=like)) == ["like_differs"]
+    assert not found(build_folder(data / "two", tmp_path, like=like, normalize="unit"))
+    measured = build_folder(data / "one", tmp_path / "b", normalize="dataset").path
+    assert not found(build_folder(data / "two", tmp_path, like=measured))

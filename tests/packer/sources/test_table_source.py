@@ -5,10 +5,11 @@ import json
 
 import numpy as np
 import pytest
+from remedies import following
 
 from packer.sources.table import likely_columns
 from reader import PackError
-from tests.support import build, finding, found, noise, save
+from tests.support import build, finding, found, noise, save, stopped
 
 NAMES = ["a.png", "b.png", "c.png"]
 
@@ -91,7 +92,10 @@ def test_ids_find_padded_names_beside_a_pandas_index(tmp_path):
         (["1", "-2", "0"], "int64", [1, -2, 0]),
         (["1", "0.1", "1e-3"], "float64", [1, 0.1, 0.001]),
         (["True", "false", "TRUE"], "bool", [True, False, True]),
+        (["1.5", "inf", "-Infinity"], "float64", [1.5, np.inf, -np.inf]),
         (["007", "12", "3"], "str", None),
+        (["2E1", "3E4", "5"], "str", None),
+        (["-", "?", "-"], "str", None),
         (["1234567890123456", "1", "2"], "str", None),
         (["1.1", "1.10", "2"], "str", None),
         (["1,000", "2", "3"], "str", None),
@@ -108,6 +112,85 @@ def test_gaps_among_numbers_are_said(tmp_path):
     pack = with_cells(tmp_path, ["31", "", "NA"])
     np.testing.assert_equal(column(pack, "x"), [31, np.nan, np.nan])
     assert finding(pack, "column_gaps").examples == ["x: 2, from t.csv:3"]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "Err:502", "-", "?"])
+def test_a_spreadsheets_error_is_a_gap(tmp_path, cell):
+    rows = [{"f": name, "x": x} for name, x in zip(NAMES, [1.5, cell, 2], strict=True)]
+    for pack, name in [
+        (with_cells(tmp_path / "csv", ["1.5", cell, "2"], "mass"), "mass"),
+        (with_cells(tmp_path / "list", ["1.5", cell, "2"], label=["x"]), "label"),
+        (packed(tmp_path / "json", rows), "x"),
+    ]:
+        np.testing.assert_equal(np.ravel(column(pack, name)), [1.5, np.nan, 2])
+        assert found(pack) == {"column_gaps": 1}
+
+
+@pytest.mark.parametrize("header", ["image,class", "image,target", "image,Tier", "", "id,dx,n"])
+def test_the_label_is_found_as_in_a_folders_table(tmp_path, header):
+    more = ",1" * (header.count(",") - 1)
+    table = packed(tmp_path, f"{header}\na.png,dog{more}\nb.png,cat{more}\nc.png,dog{more}\n")
+    source = {"type": "folder", "root": tmp_path, "labels": tmp_path / "t.csv"}
+    for pack in (table, build({"source": source}, tmp_path / "folder.pack")):
+        assert (column(pack, "label"), pack.classes) == ([1, 0, 1], {0: "cat", 1: "dog"})
+    assert column(table, (header or ",column_2").split(",")[1]) == ["dog", "cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "keys"),
+    [
+        ("text", ["cat", "dog", "cat"], {}),
+        ("split", ["train", "val", "train"], {}),
+        ("alt", ["a cat on a mat", "a dog in the fog", "an ox in a box"], {}),
+        ("taken", ["2024-01-02", "2024-01-03", "2024-01-02"], {}),
+        ("target", NAMES, {}),
+        ("class", ["", "", ""], {}),
+        ("class", ["cat", "dog", "cat"], {"label": None}),
+        ("class", ["cat", "dog", "cat"], {"columns": ["class"]}),
+    ],
+)
+def test_a_column_that_is_no_label(tmp_path, heading, cells, keys):
+    pack = with_cells(tmp_path, cells, heading, **keys)
+    assert "label" not in pack.fields and column(pack, heading) == cells
+
+
+@pytest.mark.parametrize("main", ["file_name", "input_file_name"])
+def test_hugging_faces_file_name_columns(tmp_path, main):
+    row = {main: "a.png", "edited_file_name": "b.png", "original_file_name": "gone.jpg"}
+    pack = packed(tmp_path, [row | {"audio_file_name": "a.wav"}])
+    assert [name for name, field in pack.fields.items() if field.kind == "image"] == [
+        "image",
+        "edited",
+    ]
+    for seed, name in enumerate(["image", "edited"]):
+        assert np.array_equal(pack[0][name], noise(4, 5, 3, seed=seed))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"xmin": 1, "ymin": 2, "xmax": 4, "ymax": 3},
+        {"bbox": [1, 2, 3, 2]},
+        {"eye_x": 3, "eye_y": 2},
+    ],
+)
+def test_coordinates_under_a_resize(tmp_path, columns):
+    rows, top = [{"file": "a.png", "label": 0, "n": 3} | columns], {"resize": [8, 10]}
+    stop = stopped(packed, tmp_path, rows, top=top)["coordinates_unmoved"]
+    assert stop.count == len(columns)
+    pack = packed(tmp_path, rows, top=top, **following(stop, 1))
+    assert list(pack.fields)[:4] == ["image", "label", "path", "n"]
+    assert not columns.keys() & pack.fields.keys()
+    for keys in ({}, {"resize": [4, 5]}, top | {"accept": ["coordinates_unmoved"]}):
+        pack = packed(tmp_path, rows, top=keys)
+        assert {name: column(pack, name)[0] for name in columns} == columns
+
+
+@pytest.mark.parametrize(
+    "columns", [{"x": 0.2, "y": 1}, {"x": 51200, "y": 3}, {"spacing_x": 2, "spacing_y": 2}]
+)
+def test_numbers_that_are_no_pixels_of_the_picture(tmp_path, columns):
+    assert not found(packed(tmp_path, [{"file": "a.png"} | columns], top={"resize": [8, 10]}))
 
 
 def test_json_values(tmp_path):
@@ -229,6 +312,7 @@ def test_bad_rows_are_listed_or_skipped_and_shift_no_label(tmp_path):
             r"t\.csv:2: column 'x': 'yes' is no number",
         ),
         ("t.csv", "f,label\na.png,1\nb.png,2\nc.png,?\n", {}, r"t\.csv:4: column 'label': most"),
+        ("t.csv", "f,class,target\na.png,x,1\n", {}, "'class', 'target' could each be the label"),
         ("t.csv", "file,label\n", {}, "has no rows"),
         ("t.csv", "", {}, "is empty"),
         ("t.jsonl", '{"f": "a.png"}\n\n{"f": ', {}, r"t\.jsonl:3: it is not valid JSON"),

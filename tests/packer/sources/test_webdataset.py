@@ -127,3 +127,38 @@ def test_a_real_shard_builds_once_it_is_a_plain_tar(corpus, tmp_path):
     with tarfile.open(path) as tar:
         labels = [(m.name[:-4], int(tar.extractfile(m).read())) for m in tar if ".cls" in m.name]
     assert [(sample["key"], sample["label"]) for sample in pack] == labels and len(pack) == 90
+
+
+def with_keys(keys):
+    return {
+        f"{key}.{extension}": content
+        for label, key in enumerate(keys)
+        for extension, content in {"png": PNG, "cls": label, "seg.png": MASK}.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["22.05", "22.06"],
+        ["22.05", "22.06", "23.01", "24.02"],
+        ["1.0", "2.0"],
+        ["a_jpg.rf.c3", "b_jpg.rf.d4", "c"],
+        ["22", "22.5", "23"],
+    ],
+)
+def test_keys_with_dots(tmp_path, keys):
+    pack = packed(tmp_path, with_keys(keys), {"fields": {"seg": {"kind": "mask"}}})
+    assert [(sample["key"], sample["label"]) for sample in pack] == [
+        (key, label) for label, key in enumerate(keys)
+    ]
+
+
+def test_dots_that_may_part_keys_or_views(tmp_path):
+    keys = ["a.0", "a.1", "b.0", "b.1"]
+    members = {name: content for name, content in with_keys(keys).items() if "seg" not in name}
+    with pytest.raises(PackError, match=r"a\.0\.png have several dots.*key_end: last_dot"):
+        packed(tmp_path, members)
+    assert packed(tmp_path, members, key_end="last_dot").column("key") == keys
+    for first in ({"key_end": "first_dot"}, {}):
+        assert packed(tmp_path, members, image="0.png", **first).column("key") == ["a", "b"]

@@ -78,6 +78,29 @@ def bounds(shape: Shape, size: Size) -> list[float] | None:
     return [x[0], y[0], x[-1] + 1, y[-1] + 1] if x else None
 
 
+def bounds_inside(rings: Sequence[np.ndarray], size: Size) -> list[float] | None:
+    """The box around the part of a polygon that lies in the picture, or None if no part does.
+
+    That part's corners are the polygon's, where its edges cross the picture's, and the picture's.
+    """
+    whole, found = np.array(size[::-1], float), []
+    for start in rings:
+        end = np.roll(start, -1, axis=0)
+        found.append(start)
+        for axis, edge in [(0, 0), (0, whole[0]), (1, 0), (1, whole[1])]:
+            crosses = (start[:, axis] < edge) != (end[:, axis] < edge)
+            first, step = start[crosses], (end - start)[crosses]
+            crossings = first + step * ((edge - first[:, axis]) / step[:, axis])[:, None]
+            crossings[:, axis] = edge
+            found.append(crossings)
+            if axis == 1:  # a corner is inside if the ring passes an odd number of times before it
+                inside = [[x, edge] for x in (0, whole[0]) if (crossings[:, 0] < x).sum() % 2]
+                found.append(np.reshape(inside, (-1, 2)))
+    points = np.concatenate(found)
+    points = points[((points >= 0) & (points <= whole)).all(axis=1)]
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()] if len(points) else None
+
+
 def runs_of(shapes: Sequence[Shape], placement: Placement) -> list[np.ndarray]:
     """Each shape, given in the source's pixels, as runs over the stored picture.
 

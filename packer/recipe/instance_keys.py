@@ -18,10 +18,20 @@ FlipPairs = Annotated[
 ]
 Paths = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 KeypointShape = tuple[Annotated[int, Meta(ge=1, le=10_000)], Literal[2, 3]]
+BoxFormat = Annotated[Literal["xywh", "xyxy", "cxcywh"] | UnsetType, hint("xywh, xyxy or cxcywh")]
+BoxUnits = Annotated[
+    Literal["pixels", "shares", "percent"] | UnsetType, hint("pixels, shares or percent")
+]
+BoxAngle = Annotated[
+    Literal["degrees", "radians", "none"] | UnsetType, hint("degrees, radians or none")
+]
+Masks = Annotated[Literal["none", "from_boxes"] | UnsetType, hint("none or from_boxes")]
+Repeated = Annotated[Literal["merge", "keep"] | UnsetType, hint("merge or keep")]
 
 # An error finds a key's hint by the key's name alone.
 _ANNOTATIONS = hint("the path of a COCO JSON file, or for other types the label files' folder")
 _IMAGES = hint("a folder, or a list of them")
+_KEYPOINTS = hint("none; for coco also xyv or xy, and for labelme inside")
 
 
 class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
@@ -33,11 +43,16 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
     empty: Empty = "keep"
     labels: Labels = "id"
     first_label: FirstLabel = 0
-    box_format: Annotated[Literal["xywh", "xyxy"] | UnsetType, hint("xywh or xyxy")] = UNSET
+    box_format: BoxFormat = UNSET
     ignored: Annotated[
         Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")
     ] = UNSET
     flip_pairs: FlipPairs = UNSET
+    box_units: BoxUnits = UNSET
+    box_angle: BoxAngle = UNSET
+    masks: Masks = UNSET
+    keypoints: Annotated[Literal["xyv", "xy", "none"] | UnsetType, _KEYPOINTS] = UNSET
+    repeated: Repeated = UNSET
 
     def __post_init__(self) -> None:
         _check_first_label(self)
@@ -57,6 +72,11 @@ class Yolo(Keys, frozen=True, tag_field="type", tag="yolo"):
     labels: Labels = "id"
     first_label: FirstLabel = 0
     flip_pairs: FlipPairs = UNSET
+    masks: Masks = UNSET
+    keypoints: Annotated[Literal["none"] | UnsetType, _KEYPOINTS] = UNSET
+    unlabelled: Annotated[Literal["background", "drop"] | UnsetType, hint("background or drop")] = (
+        UNSET
+    )
 
     def __post_init__(self) -> None:
         _check_first_label(self)
@@ -75,24 +95,36 @@ class _NamedClasses(Keys, frozen=True):
     empty: Empty = "keep"
     labels: Labels = "index"
     first_label: FirstLabel = 0
+    classes: Classes = UNSET
+    box_units: BoxUnits = UNSET
+    masks: Masks = UNSET
+    repeated: Repeated = UNSET
+    picture: Annotated[Literal["namesake", "named"] | UnsetType, hint("namesake or named")] = UNSET
 
     def __post_init__(self) -> None:
         _check_first_label(self)
+        if self.classes is not UNSET and self.labels != "index":
+            raise ValueError("give either classes or labels")
+        if isinstance(self.classes, dict) and self.first_label:
+            raise ValueError("classes gives each label already; remove first_label")
 
 
 class Voc(_NamedClasses, frozen=True, tag_field="type", tag="voc"):
     files: Annotated[
         Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
     ] = None
+    box_format: BoxFormat = UNSET
+    box_angle: BoxAngle = UNSET
 
 
 class LabelMe(_NamedClasses, frozen=True, tag_field="type", tag="labelme"):
-    pass
+    keypoints: Annotated[Literal["inside", "none"] | UnsetType, _KEYPOINTS] = UNSET
+    flip_pairs: FlipPairs = UNSET
 
 
-InstanceKeys = Coco | Yolo | _NamedClasses
+InstanceKeys = Coco | Yolo | Voc | LabelMe
 
 
-def _check_first_label(keys: InstanceKeys) -> None:
+def _check_first_label(keys: Coco | Yolo | _NamedClasses) -> None:
     if keys.first_label and keys.labels != "index":
         raise ValueError("first_label goes with labels: index")

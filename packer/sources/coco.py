@@ -1,20 +1,21 @@
 """The `coco` source: groups a file's annotations by image, and finds the images."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from packer.errors import Unreadable
 from packer.files import tree
 from packer.files.locators import locate
 from packer.recipe.instance_keys import Coco
 from packer.sources.context import SourceContext
-from packer.sources.instances import annotated, categories, coco_json
-from packer.sources.instances.annotated import AnnotatedImage
-from packer.sources.instances.annotation import Key, has_mask, key_of, lacks_area, packed
+from packer.sources.instances import annotated, categories, coco_json, review
+from packer.sources.instances.annotated_image import AnnotatedImage
+from packer.sources.instances.annotation import Key, draws, has_mask, key_of, lacks_area, packed
 from packer.sources.instances.annotator import InstanceAnnotator
 from packer.sources.instances.coco_dialects import Dialect
 from packer.sources.instances.coco_json import Category, Image, WrittenAnnotation
@@ -40,20 +41,34 @@ class _Scan:
         self.categories = coco.categories or []
         self.names = _names_of(self.categories, str(path))
         self._dialect = Dialect(source, self.categories, context)
+        declared = list(self.names)
         self.names = categories.kept(source, self.names)
         self.groups = _groups(coco.images or [], path)
         self.used: set[Key] = set()
         self.has_masks = self.has_captions = self._crowds_dropped = False
         self.keypoints = 0
         self._ids: set[Key] = set()
+        self._image_ids: set[Key | None] = set()  # as the annotations have them
+        self._category_ids: set[Key | None] = set()
         for number, raw in enumerate(coco.annotations or []):
             self._add(coco_json.annotation(raw, path, number))
         self._dialect.finish()
         if self._crowds_dropped and not self.used:
             self.findings.add("crowd_only", path.name)
+        if source.masks is not UNSET:
+            self.has_masks = source.masks == "from_boxes"
+        if self._image_ids and self._image_ids.isdisjoint(self.groups):
+            self.findings.add("ids_unmatched", f"{path.name}: no annotation has a listed image_id")
+        for key, used, listed in [
+            ("image_id", self._image_ids, self.groups),
+            ("category_id", self._category_ids, declared),
+        ]:
+            if shifted := _one_off(used - {None}, listed):
+                self.findings.add("ids_unmatched", f"{path.name}: {key} {shifted}")
 
     def _add(self, item: WrittenAnnotation) -> None:
-        group = self.groups.get(key_of(item.image_id))
+        self._image_ids.add(image_id := key_of(item.image_id))
+        group = self.groups.get(image_id)
         if group is None:
             self.findings.add("annotation_orphan", f"annotation {item.id}, image {item.image_id}")
             return
@@ -76,10 +91,12 @@ class _Scan:
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         wanted = category in self.names or self.source.categories is None
         wanted = wanted and self._dialect.rewrite(item, size)
-        self.has_masks |= has_mask(item)
+        self._category_ids.add(category)
+        self.has_masks |= draws(item)
         self.keypoints = max(self.keypoints, len(item.keypoints or []) // 3)
         if category is None:
-            self.findings.add("instance_dropped", f"annotation {item.id} has no category_id")
+            code = "annotation_invalid" if item.bbox or has_mask(item) else "instance_dropped"
+            self.findings.add(code, f"annotation {item.id} has no category_id")
             return
         if category not in self.names and self.source.categories is None:
             self.findings.add("category_undeclared", str(category))
@@ -90,11 +107,25 @@ class _Scan:
         self.used.add(category)
         item.category_id, item.iscrowd = category, bool(item.iscrowd)
         group.filled = group.filled or group.png_name is not None or not lacks_area(item, size)
+        group.plain &= review.is_plain(item, self.source)
+        group.lacks_masks |= not draws(item)
         try:
             group.annotations.append(packed(item.plain()))
         except OverflowError:
-            item.segmentation, item.unusable = None, ("segmentation",)
+            item.segmentation = None
+            item.unusable = () if self.source.masks == "none" else ("segmentation",)
             group.annotations.append(packed(item.plain()))
+
+
+def _one_off(used: Collection[Key | None], listed: Collection[Key | None]) -> str | None:
+    """How the ids differ, if one side counts from 0 and the other from 1."""
+    ours, theirs = ({key for key in ids if isinstance(key, int)} for ids in (used, listed))
+    if len(ours) < 2 or len(theirs) < 2 or {min(ours), min(theirs)} != {0, 1}:
+        return None
+    step = min(theirs) - min(ours)
+    if ours <= theirs or not {key + step for key in ours} <= theirs:
+        return None
+    return f"runs from {min(ours)} to {max(ours)}, but its list from {min(theirs)} to {max(theirs)}"
 
 
 def _groups(images: list[Image], path: Path) -> dict[Key | None, _Group]:
@@ -111,7 +142,7 @@ def _groups(images: list[Image], path: Path) -> dict[Key | None, _Group]:
                 f"{key!r}, so their annotations cannot be told apart; give each its own"
             )
         written = image.file_name or image.coco_url or ""
-        groups[key] = _Group(image.height, image.width, id=image.id, written=written)
+        groups[key] = _Group(image.height, image.width, id=image.id, plain=True, written=written)
     return groups
 
 
@@ -151,7 +182,7 @@ def read(source: Coco, context: SourceContext) -> Source:
     further = {"keypoints": _keypoint_field(scan)} if scan.keypoints else {}
     if scan.has_captions:
         further["captions"] = Field("text", "str", (None,))
-    return annotated.source_of(found, annotator, classes, further, context)
+    return annotated.source_of(found, annotator, classes, further, source, context)
 
 
 def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
@@ -165,15 +196,11 @@ def _found_pictures(
 ) -> dict[int, Picture]:
     results = find_files(folders, (name for name in names if name is not None), context)
     found: dict[int, Found] = {}
-    seen = set()
     for row, written in ((row, name) for row, name in enumerate(names) if name is not None):
         if isinstance(entry := results[written], Unreadable):
             context.reject(written, str(entry))
-            continue
-        if entry.file in seen:
-            context.findings.add("image_repeated", written)
-        seen.add(entry.file)
-        found[row] = entry
+        else:
+            found[row] = entry
     return annotated.probed(found, context)
 
 

@@ -1,5 +1,6 @@
 """The `yolo` source: pictures, each with a text file of its name unless it is background."""
 
+import json
 import os
 import re
 from collections import Counter
@@ -12,6 +13,7 @@ from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files import tree
 from packer.files.locators import locate
+from packer.findings import Words
 from packer.recipe.instance_keys import Yolo
 from packer.sources.context import SourceContext
 from packer.sources.instances import annotated, label_files, yolo_data
@@ -22,12 +24,12 @@ from packer.sources.instances.yolo_rows import RowReader, is_label_file
 from packer.sources.labels.naming import given_classes
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
-from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
 from reader.errors import PackError
 from reader.format.manifest import Field
 
 _FOLDERS = ("labels", "Labels")
+_IGNORE = 255  # the class of a mask's pixels that have none
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 
 
@@ -47,8 +49,12 @@ def read(source: Yolo, context: SourceContext) -> Source:
         source, data, file, {label.parent for label in layout.labels.values() if label}, context
     )
     shape = source.kpt_shape or data.kpt_shape
-    rows, files = RowReader(names, shape, context.findings.add), []
+    rows, files = RowReader(names, shape, source.keypoints == "none", context), []
+    _check_labelled(source, data, layout, context)
     for picture, label in layout.labels.items():
+        if not label and source.unlabelled == "drop":
+            context.findings.add("picture_unlabelled", layout.name_of(picture))
+            continue
         found = Found(locate(picture), layout.name_of(picture))
         shown = f"{bare(found.relative)}.txt"
         own = LabelFile(upright=True, name=shown, counts=":", picture=found, in_shares=True)
@@ -59,8 +65,44 @@ def read(source: Yolo, context: SourceContext) -> Source:
     rows.finish()
     classes: dict[Key, str] = {key: _unnamed(key) for own in files for key in own.classes}
     classes.update((names or {}).items())
-    further = {"keypoints": _keypoint_field(source, data, shape[0])} if shape else {}
+    further = {}
+    if shape and source.keypoints != "none":
+        further["keypoints"] = _keypoint_field(source, data, shape[0])
     return label_files.source_of(files, classes, further, source, context)
+
+
+def _check_labelled(
+    source: Yolo, data: DataFile, layout: "_Layout", context: SourceContext
+) -> None:
+    """A picture with no label file is background, but a set is seldom mostly that."""
+    missing = [picture for picture, label in layout.labels.items() if not label]
+    if len(missing) <= len(layout.labels) / 2:
+        return
+    detail = f"{layout.name_of(missing[0])} ({len(missing):,} of {len(layout.labels):,} pictures)"
+    if data.masks_dir:
+        context.findings.add("masks_unread", detail, words=_as_pairs(data, layout.root))
+    elif source.unlabelled is UNSET and source.empty == "keep":
+        context.findings.add("labels_missing", detail)
+
+
+def _as_pairs(data: DataFile, images: Path) -> Words:
+    """The parts of a recipe that reads the set's class masks."""
+    members = {"image": images, "mask": _renamed(images, data.masks_dir or "") or data.masks_dir}
+    mapping = data.label_mapping if isinstance(data.label_mapping, dict) else {}
+    pairs = [
+        f"{value}: {label if isinstance(label, int) else _IGNORE}"
+        for value, label in mapping.items()
+        if isinstance(value, int) and value >= 0
+    ]
+    mask = ", ".join(["kind: mask", *([f"map: {{{', '.join(pairs)}}}"] if pairs else [])])
+    return {"members": json.dumps(members, default=str, ensure_ascii=False), "mask": f"{{{mask}}}"}
+
+
+def _renamed(folder: Path, name: str) -> Path | None:
+    """With `name` for the last folder in its path that is called images."""
+    parts = folder.parts
+    named = [i for i, part in enumerate(parts) if re.fullmatch("(?i)(jpeg)?images", part)]
+    return Path(*parts[: named[-1]], name, *parts[named[-1] + 1 :]) if named else None
 
 
 class _Layout:
@@ -76,7 +118,7 @@ class _Layout:
         for place in places:
             for picture in self._under(place) if place in folders else self._listed(place, near):
                 if picture in self.labels:
-                    context.findings.add("label_unread", f"{picture.name} is listed twice")
+                    context.findings.add("file_repeated", picture.name)
                 self.labels[picture] = None
         homes = {*folders, *(picture.parent for picture in self.labels)}
         self.root = Path(os.path.commonpath(list(homes or places)))
@@ -93,14 +135,14 @@ class _Layout:
         """Where the labels of the pictures in `folder` may lie, the likeliest first."""
         if self._given:
             return [self._given / folder.relative_to(self.root), self._given]
-        parts = folder.parts
-        named = [i for i, part in enumerate(parts) if re.fullmatch("(?i)(jpeg)?images", part)]
-        twins = [Path(*parts[:i], own, *parts[i + 1 :]) for i in named[-1:] for own in _FOLDERS]
+        twins = filter(None, (_renamed(folder, name) for name in _FOLDERS))
         return [*[*filter(tree.is_folder, twins)][:1], folder]
 
     def _under(self, folder: Path) -> Iterator[Path]:
-        for name in walk(folder):
-            if looks_like_picture(name):
+        names = walk(folder)
+        pictures = set(label_files.pictures_among(names))
+        for name in names:
+            if name in pictures:
                 yield folder / name
             elif not name.lower().endswith((".txt", ".cache", *_NAME_FILES)):
                 self._context.findings.add("file_ignored", name)
@@ -136,9 +178,6 @@ class _Layout:
                                 f"{name}: no picture has this label file; add the picture, name "
                                 "both alike, or remove the label file"
                             )
-        missing, count = used[None], len(self.labels)
-        if missing > count / 2:
-            self._context.findings.add("labels_missing", f"{missing:,} of {count:,} pictures")
 
 
 def _names(
@@ -160,7 +199,7 @@ def _names(
         pairs = data.names.items() if isinstance(data.names, dict) else enumerate(data.names)
         if data.nc not in (None, len(data.names)):
             raise PackError(f"{file}: nc is {data.nc}, but it has {len(data.names)} names; mend it")
-        return {label: composed(str(name)).strip() for label, name in pairs}
+        return {label: composed(name).strip() for label, name in pairs}
     unnamed = {label: _unnamed(label) for label in range(data.nc or 0)}
     return _names_among(folders, context) or unnamed or None
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from packer.findings import Findings, Note
 from packer.geometry import masks
-from packer.geometry.placement import ROUNDING, Placement
+from packer.geometry.placement import ROUNDING, Placement, Size
 from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import reuse, write_arrow
 from packer.runners.heartbeat import Heartbeat
+from packer.sources.instances.units import NEAR_ONE
 from packer.sources.source import ID_PREFIX
 from packer.tasks.definitions import PLACED, TableTask
 from reader.format import geometry
@@ -32,6 +33,8 @@ def run(task: TableTask, heartbeat: Heartbeat) -> TaskResult:
         heartbeat.at(row)
         note = findings.about(row)
         values = task.annotator(record, note) if task.annotator else dict(record)
+        if task.placements and not (task.annotator or PLACED in values):
+            _check_units(values, task.fields, task.placements[row].original, note)
         if task.placements:
             _place(values, task.fields, task.placements[row], note)
         values |= {name: column[row] for name, column in task.extra.items()}
@@ -66,10 +69,8 @@ def _place(
         outside = ((boxes[:, :2] < -ROUNDING) | (boxes[:, 2:] > whole + ROUNDING)).any(axis=1)
         for other in (n for n, field in fields.items() if field.kind == "instance_masks"):
             for i, (box, shape) in enumerate(zip(boxes.tolist(), values[other], strict=True)):
-                if _contradicts(box, masks.bounds(shape, placement.original), placement.original):
+                if _is_off_mask(box, shape, placement.original):
                     note("box_off_mask", name_of(i))
-        for i in np.flatnonzero(_in_shares(boxes, placement.original)).tolist():
-            note("not_in_pixels", f"{name_of(i)}: its box lies within 0..1")
         kept &= real
         for i in np.flatnonzero(outside | ~kept).tolist():
             gone = "instance_cropped" if real[i] and placement.crops else "instance_dropped"
@@ -99,14 +100,35 @@ def _place(
         }
 
 
-def _in_shares(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Which boxes start and measure within 0..1. On a tiny picture, a whole pixel may be meant."""
-    numbers = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
-    meant = (numbers % 1 == 0).all(axis=1) & (min(size) <= 16)
-    return (np.abs(numbers) <= 1).all(axis=1) & numbers[:, 2:].any(axis=1) & ~meant
+def _check_units(
+    values: Mapping[str, Any], fields: Mapping[str, Field], size: Size, note: Note
+) -> None:
+    """For samples that come with no source, which would have checked this.
+
+    One speck in the corner, beside larger boxes, is no sign. Nor is one pixel of a tiny picture.
+    """
+    for name, field in fields.items():
+        if field.kind == "boxes":
+            numbers = np.asarray(values[name], np.float64).ravel()
+        elif field.kind == "keypoints" and np.shape(values[name])[-1] == 3:
+            points = np.asarray(values[name], np.float64).reshape(-1, 3)
+            numbers = points[points[:, 2] > 0, :2].ravel()
+        else:
+            continue
+        whole = not (numbers % 1).any() and (min(size) <= 16 or field.kind == "keypoints")
+        if numbers.any() and np.abs(numbers).max() <= NEAR_ONE and not whole:
+            note("not_in_pixels", f"all of {name} lie within 0..1")
 
 
-def _contradicts(box: list[float], around: list[float] | None, size: tuple[int, int]) -> bool:
+def _is_off_mask(box: list[float], shape: masks.Shape, size: Size) -> bool:
+    """A box may lie around all of a polygon, or around what the picture shows of it."""
+    if not _contradicts(box, masks.bounds(shape, size), size):
+        return False
+    inside = masks.bounds_inside(shape.rings, size) if isinstance(shape, masks.Polygons) else None
+    return inside is None or _contradicts(box, inside, size)
+
+
+def _contradicts(box: list[float], around: list[float] | None, size: Size) -> bool:
     """Whether, within the picture, an edge is off by more than a quarter of the longer side."""
     if around is None:
         return False

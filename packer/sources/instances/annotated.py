@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
 from msgspec import UNSET
 
-from packer.recipe.instance_keys import Coco, InstanceKeys, Yolo
+from packer.recipe.instance_keys import Coco, InstanceKeys, LabelMe, Yolo
 from packer.sources.context import SourceContext
-from packer.sources.instances import sides
-from packer.sources.instances.annotation import Id
+from packer.sources.instances import repeats, sides
+from packer.sources.instances.annotated_image import AnnotatedImage
 from packer.sources.instances.annotator import InstanceAnnotator, PanopticPng, Record
+from packer.sources.instances.review import Review
 from packer.sources.paths.finder import Found
 from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.source import INTEGER, TEXT, Picture, Source
@@ -20,28 +20,6 @@ from reader.format.manifest import Field
 from reader.format.sides import order_by_names
 
 WHOLE_NUMBERS = Field("array", "int64", (None,), per_instance=True)
-
-
-@dataclass
-class AnnotatedImage:
-    """What the annotations say of one picture."""
-
-    height: float | None = None
-    width: float | None = None
-    id: Id = None
-    annotations: list[bytes] = field(default_factory=list)
-    captions: list[str] = field(default_factory=list)
-    png: Picture | None = None  # panoptic segments
-    filled: bool = False  # whether an instance is likely to be left
-    upright: bool = False  # whether its format's own tools apply an EXIF orientation
-
-    def record(self, plain: Record) -> Record:
-        """All that the annotator needs."""
-        return plain
-
-    def called(self, picture: Picture) -> str:
-        """In a message about its size."""
-        return picture.name
 
 
 Annotated = TypeVar("Annotated", bound=AnnotatedImage)
@@ -74,16 +52,18 @@ def source_of(
     annotator: InstanceAnnotator,
     classes: dict[int, str],
     further: dict[str, Field],
+    source: InstanceKeys,
     context: SourceContext,
 ) -> Source:
     """Ids are all text or all whole numbers. `further` are the fields that not every set has."""
     pictures: list[Picture] = []
-    records = []
-    for image, stored in images:
+    records, review = [], Review(source, annotator.has_masks, context)
+    for image, stored in list(repeats.settled(images, source, context)):
         picture, png = _oriented(stored, image, len(pictures), context), image.png
         if picture and png and png.size != picture.size:
             context.reject(png.name, f"it is {png.size}, but its image is {picture.size}")
         elif picture:
+            review(image, picture.size, len(pictures))
             key = image.id if isinstance(image.id, str) else int(image.id or 0)
             record = Record(key, picture.name, picture.size, image.annotations, image.captions)
             if png:
@@ -91,6 +71,7 @@ def source_of(
                 record.png = PanopticPng(name, png.header.hash)
             pictures.append(picture)
             records.append(image.record(record))
+    review.finish()
     fields = {
         "image_id": TEXT if any(isinstance(r.image_id, str) for r in records) else INTEGER,
         "path": TEXT,
@@ -132,7 +113,7 @@ def _oriented(
 
 
 def keypoint_field(
-    source: Coco | Yolo,
+    source: Coco | Yolo | LabelMe,
     count: int,
     names: tuple[str, ...],
     skeleton: tuple[tuple[int, int], ...] = (),

@@ -1,9 +1,11 @@
 """One instance as every source hands it on: in COCO's terms, and not yet checked."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from packer.geometry.placement import Size
@@ -11,6 +13,7 @@ from packer.geometry.placement import Size
 Key = int | str
 Id = int | float | str | None
 Numbers = list[float | None]  # NaN and Infinity arrive as None
+REVIEWED = 2  # a value of `judged_anew` that release 0.2, which wrote True, did not use
 
 
 class Rle(Struct, gc=False):
@@ -33,7 +36,7 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     segments_info: list[Any] | None = None  # panoptic, with the PNG's file_name
     file_name: str | None = None
     unusable: tuple[str, ...] = ()  # keys whose values had an impossible type
-    judged_anew: bool = False  # an earlier release had other findings, so the stamp must differ
+    judged_anew: bool | int = False  # an earlier release had other findings: the stamp must differ
 
 
 def packed(item: Annotation) -> bytes:
@@ -43,6 +46,24 @@ def packed(item: Annotation) -> bytes:
 
 def has_mask(item: Annotation) -> bool:
     return isinstance(item.segmentation, Rle) or any(item.segmentation or [])
+
+
+def draws(item: Annotation) -> bool:
+    """Whether its mask is more than rings of under three points."""
+    written = item.segmentation
+    return isinstance(written, Rle) or any(len(ring) >= 6 for ring in written or [])
+
+
+def rings_of(item: Annotation) -> list[np.ndarray]:
+    """Its polygon's usable rings, each (points, 2) as x, y."""
+    written = item.segmentation if isinstance(item.segmentation, list) else []
+    rings = (np.array(ring[: len(ring) // 2 * 2], float).reshape(-1, 2) for ring in written)
+    return [ring for ring in rings if len(ring) >= 3 and np.abs(ring).max() < 1e15]
+
+
+def box_around(points: Iterable[Sequence[float]]) -> Numbers:
+    x, y = zip(*points, strict=True)
+    return [min(x), min(y), max(x) - min(x), max(y) - min(y)]
 
 
 def is_box(bbox: Numbers | None) -> bool:

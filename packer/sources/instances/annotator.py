@@ -59,9 +59,9 @@ class InstanceAnnotator:
 
             for key in item.unusable:
                 about("mask_invalid" if key == "segmentation" else "annotation_invalid", key)
-            shape = (
-                self._shape(item, record.size, about) if segments is None else segments == item.id
-            )
+            shape: Shape = None if segments is None else segments == item.id
+            if segments is None:
+                shape = self._shape(item, record.size, about if self.has_masks else ignore)
             points = self._points(item.keypoints, about)
             box = corners(item.bbox) or _derived_box(shape, points, record.size, about)
             area = item.area if item.area is not None and 0 <= item.area < 1e30 else None
@@ -100,8 +100,6 @@ class InstanceAnnotator:
     def _shape(self, item: Annotation, size: Size, note: Note) -> Shape:
         written = item.segmentation
         if not has_mask(item):
-            if self.has_masks and "segmentation" not in item.unusable:
-                note("mask_missing")
             return None
         try:
             if isinstance(written, Rle):

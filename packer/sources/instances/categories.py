@@ -1,14 +1,48 @@
 """The categories of instances: which are kept, and their labels."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.instance_keys import InstanceKeys
+from packer.recipe.instance_keys import InstanceKeys, LabelMe, Voc
 from packer.sources.context import SourceContext
 from packer.sources.instances.annotation import Key, key_of
-from packer.sources.labels.naming import check_twins
+from packer.sources.labels.naming import check_twins, given_classes
+from packer.sources.labels.other_splits import check_other_splits
 from packer.sources.paths.listing import composed
+
+
+def class_key(name: str) -> Key:
+    """A class that is named by a number sorts as one."""
+    name = composed(name).strip()
+    key = key_of(name)
+    return key if isinstance(key, int) and str(key) == name else name
+
+
+def names_in_use(
+    used: Iterable[Key], source: Voc | LabelMe, context: SourceContext
+) -> dict[Key, str]:
+    """For formats that declare no classes. A split may lack some that the recipe knows of."""
+    known = [*given_classes(source.classes, context).values()]
+    known += context.like.classes.values() if context.like else ()
+    return {key: str(key) for key in sorted({*used, *map(class_key, known)}, key=str)}
+
+
+def check_ranks(
+    split: Path,
+    names: dict[Key, str],
+    classes_in: Callable[[Path], Iterable[Key]],
+    source: Voc | LabelMe,
+    context: SourceContext,
+) -> None:
+    """Finds labels that would differ from the training split's, unless the recipe fixes them."""
+    numbered = source.labels == "id" and all(isinstance(key, int) for key in names)
+    if not (source.classes or source.categories or numbered or isinstance(source.labels, dict)):
+        check_other_splits(split, names.values(), lambda path: map(str, classes_in(path)), context)
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
@@ -38,6 +72,8 @@ def labels_of(
     source: InstanceKeys, names: dict[Key, str], used: set[Key], context: SourceContext
 ) -> tuple[dict[Key, int], dict[int, str]]:
     """Each kept category's label, and each label's name."""
+    if isinstance(source, Voc | LabelMe) and source.classes is not UNSET:
+        return _listed(source, used, context)
     ranked = sorted(names, key=lambda key: (isinstance(key, str), key))
     if isinstance(source.labels, dict):
         labels = {
@@ -69,3 +105,24 @@ def labels_of(
     for key in (key for key in ranked if key in labels):
         merged.setdefault(labels[key], {})[names[key]] = None
     return labels, {label: "+".join(merged[label]) for label in sorted(merged)}
+
+
+def _listed(
+    source: Voc | LabelMe, used: set[Key], context: SourceContext
+) -> tuple[dict[Key, int], dict[int, str]]:
+    """By the recipe's `classes`."""
+    given = given_classes(source.classes, context)
+    classes = {label + source.first_label: name for label, name in given.items()}
+    labels = {class_key(name): label for label, name in classes.items()}
+    if len(labels) < len(classes):
+        twice = next(name for label, name in classes.items() if labels[class_key(name)] != label)
+        raise RecipeError(f"{twice!r} is there twice; keep one", ["source", "classes"])
+    if missing := sorted(map(str, used - labels.keys())):
+        raise RecipeError(
+            f"it lacks {text.some(missing)}; add them, or list those to keep as categories",
+            ["source", "classes"],
+        )
+    if context.like and context.like.classes:
+        named = {key: (label, classes[label]) for key, label in labels.items()}
+        return context.labels_like(named, used), context.like.classes
+    return labels, classes

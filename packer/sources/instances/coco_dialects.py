@@ -1,8 +1,6 @@
 """What exporters write into a COCO annotation that changes its meaning, or that contradicts it."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from msgspec import UNSET
@@ -10,12 +8,13 @@ from msgspec import UNSET
 from packer.geometry.placement import ROUNDING, Size
 from packer.recipe.instance_keys import Coco
 from packer.sources.context import SourceContext
-from packer.sources.instances.annotation import has_mask, is_box, key_of
+from packer.sources.instances import box_formats, turned_boxes, units
+from packer.sources.instances.annotation import box_around, draws, is_box, key_of, rings_of
 from packer.sources.instances.coco_json import Category, WrittenAnnotation
-from reader.format import geometry
 
 _XYWH_ABS = 1  # Detectron2's number for COCO's own boxes
 _MANY = 10  # boxes; fewer can all lie in one corner by chance
+_NO_LOSS = {"id", "area", "file_name"}  # keys that an instance can do without
 
 
 class Dialect:
@@ -28,116 +27,130 @@ class Dialect:
             for category in categories
             if isinstance(category.keypoints, list) and category.keypoints
         }
-        self._boxes = 0
-        self._corners = True  # so far, every box would also do as x1, y1, x2, y2
-        self._against_sizes = ""  # an annotation that does better so
+        self._boxes, self._signs = 0, box_formats.FormatSigns()
         self._percent = True  # so far, every box lies within 0..100 on a far larger picture
 
     def rewrite(self, item: WrittenAnnotation, size: Size) -> bool:
         """Returns whether the instance is kept."""
         name = f"annotation {item.id}"
-        self._fifth_number(item, name)
-        if is_box(item.bbox):
-            self._box(item, size, name)
-        self._keypoints(item, size, name)
         item.iscrowd = item.iscrowd or item.is_crowd
+        if item.ignore and self._source.ignored == "drop":
+            return False
         if item.ignore and not item.iscrowd:
             if self._source.ignored is UNSET:
                 self._findings.add("instance_ignored", name)
             item.iscrowd = self._source.ignored == "crowd"
-        return not (item.ignore and self._source.ignored == "drop")
+        fifth = item.bbox.pop() if item.bbox and len(item.bbox) == 5 else UNSET
+        if fifth is not UNSET:
+            self._context.corrections.add("coco_dialect")
+        if is_box(item.bbox):
+            self._box(item, size, name)
+            self._angle(item, fifth or 0, name)
+        self._keypoints(item, name)
+        self._unusable(item, name)
+        return True
 
     def finish(self) -> None:
-        if self._corners and self._against_sizes and self._source.box_format is UNSET:
-            self._findings.add("boxes_as_corners", self._against_sizes)
-        if self._percent and self._boxes >= _MANY:
-            self._findings.add("not_in_pixels", "all boxes lie within 0..100, as percentages do")
-
-    def _fifth_number(self, item: WrittenAnnotation, name: str) -> None:
-        if item.bbox and len(item.bbox) == 5:
-            fifth = item.bbox.pop()
-            self._context.corrections.add("coco_dialect")
-            if fifth is not None and not 0 <= fifth <= 1:  # else it is a score
-                self._findings.add("annotation_unread", f"{name}: a fifth number, {fifth:g}")
+        if example := self._signs.doubt():
+            self._findings.add("boxes_as_corners", example)
+        if self._percent and self._boxes >= _MANY and self._source.box_units is UNSET:
+            detail = f"all {self._boxes:,} boxes, which lie within 0..100"
+            self._findings.add("not_in_pixels", detail, words={"units": "percent"})
 
     def _box(self, item: WrittenAnnotation, size: Size, name: str) -> None:
-        box: Any = item.bbox
-        if self._source.box_format == "xyxy":
-            box[2:] = box[2] - box[0], box[3] - box[1]
-        elif self._source.box_format is UNSET and item.bbox_mode not in (None, _XYWH_ABS):
+        box = written = [value or 0.0 for value in item.bbox or ()]
+        if self._source.box_format is not UNSET:
+            box = box_formats.as_xywh(box, self._source.box_format)
+        elif item.bbox_mode not in (None, _XYWH_ABS):
             self._findings.add("boxes_as_corners", f"{name} has bbox_mode {item.bbox_mode}")
-        degrees = _cvat_rotation(item)
-        # No two tools agree on these keys.
-        if item.angle or (item.rotation and not has_mask(item)) or degrees is None:
-            self._findings.add("annotation_unread", f"{name}: its angle or rotation")
-        if degrees:
-            if _turn(item, degrees):
-                self._context.corrections.add("coco_dialect")
-            return
-        self._weigh(item, size, name)
+        elif min(box[2:]) > 0 and not (self._signs.is_full or _cvat_rotation(item)):
+            self._weigh(item, box, size, name)
+        x, y, width, height = box
+        if min(width, height) > 0 and not _cvat_rotation(item):
+            self._boxes += 1
+            self._percent &= min(size) >= 300 and 1 < max(written) <= 100.5
+            beyond = max(-x, -y, x + width - size[1], y + height - size[0])
+            item.judged_anew = 0.01 < beyond <= ROUNDING or max(box) <= 1
+        elif min(width, height) < 0 <= min(x, y):  # -1 all through stands for no box
+            box = box_formats.in_order(box)
+            self._findings.add("box_reversed", name)
+            self._context.corrections.add("instances")
+        if box != written:
+            item.bbox = [*box]
 
-    def _weigh(self, item: WrittenAnnotation, size: Size, name: str) -> None:
-        """Gathers the signs that the file's boxes are not x, y, width and height in pixels."""
-        x, y, width, height = box = [value or 0.0 for value in item.bbox or ()]
-        if min(width, height) <= 0:
-            return
-        self._boxes += 1
-        self._percent &= min(size) >= 300 and 1 < max(x + width, y + height) <= 100.5
-        self._corners &= x < width <= size[1] + 1 and y < height <= size[0] + 1
-        beyond = max(-x, -y, x + width - size[1], y + height - size[0])
-        item.judged_anew = 0.01 < beyond <= ROUNDING or max(box) <= 1
-        if self._corners and max(x, y) >= 2 and not (self._against_sizes or has_mask(item)):
-            area = (width - x) * (height - y)
-            exact = math.isclose(item.area or 0, area, rel_tol=0.01)
-            if (exact and area < 0.9 * width * height) or (beyond > 2 and self._boxes >= _MANY):
-                self._against_sizes = f"{name}: {', '.join(f'{value:g}' for value in box)}"
+    def _weigh(self, item: WrittenAnnotation, box: list[float], size: Size, name: str) -> None:
+        unit = self._source.box_units or ("shares" if max(box) <= 1 else "pixels")
+        rings = rings_of(item)
+        points = np.concatenate(rings) if rings else None
+        around = None if points is None else [*points.min(axis=0), *np.ptp(points, axis=0)]
+        if unit in units.WHOLE and units.could_be(unit, box):
+            size = units.WHOLE[unit], units.WHOLE[unit]
+        area = None if draws(item) else item.area
+        self._signs.add(name, box, size, area, around)
 
-    def _keypoints(self, item: WrittenAnnotation, size: Size, name: str) -> None:
-        numbers, named = item.keypoints or [], self._points.get(key_of(item.category_id))
-        if not numbers:
+    def _angle(self, item: WrittenAnnotation, fifth: float, name: str) -> None:
+        """A mask is written as it lies, and so is its box, unless it is only the box's outline."""
+        unit, degrees = self._source.box_angle, _cvat_rotation(item)
+        if unit == "none" or not (degrees != 0 or fifth or item.angle or item.rotation):
             return
-        if named and len(numbers) == 2 * named:  # x and y alone; 0, 0 is unlabelled
+        # No two tools agree on these keys. A fifth number within 0..1 is a score.
+        keyed = item.angle or item.rotation if turned_boxes.is_only_a_box(item) else None
+        if unit is UNSET and not 0 <= fifth <= 1:
+            self._findings.add("annotation_unread", f"{name}: a fifth number, {fifth:g}")
+        elif unit is UNSET and turned_boxes.degrees_of(keyed) != 0:
+            self._findings.add("annotation_unread", f"{name}: its angle or rotation, {keyed}")
+        elif unit is not UNSET and (fifth or keyed):
+            degrees = turned_boxes.degrees_of(fifth or keyed, unit)
+        if degrees is None:
+            self._findings.add("annotation_unread", f"{name}: an angle that is no number")
+        elif degrees and turned_boxes.is_only_a_box(item):
+            turned_boxes.turn(item, degrees)
+            self._context.corrections.add("coco_dialect")
+        elif degrees and fifth and unit and (rings := rings_of(item)):
+            item.bbox = box_around(np.concatenate(rings).tolist())
+
+    def _keypoints(self, item: WrittenAnnotation, name: str) -> None:
+        form, named = self._source.keypoints, self._points.get(key_of(item.category_id))
+        if form == "none":
+            item.keypoints = None
+        if not (numbers := item.keypoints):
+            return
+        pairs = form == "xy" or (form is UNSET and named and len(numbers) == 2 * named)
+        if pairs and not len(numbers) % 2:  # 0, 0 is unlabelled
             self._context.corrections.add("coco_dialect")
             points = zip(numbers[::2], numbers[1::2], strict=True)
-            numbers = item.keypoints = [v for x, y in points for v in (x, y, 2 * bool(x or y))]
-        elif named and len(numbers) != 3 * named and not len(numbers) % 3 and any(numbers):
-            found = f"{name}: {len(numbers) // 3} keypoints for {named} names"
-            self._findings.add("keypoints_unlike", found)
-        points3 = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=False)
-        seen = [(x or 0, y or 0, visible) for x, y, visible in points3 if visible]
-        if any(visible > 3 for _, _, visible in seen):
-            self._findings.add("keypoints_unlike", f"{name}: a visibility above 3")
-        elif seen and 0 < max(max(x, y) for x, y, _ in seen) < 1 < min(size):
-            self._findings.add("not_in_pixels", f"{name}: its keypoints lie within 0..1")
+            item.keypoints = [v for x, y in points for v in (x, y, 2 * bool(x or y))]
+        elif form is UNSET and (problem := _unlike(numbers, named)):
+            self._findings.add("keypoints_unlike", f"{name}: {problem}")
+
+    def _unusable(self, item: WrittenAnnotation, name: str) -> None:
+        """Finds values of an impossible type. The annotator tells of masks, with their others."""
+        if not item.unusable and (not item.bbox or is_box(item.bbox)):
+            return
+        lost = {*item.unusable, *(["bbox"] if any(item.bbox or ()) else [])} - _NO_LOSS
+        if is_box(item.bbox) or draws(item) or item.keypoints:
+            lost.discard("bbox")
+        if self._source.masks == "none":
+            lost.discard("segmentation")
+        if self._source.keypoints == "none":
+            lost.discard("keypoints")
+        item.unusable = tuple(lost & {"segmentation"})
+        for key in sorted(lost - {"segmentation"}):
+            self._findings.add("annotation_invalid", f"{name}: {key}")
+
+
+def _unlike(numbers: Sequence[float | None], named: int | None) -> str | None:
+    """What is odd about keypoints as x, y and visibility. Unlabelled ones may pad a list."""
+    if not any(numbers):
+        return None
+    if len(numbers) % 3:
+        return f"{len(numbers)} numbers"
+    if named and (len(numbers) < 3 * named or any(numbers[3 * named + 2 :: 3])):
+        return f"{len(numbers) // 3} keypoints for {named} names"
+    return "a visibility above 3" if any((value or 0) > 3 for value in numbers[2::3]) else None
 
 
 def _cvat_rotation(item: WrittenAnnotation) -> float | None:
     """Degrees, clockwise about the box's centre. None if it is no number."""
     written = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
-    try:
-        degrees = float(written or 0)
-    except (TypeError, ValueError):
-        return None
-    return degrees % 180 if math.isfinite(degrees) else None
-
-
-def _turn(item: WrittenAnnotation, degrees: float) -> bool:
-    """A mask is written as it lies, and so is its box, unless it is only the box's outline."""
-    x, y, width, height = (value or 0.0 for value in item.bbox or ())
-    corners = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]])
-    if has_mask(item) and not _is_outline(item.segmentation, corners):
-        return False
-    cos, sin = (round(f(math.radians(degrees)), 12) for f in (math.cos, math.sin))
-    matrix, centre = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]), corners.mean(axis=0)
-    turned = geometry.move_points(corners - centre, matrix) + centre
-    item.bbox = [*turned.min(axis=0).tolist(), *np.ptp(turned, axis=0).tolist()]
-    if has_mask(item):
-        item.segmentation = [turned.ravel().tolist()]
-    return True
-
-
-def _is_outline(rings: Any, corners: np.ndarray) -> bool:
-    if not (isinstance(rings, list) and len(rings) == 1 and len(rings[0]) == 8):
-        return False
-    points = np.array(rings[0], float).reshape(4, 1, 2)
-    return bool((np.abs(points - corners).max(axis=2).min(axis=0) <= ROUNDING).all())
+    return turned_boxes.degrees_of(written) if written else 0.0

@@ -125,7 +125,7 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
         try:
             usable[key] = msgspec.convert(values[key], _KEY_TYPES[key], strict=False)
         except msgspec.ValidationError:
-            unusable.append(key)
+            unusable += [key] if values[key] else []
     usable["unusable"] = tuple(unusable)
     return WrittenAnnotation(**usable)
 

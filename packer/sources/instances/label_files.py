@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
+from msgspec import UNSET
 
 from packer.files.locators import locate, read_bytes
 from packer.findings import Note
 from packer.geometry.placement import Size
 from packer.recipe.instance_keys import InstanceKeys
 from packer.sources.context import SourceContext
-from packer.sources.instances import annotated, categories
-from packer.sources.instances.annotated import AnnotatedImage
+from packer.sources.instances import annotated, categories, units
+from packer.sources.instances.annotated_image import AnnotatedImage
 from packer.sources.instances.annotation import (
     Annotation,
     Key,
@@ -27,7 +28,8 @@ from packer.sources.instances.annotation import (
 )
 from packer.sources.instances.annotator import InstanceAnnotator, Record
 from packer.sources.paths.finder import Found
-from packer.sources.paths.listing import composed, recorded
+from packer.sources.paths.listing import recorded
+from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import ID_PREFIX, Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -51,10 +53,12 @@ class LabelFile(AnnotatedImage):
     counts: str  # what stands between that and an instance's id in a finding
     written: str = ""  # what it calls its picture
     picture: Found | None = None
-    in_shares: bool = False  # coordinates run from 0 to 1
     has_masks: bool = False
+    flags: list[str] = field(default_factory=list)  # what is said of the whole picture
     classes: list[Key] = field(default_factory=list)  # of each annotation
     with_area: list[bool] = field(default_factory=list)
+
+    boxes_from_outlines: ClassVar[bool] = True
 
     def add(self, item: Instance, only_a_box: bool = False) -> None:
         """The polygon of what is `only_a_box` counts if other instances have masks."""
@@ -64,23 +68,31 @@ class LabelFile(AnnotatedImage):
         self.with_area.append(not lacks_area(item, (1, 1) if self.in_shares else pixels))
         self.annotations.append(packed(item))
 
+    def instances(self) -> list[Annotation]:
+        return [*_instances(self.annotations)]
+
     def record(self, plain: Record) -> Record:
+        plain.captions = self.flags
         prefix = recorded(self.name) + self.counts
         return _Record(*msgspec.structs.astuple(plain), prefix=prefix, in_shares=self.in_shares)
 
     def called(self, picture: Picture) -> str:
         return f"{picture.name}, the picture of {self.name}"
 
+    def name_of(self, item: Annotation) -> str:
+        return f"{recorded(self.name)}{self.counts}{item.id}"
+
 
 class _Annotator(InstanceAnnotator):
     def __call__(self, record: Any, note: Note) -> dict[str, Any]:
-        difficult = [item.difficult for item in _instances(record)]
-        return super().__call__(record, note) | {"difficult": difficult, ID_PREFIX: record.prefix}
+        difficult = [item.difficult for item in _instances(record.annotations)]
+        further = {"difficult": difficult, "flags": record.captions, ID_PREFIX: record.prefix}
+        return super().__call__(record, note) | further
 
     def annotations(self, record: Any) -> Iterator[tuple[str, Annotation]]:
-        for item in _instances(record):
+        for item in _instances(record.annotations):
             if record.in_shares:
-                _scale(item, record.size)
+                units.to_pixels(item, record.size, "shares")
             if item.overhangs:
                 item.bbox = _clipped(item.bbox, record.size)
             if not self.has_masks:
@@ -88,17 +100,8 @@ class _Annotator(InstanceAnnotator):
             yield f"{record.prefix}{item.id}", item
 
 
-def _instances(record: Record) -> list[Instance]:
-    return [msgspec.msgpack.decode(item, type=Instance) for item in record.annotations]
-
-
-def _scale(item: Any, size: Size) -> None:
-    def scaled(numbers: list[float], factors: tuple[int, ...]) -> list[float]:
-        return [value * factors[i % len(factors)] for i, value in enumerate(numbers)]
-
-    item.bbox = scaled(item.bbox, size[::-1])
-    item.segmentation = [scaled(ring, size[::-1]) for ring in item.segmentation or []]
-    item.keypoints = scaled(item.keypoints or [], (*size[::-1], 1))
+def _instances(annotations: list[bytes]) -> list[Instance]:
+    return [msgspec.msgpack.decode(item, type=Instance) for item in annotations]
 
 
 def _clipped(box: Any, size: Size) -> list[float | None]:
@@ -106,21 +109,17 @@ def _clipped(box: Any, size: Size) -> list[float | None]:
     return [x, y, min(box[0] + box[2], size[1]) - x, min(box[1] + box[3], size[0]) - y]
 
 
-def box_around(points: Iterable[Sequence[float]]) -> list[float | None]:
-    x, y = zip(*points, strict=True)
-    return [min(x), min(y), max(x) - min(x), max(y) - min(y)]
-
-
-def class_key(name: str) -> Key:
-    """A class that is named by a number sorts as one."""
-    name = composed(name).strip()
-    key = key_of(name)
-    return key if isinstance(key, int) and str(key) == name else name
-
-
 def bare(name: str) -> str:
     """A path without its extension."""
     return posixpath.splitext(name)[0]
+
+
+def pictures_among(names: Iterable[str]) -> list[str]:
+    """Without Ultralytics' cache: an .npy beside each picture, with red and blue swapped."""
+    pictures = list(filter(looks_like_picture, names))
+    others = [name for name in pictures if not name.lower().endswith(".npy")]
+    cached = not {f"{bare(name)}.npy" for name in others}.isdisjoint(pictures)
+    return others if cached else pictures
 
 
 def content(folder: Path | str, name: str) -> bytes:
@@ -140,13 +139,6 @@ def rejecting(context: SourceContext) -> Iterator[None]:
         context.reject(where, reason)
 
 
-def names_in_use(files: Iterable[LabelFile], context: SourceContext) -> dict[Key, str]:
-    """For formats that declare no classes. A split may lack some of the `like` pack's."""
-    theirs = map(class_key, context.like.classes.values()) if context.like else ()
-    keys = {key for file in files for key in file.classes}.union(theirs)
-    return {key: str(key) for key in sorted(keys, key=str)}
-
-
 def source_of(
     files: Sequence[LabelFile],
     names: dict[Key, str],
@@ -159,18 +151,20 @@ def source_of(
     used = {key for file in files for key in file.classes if key in names}
     labels, classes = categories.labels_of(source, names, used, context)
     has_masks = any(file.has_masks for file in files)
+    if source.masks is not UNSET:
+        has_masks = source.masks == "from_boxes"
     files = [file for file in files if file.picture]
     ids = _ids([file.picture.name for file in files if file.picture])
     for file, image_id in zip(files, ids, strict=True):
         kept = [i for i, key in enumerate(file.classes) if key in names]
         file.id, file.annotations = image_id, [file.annotations[i] for i in kept]
-        file.filled = any(file.with_area[i] for i in kept)
+        file.filled = any(file.with_area[i] for i in kept) or bool(file.flags)
     files = annotated.wanted(files, source, context)
     found = {row: file.picture for row, file in enumerate(files) if file.picture}
     images = [(files[row], picture) for row, picture in annotated.probed(found, context).items()]
     keypoints = further["keypoints"].shape[1] if "keypoints" in further else 0
     annotator = _Annotator(labels, has_masks, keypoints or 0, context.recipe.limits)
-    return annotated.source_of(images, annotator, classes, further, context)
+    return annotated.source_of(images, annotator, classes, further, source, context)
 
 
 def _ids(pictures: list[str]) -> Sequence[Key]:

@@ -5,14 +5,17 @@ the name that is written in it.
 """
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+
+from msgspec import UNSET
 
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.recipe.instance_keys import LabelMe, Voc
 from packer.sources.context import SourceContext
-from packer.sources.instances.label_files import LabelFile, bare
+from packer.sources.instances.label_files import LabelFile, bare, pictures_among
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
 from packer.sources.pictures.slices import looks_like_picture
@@ -35,60 +38,81 @@ def find_pictures(
     files: Sequence[LabelFile],
     every_name: Collection[str],
     folders: Sequence[Path],
+    source: Voc | LabelMe,
     context: SourceContext,
     otherwise: Callable[[LabelFile], bool] = lambda file: False,
-    whole: bool = True,
 ) -> None:
     """Gives each file its picture, or rejects it, unless it gets one `otherwise`.
 
-    `every_name` are the label files in the folder. If the `whole` folder is asked for, pictures
-    that have none are a finding.
+    `every_name` are the label files in the folder.
     """
-    owners = set(map(_stem, every_name))
-    tries = {file.name: _names(file, owners) for file in files}
+    owners = set(map(stem_of, every_name))
+    pictures = pictures_in(folders)
+    times = Counter(stem_of(picture.relative) for picture in pictures)
+    # With its extension, a picture's name cannot lead to a cached copy beside it.
+    endings = {stem: posixpath.splitext(p.relative)[1] for p in pictures
+               if times[stem := stem_of(p.relative)] == 1}  # fmt: skip
+    tries = {file.name: _names(file, owners, source.picture == "named") for file in files}
     reasons: dict[str, Unreadable] = {}
     for turn in range(3):
         asked = [(f, name) for f in files if not f.picture for name in tries[f.name][turn:][:1]]
-        results = find_files(folders, (name for _, name in asked), context)
+        whole = {
+            name: name if looks_like_picture(name) else name + endings.get(stem_of(name), "")
+            for _, name in asked
+        }
+        results = find_files(folders, whole.values(), context)
         for file, name in asked:
-            if isinstance(result := results[name], Unreadable):
+            if isinstance(result := results[whole[name]], Unreadable):
                 reasons.setdefault(file.name, result)
             elif looks_like_picture(result.relative) or name != bare(file.name):
                 file.picture = result
-    pictures = [
-        Found(locate(folder, name), name)
-        for folder in folders
-        for name in filter(looks_like_picture, walk(folder))
-    ]
-    stems, taken = {_stem(picture.relative) for picture in pictures}, set()
     for file in files:
         if not (file.picture or otherwise(file)):
             named = f" (it names {file.written})" if file.written else ""
             advice = "set images to the pictures' folder, or remove the label file"
             reason = reasons.get(file.name, "there is none")
             context.reject(file.name, f"no picture is its own{named}: {reason}; {advice}")
-        elif file.picture:
-            if file.picture.file in taken:
-                context.findings.add("image_repeated", f"{file.picture.name}, in {file.name}")
-            taken.add(file.picture.file)
-            own, written = _stem(file.name), _stem(file.written)
-            if written != own and written in stems and _stem(file.picture.relative) == own:
-                context.findings.add("picture_disputed", f"{file.name} names {file.written}")
-    rejected = owners - {_stem(file.name) for file in files if file.picture}
-    for picture in pictures if whole else ():
-        if picture.file not in taken and _stem(picture.relative) not in rejected:
-            context.findings.add("picture_unlabelled", picture.name)
+    if source.picture is UNSET:
+        _check_disputes(files, owners, times, context)
+    if not (isinstance(source, Voc) and source.files is not None):
+        taken = {file.picture.file for file in files if file.picture}
+        rejected = owners - {stem_of(file.name) for file in files if file.picture}
+        for picture in pictures:
+            if picture.file not in taken and stem_of(picture.relative) not in rejected:
+                context.findings.add("picture_unlabelled", picture.name)
 
 
-def _names(file: LabelFile, owners: Collection[str]) -> list[str]:
+def pictures_in(folders: Sequence[Path]) -> list[Found]:
+    return [Found(locate(f, name), name) for f in folders for name in pictures_among(walk(f))]
+
+
+def _check_disputes(
+    files: Sequence[LabelFile], owners: set[str], pictures: Collection[str], context: SourceContext
+) -> None:
+    """A file that names a picture with a label file of its own was copied from that one."""
+    claims = [
+        (file, written)
+        for file in files
+        if file.picture and stem_of(file.picture.relative) == stem_of(file.name)
+        if (written := stem_of(file.written)) != stem_of(file.name) and written in pictures
+    ]
+    settled = owners - {stem_of(file.name) for file, _ in claims}
+    for file, written in claims:
+        if written not in settled:
+            context.findings.add("picture_disputed", f"{file.name} names {file.written}")
+
+
+def _names(file: LabelFile, owners: Collection[str], named_first: bool) -> list[str]:
     """What to look for, in order. Another label file's namesake is not this one's picture."""
     own, written = bare(file.name), file.written.replace("\\", "/")
-    if _stem(written) == _stem(file.name):  # it tells a.jpg from a.png
+    # The written name tells a.jpg from a.png.
+    if stem_of(written) == stem_of(file.name) or (written and named_first):
         beside = posixpath.join(posixpath.dirname(own), posixpath.basename(written))
         return [beside, written, own]
-    return [own, written] if written and _stem(written) not in owners else [own]
+    return [own, written] if written and stem_of(written) not in owners else [own]
 
 
-def _stem(path: str) -> str:
+def stem_of(path: str) -> str:
+    """What a label file and its picture have in common."""
     name = composed(posixpath.basename(path.replace("\\", "/"))).casefold()
     return bare(name) if looks_like_picture(name) or name.endswith((".xml", ".json")) else name

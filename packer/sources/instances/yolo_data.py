@@ -19,19 +19,21 @@ from packer.sources.instances.label_files import content
 from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
-_Name = str | int | float | bool
+_AS_WRITTEN = ("path", "names", "kpt_names", "masks_dir")  # YAML would take 010 or 2E1 for numbers
 _VALIDATION = ("val", "valid", "validation")
 
 
 class DataFile(Struct):
     """Keys that are not listed, such as `download`, are never looked at."""
 
-    path: str | int | None = None
-    names: list[_Name] | dict[Label, _Name] | str | None = None  # text is the path of a file
+    path: str | None = None
+    names: list[str] | dict[Label, str] | str | None = None  # text is the path of a file
     nc: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
     kpt_shape: KeypointShape | None = None
     flip_idx: tuple[int, ...] | None = None
-    kpt_names: dict[Any, tuple[_Name, ...]] | tuple[_Name, ...] | None = None
+    kpt_names: dict[Any, tuple[str, ...]] | tuple[str, ...] | None = None
+    masks_dir: str | None = None  # the labels are class masks, in this folder in place of images
+    label_mapping: Any = None  # from those masks' values to classes
     splits: dict[str, list[str]] = {}  # each one's paths, as written
 
     def keypoint_names(self, count: int) -> tuple[str, ...]:
@@ -39,13 +41,14 @@ class DataFile(Struct):
         given = self.kpt_names or ()
         lists = set(given.values()) if isinstance(given, dict) else {given}
         names = lists.pop() if len(lists) == 1 else ()
-        return tuple(map(str, names)) if len(names) == count else ()
+        return names if len(names) == count else ()
 
 
 def load(file: Path) -> DataFile:
     source = text.decode(content(file.parent, file.name), str(file))
     try:
         values = YAML(typ="safe", pure=True).load(source)
+        texts = YAML(typ="base", pure=True).load(source)
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line, problem = f":{mark.line + 1}" if mark else "", getattr(error, "problem", error)
@@ -59,6 +62,11 @@ def load(file: Path) -> DataFile:
         if is_split and paths and all(path and isinstance(path, str) for path in paths):
             splits[key] = paths
     known = {key: values[key] for key in DataFile.__struct_fields__ if key in values}
+    for key in (key for key in _AS_WRITTEN if known.get(key) is not None and key in texts):
+        keyed = isinstance(known[key], dict)
+        known[key] = (
+            dict(zip(known[key], texts[key].values(), strict=False)) if keyed else texts[key]
+        )
     try:
         return msgspec.convert(known | {"splits": splits}, DataFile, strict=False)
     except msgspec.ValidationError as error:
@@ -100,7 +108,7 @@ def found(file: Path, data: DataFile, written: str) -> Path | None:
 
 def _places(here: Path, data: DataFile, written: str) -> Iterator[Path]:
     """Where a path may lead, the likeliest first. Data files are mostly written elsewhere."""
-    root, parts = _parts(str(data.path or "")), _parts(written)
+    root, parts = _parts(data.path or ""), _parts(written)
     roots = [here / os.path.expanduser("/".join(root)), here]
     roots += [here.joinpath(*root[start:]) for start in range(1, len(root))]
     roots += [base / "datasets" / root[-1] for base in (here, here.parent)]

@@ -5,11 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from packer import text
-from packer.findings import Note
-from packer.sources.instances.label_files import Instance, LabelFile, box_around
+from packer.sources.context import SourceContext
+from packer.sources.instances import box_formats
+from packer.sources.instances.annotation import box_around
+from packer.sources.instances.label_files import Instance, LabelFile
 from reader.errors import PackError
 
 _FAR = 2  # no share of a picture is this large
+_ENOUGH = 2000  # rows; later ones would not change a verdict
 _FORMS = "a class and then x, y, width and height, or three points or more"
 
 
@@ -25,9 +28,12 @@ class RowReader:
 
     classes: Collection[int] | None  # None if any is allowed
     keypoints: tuple[int, int] | None  # how many, and the numbers for each
-    note: Note
+    polygons: bool  # whether the recipe says that the rows have no keypoints
+    context: SourceContext
     _lengths: set[int] = field(default_factory=set)  # of the polygons
     _signs: list[tuple[bool, bool]] = field(default_factory=list)
+    _pose: tuple[str, int] = ("", 3)  # the first polygon, and the numbers in each keypoint
+    _scored: list[tuple[str, tuple[float, ...]]] = field(default_factory=list)  # boxes
 
     def read(self, data: bytes, file: LabelFile) -> None:
         seen = set()
@@ -36,10 +42,10 @@ class RowReader:
             if (numbers := _numbers(words)) is None:
                 raise PackError(
                     f"{where}: {row.strip()[:60]!r} is not a row of numbers; write the class's "
-                    "number first, with spaces between the numbers and . for fractions"
+                    "number first, with spaces between the numbers"
                 )
             if numbers in seen:
-                self.note("row_repeated", where)
+                self.context.findings.add("row_repeated", where)
             elif numbers:
                 seen.add(numbers)
                 item = self._instance(numbers[1:], where)
@@ -49,7 +55,23 @@ class RowReader:
     def finish(self) -> None:
         fit, apart = (sum(sign[i] for sign in self._signs) for i in (0, 1))
         if len(self._lengths) == 1 and fit >= max(0.9 * len(self._signs), 3) and apart > fit / 5:
-            self.note("rows_like_poses", f"each has {self._lengths.pop()} numbers after its class")
+            (where, each), length = self._pose, self._lengths.pop()
+            detail = f"{where}: like all rows, it has {length} numbers after its class"
+            shape = f"[{(length - 4) // each}, {each}]"
+            self.context.findings.add("rows_like_poses", detail, words={"shape": shape})
+        if example := self._unlike_scores():
+            self.context.findings.add("rows_unlike_scores", example)
+
+    def _unlike_scores(self) -> str | None:
+        """No prediction has a confidence of 0, and predicted boxes lie within their picture."""
+        zeros = [where for where, numbers in self._scored if numbers[4] == 0]
+        if zeros and any(numbers[4] % 1 for _, numbers in self._scored):
+            return f"{zeros[0]}: it ends in 0, and other rows in fractions"
+        outside = [where for where, numbers in self._scored if _overhangs(numbers[:4])]
+        shifted = any(_overhangs(numbers[1:]) for _, numbers in self._scored)
+        if len(outside) > len(self._scored) / 3 and not shifted:
+            return f"{outside[0]}: only its last four numbers are a box within the picture"
+        return None
 
     def _class(self, number: float, where: str) -> int:
         if not (number.is_integer() and 0 <= number < 2**31):
@@ -65,11 +87,18 @@ class RowReader:
         self._check_count(numbers, where)
         size = 4 + math.prod(self.keypoints) if self.keypoints else len(numbers) // 2 * 2
         if len(numbers) > size:
-            self.note("row_scored", where)
+            self.context.findings.add("row_scored", where)
+            if size == 4 and len(self._scored) < _ENOUGH:
+                self._scored.append((where, numbers))
         numbers = numbers[:size]
         if self.keypoints or size == 4:
-            x, y, width, height = shares = numbers[:4]
-            item = Instance(bbox=[x - width / 2, y - height / 2, width, height])
+            shares = numbers[:4]
+            box = box_formats.as_xywh(shares, "cxcywh")
+            if min(box[2:]) < 0:
+                box = box_formats.in_order(box)
+                self.context.findings.add("box_reversed", where)
+                self.context.corrections.add("instances")
+            item = Instance(bbox=[*box])
             if self.keypoints:
                 points = _keypoints(numbers[4:], self.keypoints[1], where)
                 item.keypoints = [value for point in points for value in point]
@@ -93,7 +122,7 @@ class RowReader:
             forms = f"{size + 1} numbers under kpt_shape {list(self.keypoints)}"
         else:
             fits, forms = count >= 4 and (count % 2 == 0 or scored), _FORMS
-            if count > 5:
+            if count > 5 and not self.polygons:
                 self._weigh(numbers, where)
         if not fits:
             raise PackError(f"{where}: it has {count + 1} numbers, but a row is {forms}; mend it")
@@ -116,10 +145,16 @@ class RowReader:
             return abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height
 
         step = 3 if threes else 2
+        self._pose = self._pose[0] or where, min(step, self._pose[1])
         points = [p for p in zip(rest[::step], rest[1::step], strict=False) if max(p) > 0]
-        whole = abs(x - 0.5) + width / 2 < 0.51 and abs(y - 0.5) + height / 2 < 0.51
+        whole = not _overhangs(numbers[:4])
         # A polygon's second corner lies near its first; a box's size need not lie near its centre.
         self._signs.append((whole and all(inside(*p) for p in points), not inside(width, height)))
+
+
+def _overhangs(box: tuple[float, ...]) -> bool:
+    x, y, width, height = box
+    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) >= 0.51
 
 
 def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[float, ...]]:
@@ -134,8 +169,9 @@ def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[
 
 
 def _numbers(words: list[str]) -> tuple[float, ...] | None:
+    """A fraction may have a comma, as tools write it in many countries."""
     try:
-        numbers = tuple(map(float, words))
+        numbers = tuple(float(word.replace(",", ".")) for word in words)
     except ValueError:
         return None
     return numbers if all(map(math.isfinite, numbers)) else None

@@ -1,6 +1,7 @@
 """Masks as runs, against pycocotools."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -58,3 +59,18 @@ def test_polygons_against_pycocotools(rings, height, width):
     )
     for runs in masks.runs_of([masks.Polygons(rings)] * 2, place((height, width), None)):
         assert np.array_equal(expanded(runs, (height, width)), theirs)
+
+
+@pytest.mark.parametrize(
+    ("ring", "box"),
+    [
+        ([[-10, -10], [70, -10], [70, 50], [-10, 50]], [0, 0, 60, 40]),  # around the picture
+        ([[-20, -20], [50, -20], [-20, 50]], [0, 0, 30, 30]),  # over its corner
+        ([[-20, 10], [10, -20], [-20, -20]], None),  # past its corner
+        # A hook that goes round a corner outside the picture, and comes in at the top.
+        ([[-9, 30], [-9, -9], [30, -9], [30, 10], [20, 10], [20, -4], [-4, -4], [-4, 30]],
+         [20, 0, 30, 10]),
+    ],
+)  # fmt: skip
+def test_bounds_inside(ring, box):
+    assert masks.bounds_inside([np.array(ring, float)], (40, 60)) == box

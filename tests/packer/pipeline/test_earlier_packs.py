@@ -1,4 +1,4 @@
-"""A pack that the first release built wrongly is not kept. That release is taken from git."""
+"""A pack that an earlier release built wrongly is not kept. The releases are taken from git."""
 
 import io
 import json
@@ -8,19 +8,18 @@ import sys
 import tarfile
 
 import pytest
-from support import ROOT, coco_recipe, noise, one_image, recipe_file, save
+from support import ROOT, coco_recipe, finding, found, noise, one_image, recipe_file, save
 
 import packer
 import reader
 
 
-@pytest.fixture(scope="module")
-def first_release(tmp_path_factory):
-    command = ["git", "-C", ROOT, "archive", "a4b7d66", "packer", "reader"]
+def release(commit, tmp_path_factory):
+    command = ["git", "-C", ROOT, "archive", commit, "packer", "reader"]
     cloned = shutil.which("git") and (ROOT / ".git").exists()
     archive = subprocess.run(command, capture_output=True) if cloned else None
     if not archive or archive.returncode:
-        pytest.skip("needs git, and the first release in this clone's history")
+        pytest.skip("needs git, and that release in this clone's history")
     folder = tmp_path_factory.mktemp("release")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
@@ -31,6 +30,31 @@ def first_release(tmp_path_factory):
         return reader.Pack(json.loads(done.stdout)["output"])
 
     return build
+
+
+@pytest.fixture(scope="module")
+def first_release(tmp_path_factory):
+    return release("a4b7d66", tmp_path_factory)
+
+
+def test_only_the_tables_of_instances_read_otherwise_are_redone(tmp_path, tmp_path_factory):
+    rows = {
+        "plain": "0 .1 .1 .5 .1 .5 .5",
+        "slanted": "0 -.5 0 .25 .75 .25 1 -.5 .25",
+        "speck": "0 0 0 .01 0 .01 .01",
+        "unmasked": "0 .5 .5 .5 .5",
+    }
+    for seed, (name, row) in enumerate(rows.items()):
+        save(tmp_path / f"set/{name}.png", noise(40, 60, 3, seed=seed))
+        (tmp_path / f"set/{name}.txt").write_text(row)
+    keys = {"source": {"type": "yolo", "images": "set"}, "shard_size": 7200}
+    old = release("462e7d7", tmp_path_factory)(recipe_file(tmp_path, keys))
+    assert old[1]["boxes"].tolist() == [[0, 0, 15, 40]] and "not_in_pixels" in found(old)
+    result = packer.build(recipe_file(tmp_path, keys | {"accept": ["mask_missing"]}), workers=0)
+    assert (result["shards"], result["tables_built"], result["images_decoded"]) == (4, 3, 0)
+    pack = reader.Pack(result["output"])
+    assert pack[1]["boxes"].tolist() == [[0, 20, 15, 40]]
+    assert finding(pack, "mask_missing").count == 1
 
 
 def test_a_rotated_box_redoes_its_table_alone(tmp_path, first_release):

@@ -5,7 +5,17 @@ import struct
 import zlib
 
 import pytest
-from support import WINDOWS, build, build_coco, cli, coco_recipe, found, one_image, recipe_file
+from support import (
+    WINDOWS,
+    build,
+    build_coco,
+    cli,
+    coco_recipe,
+    found,
+    one_image,
+    recipe_file,
+    stopped,
+)
 
 import reader
 
@@ -42,10 +52,12 @@ def test_a_huge_resize_is_refused(tmp_path):
 def test_polygons(tmp_path):
     rings = [[0, 0, 9e5, 9e5] * 5000], [[1, 1] * 1_000_001], [[0, 0, 1e8, 0, 5, 5]]
     recipe = coco_recipe(tmp_path, one_image(tmp_path, [{"segmentation": r} for r in rings]))
-    printed = quick("build", recipe_file(tmp_path, recipe), status=0).stdout
-    assert all(word in printed for word in ("polygon_length", "polygon_points", "far outside"))
+    printed = quick("build", recipe_file(tmp_path, recipe), status=1).stderr
+    assert all(word in printed for word in ("mask_invalid", "polygon_length", "polygon_points"))
+    (stop,) = stopped(build, recipe).values()
+    assert stop.count == 3 and "far outside" in stop.examples[2]
     coco = one_image(tmp_path, [{"segmentation": [[5, 5, 25, 5, 25, 25, 5, 25]]}])
-    assert found(build_coco(tmp_path, coco, limits={"polygon_points": 3})) == {"mask_invalid": 1}
+    assert "mask_invalid" in stopped(build_coco, tmp_path, coco, limits={"polygon_points": 3})
     assert found(build_coco(tmp_path, coco, limits={"polygon_points": 4})) == {}
 
 

@@ -16,6 +16,7 @@ from support import (
     one_image,
     save,
     shapes_coco,
+    stopped,
 )
 
 import reader
@@ -89,13 +90,22 @@ def test_boxes_only(tmp_path):
     assert sample["area"].tolist() == [400, 400]
 
 
-@pytest.mark.parametrize(
-    ("rings", "pixels"), [([[30, 20, 30, 24]], 0), ([[30, 20, 30, 24], SQUARE], 100)]
-)
-def test_short_ring(tmp_path, rings, pixels):
-    pack = build_coco(tmp_path, one_image(tmp_path, [{"segmentation": rings}]))
-    assert found(pack) == {"ring_dropped": 1}
-    assert (pack[0]["masks"].sum(), pack[0]["boxes"].tolist()) == (pixels, [[5, 5, 25, 25]])
+def test_short_rings(tmp_path):
+    line = [30, 20, 30, 24]
+    thin = {"bbox": [30, 20, 1, 5], "segmentation": [line]}
+    pack = build_coco(tmp_path, one_image(tmp_path, [{"segmentation": [line, SQUARE]}, thin]))
+    assert found(pack) == {"ring_dropped": 2}
+    assert pack[0]["masks"].sum(axis=(1, 2)).tolist() == [100, 0]
+    assert pack[0]["boxes"].tolist() == [[5, 5, 25, 25], [30, 20, 31, 25]]
+    coco = one_image(tmp_path, [{"segmentation": [line]}, {"segmentation": [SQUARE]}])
+    assert stopped(build_coco, tmp_path, coco).keys() == {"mask_missing"}
+
+
+@pytest.mark.parametrize("placeholder", [[[0, 0]], [[5, 5, 20, 20]], [0], {}, 0])
+def test_placeholders_are_no_masks(tmp_path, placeholder):
+    pack = build_coco(tmp_path, one_image(tmp_path, [{"segmentation": placeholder}]))
+    assert pack[0]["boxes"].tolist() == [[5, 5, 25, 25]]
+    assert "masks" not in pack.fields and not found(pack)
 
 
 @pytest.mark.parametrize(
@@ -115,14 +125,18 @@ def test_short_ring(tmp_path, rings, pixels):
 )
 def test_unusable_mask(tmp_path, segmentation):
     annotations = [{"segmentation": [SQUARE]}, {"id": 77, "segmentation": segmentation}]
-    pack = build_coco(tmp_path, one_image(tmp_path, annotations))
-    assert found(pack) == {"mask_invalid": 1}
-    assert finding(pack, "mask_invalid").examples[0].startswith("a.png: annotation 77")
-    assert pack[0]["masks"].sum(axis=(1, 2)).tolist() == [100, 0]
+    coco = one_image(tmp_path, annotations)
+    (stop,) = stopped(build_coco, tmp_path, coco).values()
+    assert (stop.code, stop.count) == ("mask_invalid", 1)
+    assert stop.examples[0].startswith("a.png: annotation 77")
+    pack = build_coco(tmp_path, coco, accept=["mask_invalid"])
+    assert pack[0]["masks"].sum(axis=(1, 2)).tolist() == [100, 0] and not found(pack)
+    pack = build_coco(tmp_path, coco, {"masks": "none"})
+    assert "masks" not in pack.fields and len(pack[0]["boxes"]) == 2
 
 
 def test_boxes_are_clipped_or_dropped_with_all_their_fields(tmp_path):
-    boxes = [[29.6, 38.8, 1.0, 0.0], [26, 51, 613, 308], [600, 0, 5, 5], [9, 9, -4, 4]]
+    boxes = [[29.6, 38.8, 1.0, 0.0], [26, 51, 613, 308], [600, 0, 5, 5], [-1, -1, -1, -1]]
     annotations = [{"bbox": box, "segmentation": [SQUARE]} for box in boxes]
     pack = build_coco(tmp_path, one_image(tmp_path, annotations, (332, 500)))
     assert found(pack) == {"box_clipped": 1, "instance_dropped": 3, "box_off_mask": 4}

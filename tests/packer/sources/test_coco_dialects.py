@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from support import build_coco, finding, found, one_image
+from support import build_coco, found, one_image, stopped
 
 import reader
 
@@ -30,43 +30,39 @@ def test_a_rotation_beside_a_mask(tmp_path):
     assert sample["masks"][0, 10:30, 25:35].sum() == sample["masks"][0].sum() == 200
 
 
-@pytest.mark.parametrize(("fifth", "codes"), [(0.93, {}), (45, {"annotation_unread": 1})])
-def test_a_fifth_number(tmp_path, fifth, codes):
-    pack = packed(tmp_path, [{"bbox": [*BOX, fifth]}])
-    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[20, 15, 40, 25]], codes)
+def test_a_score_after_the_box(tmp_path):
+    pack = packed(tmp_path, [{"bbox": [*BOX, 0.93]}])
+    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[20, 15, 40, 25]], {})
 
 
 @pytest.mark.parametrize(
-    ("annotations", "size", "code"),
+    ("annotations", "codes"),
     [
-        ([{"bbox": [0.1, 0.2, 0.5, 0.5]}], (100, 100), "not_in_pixels"),
-        ([{}, {"bbox": [0, 0, 1, 1]}], (100, 100), "not_in_pixels"),
-        ([{"bbox": [n, 60, 30, 20]} for n in range(10)], (480, 640), "not_in_pixels"),
-        ([{"keypoints": [0.2, 0.3, 2]}], (100, 100), "not_in_pixels"),
-        ([{"bbox": [10, 10, 30, 20], "area": 200}], (100, 100), "boxes_as_corners"),
-        ([{"bbox_mode": 0}], (100, 100), "boxes_as_corners"),
-        ([{"angle": 0.4}], (100, 100), "annotation_unread"),
-        ([{"attributes": {"rotation": "n/a"}}], (100, 100), "annotation_unread"),
-        ([{"ignore": 1}], (100, 100), "instance_ignored"),
-        ([{"keypoints": [6, 7, 8, 9, 10, 11]}], (100, 100), "keypoints_unlike"),
-        ([{"bbox": [10, 10, 30, 20], "area": 600, "ignore": 0, "bbox_mode": 1}], (99, 99), None),
-        ([{"bbox": [-0.3, 0, 100.6, 100.01]}], (100, 100), None),
-        ([{"bbox": [0, 0, 101, 100]}], (100, 100), "box_clipped"),
+        ([{"bbox": [10, 10, 30, 20], "area": 600, "ignore": 0, "bbox_mode": 1}], {}),
+        ([{"bbox": [-0.3, 0, 100.6, 100.01]}], {}),
+        ([{"bbox": [0, 0, 101, 100]}], {"box_clipped": 1}),
+        ([{}, {"bbox": [0, 0, 1, 1]}, {"bbox": [0.2, 0.3, 0.5, 0.6]}], {}),
+        ([{"bbox": [9, 9, 80, 80]}] * 11 + [{"bbox": [9, 9, 95, 80]}], {"box_clipped": 1}),
+        ([{"angle": "0", "rotation": 0.0, "area": "large", "keypoints": {}}], {}),
+        ([{"angle": 40, "segmentation": [[5, 15, 15, 5, 25, 15, 15, 25]]}], {}),
+        ([{"segmentation": [[5, 5, 25, 5, 25, 25]]}, {"iscrowd": 1, "ignore": 1}], {}),
     ],
 )
-def test_what_is_said(tmp_path, annotations, size, code):
-    assert found(packed(tmp_path, annotations, size)) == ({code: 1} if code else {})
+def test_what_does_not_stop(tmp_path, annotations, codes):
+    assert found(packed(tmp_path, annotations, (100, 100))) == codes
 
 
-def test_the_keys_that_settle_it(tmp_path):
-    pack = packed(
-        tmp_path, [{"bbox": [10, 10, 30, 20], "area": 200}], source={"box_format": "xyxy"}
-    )
-    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[10, 10, 30, 20]], {})
-    for ignored, crowds in [("keep", [0, 0]), ("crowd", [1, 0]), ("drop", [0])]:
-        pack = packed(tmp_path, [{"ignore": True}, {}], source={"ignored": ignored})
-        assert (pack[0]["iscrowd"].tolist(), found(pack)) == (crowds, {})
-    assert found(packed(tmp_path, [{"iscrowd": 1}], source={"crowd": "drop"})) == {"crowd_only": 1}
+def test_a_box_drawn_from_its_far_corner(tmp_path):
+    pack = packed(tmp_path, [{"bbox": [40, 25, -20, -10]}, {"bbox": [40, 15, -20, 10]}])
+    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[20, 15, 40, 25]] * 2, {})
+    pack = packed(tmp_path, [{"bbox": [40, 25, 20, 15]}], source={"box_format": "xyxy"})
+    assert pack[0]["boxes"].tolist() == [[20, 15, 40, 25]]
+
+
+def test_a_derived_box_is_that_of_what_the_picture_shows(tmp_path):
+    slanted = {"bbox": None, "segmentation": [[-40, 10, 20, 70, 20, 80, -40, 20]]}
+    pack = packed(tmp_path, [slanted], (100, 100))
+    assert (pack[0]["boxes"].tolist(), found(pack)) == ([[0, 50, 20, 80]], {"box_derived": 1})
 
 
 def test_other_spellings(tmp_path):
@@ -91,7 +87,13 @@ def test_merged_files(tmp_path):
         assert found(packed(tmp_path, [{}], categories=categories)) == {}
     coco = one_image(tmp_path, [{}, {"image_id": 2}])
     coco["images"].append(coco["images"][0] | {"id": 2})
-    assert finding(build_coco(tmp_path, coco), "image_repeated").examples == ["a.png"]
+    assert [len(sample["boxes"]) for sample in build_coco(tmp_path, coco)] == [1, 1]
+    coco["annotations"].append(coco["annotations"][1] | {"id": 3, "bbox": BOX})
+    assert stopped(build_coco, tmp_path, coco)["image_repeated"].examples == ["a.png"]
+    merged = build_coco(tmp_path, coco, {"repeated": "merge"})
+    assert [sample["annotation_id"].tolist() for sample in merged] == [[1, 3]]
+    for keys in ({"source": {"repeated": "keep"}}, {"accept": ["image_repeated"]}):
+        assert [len(sample["boxes"]) for sample in build_coco(tmp_path, coco, **keys)] == [1, 2]
     coco["annotation"] = coco.pop("annotations")
     with pytest.raises(reader.PackError, match='has "annotation" where COCO has "annotations"'):
         build_coco(tmp_path, coco)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 from pycocotools.coco import COCO
-from support import build, finding, found, noise, save
+from support import build, found, noise, save, stopped
 
 import packer
 import reader
@@ -27,15 +27,15 @@ def encoded(pixels):
 
 
 def make(root, name, shapes, picture=True, **keys):
-    (root / "set").mkdir(exist_ok=True)
+    (root / "set").mkdir(parents=True, exist_ok=True)
     if picture:
         save(root / f"set/{name}.png", noise(40, 60, 3, seed=ord(name[0])))
     document = {"shapes": shapes, "imagePath": f"{name}.png", "imageHeight": 40, "imageWidth": 60}
     (root / f"set/{name}.json").write_text(json.dumps(document | keys))
 
 
-def recipe(root, folder=None, **keys):
-    source = {"type": "labelme", "annotations": folder or root / "set"}
+def recipe(root, folder=None, source=None, **keys):
+    source = {"type": "labelme", "annotations": folder or root / "set"} | (source or {})
     return {"source": source, "output": root / "o.pack"} | keys
 
 
@@ -58,16 +58,113 @@ def test_groups_and_what_is_no_instance(tmp_path):
         bitmap,
         shape("circle", [[0, 20], [6, 28]]),
         BOX | {"label": "__ignore__"},
-        BOX | {"label": "_background_"},
+        shape("polygon", [[1, 1], [2, 2]]),
         shape("points", [[1, 1], [2, 2]]),
     ]
     make(tmp_path, "a", shapes)
-    pack = build(recipe(tmp_path))
+    (example,) = stopped(build, recipe(tmp_path))["label_unread"].examples
+    assert "a.json: shape 8" in example
+    pack = build(recipe(tmp_path, accept=["label_unread"]))
     boxes = [[10, 5, 50, 35], [10, 5, 30, 20], [56, 1, 60, 4], [0, 10, 10, 30]]
     assert np.allclose(pack[0]["boxes"], boxes) and pack.classes == {0: "cat", 1: "dog"}
     assert pack[0]["masks"].sum(axis=(1, 2)) == pytest.approx([350, 300, 12, 50 * np.pi], rel=0.03)
-    assert found(pack) == {"label_unread": 2}
-    assert "a.json: shape 8" in finding(pack, "label_unread").examples[1]
+    assert found(pack) == {"instance_dropped": 1}
+
+
+def point(label, x, y, **keys):
+    return shape("point", [[x, y]], label, **keys)
+
+
+def square(label, x, y, side):
+    return shape("polygon", [[x, y], [x + side, y], [x + side, y + side], [x, y + side]], label)
+
+
+def test_points_of_a_group_are_its_keypoints(tmp_path):
+    eyes = [point("right_eye", 12, 8, group_id=0), point("left_eye", 20, 9, group_id=0)]
+    other = shape("rectangle", [[40, 5], [55, 30]], "dog", group_id=1)
+    make(tmp_path, "a", [*eyes, BOX | {"group_id": 0}, other, point("left_eye", 39, 6, group_id=1)])
+    make(tmp_path, "b", [BOX])
+    pack = build(recipe(tmp_path))
+    assert pack.classes == {0: "cat", 1: "dog"} and "masks" not in pack.fields and not found(pack)
+    assert pack[0]["boxes"].tolist() == [[10, 5, 30, 20], [40, 5, 55, 30]]
+    assert pack[0]["keypoints"].tolist() == [[[20, 9, 2], [12, 8, 2]], [[39, 6, 2], [0, 0, 0]]]
+    assert pack[1]["keypoints"].tolist() == [[[0, 0, 0]] * 2]
+    field = pack.fields["keypoints"]
+    assert (field.keypoint_names, field.flip_order) == (("left_eye", "right_eye"), (1, 0))
+    make(tmp_path / "other", "a", [BOX | {"group_id": 0}, eyes[0]])
+    alike = build(recipe(tmp_path / "other", like=pack.path))
+    assert alike[0]["keypoints"].tolist() == [[[0, 0, 0], [12, 8, 2]]]
+    assert len(build(recipe(tmp_path, source={"keypoints": "none"}))[0]["boxes"]) == 5
+
+
+def test_points_without_a_group(tmp_path):
+    make(tmp_path, "a", [BOX, point("cell", 12, 8), point("cell", 20, 9), point("ant", 50, 30)])
+    assert len(build(recipe(tmp_path))[0]["boxes"]) == 4
+    make(tmp_path, "a", [BOX, point("nose", 12, 8), point("tail", 20, 9)])
+    assert stopped(build, recipe(tmp_path)).keys() == {"points_ungrouped"}
+    sample = build(recipe(tmp_path, source={"keypoints": "inside"}))[0]
+    assert sample["keypoints"].tolist() == [[[12, 8, 2], [20, 9, 2]]]
+    for keys in ({"source": {"keypoints": "none"}}, {"accept": ["points_ungrouped"]}):
+        assert len(build(recipe(tmp_path, **keys))[0]["boxes"]) == 3
+    make(tmp_path, "a", [BOX | {"group_id": 1}, point("nose", 12, 8, group_id=1)])
+    make(tmp_path, "b", [point("nose", 12, 8)])
+    assert "b.json" in stopped(build, recipe(tmp_path))["points_ungrouped"].examples[0]
+
+
+@pytest.mark.parametrize(
+    "others", [[BOX, point("nose", 13, 9)], [BOX, BOX | {"label": "dog"}], [point("tail", 2, 2)]]
+)
+def test_points_whose_instance_cannot_be_told(tmp_path, others):
+    make(tmp_path, "a", [one | {"group_id": 1} for one in [*others, point("nose", 12, 8)]])
+    assert stopped(build, recipe(tmp_path)).keys() == {"label_unread"}
+    assert "keypoints" not in build(recipe(tmp_path, source={"keypoints": "none"})).fields
+
+
+def test_background_is_painted_over_earlier_shapes(tmp_path):
+    shapes = [
+        square("ring", 5, 5, 30) | {"group_id": 1},
+        square("bitten", 40, 5, 15),
+        square("_background_", 10, 10, 20),
+        shape("rectangle", [[50, 0], [60, 40]], "_background_"),
+        square("ring", 12, 12, 4) | {"group_id": 1},
+        square("later", 20, 20, 5),
+    ]
+    make(tmp_path, "a", shapes)
+    pack = build(recipe(tmp_path))
+    expected = np.zeros((3, 40, 60), np.uint8)
+    expected[0, 5:35, 5:35] = expected[1, 5:20, 40:50] = expected[2, 20:25, 20:25] = 1
+    expected[0, 10:30, 10:30] = 0
+    expected[0, 12:16, 12:16] = 1
+    assert np.array_equal(pack[0]["masks"], expected) and not found(pack)
+    assert pack[0]["boxes"].tolist() == [[5, 5, 35, 35], [40, 5, 50, 20], [20, 20, 25, 25]]
+    assert pack[0]["area"].tolist() == [516, 150, 25]
+
+
+def test_a_polygon_that_leaves_the_picture(tmp_path):
+    make(tmp_path, "a", [shape("polygon", [[-20, 0], [10, 30], [10, 35], [-20, 5]])])
+    assert build(recipe(tmp_path))[0]["boxes"].tolist() == [[0, 20, 10, 35]]
+
+
+def test_flags(tmp_path):
+    make(tmp_path, "a", [BOX], flags={"night": True, "rain": False})
+    make(tmp_path, "b", [BOX])
+    pack = build(recipe(tmp_path))
+    assert [sample["flags"] for sample in pack] == [["night"], []] and not found(pack)
+
+
+def test_shares(tmp_path):
+    make(tmp_path, "a", [shape("rectangle", [[0.25, 0.25], [0.75, 0.5]])])
+    assert stopped(build, recipe(tmp_path)).keys() == {"not_in_pixels"}
+    pack = build(recipe(tmp_path, source={"box_units": "shares"}))
+    assert pack[0]["boxes"].tolist() == [[15, 10, 45, 20]]
+
+
+def test_a_split_that_lacks_a_class(tmp_path):
+    make(tmp_path / "train", "a", [BOX, BOX | {"label": "ant"}])
+    make(tmp_path / "val", "a", [BOX])
+    assert stopped(build, recipe(tmp_path / "val")).keys() == {"classes_differ"}
+    pack = build(recipe(tmp_path / "val", source={"classes": ["ant", "cat"]}))
+    assert pack[0]["labels"].tolist() == [1]
 
 
 def test_pictures_that_lie_elsewhere(tmp_path):

@@ -1,9 +1,12 @@
+import re
+
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 from ruamel.yaml import YAML
-from support import build, finding, found, noise, save
+from support import build, finding, found, noise, save, stopped
 
 import packer
 from packer.sources.instances import yolo_data
@@ -116,7 +119,8 @@ def test_bad_rows(tmp_path, row, message):
 
 def test_labels_and_pictures_that_do_not_meet(tmp_path):
     make(tmp_path, {"a": None})
-    assert found(build(recipe(tmp_path))) == {"labels_missing": 1}
+    assert stopped(build, recipe(tmp_path)).keys() == {"labels_missing"}
+    assert len(build(recipe(tmp_path, accept=["labels_missing"]))[0]["boxes"]) == 0
     write(tmp_path / "labels/train/b.txt", BOX)
     with pytest.raises(PackError, match=r"b\.txt: no picture has this label file"):
         build(recipe(tmp_path))
@@ -125,8 +129,12 @@ def test_labels_and_pictures_that_do_not_meet(tmp_path):
 def test_odd_rows_are_findings_that_name_their_line(tmp_path):
     rows = [BOX, BOX, "1 .5 .5 .5 .5 .9", "1 0 0 .5 0 .5 .5 0 .5", "0 1 .5 .5 .5"]
     make(tmp_path, {"a": "\n".join(rows)})
-    pack = build(recipe(tmp_path))
-    assert found(pack) == {"row_repeated": 1, "row_scored": 1, "mask_missing": 3, "box_clipped": 1}
+    assert stopped(build, recipe(tmp_path))["mask_missing"].count == 3
+    assert "masks" not in build(recipe(tmp_path, {"masks": "none"})).fields
+    filled = build(recipe(tmp_path, {"masks": "from_boxes"}))[0]["masks"]
+    assert filled.sum(axis=(1, 2)).tolist() == [240, 600, 600, 300]
+    pack = build(recipe(tmp_path, accept=["mask_missing"]))
+    assert found(pack) == {"row_repeated": 1, "row_scored": 1, "box_clipped": 1}
     assert finding(pack, "box_clipped").examples == ["a.png: a.txt:5"]
     assert pack[0]["masks"].sum(axis=(1, 2)).tolist() == [0, 0, 600, 0]
 
@@ -134,11 +142,82 @@ def test_odd_rows_are_findings_that_name_their_line(tmp_path):
 def test_keypoints_of_two_numbers(tmp_path):
     rows = {str(i): f"0 .7 .7 .2 .2 .65 .7 .75 .7{i} -1 -1" for i in range(3)}
     make(tmp_path, rows)
-    assert "rows_like_poses" in found(build(recipe(tmp_path)))
+    assert "`kpt_shape: [3, 2]`" in stopped(build, recipe(tmp_path))["rows_like_poses"].action
+    for keys in ({"source": {"keypoints": "none"}}, {"accept": ["rows_like_poses"]}):
+        assert "masks" in build(recipe(tmp_path, **keys)).fields
     write(tmp_path / "data.yaml", DATA + "kpt_shape: [3, 2]\nflip_idx: [1, 0, 2]\n")
     pack = build(recipe(tmp_path))
     assert pack[0]["keypoints"].tolist() == [[[39, 28, 2], [45, 28, 2], [0, 0, 0]]]
     assert pack.fields["keypoints"].flip_order == (1, 0, 2) and not found(pack)
+
+
+def test_pictures_without_a_label_file(tmp_path):
+    make(tmp_path, {"a": BOX, "b": None, "c": None, "d": None, "e": ""})
+    assert "b.png (3 of 5" in stopped(build, recipe(tmp_path))["labels_missing"].examples[0]
+    for source, paths in [
+        ({"unlabelled": "background"}, "abcde"),
+        ({"unlabelled": "drop"}, "ae"),
+        ({"empty": "drop"}, "a"),
+    ]:
+        assert "".join(build(recipe(tmp_path, source)).column("image_id")) == paths
+
+
+def test_two_pictures_with_one_label_file(tmp_path):
+    make(tmp_path, {"a": BOX})
+    save(tmp_path / "images/train/a.bmp", noise(40, 60, 3, seed=7))
+    assert stopped(build, recipe(tmp_path))["label_shared"].examples == ["a.bmp", "a.png"]
+    assert len(build(recipe(tmp_path, accept=["label_shared"]))) == 2
+    write(tmp_path / "list.txt", "images/train/a.png")
+    assert len(build(recipe(tmp_path, {"images": tmp_path / "list.txt"}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("row", "box"),
+    [
+        ("0 -0.4 0.1 0.2 0.8 0.2 0.9 -0.4 0.2", [0, 40 * (0.1 + 0.7 * 2 / 3), 12, 36]),
+        ("0 0,5 0,5 0,2 0,5", [24, 10, 36, 30]),
+        ("0 .5 .5 -.2 .5", [24, 10, 36, 30]),
+        ("0 .01 .01 .01 .01", [0.3, 0.2, 0.9, 0.6]),
+    ],
+)
+def test_rows_with_one_reading(tmp_path, row, box):
+    make(tmp_path, {"a": row})
+    pack = build(recipe(tmp_path))
+    assert np.allclose(pack[0]["boxes"], [box]) and not found(pack)
+
+
+@pytest.mark.parametrize("rows", [f"{BOX} 0\n1 .5 .5 .2 .2 .25", "0 .95 .5 .5 .2 .2"])
+def test_a_fifth_number_that_is_no_confidence(tmp_path, rows):
+    make(tmp_path, {"a": rows})
+    assert "a.txt:1" in stopped(build, recipe(tmp_path))["rows_unlike_scores"].examples[0]
+
+
+@pytest.mark.parametrize("names", ["[010, 007, no, 2E1, 1.10, true, null]",
+    "{0: 010, 1: 007, 2: no, 3: 2E1, 4: 1.10, 5: true, 6: null}"])  # fmt: skip
+def test_names_are_as_written(tmp_path, names):
+    make(tmp_path, {"a": BOX}, f"train: images/train\nnames: {names}")
+    written = ["010", "007", "no", "2E1", "1.10", "true", "null"]
+    assert build(recipe(tmp_path)).classes == dict(enumerate(written))
+
+
+def test_the_cache_of_ultralytics_is_passed_over(tmp_path):
+    make(tmp_path, {"a": BOX, "b": BOX})
+    for seed, name in enumerate(["a", "b", "deleted"]):
+        np.save(tmp_path / f"images/train/{name}.npy", noise(40, 60, 3, seed=seed)[..., ::-1])
+    pack = build(recipe(tmp_path))
+    assert list(pack.column("path")) == ["a.png", "b.png"] and not found(pack)
+    for picture in tmp_path.glob("images/train/*.png"):
+        picture.unlink()
+    assert len(build(recipe(tmp_path))) == 3
+
+
+def test_class_masks_name_the_recipe_that_reads_them(tmp_path):
+    mapping = "masks_dir: gt\nlabel_mapping: {-1: ignore_label, 0: ignore_label, 7: 0, 8: 1}"
+    make(tmp_path, {"a": None}, DATA + mapping)
+    save(tmp_path / "gt/train/a.png", np.uint8([0, 7, 8]).repeat(20)[None].repeat(40, axis=0))
+    (stop,) = stopped(build, recipe(tmp_path)).values()
+    write(tmp_path / "pairs.yaml", "\n".join(re.findall("`(.*?)`", stop.action)))
+    assert build(tmp_path / "pairs.yaml")[0]["mask"][0, ::20].ravel().tolist() == [255, 0, 1]
 
 
 @pytest.mark.parametrize("orientation", [3, 6])
@@ -191,6 +270,10 @@ def test_real_sets(corpus, tmp_path, name, split):
                 drawn = coco_mask.frPyObjects([points.ravel().tolist()], *size[::-1].tolist())
                 assert np.array_equal(sample["masks"][i], coco_mask.decode(drawn)[..., 0])
             box = np.clip([points.min(axis=0), points.max(axis=0)], 0, size).ravel()
+            if name == "dota8_obb":
+                picture = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.float32(size)
+                inside = cv2.intersectConvexConvex(np.float32(points), picture)[1].reshape(-1, 2)
+                box = [*inside.min(axis=0), *inside.max(axis=0)]
             assert np.allclose(sample["boxes"][i], box, atol=1e-3)
             if name == "coco8_pose":
                 expected = row[5:].reshape(17, 3) * [*size, 1]

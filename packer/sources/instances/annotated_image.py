@@ -1,0 +1,42 @@
+"""What the annotations say of one picture."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import msgspec
+
+from packer.sources.instances.annotation import Annotation, Id
+from packer.sources.instances.annotator import Record
+from packer.sources.source import Picture
+
+
+@dataclass
+class AnnotatedImage:
+    height: float | None = None
+    width: float | None = None
+    id: Id = None
+    annotations: list[bytes] = field(default_factory=list)
+    captions: list[str] = field(default_factory=list)
+    png: Picture | None = None  # panoptic segments
+    filled: bool = False  # whether an instance is likely to be left
+    upright: bool = False  # whether its format's own tools apply an EXIF orientation
+    in_shares: bool = False  # its format's coordinates run from 0 to 1
+    plain: bool = False  # all of its instances are known to need no review, but for their masks
+    lacks_masks: bool = False  # some instance has none
+
+    boxes_from_outlines: ClassVar[bool] = False  # whether a polygon's box is not written down
+
+    def instances(self) -> list[Annotation]:
+        return [msgspec.msgpack.decode(item, type=Annotation) for item in self.annotations]
+
+    def record(self, plain: Record) -> Record:
+        """All that the annotator needs."""
+        return plain
+
+    def called(self, picture: Picture) -> str:
+        """In a message about its size."""
+        return picture.name
+
+    def name_of(self, item: Annotation) -> str:
+        """In a finding."""
+        return f"annotation {item.id}"

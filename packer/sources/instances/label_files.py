@@ -115,7 +115,10 @@ def bare(name: str) -> str:
 
 
 def pictures_among(names: Iterable[str]) -> list[str]:
-    """Without Ultralytics' cache: an .npy beside each picture, with red and blue swapped."""
+    """Where .npy files lie beside pictures of their name, none is the picture of a label file.
+
+    They are Ultralytics' cache, with red and blue swapped, or further data such as depth.
+    """
     pictures = list(filter(looks_like_picture, names))
     others = [name for name in pictures if not name.lower().endswith(".npy")]
     cached = not {f"{bare(name)}.npy" for name in others}.isdisjoint(pictures)

@@ -15,6 +15,9 @@ CORRECTIONS: dict[str, str] = {
     "nodata_kept": "TIFF files with no-data pixels, to which padding was not applied",
     "padding_not_ct": "DICOM files other than CT, whose padding became -1024",
     "png_short": "PNG files that hold fewer rows than they declare",
+    "polarity_mixed": "X-rays in which low is bright, beside those in which it is dark",
+    "scale_applied": "TIFF and MetaImage files whose scale and offset were not applied",
+    "byte_order": "MetaImage files that give their byte order after a colon",
     "tiff_colours": "TIFF files in YCbCr or Lab, or with unusual alpha or gray values",
     "tiff_pages": "TIFF files with thumbnails, unlike pages, or channels in colour",
     "uint64": "uint64 files, whose largest values became negative",
@@ -25,5 +28,6 @@ CORRECTIONS: dict[str, str] = {
     "other_folder": "a missing file for which one of its name in another folder was taken",
     "numbers_ranked": "labels that are numbers, which were ranked as text",
     "coco_dialect": "COCO boxes with a rotation or a fifth number, or keypoints in twos",
+    "pairs_turned": "partners of a photo that were drawn without its EXIF orientation",
     "scans_aligned": "scans whose partners are stored in another orientation",
 }

@@ -1,6 +1,12 @@
 """Findings about pictures, scans and their pairs."""
 
-from packer.finding_codes.levels import note, warning
+from packer.finding_codes.levels import note, stop, warning
+
+_AS_SLICES = "If they are slices, add `fields: {$field: {channels: gray}}`."
+_AS_CHANNELS = "If each is one picture, add `fields: {$field: {channels: all}}`."
+_CONVERT_SEG = (
+    "Convert each to one label volume, such as with dcmqi's segimage2itkimage or with 3D Slicer."
+)
 
 CODES = {
     "dicom_left_out": note("DICOM directories, reports and localizers", "left out"),
@@ -8,23 +14,37 @@ CODES = {
     "slice_repeated": warning("slices at the position of the one before", "each was kept"),
     "slice_unplaced": warning("series with no slice positions", "ordered by InstanceNumber"),
     "monochrome1": note("MONOCHROME1 pictures, in which low is bright", "values are unchanged"),
-    "volume_assumed": warning(
-        "npy files of shape (3 or 4, H, W)", "read as slices; channels: all reads them as channels"
+    "volume_assumed": stop(
+        "npy files of shape (3 or 4, H, W)", "read as slices", _AS_CHANNELS, _AS_SLICES
     ),
     "exr_window": note("EXR files whose windows differ", "placed on the display window"),
-    "pair_misaligned": warning(
-        "pairs whose scans lie in different places", "kept as stored; resample one onto the other"
+    "pair_misaligned": stop(
+        "pairs whose scans lie in different places",
+        "paired pixel by pixel, as stored",
+        "If their headers are right, use `type: volumes`, which resamples one onto the other.",
     ),
-    "pair_unplaced": warning(
-        "pairs of which only one scan says where it lies", "kept as stored; check with a preview"
+    "pair_unplaced": stop(
+        "pairs of which only one scan says where it lies, so the other may be mirrored or turned",
+        "paired voxel by voxel, as stored",
+        "Save the other as NIfTI or NRRD with its affine.",
     ),
-    "pair_turned": warning(
-        "pairs whose members have different EXIF orientations",
-        "each was turned by its own; check with a preview",
+    "pair_by_index": note(
+        "pairs of which only one file says where it lies", "paired voxel by voxel, as stored"
     ),
-    "pair_shifted": warning(
+    "pair_turned": stop(
+        "photos with an EXIF orientation whose partner has none, and may be drawn either way",
+        "the partner counts as drawn on the upright photo",
+        "If the partners were drawn on the stored pixels, remove the photos' EXIF orientation.",
+    ),
+    "pair_oriented": note(
+        "photos with an EXIF orientation whose partner has none",
+        "both are upright, by their shapes",
+    ),
+    "pair_shifted": stop(
         "pairs in which a file stands beside another than its namesake",
-        "kept in order; match: name pairs by name",
+        "paired in order",
+        "If namesakes belong together, set `match: name` in the source, and add `on_error: skip` "
+        "for files with no partner.",
     ),
     "slices_uneven": warning(
         "volumes with missing or unevenly spaced slices",
@@ -34,21 +54,33 @@ CODES = {
         "volumes with a tilted gantry", "the voxels stay sheared, and the affine says how"
     ),
     "member_regridded": note("members on another grid than the first", "put on its grid"),
-    "members_apart": warning(
-        "members that hardly overlap the first", "put on its grid; check their affines"
+    "members_apart": stop(
+        "members that hardly overlap the first",
+        "put on its grid by their affines",
+        "If a member shows only a part of the case, list it first in `members`.",
+        "If both hold the same voxels, copy the right one's affine to the other.",
     ),
     "labels_outside": warning(
-        "masks with labelled voxels outside the first member", "those were left out"
+        "masks with labelled voxels outside the first member", "the mask ends where the grid does"
     ),
     "labels_lost": warning(
-        "masks with classes too small for the stored grid", "those are gone; set a finer spacing"
+        "masks with classes smaller than a stored voxel",
+        "each voxel has the class at its centre; a finer spacing shows them",
+    ),
+    "labels_gone": stop(
+        "masks that lie mostly outside the first member, or of which the grid leaves nothing",
+        "stored without those labels",
+        "If the labels are small, set a finer `spacing`.",
+        "If they lie outside, list the mask first in `members`, or correct its affine.",
     ),
     "volume_unplaced": note(
         "volumes that do not say where they lie", "kept as stored; their affine is a stand-in"
     ),
-    "volume_unturned": warning(
+    "volume_unturned": stop(
         "volumes that do not say where they lie, in a pack with an orientation",
-        "kept as stored; save them with an affine, or set orientation: keep",
+        "kept as stored",
+        "To store all volumes as their files do, set `orientation: keep`.",
+        "To have these turned too, save them with an affine.",
     ),
     "orientations_differ": warning(
         "volumes stored in another orientation than most", "kept; set orientation"
@@ -79,34 +111,91 @@ CODES = {
         "pictures with an orientation that only some programs heed",
         "kept as stored; save them upright",
     ),
-    "alpha_dropped": warning(
-        "pictures whose alpha changes what is seen",
-        "alpha was dropped; set channels to rgba or all to keep it, or to rgb or gray",
+    "alpha_dropped": stop(
+        "pictures that lie in their alpha, with colours that show next to nothing",
+        "only the colours are stored",
+        "To store the alpha alone, add `fields: {$field: {channels: alpha}}`.",
+        "To store both, add `fields: {$field: {channels: rgba}}`.",
+    ),
+    "alpha_unused": warning(
+        "pictures with transparent parts",
+        "their colours are stored; channels: rgba adds the alpha",
     ),
     "channels_unused": note(
         "EXR files with channels beside the picture", "left out; channels can name them"
     ),
-    "axes_assumed": warning(
+    "axes_assumed": stop(
         "arrays whose first or last axis may be channels",
-        "read as slices; set channels to all for one picture, or to gray",
+        "read as slices",
+        _AS_CHANNELS,
+        _AS_SLICES,
     ),
-    "axes_flattened": warning(
-        "files with several stacks, such as times or segments",
-        "read as one run of slices; split the files",
+    "axes_flattened": stop(
+        "TIFF files with several stacks, such as one for each time",
+        "read as one run of slices",
+        "Save each stack as a file.",
     ),
-    "declared_unapplied": warning(
-        "files that declare more about their values",
-        "that was not applied; check the values, or convert the files",
+    "declared_unapplied": stop(
+        "files whose headers give their values a second meaning",
+        "read without it",
+        "If that meaning is the right one, save the files with it applied.",
     ),
-    "nodata_kept": warning(
+    "scale_applied": note(
+        "TIFF or MetaImage files with a scale or an offset", "those were applied"
+    ),
+    "nodata_kept": stop(
         "TIFF files with pixels marked as no data",
-        "kept as values; set padding to a number, or to keep",
+        "the marker is stored as a value",
+        "To put a number in their place, add one such as `padding: 0`.",
+        "If your code looks for the marker, add `padding: keep`.",
     ),
-    "polarity_mixed": warning(
-        "MONOCHROME1 pictures among others, in which high is bright",
-        "values are unchanged; pack the two kinds apart",
+    "nodata_zero": note("unsigned TIFF files in which 0 marks no data", "those pixels are 0"),
+    "polarity_mixed": note(
+        "DICOM pictures of the other polarity than their field",
+        "inverted within their stored bits, after they were read",
+    ),
+    "polarity_padded": stop(
+        "MONOCHROME1 pictures among others, whose padding is replaced",
+        "not inverted",
+        "To have them inverted with their padding, set `padding: keep`.",
     ),
     "forms_differ": warning(
         "NIfTI files whose qform and sform disagree", "placed by the sform; mend the wrong one"
+    ),
+    "forms_mirrored": stop(
+        "NIfTI files whose qform is a mirror image of their sform",
+        "placed by the sform",
+        "If the qform is right, copy it to the sform, such as with fslorient -copyqform2sform.",
+    ),
+    "dicom_mosaic": stop(
+        "DICOM mosaics of many slices side by side",
+        "each is one picture",
+        "Convert the series to NIfTI with dcm2niix.",
+    ),
+    "segments_merged": stop(
+        "DICOM SEG files with several segments",
+        "all frames are slices, and every segment is 1",
+        _CONVERT_SEG,
+    ),
+    "segment_gap": stop(
+        "DICOM SEG files that leave out empty slices between their frames",
+        "the nearest frames fill the gaps",
+        _CONVERT_SEG,
+    ),
+    "segment_fractional": stop(
+        "DICOM SEG files of probabilities",
+        "each value is a class",
+        "Add a threshold, such as `fields: {$field: {kind: mask, threshold: 128}}`.",
+    ),
+    "segments_differ": stop(
+        "segmentations that number their segments differently",
+        "each file's numbers are kept",
+        "If all segments are one class, add `fields: {$field: {kind: mask, threshold: 1}}`.",
+        "Otherwise export each as a label map with one colour table, such as from 3D Slicer.",
+    ),
+    "segments_layered": stop(
+        "segmentations with several layers, whose segments may overlap",
+        "read if only the first layer has labels",
+        "Export each as one label map, such as from 3D Slicer.",
     ),
 }

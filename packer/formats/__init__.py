@@ -30,7 +30,7 @@ _SIGNATURES = [
     ("npy", rb"\x93NUMPY"),
     ("nifti", _NIFTI),
     ("nrrd", rb"NRRD000\d"),
-    ("metaimage", rb"(\w[^=\n\0]*+=[^\n]*+\n\s*+){1,500}?DimSize[ \t]*="),
+    ("metaimage", rb"\s*+(\w[^=:\n\0]*+[=:][^\n]*+\n\s*+){1,500}?DimSize[ \t]*[=:]"),
     ("dicom", rb"[\x02\x08]\0.\0"),
 ]
 _UNREAD = {

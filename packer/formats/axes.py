@@ -24,9 +24,16 @@ def as_asked(header: Header, channels: object, like: Field | None) -> Header:
         return replace(header, channels=len(header.every_name))
     if not header.unnamed_axes:
         return header
+    if like and like.channels == 1:  # it holds slices
+        header = _settled(header)
     whole = _as_one_picture(header)
     fits = channels == "auto" and like and like.channels == whole.channels > 1
     return whole if channels == "all" or fits else header
+
+
+def _settled(header: Header) -> Header:
+    codes = ("axes_assumed", "volume_assumed")
+    return replace(header, doubts=tuple(one for one in header.doubts if one.code not in codes))
 
 
 def _as_one_picture(header: Header) -> Header:
@@ -34,12 +41,11 @@ def _as_one_picture(header: Header) -> Header:
     slices, (height, width) = header.frames, header.size
     first = slices < width and slices != height
     return replace(
-        header,
+        _settled(header),
         size=header.size if first else (slices, height),
         channels=slices if first else width,
         frames=0,
         channel_axis=0 if first else 2,
-        doubts=tuple(doubt for doubt in header.doubts if doubt.code != "axes_assumed"),
     )
 
 

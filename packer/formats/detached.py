@@ -14,7 +14,7 @@ _EXTENSIONS = (".mhd", ".nhdr")
 _MOST_BYTES = 1 << 24  # of a header
 _NAMED = {
     "nrrd": re.compile(rb"(?im)^data ?file:(?!=)(.*)"),
-    "metaimage": re.compile(rb"(?m)^[ \t]*ElementDataFile[ \t]*=(.*)"),
+    "metaimage": re.compile(rb"(?m)^[ \t]*ElementDataFile[ \t]*[=:]+(.*)"),
 }
 _ENDS = {"nrrd": re.compile(rb"\n\r?\n"), "metaimage": _NAMED["metaimage"]}
 

@@ -10,7 +10,7 @@ import xxhash
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note
-from packer.formats import dicom_codecs, dicom_values
+from packer.formats import dicom_codecs, dicom_segments, dicom_values
 from packer.formats.dicom_values import attribute
 from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
 from reader.errors import missing_extra
@@ -149,7 +149,9 @@ def probe(data: bytes) -> Header:
         localizer="LOCALIZER" in (file.get("ImageType") or ()),
         lossy=file.file_meta.TransferSyntaxUID in dicom_codecs.LOSSY,
         padded=measured and not dicom_values.is_ct(file) and bool(dicom_values.padding(file)),
-        doubts=tuple(dicom_values.doubts(file, count)),
+        doubts=(*dicom_values.doubts(file, count), *dicom_segments.doubts(file, positions)),
+        ends=dicom_values.ends(file),
+        segments=dicom_segments.segments(file, count),
         corrections=("dicom_units",) * _is_corrected(file, count),
     )
 

@@ -12,6 +12,7 @@ _PADDING = (
     "FloatPixelPaddingValue", "FloatPixelPaddingRangeLimit",
     "DoubleFloatPixelPaddingValue", "DoubleFloatPixelPaddingRangeLimit",
 )  # fmt: skip
+_IN_UNITS = ("PT", "NM", "RTDOSE", "SEG")
 _MAPPINGS = "RealWorldValueMappingSequence"
 
 
@@ -76,6 +77,24 @@ def doubts(file: Any, frames: int) -> Iterator[Doubt]:
     high, stored = file.get("HighBit"), file.get("BitsStored")
     if high and stored and high >= stored:
         yield Doubt("declared_unapplied", f"HighBit {high}; the lowest {stored} bits were read")
-    key = "SegmentIdentificationSequence", "ReferencedSegmentNumber"
-    if len(segments := {str(attribute(file, frame, *key)) for frame in range(frames)}) > 1:
-        yield Doubt("axes_flattened", f"{len(segments)} segments, each with frames of its own")
+    if _is_mosaic(file):
+        yield Doubt("dicom_mosaic", f"{file.Rows} x {file.Columns} pixels")
+
+
+def _is_mosaic(file: Any) -> bool:
+    """Siemens and UIH lay the slices of a volume side by side in one frame."""
+    uih = str(file.get("Manufacturer")).startswith("UIH")
+    words = ("MOSAIC", "GRID", "VFRAME") if uih else ("MOSAIC",)
+    return any(word in (file.get("ImageType") or ()) for word in words)
+
+
+def ends(file: Any) -> float | None:
+    """See `Header.ends`. A value in units means the same however it is shown."""
+    gray = file.PhotometricInterpretation.startswith("MONOCHROME") and file.get("BitsStored")
+    if not gray or is_ct(file) or file.get("Modality") in _IN_UNITS:
+        return None
+    if table := file.get("ModalityLUTSequence"):
+        return float(2 ** table[0].LUTDescriptor[2] - 1)
+    slope, intercept = line(file, 0)
+    stored = -1 if file.get("PixelRepresentation") else 2**file.BitsStored - 1
+    return float(stored * slope + 2 * intercept)

@@ -1,6 +1,6 @@
 """What every file format gives: a `Header` without decoding, and pixels on request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -66,7 +66,10 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     fourth_axis: bool = False  # a volume whose channels are contrasts, times or layers
     spacing: tuple[float, ...] = ()  # mm along slices, rows and columns; empty if unknown
     fits_uint8: bool = False  # the survey saw only whole values of 0..255
-    rescale: tuple[int, int] | None = None  # a slope and an intercept that its field calls for
+    rescale: tuple[float, float] | None = None  # a slope and an intercept that its field calls for
+    ends: float | None = None  # gray DICOM with no units: its lowest value plus its highest
+    alpha_draws: bool = False  # without alpha, next to nothing is left of the picture
+    segments: tuple[tuple[str, int], ...] = ()  # a segmentation's names, with their voxels' values
 
 
 class DecodeRequest(Struct, frozen=True):
@@ -88,6 +91,12 @@ class Format(Protocol):
 def millimetres(unit: str) -> float | None:
     """The length of a unit, as files spell it."""
     return _MILLIMETRES.get(unit.strip().lower().removesuffix("s").replace("\\u00b5", "µ"))
+
+
+def scale_applied(slopes: Sequence[float], intercepts: Sequence[float]) -> tuple[Doubt, ...]:
+    """The note on a declared scale and offset, for one band or for each."""
+    lines = (line for line in zip(slopes, intercepts, strict=True) if line != (1, 0))
+    return tuple(Doubt("scale_applied", f"times {a:g}, plus {b:g}") for a, b in lines)[:1]
 
 
 def stored_dtype(dtype: np.dtype) -> str:

@@ -7,11 +7,12 @@ import tempfile
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats import detached, scans
-from packer.formats.interface import DecodeRequest, Doubt, Frames, Header
+from packer.formats.interface import DecodeRequest, Frames, Header, scale_applied
 from reader.errors import missing_extra
 
 try:
@@ -19,10 +20,10 @@ try:
 except ImportError:
     raise missing_extra("reading MetaImage", "volumes") from None
 
-_ORIGINS = ("Offset", "Position", "Origin")
+_ORIGINS = ("Offset", "Position", "Origin", "ImagePosition")
 _DIRECTIONS = ("TransformMatrix", "Rotation", "Orientation")
 _SPACINGS = ("ElementSpacing", "ElementSize")
-_SCALING = {"ElementToIntensityFunctionSlope": 1, "ElementToIntensityFunctionOffset": 0}
+_LINE = re.compile(r"(?m)^[ \t]*(\w+)[ \t]*([=:])[=: \t]*(.*)")
 _TYPES = {
     "CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4",
     "LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4",
@@ -30,9 +31,13 @@ _TYPES = {
 }  # fmt: skip
 
 
+def _lines(data: bytes) -> list[tuple[str, str, str]]:
+    """Each key, the sign that follows it, and its value."""
+    return _LINE.findall(detached.split(data)[0].decode("latin-1"))
+
+
 def _fields(data: bytes) -> dict[str, str]:
-    text = detached.split(data)[0].decode("latin-1")
-    fields = {key: value.strip() for key, value in re.findall(r"(?m)^\s*(\w+)[ \t]*=(.*)", text)}
+    fields = {key: value.strip() for key, _, value in _lines(data)}
     if missing := [k for k in ("NDims", "ElementType", "ElementDataFile") if k not in fields]:
         raise ValueError(f"its header has no {missing[0]}")
     return fields
@@ -55,6 +60,7 @@ def _affine(fields: dict[str, str]) -> np.ndarray | None:
     for key in fields:
         if key in (*_ORIGINS, *_DIRECTIONS, *_SPACINGS):
             numbers = [float(number) for number in fields[key].split()]
+            numbers = numbers if key in _DIRECTIONS else numbers[:axes]
             if len(numbers) != axes ** (1 + (key in _DIRECTIONS)) or not np.isfinite(numbers).all():
                 raise ValueError(f"its {key} does not fit its NDims")
             lines.append(f"{key} = {' '.join(map(repr, numbers))}\n")
@@ -72,17 +78,24 @@ def _affine(fields: dict[str, str]) -> np.ndarray | None:
     return scans.affine_of(steps.T, reader.GetOrigin()) * scans.LPS
 
 
+def _line(fields: dict[str, str]) -> tuple[float, float]:
+    """The slope and intercept from stored numbers to intensities."""
+    slope = float(fields.get("ElementToIntensityFunctionSlope", 1))
+    return slope or 1, float(fields.get("ElementToIntensityFunctionOffset", 0))
+
+
 def probe(data: bytes) -> Header:
     fields = _fields(data)
     times, slices, height, width, components = _shape(fields)
     placed = any(key in fields for key in (*_ORIGINS, *_DIRECTIONS))
-    doubts = tuple(
-        Doubt("declared_unapplied", f"{key} of {float(fields[key]):g}")
-        for key, neutral in _SCALING.items()
-        if float(fields.get(key, neutral)) != neutral
-    )
-    shape = (slices, height, width, times * components)
-    return scans.header("metaimage", shape, _affine(fields), placed, doubts)
+    shape, (slope, intercept) = (slices, height, width, times * components), _line(fields)
+    doubts = scale_applied([slope], [intercept])
+    applies = {
+        "scale_applied": doubts,
+        "byte_order": any(sign == ":" and "MSB" in key for key, sign, _ in _lines(data)),
+    }
+    header = scans.header("metaimage", shape, _affine(fields), placed, doubts)
+    return replace(header, corrections=tuple(code for code, does in applies.items() if does))
 
 
 def _says(fields: dict[str, str], key: str, default: str = "False") -> bool:
@@ -102,4 +115,5 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
         body = memoryview(data)
     shape, dtype = _shape(fields), np.dtype("<>"[big] + code)
     stored = scans.voxels(body[max(skip, 0) :], encoding, dtype, math.prod(shape), min(skip, 0))
-    return scans.frames(np.moveaxis(stored.reshape(shape), 0, 3).reshape(*shape[1:4], -1))
+    volume = np.moveaxis(stored.reshape(shape), 0, 3).reshape(*shape[1:4], -1)
+    return scans.frames(volume, *_line(fields))

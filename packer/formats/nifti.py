@@ -35,12 +35,32 @@ class _Gzip(gzip.GzipFile):
         return done
 
 
+class _Scaling(nibabel.Nifti1Header):
+    def get_slope_inter(self) -> tuple[float | None, float | None]:
+        """NIfTI's C library takes an intercept that is no number for 0. nibabel refuses it."""
+        if not np.isfinite(self["scl_inter"]):
+            self["scl_inter"] = 0
+        return super().get_slope_inter()
+
+
+class _Scaling2(_Scaling, nibabel.Nifti2Header):
+    pass
+
+
+class _Nifti1(nibabel.Nifti1Image):
+    header_class = _Scaling
+
+
+class _Nifti2(nibabel.Nifti2Image):
+    header_class = _Scaling2
+
+
 def _open(data: bytes) -> Any:
     file: Any = io.BytesIO(data)
     file = _Gzip(fileobj=file) if data.startswith(b"\x1f\x8b") else file
     second = file.read(8)[4:7] == b"n+2"
     file.seek(0)
-    image = (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(file)
+    image = (_Nifti2 if second else _Nifti1).from_stream(file)
     if image.get_data_dtype().kind not in "iuf" or sum(side != 1 for side in image.shape[3:]) > 1:
         raise Unreadable(f"it is not one gray volume (its shape is {image.shape}); split it first")
     return image, file
@@ -66,7 +86,13 @@ def _doubts(image: Any) -> tuple[Doubt, ...]:
     voxels = np.abs((between - np.eye(4)) @ np.array(list(corners)).T).max()
     # An sform into an atlas differs by design, but does not mirror.
     atlas = header["sform_code"] >= _ATLAS > header["qform_code"] and np.linalg.det(between) > 0
-    return (Doubt("forms_differ", f"by {voxels:.3g} voxels"),) * bool(voxels > 0.5 and not atlas)
+    if atlas or not voxels > 0.5:
+        return ()
+    differ = Doubt("forms_differ", f"by {voxels:.3g} voxels")
+    if np.linalg.det(between) > 0:
+        return (differ,)
+    ours, other = ("".join(nibabel.aff2axcodes(form)) for form in (header.get_sform(), qform))
+    return differ, Doubt("forms_mirrored", f"its sform is {ours}, and its qform {other}")
 
 
 def _shape(image: Any) -> tuple[int, ...]:

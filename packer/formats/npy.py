@@ -48,9 +48,10 @@ def probe(data: bytes) -> Header:
     if not _is_volume(array):
         return Header("npy", (first, second), third, dtype, corrections=corrections)
     two = (Doubt("axes_assumed", f"shape {array.shape}"),) * (first == 2)
+    few = (Doubt("volume_assumed", f"shape {array.shape}"),) * (first in (3, 4))
     return Header(
         "npy", (second, third), 1, dtype, frames=first, unnamed_axes=True,
-        doubts=two or axes.doubts(first, second, third), corrections=corrections,
+        doubts=two or few or axes.doubts(first, second, third), corrections=corrections,
     )  # fmt: skip
 
 

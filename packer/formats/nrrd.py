@@ -1,14 +1,16 @@
 """NRRD volumes. pynrrd reads the header; it would unpack voxels with no limit, so `scans` does."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats import detached, scans
-from packer.formats.interface import DecodeRequest, Frames, Header, millimetres
+from packer.formats.interface import DecodeRequest, Doubt, Frames, Header, millimetres
 from reader.errors import missing_extra
 
 try:
@@ -20,28 +22,55 @@ _ENCODINGS = {
     "raw": "raw", "gzip": "zlib", "gz": "zlib", "bzip2": "bzip2", "bz2": "bzip2",
     "ascii": "text", "text": "text", "txt": "text",
 }  # fmt: skip
-_SPACES = {"ras": "right-anterior-superior", "las": "left-anterior-superior"}
-_SIGNS = {"right-anterior-superior": [[1], [1], [1]], "left-anterior-superior": [[-1], [1], [1]]}
 _SPATIAL = ("domain", "space", "???", "none")
+# The signs that lead to RAS. Like ITK, take a space with no anatomical name for LPS.
+_SIGNS = {
+    **dict.fromkeys(("ras", "rast", "rightanteriorsuperior"), (1, 1, 1)),
+    **dict.fromkeys(("las", "last", "leftanteriorsuperior"), (-1, 1, 1)),
+    **dict.fromkeys(("lps", "lpst", "leftposteriorsuperior"), (-1, -1, 1)),
+    **dict.fromkeys(("", "scannerxyz", "3drighthanded", "3dlefthanded"), (-1, -1, 1)),
+}
+# NRRD ignores case, and blanks in a field's name. pynrrd knows one spelling of each field.
+_SPELLINGS = {
+    name.replace(" ", ""): name
+    for name in (
+        "space directions", "space origin", "space units", "axis mins", "line skip", "byte skip"
+    )
+} | {"centers": "centerings"}  # fmt: skip
+
+
+def _lines(data: bytes) -> list[str]:
+    return [line.decode(errors="replace") for line in detached.split(data)[0].splitlines()]
 
 
 def _fields(data: bytes) -> dict[str, Any]:
-    # A line with := is a program's own note, which may have a field's name or come twice.
-    lines = [
-        line
-        for line in detached.split(data)[0].splitlines()
-        if not line.partition(b":")[2].startswith(b"=")
-    ]
-    fields: dict[str, Any] = nrrd.read_header(lines)
+    magic, *lines = _lines(data)
+    spelt = [magic]
+    for name, colon, value in (line.lower().partition(":") for line in lines):
+        if colon and not value.startswith("="):  # := starts a program's note
+            name = name.replace(" ", "")
+            value = re.sub(r"\([^()]*\)", lambda vector: "".join(vector[0].split()) + " ", value)
+            spelt.append(f"{_SPELLINGS.get(name, name)}: {value}")
+    fields: dict[str, Any] = nrrd.read_header(spelt)
     if missing := [key for key in ("type", "sizes", "encoding") if key not in fields]:
         raise ValueError(f"its header has no {missing[0]}")
     return fields
 
 
+def _segments(data: bytes) -> tuple[tuple[str, int], ...]:
+    """From 3D Slicer's notes. Its older files have a layer of 0 and 1 for each segment."""
+    notes = dict(line.split(":=", 1) for line in _lines(data) if ":=" in line)
+    return tuple(
+        (name, int(notes.get(f"{found[1]}_LabelValue", 1)))
+        for key, name in notes.items()
+        if (found := re.fullmatch(r"(Segment\d+)_Name", key))
+    )
+
+
 def _axes(fields: dict[str, Any]) -> tuple[list[int], list[int]]:
     """Those that run through space, fastest first, and the one of channels if there is one."""
     sizes = fields["sizes"].tolist()
-    kinds = [kind.lower() for kind in fields.get("kinds", ["domain"] * len(sizes))]
+    kinds = fields.get("kinds", ["domain"] * len(sizes))
     steps = fields.get("space directions", [0] * len(sizes))
     spatial = [
         axis
@@ -61,39 +90,67 @@ def _shape(fields: dict[str, Any]) -> tuple[int, ...]:
     return slices, height, width, math.prod(sizes[others].tolist())
 
 
-def _affine(fields: dict[str, Any]) -> np.ndarray | None:
+def _signs(fields: dict[str, Any]) -> np.ndarray:
+    space = re.sub(r"[\W_]", "", fields.get("space", "")).removesuffix("time")
+    if space not in _SIGNS:
+        raise Unreadable(f"NRRD has no space {fields['space']!r}; save it in RAS, LAS or LPS")
+    return np.array(_SIGNS[space])[:, None]
+
+
+def _of_axes(fields: dict[str, Any], key: str) -> np.ndarray:
+    """A number for each spatial axis; NaN where the file gives none."""
+    return np.asarray(fields.get(key, np.full(len(fields["sizes"]), np.nan)))[_axes(fields)[0]]
+
+
+def _in_millimetres(units: list[str]) -> np.ndarray:
+    return np.array([*(millimetres(unit) or 1.0 for unit in units), 1, 1, 1][:3])[:, None]
+
+
+def _geometry(fields: dict[str, Any]) -> tuple[np.ndarray | None, bool]:
+    """The affine, and whether it says where the volume lies."""
     spatial, _ = _axes(fields)
+    origin = np.nan_to_num(fields.get("space origin", ()))
+    units = _in_millimetres(fields.get("space units", []))
     if "space directions" in fields:
         steps = np.array([fields["space directions"][axis] for axis in spatial])
-        affine = scans.affine_of(steps, fields.get("space origin", ()))
-        units = [millimetres(unit) or 1.0 for unit in fields.get("space units", ())]
-        space = fields.get("space", "").lower().removesuffix("-time")
-        # Like ITK, which writes such files, take a space with no anatomical name for LPS.
-        signs = _SIGNS.get(_SPACES.get(space[:3], space), scans.LPS)
-        return affine * signs * np.array([*units, 1, 1, 1][:3])[:, None]
-    if "spacings" in fields and np.isfinite(spacings := fields["spacings"][spatial]).all():
-        units = [millimetres(fields["units"][a]) or 1.0 for a in spatial if "units" in fields]
-        return scans.affine_of(np.diag(spacings * (units or 1)), ())
-    return None
+        return scans.affine_of(steps, origin) * _signs(fields) * units, True
+    spacings, starts = _of_axes(fields, "spacings"), _of_axes(fields, "axis mins")
+    steps = np.diag(np.nan_to_num(spacings, nan=1))
+    if "units" in fields:
+        units = _in_millimetres([fields["units"][axis] for axis in spatial])
+    if len(origin):  # with no directions, ITK lays the axes along LPS
+        affine = scans.affine_of(steps, ()) * scans.LPS
+        affine[: len(origin), 3] = origin[:3] * _signs(fields)[: len(origin), 0]
+        return affine * units, True
+    if np.isfinite(starts).all():  # of a cell's edge, or of a node
+        kinds = fields.get("centerings")
+        cells = np.array([not kinds or kinds[axis] != "node" for axis in spatial])
+        return scans.affine_of(steps, starts + steps @ cells / 2) * scans.LPS * units, True
+    if np.isfinite(spacings).any():
+        return scans.affine_of(steps * units[: len(steps)], ()), False
+    return None, False
 
 
 def probe(data: bytes) -> Header:
-    fields = _fields(data)
-    return scans.header("nrrd", _shape(fields), _affine(fields), "space directions" in fields)
+    fields, segments = _fields(data), _segments(data)
+    shape = _shape(fields)
+    layered = Doubt("segments_layered", f"{len(segments)} segments in {shape[3]} layers")
+    doubts = (layered,) if segments and shape[3] > 1 else ()
+    return replace(scans.header("nrrd", shape, *_geometry(fields), doubts), segments=segments)
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     fields, body = _fields(data), detached.body_of(data)
-    encoding = _ENCODINGS.get(fields["encoding"].lower())
+    encoding = _ENCODINGS.get(fields["encoding"])
     if not encoding or fields["type"] == "block":
         raise Unreadable(
             f"its {fields['type']} values in {fields['encoding']} encoding are not read; "
             "save it as numbers, raw or with gzip"
         )
-    for _ in range(fields.get("line skip", fields.get("lineskip", 0))):
+    for _ in range(fields.get("line skip", 0)):
         body = body[data.index(b"\n", len(data) - len(body)) + 1 - len(data) :]
     dtype = nrrd.reader._determine_datatype(fields)
-    sizes, skip = fields["sizes"].tolist(), fields.get("byte skip", fields.get("byteskip", 0))
+    sizes, skip = fields["sizes"].tolist(), fields.get("byte skip", 0)
     stored = scans.voxels(body, encoding, dtype, math.prod(sizes), skip).reshape(sizes, order="F")
     spatial, _ = _axes(fields)
     volume = np.moveaxis(stored, spatial[::-1], range(len(spatial)))

@@ -54,6 +54,7 @@ def _is_lossy(image: Image.Image, data: bytes) -> bool:
 
 
 def probe(data: bytes) -> Header:
+    data = png.without_bulk(data)
     image = _open(data)
     gray, bits, indexed = _is_gray(image, data), _bits(image, data), image.mode == "P"
     late_exif = b"".join(png.chunks(data, b"eXIf")) if image.format == "PNG" else b""
@@ -81,7 +82,7 @@ def _palette(image: Image.Image) -> bytes:
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
-    pixels = _pixels(data, request, note)
+    pixels = _pixels(png.without_bulk(data), request, note)
     return lambda frame: pixels
 
 

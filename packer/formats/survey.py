@@ -9,6 +9,7 @@ from packer.formats.interface import BY_VALUES, Header, opaque
 
 _NEARLY = 0.98  # of opaque: the rest cannot be seen
 _MUCH = 0.05  # of the pixels that an EXR's alpha covers
+_FEW_EDGES = 0.25  # of the length of the edges in alpha
 
 
 def is_needed(header: Header) -> bool:
@@ -20,7 +21,7 @@ def is_needed(header: Header) -> bool:
 def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
     """`frames` gives a palette's indices, or else values with their alpha."""
     exact, missing, shows, divides = True, False, False, False
-    small = True
+    small, draws = True, False
     used: set[int] = set()
     for number in range(header.frames or 1):
         pixels = np.atleast_3d(frames(number))
@@ -31,6 +32,7 @@ def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
             used.update(np.flatnonzero(np.bincount(pixels[..., 0].ravel())).tolist())
         if header.alpha and np.ptp(pixels[..., -1]) != 0:
             shows = shows or _alpha_shows(pixels, premultiplied=header.format == "exr")
+            draws = draws or (shows and _alpha_draws(pixels, header.palette))
             divides = divides or _alpha_divides(pixels)
     return replace(
         header,
@@ -41,6 +43,7 @@ def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
         colours=_used_colours(header.palette, used),
         alpha_shows=shows,
         alpha_divides=divides,
+        alpha_draws=draws,
     )
 
 
@@ -60,6 +63,26 @@ def _alpha_shows(pixels: np.ndarray, premultiplied: bool) -> bool:
     clear = alpha == 0
     cut_out = clear.any() and lit[clear].mean() < _MUCH
     return bool(not cut_out or (covered & ~lit).sum() > _MUCH * covered.sum())
+
+
+def _alpha_draws(pixels: np.ndarray, palette: bytes) -> bool:
+    """Whether alpha has edges and the colours have hardly any, as with ink on a clear sheet."""
+    colours, top = pixels[..., :-1], opaque(pixels.dtype)
+    if palette:
+        colours = (
+            np.frombuffer(palette, np.uint8).reshape(-1, 3).take(colours[..., 0], 0, mode="clip")
+        )
+    unseen = opaque(colours.dtype) // 255  # one level of 8 bits, and nothing in floats
+    edges, outline = 0, 0.0
+    for axis in (0, 1):
+        outline += float(_steps(pixels[..., -1], axis).sum()) / top
+        planes = np.moveaxis(colours, 2, 0)
+        edges += int(np.any([_steps(plane, axis) > unseen for plane in planes], axis=0).sum())
+    return edges < _FEW_EDGES * outline
+
+
+def _steps(plane: np.ndarray, axis: int) -> np.ndarray:
+    return np.abs(np.diff(plane.astype(np.float32), axis=axis))
 
 
 def _alpha_divides(pixels: np.ndarray) -> bool:

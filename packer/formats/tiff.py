@@ -20,6 +20,7 @@ from packer.formats.interface import (
     Header,
     as_stored,
     millimetres,
+    scale_applied,
     stored_dtype,
     stretch_of,
 )
@@ -60,6 +61,13 @@ class _Stack:
         if first.kind != "imagej" and any(page is None for s in self.series for page in s.pages):
             raise Unreadable("some of its planes are missing or in other files; save it as one")
         self.colours = tiff_colours.Colours(self.page, self.samples)
+        self.gdal = _gdal_lines(str(self.page.tags.valueof(_GDAL_METADATA, "")), self.samples)
+        self.gdal_applied = bool(self.gdal) and not self.calibration and self._can_be_scaled()
+
+    def _can_be_scaled(self) -> bool:
+        """A header has one no-data value, which must therefore stay the same in all bands."""
+        alike = len(set(self.gdal)) == 1 or _GDAL_NODATA not in self.page.tags
+        return alike and self.colours.plain
 
     def pixels(self) -> np.ndarray:
         """(frames, H, W, C), as stored, but for YCbCr, which comes as RGB."""
@@ -122,10 +130,24 @@ class _Stack:
             yield Doubt("axes_flattened", f"axes {self.first.axes} of {self.first.shape}")
         if self.colours.space == tiff_colours.WHITE_IS_ZERO and not self.colours.inverted:
             yield Doubt("declared_unapplied", f"WhiteIsZero, for {self.page.dtype} values")
-        gdal = str(self.page.tags.valueof(_GDAL_METADATA, ""))
-        for role, value in dict(re.findall(r'role="(scale|offset)"[^>]*>([^<]+)<', gdal)).items():
-            if float(value) != (role == "scale"):
-                yield Doubt("declared_unapplied", f"GDAL's {role} of {value}")
+        if self.gdal_applied:
+            yield from scale_applied(*zip(*self.gdal, strict=True))
+        elif self.gdal:
+            yield Doubt("declared_unapplied", f"GDAL's scales and offsets of {self.gdal}")
+
+
+def _gdal_lines(notes: str, bands: int) -> list[tuple[float, float]]:
+    """Each band's scale and offset, or nothing if they change no value."""
+    said = {}
+    for attributes, value in re.findall(r"<Item\b([^>]*)>([^<]+)<", notes):
+        named = dict(re.findall(r'(\w+)="([^"]*)"', attributes))
+        said[named.get("role"), named.get("sample")] = value
+
+    def number(role: str, band: int, neutral: int) -> float:
+        return float(said.get((role, str(band)), said.get((role, None), neutral)))
+
+    lines = [(number("scale", band, 1) or 1, number("offset", band, 0)) for band in range(bands)]
+    return lines if set(lines) != {(1, 0)} else []
 
 
 def _calibration(description: str) -> tuple[float, float] | None:
@@ -140,10 +162,12 @@ def _calibration(description: str) -> tuple[float, float] | None:
 
 def probe(data: bytes) -> Header:
     stack = _Stack(data)
-    page, colours, measured = stack.page, stack.colours, bool(stack.calibration)
+    page, colours = stack.page, stack.colours
+    measured = bool(stack.calibration) or stack.gdal_applied
     turn, nodata = int(page.tags.valueof(_ORIENTATION, 1)), page.tags.valueof(_GDAL_NODATA)
     palette = b"" if measured else colours.palette.tobytes()
     corrections = {
+        "scale_applied": stack.gdal_applied,
         "tiff_colours": colours.corrected,
         "tiff_pages": stack.regrouped,
         "uint64": page.dtype.name == "uint64",
@@ -156,7 +180,7 @@ def probe(data: bytes) -> Header:
         turn if turn in range(1, 9) else 1,
         stack.frames if stack.frames > 1 else 0,
         measured,
-        display="ct" if measured else "plain",
+        display="ct" if stack.calibration else "plain",
         alpha=colours.alpha,
         palette=palette,
         lossy=colours.lossy,
@@ -185,6 +209,9 @@ def _nodata(stack: _Stack) -> float | None:
 def _values(stack: _Stack, stored: np.ndarray, indices: bool) -> np.ndarray:
     if stack.calibration:
         return stored.astype(np.float64) * stack.calibration[1] + stack.calibration[0]
+    if stack.gdal_applied:
+        scales, offsets = np.transpose(stack.gdal)
+        return stored * scales + offsets
     return stack.colours.values(as_stored(stored), indices)
 
 

@@ -58,6 +58,11 @@ class Colours:
         raise Unreadable(f"it holds {problem}, which packer cannot interpret; save it as RGB")
 
     @property
+    def plain(self) -> bool:
+        """Whether the samples are gray or RGB as they are stored, with no alpha."""
+        return self.space in (_BLACK_IS_ZERO, _RGB) and not self.alpha
+
+    @property
     def palette(self) -> np.ndarray:
         """(entries, 3) uint8. Some writers put 8-bit colours in the 16-bit table."""
         table = self._page.colormap if self.space == PALETTE else np.zeros((3, 0), np.uint8)

@@ -1,11 +1,13 @@
 """Findings that follow from a field's headers and its keys, with nothing decoded."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from packer.findings import Findings
+from packer.formats import polarity
 from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
+from packer.planning.segment_names import SegmentNames
 from packer.recipe.field_keys import FieldKeys
 from packer.sources.source import Picture
 from packer.sources.volume import files_of
@@ -13,15 +15,20 @@ from packer.sources.volume import files_of
 # A recipe that gives one of these keys has made its choice.
 _SETTLED_BY = {
     "alpha_dropped": ["channels"],
+    "alpha_unused": ["channels"],
     "axes_assumed": ["channels"],
     "volume_assumed": ["channels"],
     "channels_unused": ["channels"],
     "nodata_kept": ["padding"],
+    "nodata_zero": ["padding"],
+    "segments_differ": ["threshold"],
+    "segment_fractional": ["threshold", "map"],
     "mask_in_alpha": ["channels"],
     "mask_lossy": ["threshold"],
     "mask_stretched": ["map", "threshold"],
     "mask_white_is_zero": ["map", "threshold"],
 }
+_STRAYS = 0.01  # of a field: fewer drawings in alpha than this are strays among photos
 
 
 class FileChecks:
@@ -34,31 +41,45 @@ class FileChecks:
             self._settled |= {"channels_unused", "mask_in_alpha"}
         if plan.volume:
             self._settled |= {"axes_assumed", "volume_assumed"}
+        else:  # slices are neither turned nor interpolated
+            self._settled |= {"forms_mirrored", "segment_gap"}
+        if plan.kind != "mask":  # layers are then channels, and fractions are values
+            self._settled |= {"segments_layered", "segment_fractional"}
+        self._segments = SegmentNames()
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
         self._colours: dict[int, tuple[int, str]] = {}  # by index
 
     def check(self, pictures: Sequence[Picture]) -> None:
         headers = {picture.name: picture.header for picture in files_of(pictures)}
-        words = {"field": self.keys.name}
+        drawings = sum(header.alpha_draws for header in headers.values()) >= _STRAYS * len(headers)
         for name, header in headers.items():
             own = (
-                self._of_mask(name, header) if self.plan.kind == "mask" else self._of_image(header)
+                self._of_mask(name, header)
+                if self.plan.kind == "mask"
+                else self._of_image(header, drawings)
             )
-            few = [Doubt("volume_assumed")] * (header.format == "npy" and header.frames in (3, 4))
-            for code, detail in (*header.doubts, *few, *own):
-                if code not in self._settled:
-                    self._findings.add(code, f"{name}: {detail}" if detail else name, words=words)
-        inverted = [name for name, header in headers.items() if header.display == "inverted"]
-        if self.plan.kind == "image" and len(inverted) < len(headers):
-            for name in inverted:
-                self._findings.add("polarity_mixed", name)
+            self._add(name, (*header.doubts, *own))
+        negatives = {name: own for name, own in headers.items() if polarity.is_negative(own)}
+        if self.plan.kind == "image" and len(negatives) < len(headers):
+            for name, header in negatives.items():
+                if header.padded and header.ends is None:
+                    self._add(name, [Doubt("polarity_padded")])
 
-    def _of_image(self, header: Header) -> Iterator[Doubt]:
+    def _add(self, name: str, doubts: Iterable[Doubt]) -> None:
+        for code, detail in doubts:
+            if code not in self._settled:
+                example = f"{name}: {detail}" if detail else name
+                self._findings.add(code, example, words={"field": self.keys.name})
+
+    def _of_image(self, header: Header, drawings: bool) -> Iterator[Doubt]:
         kept = self.plan.names or (self.plan.request.alpha and self.plan.channels > header.channels)
         if header.alpha_shows and not kept:
-            yield Doubt("alpha_dropped")
+            yield Doubt("alpha_dropped" if drawings and header.alpha_draws else "alpha_unused")
         if header.nodata is not None:
-            yield Doubt("nodata_kept", f"{header.nodata:g}")
+            black = header.nodata == 0 and header.dtype.startswith("uint")
+            yield Doubt("nodata_zero" if black else "nodata_kept", f"{header.nodata:g}")
+        if "polarity_mixed" in header.corrections:
+            yield Doubt("polarity_mixed")
 
     def _of_mask(self, name: str, header: Header) -> Iterator[Doubt]:
         applies = {
@@ -68,6 +89,8 @@ class FileChecks:
             "mask_white_is_zero": header.white_is_zero,
         }
         yield from (Doubt(code) for code, does in applies.items() if does)
+        if differing := self._segments.conflict(name, header.segments):
+            yield Doubt("segments_differ", differing)
         conflicts = []
         for colour, index in struct.iter_unpack("<ii", header.colours):
             earlier, other = self._indices.setdefault(colour, (index, name))

@@ -10,6 +10,7 @@ from packer import formats, text
 from packer.errors import RecipeError
 from packer.files.locators import Locator
 from packer.findings import Findings
+from packer.formats import polarity
 from packer.formats.axes import as_asked
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
@@ -39,7 +40,8 @@ class SourceContext:
         """
         own = self.recipe.fields.get(field, FieldSettings())
         like = self.like.stored_fields.get(field) if self.like else None
-        wanted = FieldKeys(field, self.recipe, own).channels(like)
+        keys = FieldKeys(field, self.recipe, own)
+        wanted, pads = keys.channels(like), keys.get("padding", "keep") != "keep"
         names = wanted if isinstance(wanted, tuple) else ()
 
         def serving(header: Header | ProbeFailure) -> Header | ProbeFailure:
@@ -57,6 +59,10 @@ class SourceContext:
                 return ProbeFailure("it holds one value for each pixel: a depth, or half a flow")
             if header.stretched and own.kind != "image" and not own.colors:
                 header = _as_numbers(header, own)
+            if header.ends is not None and (own.kind != "image" or (header.padded and pads)):
+                header = replace(header, ends=None)  # classes and padding must not be inverted
+            if like:
+                header = polarity.turned(header, like.display == "inverted")
             return _with_channels(as_asked(header, wanted, like), names)
 
         return list(map(serving, self.probe(files)))

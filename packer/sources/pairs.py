@@ -8,7 +8,7 @@ from packer.findings import Note
 from packer.recipe.keys import FieldSettings, Pairs
 from packer.sources.context import SourceContext
 from packer.sources.paths.pattern import Match
-from packer.sources.pictures import alignment, members
+from packer.sources.pictures import alignment, exif_pairs, members
 from packer.sources.pictures.pair_matching import Half, Matcher
 from packer.sources.pictures.slices import ListedPicture, pictures_in_order, same_place
 from packer.sources.source import Picture, Source
@@ -37,7 +37,9 @@ def read(source: Pairs, context: SourceContext) -> Source:
             if picture.orientation != halves[key].item.picture.orientation:
                 context.corrections.add("scans_aligned")
             pictures[member].append(picture)
-        _check_sizes({own[-1].size for own in pictures.values()}, note)
+    exif_pairs.turn_partners(pictures, kinds, context)
+    for row, sample in enumerate(zip(*pictures.values(), strict=True)):
+        _check_sizes({picture.size for picture in sample}, context.findings.about(row))
     return Source(pictures, fields, records, classes=classes)
 
 
@@ -54,7 +56,8 @@ def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
     picture, planes = item.picture, (item.picture.header.planes, model.picture.header.planes)
     if item is model:
         return picture
-    if item.position is not None and model.position is not None:
+    slices = picture.header.format == model.picture.header.format == "dicom"
+    if item.position is not None and model.position is not None and (all(planes) or slices):
         distance = alignment.Stack([model]).nearest(item)[1]
         laid = alignment.laid_on(picture, model.picture) if all(planes) else picture
         if distance > same_place(model.picture):
@@ -62,12 +65,15 @@ def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
         elif laid is None:
             note("pair_misaligned", f"{picture.name} covers another region")
         picture = laid or picture
+        if picture.orientation != item.picture.orientation or picture.frame != item.slice:
+            for one in (picture, model.picture):
+                for code, detail in one.header.doubts:
+                    if code == "forms_mirrored":
+                        note(code, f"{one.name}: {detail}")
     if any(planes) and not all(planes):
-        unplaced = model.picture if planes[0] else picture
+        placed, unplaced = (picture, model.picture) if planes[0] else (model.picture, picture)
         if unplaced.header.frames:  # a plain picture was drawn on the slice as it is shown
-            note("pair_unplaced", unplaced.name)
-    elif not any(planes) and picture.orientation != model.picture.orientation:
-        note("pair_turned", f"{model.picture.orientation} and {picture.orientation}")
+            note(alignment.unplaced_code(unplaced.header, placed.header), unplaced.name)
     return picture
 
 

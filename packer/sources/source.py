@@ -1,16 +1,18 @@
 """What a source gives the build: pictures and records."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import xxhash
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from packer.files.locators import Locator, unpacking
 from packer.findings import Note
+from packer.formats import polarity
 from packer.formats.detached import read_whole
 from packer.formats.interface import Header
 from reader.errors import PackError
@@ -44,6 +46,9 @@ class Picture(Struct, frozen=True, gc=False):
     def identity(self) -> Any:
         """All that decides its pixels, for a stamp."""
         return self.header.hash, self.frame, self.orientation, *self.header.corrections
+
+    def with_header(self, change: Callable[[Header], Header]) -> "Picture":
+        return structs.replace(self, header=change(self.header))
 
 
 def read_unchanged(file: Locator, hash: str) -> bytes:
@@ -82,6 +87,13 @@ class Source:
     classes: dict[int, str] = field(default_factory=dict)
     references: dict[str, list[int]] = field(default_factory=dict)
     annotation_bytes: int = 0  # a guess, for the size estimate
+
+    def __post_init__(self) -> None:
+        """Only here are all pictures of a field known, whichever source listed them."""
+        for name, pictures in self.pictures.items():
+            if len({polarity.is_negative(picture.header) for picture in pictures}) > 1:
+                positive = partial(polarity.turned, negative=False)
+                self.pictures[name] = [picture.with_header(positive) for picture in pictures]
 
     @property
     def pixel_fields(self) -> dict[str, str]:

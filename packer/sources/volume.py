@@ -1,12 +1,13 @@
 """One field of one case, as the `volumes` source hands it to the build."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
 
+from packer.formats.interface import Header
 from packer.geometry.grids import Grid
 from packer.sources.source import Picture
 
@@ -41,6 +42,13 @@ class Volume(Picture, frozen=True, kw_only=True):
         first = stacks[0].slices[0]
         header = structs.replace(first.header, channels=sum(stack.channels for stack in stacks))
         return cls(first.content, stacks[0].name, header, stacks=stacks, grid=grid)
+
+    def with_header(self, change: Callable[[Header], Header]) -> "Volume":
+        stacks = [
+            structs.replace(stack, slices=[one.with_header(change) for one in stack.slices])
+            for stack in self.stacks
+        ]
+        return Volume.of(stacks, self.grid)
 
     @property
     def location(self) -> str:

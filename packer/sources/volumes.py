@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from packer.errors import RecipeError, Unreadable
+from packer.finding_codes import CODES
 from packer.findings import Findings, Note
 from packer.recipe.keys import FieldSettings, Volumes
 from packer.sources.context import SourceContext
@@ -136,6 +137,12 @@ def _stacks(
             first = next(iter(stacks.values()), None)
             stacks[name] = cases.beside(stack, first, mask, note) if first else stack
         except Unreadable as error:
-            context.reject(scan.item.picture.name, str(error))
+            doubts = dict(scan.slices[0].header.doubts)
+            causes = [
+                f"{CODES[code].found} are not read ({doubts[code]}). {CODES[code].remedies[0]}"
+                for code in ("dicom_mosaic", "segments_merged")
+                if code in doubts
+            ]
+            context.reject(scan.item.picture.name, causes[0] if causes else str(error))
             return None
     return stacks

@@ -105,10 +105,14 @@ def _check_labels(
             outside += int((~grids.inside(matrix @ points, grid.size)).sum())
     if outside:
         note("labels_outside", f"{outside:,} voxels of {stack.name}")
+        if 2 * outside > (labelled := sum(np.count_nonzero(is_labelled(p)) for p in source)):
+            note("labels_gone", f"{outside:,} of the {labelled:,} labelled voxels of {stack.name}")
     elif stack.depths or not grids.is_exact(matrix):
-        lost = voxel_counts(source).keys() - voxel_counts(moved).keys() - {0, MASK_PADDING}
-        if lost:
+        kept = voxel_counts(moved).keys() - {0, MASK_PADDING}
+        if lost := voxel_counts(source).keys() - kept - {0, MASK_PADDING}:
             note("labels_lost", f"{text.some(sorted(lost))} of {stack.name}")
+            if not kept:
+                note("labels_gone", f"every labelled voxel of {stack.name}")
 
 
 def is_labelled(mask: np.ndarray) -> np.ndarray:

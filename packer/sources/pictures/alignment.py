@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from packer.formats.interface import VOLUME_FORMATS
+from packer.formats.interface import VOLUME_FORMATS, Header
 from packer.geometry.placement import upright
 from packer.sources.pictures.slices import ListedPicture, same_place
 from packer.sources.source import Picture
@@ -43,6 +43,17 @@ def laid_on(picture: Picture, model: Picture) -> Picture | None:
         if np.linalg.norm(apart, axis=-1).max() <= tolerance:
             return turned
     return None
+
+
+def unplaced_code(unplaced: Header, placed: Header) -> str:
+    """The finding for two scans of which only one says where it lies.
+
+    Two files share their voxels' indices. But programs stack a DICOM series in either direction,
+    and NumPy holds a volume with its slices first or last.
+    """
+    restacked = placed.format == "dicom" != unplaced.format
+    transposed = unplaced.format == "npy" and placed.frames == placed.size[1]
+    return "pair_unplaced" if restacked or transposed else "pair_by_index"
 
 
 class Stack:

@@ -11,6 +11,7 @@ from packer.errors import RecipeError, Unreadable
 from packer.findings import Note
 from packer.geometry.grids import Grid, is_exact
 from packer.sources.context import SourceContext
+from packer.sources.pictures.alignment import unplaced_code
 from packer.sources.volume import Stack
 
 _ORIENTATION = "SPL"
@@ -21,7 +22,7 @@ _VERY_DIFFERENT = 1.5  # times the spacing
 def beside(stack: Stack, first: Stack, mask: bool, note: Note) -> Stack:
     """A further member of a case. Raises `Unreadable` if it cannot be laid on the first."""
     if not (stack.placed and first.placed):
-        unplaced = first if stack.placed else stack
+        placed, unplaced = (stack, first) if stack.placed else (first, stack)
         ours, theirs = ((len(s.slices), *s.slices[0].size) for s in (stack, first))
         if ours != theirs:
             raise Unreadable(
@@ -29,7 +30,7 @@ def beside(stack: Stack, first: Stack, mask: bool, note: Note) -> Stack:
                 "say where it lies; save both on one grid"
             )
         if stack.placed or first.placed:
-            note("pair_unplaced", unplaced.name)
+            note(unplaced_code(unplaced.slices[0].header, placed.slices[0].header), unplaced.name)
         return structs.replace(stack, grid=first.grid, depths=first.depths)
     if stack.grid.size == first.grid.size and (first.grid.matrix_to(stack.grid) == np.eye(4)).all():
         return stack

@@ -140,6 +140,8 @@ class Matcher:
             )
         rows = [set(row) for row in zip(*names, strict=True)]
         if any(len(row) == 1 for row in rows):  # the members name their files alike
-            for row in (row for row in rows if len(row) > 1 and row & common):
-                self._context.findings.add("pair_shifted", " with ".join(sorted(row)))
+            for row, halves in zip(rows, zip(*members.values(), strict=True), strict=True):
+                placed = all(half.item.picture.header.planes for half in halves)  # which decides
+                if len(row) > 1 and row & common and not placed:
+                    self._context.findings.add("pair_shifted", " with ".join(sorted(row)))
         return {m: {str(i): half for i, half in enumerate(own)} for m, own in members.items()}

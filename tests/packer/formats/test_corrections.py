@@ -4,14 +4,15 @@ import msgspec
 import numpy as np
 import pytest
 import tifffile
-from made_files import png, write_scan
-from support import noise, save
+from made_files import packed, png, write_scan
+from support import noise, save, stopped
 
 import packer
 from packer import formats
 from packer.corrections import CORRECTIONS
 from packer.planning import planner
 from packer.sources import context
+from packer.sources.pictures import probing
 
 GRAY = noise(9, 7)
 NODATA = [(42113, "s", 0, "0")]
@@ -42,6 +43,7 @@ CASES = {
     "nodata_kept": (tiff(np.eye(4), extratags=NODATA), {"padding": 5}),
     "padding_not_ct": (lambda p: write_scan(p, np.eye(4), "MG", padding=0), {}),
     "png_short": (lambda p: p.write_bytes(png((9, 1), [[7]] * 4)), {"on_error": "skip"}),
+    "scale_applied": (tiff(GRAY, extratags=[(42112, "s", 0, '<Item role="scale">2</Item>')]), {}),
     "tiff_colours": (tiff(noise(9, 7, 3), photometric="cielab"), {}),
     "tiff_pages": (thumbnail_first, {}),
     "uint64": (tiff(GRAY.astype(np.uint64)), {}),
@@ -70,3 +72,14 @@ def test_made_again_once(data, monkeypatch, code):
     assert result["pixel_shards_built"] == 1
     assert any(CORRECTIONS[code] in reason for reason in result["reasons"])
     assert packer.build(recipe, workers=0)["reasons"] == ["nothing changed"]
+
+
+def test_headers_that_an_earlier_release_remembered_are_read_again(data, monkeypatch):
+    write_scan(data / "a", np.eye(4), "MR", ImageType=["ORIGINAL", "PRIMARY", "MOSAIC"])
+    monkeypatch.setattr(probing, "_SETTLED_NS", -(10**9))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(probing, "_CACHE", "headers-3.msgpack")
+        earlier.setattr("packer.formats.dicom_values._is_mosaic", lambda file: False)
+        packed(data)
+    assert list(data.parent.rglob("headers-3.msgpack"))
+    assert stopped(packed, data).keys() == {"dicom_mosaic"}

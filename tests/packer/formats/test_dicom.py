@@ -6,10 +6,11 @@ import numpy as np
 import pydicom
 import pytest
 from made_files import HU, packed, write_scan
+from made_volumes import build_volumes
 from make_example_data import write_slice
 from PIL import Image
 from pydicom.data import get_testdata_file
-from support import finding, found, levels_apart
+from support import build_folder, finding, found, levels_apart, stopped
 
 import reader
 
@@ -80,21 +81,85 @@ def test_real_world_values(data):
     pack = packed(data)
     assert (np.array_equal(pack[0]["image"][..., 0], HU / 4 + 3), found(pack)) == (True, {})
     write_scan(data / "a", HU, "MR", RealWorldValueMappingSequence=[mapping], RescaleSlope=2)
-    assert found(packed(data)) == {"declared_unapplied": 1}
+    assert stopped(packed, data).keys() == {"declared_unapplied"}
+    assert np.array_equal(packed(data, accept=["declared_unapplied"])[0]["image"][..., 0], HU * 2)
 
 
 def test_overlay_bits_are_no_values(data):
     write_scan(data / "a", HU + 1024 + 4096, "CR", BitsStored=12, HighBit=11, PixelRepresentation=0)
     assert np.array_equal(packed(data)[0]["image"][..., 0], HU + 1024)
     write_scan(data / "a", HU + 1024, "CR", BitsStored=12, HighBit=15)
-    assert found(packed(data)) == {"declared_unapplied": 1}
+    assert stopped(packed, data).keys() == {"declared_unapplied"}
 
 
-def test_mixed_polarity(data):
-    write_slice(data / "a", HU, "s", 0, PhotometricInterpretation="MONOCHROME1")
-    assert "polarity_mixed" not in found(packed(data))
-    write_slice(data / "b", HU, "s", 1)
-    assert finding(packed(data), "polarity_mixed").examples == ["a"]
+def write_xray(path, stored, negative, bits=12, signed=0, modality="DX", **tags):
+    shown = "MONOCHROME1" if negative else "MONOCHROME2"
+    tags |= {"BitsStored": bits, "HighBit": bits - 1, "PixelRepresentation": signed}
+    write_scan(path, stored, modality, PhotometricInterpretation=shown, **tags)
+
+
+def pixels_of(pack):
+    return np.array([sample["image"][..., 0] for sample in pack])
+
+
+@pytest.mark.parametrize(
+    ("bits", "signed", "line"), [(12, 0, (1, 0)), (16, 0, (1, 0)), (13, 1, (2, -7))]
+)
+def test_mixed_polarity(data, bits, signed, line):
+    stored, tags = HU + 1000, {"RescaleSlope": line[0], "RescaleIntercept": line[1]}
+    write_xray(data / "a", stored, True, bits, signed, **tags)
+    assert np.array_equal(pixels_of(packed(data)), [stored * line[0] + line[1]])
+    write_xray(data / "b", stored, False, bits, signed, **tags)
+    pack = packed(data)
+    complement = ~stored if signed else 2**bits - 1 - stored
+    assert np.array_equal(pixels_of(pack), np.array([complement, stored]) * line[0] + line[1])
+    assert finding(pack, "polarity_mixed").examples == ["a"]
+    assert pack.fields["image"].display == "plain"
+
+
+@pytest.mark.parametrize("negative", [False, True])
+def test_polarity_follows_the_like_pack(data, negative):
+    write_xray(data / "a", HU + 1000, negative)
+    train = build_folder(data, data.parent / "train")
+    write_xray(data / "a", 4095 - (HU + 1000), not negative)
+    assert np.array_equal(pixels_of(packed(data, like=train.path)), pixels_of(train))
+
+
+def test_polarity_of_volumes(data):
+    for case in "ab":
+        for z in range(2):
+            place = {"ImagePositionPatient": [0, 0, z], "PixelSpacing": [1, 1]}
+            stored = 4095 - (HU + 1000) if case == "a" else HU + 1000
+            write_xray(data / case / str(z), stored, case == "a", modality="MR", **place)
+    first, second = build_volumes(data, {"image": "{case}"}, data.parent / "p")
+    assert np.array_equal(first["image"], second["image"])
+    assert np.array_equal(first["image"][0, ..., 0], HU + 1000)
+
+
+@pytest.mark.parametrize(("modality", "kind"), [("CT", "image"), ("PT", "image"), ("DX", "mask")])
+def test_units_and_classes_are_never_inverted(data, modality, kind):
+    for name in "ab":
+        write_xray(data / name, HU + 1000, name == "a", modality=modality)
+    assert np.array_equal(
+        [sample["image"].squeeze() for sample in packed(data, fields={"image": {"kind": kind}})],
+        [HU + 1000] * 2,
+    )
+
+
+def test_replaced_padding_is_not_inverted(data):
+    for name in "ab":
+        write_xray(data / name, HU + 1000, name == "a", padding=4095)
+    assert stopped(packed, data, padding=0)["polarity_padded"].examples == ["a"]
+    assert np.array_equal(pixels_of(packed(data, padding="keep"))[0], 4095 - (HU + 1000))
+
+
+@pytest.mark.parametrize(("maker", "word"), [("SIEMENS", "MOSAIC"), ("UIH", "VFRAME")])
+def test_mosaics_stop(data, maker, word):
+    write_scan(data / "a", HU, "MR", Manufacturer=maker, ImageType=["ORIGINAL", "PRIMARY", word])
+    assert "dcm2niix" in stopped(packed, data)["dicom_mosaic"].action
+    assert np.array_equal(pixels_of(packed(data, accept=["dicom_mosaic"])), [HU])
+    with pytest.raises(reader.PackError, match="dcm2niix"):
+        build_volumes(data, {"image": "."}, data.parent / "p")
 
 
 def test_colours(data):

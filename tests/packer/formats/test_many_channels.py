@@ -7,7 +7,7 @@ import tifffile
 import torch
 from made_files import as_masks, packed
 from PIL import Image
-from support import build_folder, cli, finding, found, noise, save
+from support import build_folder, cli, finding, found, noise, save, stopped
 
 import packer
 import reader
@@ -46,7 +46,7 @@ def test_only_the_declared_sample_is_alpha(data):
     pixels = noise(9, 7, 5)
     tifffile.imwrite(data / "a.tif", pixels, photometric="rgb", extrasamples=[2, 0])
     assert np.array_equal(packed(data)[0]["image"], pixels[..., [0, 1, 2, 4]])
-    assert found(packed(data)) == {"alpha_dropped": 1}
+    assert found(packed(data)) == {"alpha_unused": 1}
     assert np.array_equal(packed(data, channels="all")[0]["image"], pixels[..., [0, 1, 2, 4, 3]])
 
 
@@ -63,13 +63,21 @@ def test_unlike_counts_are_refused(data):
 
 @pytest.mark.parametrize(
     ("name", "shape", "axis"),
-    [("a.npy", (9, 7, 5), 2), ("a.npy", (2, 9, 7), 0), ("a.tif", (9, 7, 2), 2)],
+    [
+        ("a.npy", (9, 7, 5), 2),
+        ("a.npy", (2, 9, 7), 0),
+        ("a.tif", (9, 7, 2), 2),
+        ("a.npy", (3, 9, 7), 0),
+    ],
 )
 def test_unnamed_axes(data, name, shape, axis):
     pixels = noise(*shape)
     (np.save if name == "a.npy" else tifffile.imwrite)(data / name, pixels)
-    assert found(packed(data)) == {"axes_assumed": 1}
-    assert found(slices := packed(data, channels="gray")) == {}
+    code = "volume_assumed" if shape[0] == 3 else "axes_assumed"
+    assert "`fields: {image: {channels: all}}`" in stopped(packed, data)[code].action
+    assert len(packed(data, accept=[code])) == shape[0]
+    assert found(slices := packed(data, fields={"image": {"channels": "gray"}})) == {}
+    assert len(build_folder(data, data.parent / "val", like=slices.path)) == shape[0]
     assert np.array_equal([sample["image"][..., 0] for sample in slices], pixels)
     pack = packed(data, channels="all")
     assert (len(pack), found(pack)) == (1, {})
@@ -96,11 +104,41 @@ def test_a_drawing_in_alpha_is_said(data, kind):
         image.save(data / ("a.gif" if kind == "gif" else "a.png"), transparency=0)
     else:
         save(data / f"a.{kind}", DRAWING, lossless=True, quality=100)
-    assert found(packed(data)) == {"alpha_dropped": 1}
+    assert stopped(packed, data).keys() == {"alpha_dropped"}
+    assert packed(data, accept=["alpha_dropped"])[0]["image"].max() <= 1
     assert found(packed(data, channels="rgb")) == {}
     for channels in ("rgba", "all", "alpha"):
         pack = packed(data, channels=channels)
         assert (np.array_equal(pack[0]["image"][..., -1] > 0, np.eye(9, 7)), found(pack)) == (1, {})
+
+
+@pytest.mark.parametrize("kind", ["photo", "cut-out", "dark", "shadow", "page"])
+def test_ordinary_transparency_does_not_stop(data, kind):
+    radius = np.hypot(*np.mgrid[-32:32, -32:32])
+    disc, alpha = (radius < 20)[..., None], np.where(radius < 20, 255, 0)
+    colours = noise(64, 64, 3)
+    if kind in ("cut-out", "dark"):
+        colours = colours // (32 if kind == "dark" else 1) * disc
+    elif kind == "shadow":
+        colours, alpha = (
+            disc * [200, 0, 0],
+            np.maximum(alpha, (30 - radius).clip(0) * 12).clip(0, 255),
+        )
+    elif kind == "page":  # white with one line, and round corners
+        colours, alpha = np.full((64, 64, 3), 255), np.where(radius < 42, 255, 0)
+        colours[30, 10:50] = 0
+    save(data / "a.png", np.dstack([colours, alpha]).astype(np.uint8))
+    pack = packed(data)
+    assert (np.array_equal(pack[0]["image"], colours), found(pack)) == (True, {"alpha_unused": 1})
+
+
+def test_a_stray_drawing_among_photos(data):
+    save(data / "drawing.png", DRAWING)
+    for number in range(99):
+        save(data / f"{number}.png", noise(3, 3, 3, seed=number))
+    assert stopped(packed, data).keys() == {"alpha_dropped"}
+    save(data / "one more.png", noise(3, 3, 3))
+    assert finding(packed(data), "alpha_unused").examples == ["drawing.png"]
 
 
 def test_alpha_that_shows_nothing_is_quiet(data):
@@ -145,6 +183,6 @@ def test_write_export_and_preview(tmp_path, count):
         packer.write(samples, tmp_path / "r", fields={"image": {"kind": "image"}})
 
 
-def test_write_says_that_alpha_is_dropped(tmp_path):
-    result = packer.write([{"image": Image.fromarray(DRAWING[..., 2:])}], tmp_path / "p")
-    assert "alpha_dropped" in [each["code"] for each in result["findings"]]
+def test_write_stops_for_a_drawing_in_alpha(tmp_path):
+    samples = [{"image": Image.fromarray(DRAWING[..., 2:])}]
+    assert stopped(packer.write, samples, tmp_path / "p").keys() == {"alpha_dropped"}

@@ -1,6 +1,7 @@
 """PNG, JPEG, Netpbm and AVIF files made here."""
 
 import io
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -42,6 +43,23 @@ def test_a_png_with_too_few_rows(data, bits, colour, row, interlaced):
         write([[200] * row] * count)
         with pytest.raises(reader.PackError, match=r"a\.png: it is truncated"):
             packed(data)
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize(
+    ("kind", "start", "size"),
+    [
+        (b"iCCP", b"profile\0\0", 2 << 20),
+        (b"zTXt", b"Comment\0\0", 9 << 20),
+        (b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0", 2 << 20),
+    ],
+)
+def test_a_png_with_huge_metadata(data, kind, start, size, bits):
+    bulk = chunk(kind, start + zlib.compress(b" " * size))
+    file = png((1, 2), [[7] * (bits // 8) + [9] * (bits // 8)], bits, late=bulk)
+    (data / "a.png").write_bytes(file[:33] + bulk + file[33:])
+    factor = 257 if bits == 16 else 1
+    assert packed(data)[0]["image"].ravel().tolist() == [7 * factor, 9 * factor]
 
 
 def test_orientations_that_programs_disagree_on(data):

@@ -115,6 +115,52 @@ def test_nrrd_spaces(space, signs):
     assert np.allclose(header.planes, planes(signs))
 
 
+STEPPED, AT = "(1,0,0) (0,0,2) (0,-3,0)", "(10,-20,30)"
+SPELT = [
+    *(
+        nrrd(f"space: {space}", f"space directions: {STEPPED}", f"space origin: {AT}")
+        for space in (
+            "right anterior superior", "RightAnteriorSuperior", "Left Anterior Superior",
+            "leftposteriorsuperior", "scanner-xyz", "3D-right-handed",
+        )
+    ),
+    nrrd("space: ras", f"spacedirections: {STEPPED}", f"spaceorigin: {AT}"),
+    nrrd("Space: RAS", f"Space Directions: {STEPPED}", f"SPACE ORIGIN: {AT}", endian="BIG"),
+    nrrd("space: RAS", "space directions: ( 1, 0, 0 )  (0, 2, 0) (0,0,3)"),
+    nrrd("space: RAS", f"space directions: {STEPPED}", "space origin: (nan,nan,nan)"),
+    nrrd("space: RAS", f"space origin: {AT}"),
+    nrrd("spacings: 1 2 nan"),
+    nrrd("spacings: 1 2 3", "axismins: 5 6 7"),
+    nrrd("spacings: 1 2 3", "axis mins: 5 6 7", "centers: node cell node"),
+    meta("ElementSpacing: 1 2 3", "Offset: 4 5 6", "TransformMatrix: 0 1 0 1 0 0 0 0 -1"),
+    meta("ElementSpacing := 1 2 3 4", "ImagePosition = 4 5 6"),
+    meta("BinaryDataByteOrderMSB: True", "ElementSpacing = 1 2 3"),
+    meta("ElementSpacing = 1 2 3", "Offset = 4 5 6").replace(b" = ", b": "),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("file", SPELT, ids=range(len(SPELT)))
+def test_every_spelling_is_read_as_by_itk(data, file):
+    (path := data / ("a.nrrd" if file.startswith(b"NRRD") else "a.mha")).write_bytes(file)
+    image, (header, voxels) = SimpleITK.ReadImage(path), read(file)
+    assert np.array_equal(voxels, SimpleITK.GetArrayFromImage(image))
+    assert np.allclose(header.spacing, image.GetSpacing()[::-1])
+    if header.planes or any(image.GetOrigin()):
+        at = [1, 3, 4] @ np.reshape(header.planes[2], (3, 3))
+        assert np.allclose(at * [-1, -1, 1], image.TransformIndexToPhysicalPoint((4, 3, 2)))
+
+
+def test_a_detached_header_with_colons(data):
+    (data / "a.mhd").write_bytes(meta(file="a.raw", body=b"").replace(b" = ", b": "))
+    (data / "a.raw").write_bytes(RAW)
+    assert np.array_equal(read(read_whole(locate(data / "a.mhd")))[1], VOLUME)
+
+
+def test_metaimage_intensities():
+    lines = "ElementToIntensityFunctionSlope = 0.5", "ElementToIntensityFunctionOffset = -3"
+    assert np.array_equal(read(meta(*lines))[1], VOLUME / 2 - 3)
+
+
 @pytest.mark.parametrize("file", [nrrd("spacings: .5 .75 3"), meta("ElementSpacing = .5 .75 3")])
 def test_a_spacing_alone_places_nothing(file):
     header, _ = read(file)
@@ -140,6 +186,7 @@ DAMAGED = {
     "split it first": [nrrd(sizes="3 5 3 2 2"), meta(sizes="3 5 3 2 2")],
     "does not fit its NDims": [meta("Offset = 1 2")],
     "zero or no numbers": [nrrd("space directions: (1,0,0) (1,0,0) (0,0,1)")],
+    "has no space": [nrrd("space: LPI", f"space directions: {STEPPED}")],
     "hex encoding": [nrrd(encoding="hex")],
     "beside a header named": [meta(file="a.raw", body=b"")],
 }  # fmt: skip
@@ -279,7 +326,7 @@ def test_without_the_extra(data, monkeypatch):
 
 def test_real_scans_against_itk(corpus):
     paths = [*corpus.glob("volumes/*/*.nrrd"), *corpus.glob("volumes/*/*.mha")]
-    assert len(paths) == 8
+    assert len(paths) >= 8
     for path in paths:
         image, data = SimpleITK.ReadImage(path), path.read_bytes()
         header, frames = formats.probe(data, 10**8), formats.decode(data, DecodeRequest(), print)

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from made_files import HU, packed
 from PIL import Image
-from support import found, levels_apart, noise
+from support import found, levels_apart, noise, stopped
 
 import reader
 
@@ -90,8 +90,8 @@ def test_twelve_bit_white_is_zero(data):
 @pytest.mark.parametrize("dtype", ["int16", "float32"])
 def test_signed_white_is_zero_is_said(data, dtype):
     tifffile.imwrite(data / "a.tif", HU.astype(dtype), photometric="miniswhite")
-    pack = packed(data)
-    assert found(pack) == {"declared_unapplied": 1}
+    assert stopped(packed, data).keys() == {"declared_unapplied"}
+    pack = packed(data, accept=["declared_unapplied"])
     assert np.array_equal(pack[0]["image"][..., 0], HU)
 
 
@@ -106,8 +106,9 @@ def test_thumbnails_are_passed_over(data):
 def test_times_and_depths(data):
     stack = noise(2, 3, 2, 9, 7)
     tifffile.imwrite(data / "a.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
-    pack = packed(data)
-    assert (len(pack), found(pack)) == (6, {"axes_flattened": 1})
+    assert stopped(packed, data).keys() == {"axes_flattened"}
+    pack = packed(data, accept=["axes_flattened"])
+    assert len(pack) == 6
     assert np.array_equal(pack[4]["image"], np.moveaxis(stack[1, 1], 0, 2))
 
 
@@ -123,6 +124,35 @@ def test_gdal_nodata(data):
     heights = np.float32([[-3.4e38, 7]])
     tifffile.imwrite(data / "a.tif", heights, extratags=[(42113, "s", 0, "-3.4e38")])
     tifffile.imwrite(data / "b.tif", heights, extratags=[(42113, "s", 0, "-9999")])
-    assert found(packed(data)) == {"nodata_kept": 1}
+    assert stopped(packed, data)["nodata_kept"].count == 1
+    assert np.array_equal(packed(data, accept=["nodata_kept"])[0]["image"][..., 0], heights)
     assert found(packed(data, padding="keep")) == {}
     assert packed(data, padding=0)[0]["image"].ravel().tolist() == [0, 7]
+
+
+def test_black_for_no_data_is_ordinary(data):
+    pixels = noise(9, 7, 3) * np.tri(9, 7, dtype=np.uint8)[..., None]
+    tifffile.imwrite(data / "a.tif", pixels, extratags=[(42113, "s", 0, "0")])
+    pack = packed(data)
+    assert (np.array_equal(pack[0]["image"], pixels), found(pack)) == (True, {})
+
+
+def gdal_tag(scales, offsets):
+    items = [
+        f'<Item name="{role.upper()}" sample="{band}" role="{role}">{value}</Item>'
+        for role, values in (("scale", scales), ("offset", offsets))
+        for band, value in enumerate(values)
+    ]
+    return 42112, "s", 0, f"<GDALMetadata>{''.join(items)}</GDALMetadata>"
+
+
+def test_gdal_scale_and_offset(data):
+    pixels, scales, offsets = noise(9, 7, 3, dtype=np.uint16), [0.5, 1, 2], [-3, 0, 0.25]
+    tifffile.imwrite(data / "a.tif", pixels, extratags=[gdal_tag(scales, offsets)])
+    pack = packed(data)
+    assert (np.array_equal(pack[0]["image"], pixels * scales + offsets), found(pack)) == (True, {})
+    nodata = 42113, "s", 0, "8"
+    tifffile.imwrite(data / "a.tif", pixels, extratags=[gdal_tag(scales, offsets), nodata])
+    assert "declared_unapplied" in stopped(packed, data)
+    tifffile.imwrite(data / "a.tif", np.uint16([[8, 16]]), extratags=[gdal_tag([0.5], [1]), nodata])
+    assert packed(data, padding=-1)[0]["image"].ravel().tolist() == [-1, 9]

@@ -19,7 +19,7 @@ from made_volumes import (
     write_nifti,
     write_series,
 )  # fmt: skip
-from support import finding, found, levels_apart
+from support import finding, found, levels_apart, stopped
 
 from reader import PackError
 
@@ -77,7 +77,8 @@ def test_members_on_other_grids(tmp_path, keys):
     write_case(tmp_path, "a", values(*SHAPE), blocks(*SHAPE), OBLIQUE, other)
     write_nifti(tmp_path / "pet/a.nii.gz", values(*SHAPE, seed=1), other)
     members = {"image": "images", "mask": "masks", "pet": "pet"}
-    pack = build_volumes(tmp_path, members, **keys)
+    assert "members_apart" in stopped(build_volumes, tmp_path, members, **keys)
+    pack = build_volumes(tmp_path, members, accept=["members_apart", "labels_gone"], **keys)
     assert_as_in_itk(tmp_path, pack[0])
     pet = expected(tmp_path / "pet/a.nii.gz", pack[0], fill=keys.get("padding"))
     assert levels_apart(pack[0]["pet"][..., 0], pet) < 0.05 and pack[0]["mask"].any()
@@ -88,7 +89,9 @@ def test_masks_that_are_cut_out_or_reach_outside(tmp_path):
     for case, corner in enumerate([(2, 1, 1), (-3, 0, 0), (10, 0, 0)]):
         moved = OBLIQUE @ nibabel.affines.from_matvec(np.eye(3), corner)
         write_case(tmp_path, case, values(*SHAPE), blocks(9, 8, 5), OBLIQUE, moved)
-    pack = build_volumes(tmp_path)
+    stops = stopped(build_volumes, tmp_path, accept=["members_apart"])
+    assert (stops.keys(), stops["labels_gone"].samples) == ({"labels_gone"}, [2])
+    pack = build_volumes(tmp_path, accept=["members_apart", "labels_gone"])
     for sample in pack:
         assert_as_in_itk(tmp_path, sample)
     assert finding(pack, "members_apart").samples == [2]
@@ -107,6 +110,23 @@ def test_a_class_that_a_wide_spacing_loses(tmp_path):
     assert "7 of masks/a.nii.gz" in finding(pack, "labels_lost").examples[0]
     with pytest.raises(PackError, match="set a wider spacing"):
         build_volumes(tmp_path, spacing=[0.001] * 3)
+
+
+def test_a_mask_that_a_wide_spacing_empties(tmp_path):
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[0, 0, 0] = 1
+    write_case(tmp_path, "a", values(*SHAPE), mask, placed())
+    assert stopped(build_volumes, tmp_path, spacing=[1, 1, 3]).keys() == {"labels_gone"}
+    assert build_volumes(tmp_path, spacing=[1, 1, 1])[0]["mask"].sum() == 1
+
+
+def test_a_part_of_a_case_may_come_first(tmp_path):
+    write_nifti(tmp_path / "whole.nii", whole := values(*SHAPE), placed())
+    write_nifti(tmp_path / "part.nii", whole[2:5], placed(origin=(2, 0, 0)))
+    members = {"whole": "whole.nii", "part": "part.nii"}
+    assert stopped(build_volumes, tmp_path, members).keys() == {"members_apart"}
+    (sample,) = build_volumes(tmp_path, dict(reversed(members.items())))
+    assert np.array_equal(sample["whole"], sample["part"])
 
 
 def test_unlike_scans_the_median_and_like(tmp_path):

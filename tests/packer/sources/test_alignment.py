@@ -8,8 +8,8 @@ import pydicom
 import pytest
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from numbered import pictures
-from PIL import Image
-from support import build_pairs, found, noise, save
+from PIL import Image, ImageOps
+from support import build_pairs, found, noise, save, stopped
 
 import reader
 
@@ -38,10 +38,10 @@ def oriented(image, codes):
     return image.as_reoriented(ornt_transform(io_orientation(image.affine), axcodes2ornt(codes)))
 
 
-def with_mask(tmp_path, mask, match="slice_position", order=1, image="ct"):
+def with_mask(tmp_path, mask, match="slice_position", order=1, image="ct", **keys):
     nibabel.save(mask, tmp_path / "mask.nii.gz")
     members = dict([("image", image), ("mask", "mask.nii.gz")][::order])
-    return build_pairs(tmp_path, tmp_path, members, match, fields=MASK)
+    return build_pairs(tmp_path, tmp_path, members, match, fields=MASK, **keys)
 
 
 def assert_aligned(pack):
@@ -75,13 +75,30 @@ def test_two_nifti_files_by_name(tmp_path, codes):
     assert_aligned(with_mask(tmp_path, oriented(image, codes), "name", image="ct.nii"))
 
 
-@pytest.mark.parametrize(("shift", "codes"), [(0.08, {}), (0.7, {"pair_misaligned": 4})])
 @pytest.mark.parametrize("axis", [0, 2])
-def test_a_shift_counts_by_its_share_of_a_pixel(tmp_path, shift, codes, axis):
+def test_a_shift_counts_by_its_share_of_a_pixel(tmp_path, axis):
     image = series(tmp_path / "ct", *PLANES["axial"])
-    affine = image.affine.copy()
-    affine[axis, 3] += shift
-    assert found(with_mask(tmp_path, nibabel.Nifti1Image(VOLUME.T, affine), "sorted")) == codes
+    near, far = (
+        nibabel.Nifti1Image(VOLUME.T, image.affine + np.outer(np.eye(4)[axis], [0, 0, 0, shift]))
+        for shift in (0.08, 0.7)
+    )
+    assert_aligned(with_mask(tmp_path, near, "sorted"))
+    assert stopped(with_mask, tmp_path, far, "sorted")["pair_misaligned"].count == 4
+    assert_aligned(with_mask(tmp_path, far, "sorted", accept=["pair_misaligned"]))
+
+
+def test_a_mask_with_no_form_lies_on_its_nifti(tmp_path):
+    nibabel.save(series(tmp_path / "ct", *PLANES["axial"]), tmp_path / "ct.nii")
+    assert_aligned(with_mask(tmp_path, nibabel.Nifti1Image(VOLUME.T, None), "name", image="ct.nii"))
+
+
+def test_positions_go_before_the_names_of_slices(tmp_path):
+    for folder in "ab":
+        series(tmp_path / folder, *PLANES["axial"])
+    for old, new in ("0x", "30", "x3"):
+        (tmp_path / f"b/{old}.dcm").rename(tmp_path / f"b/{new}.dcm")
+    pack = build_pairs(tmp_path, tmp_path, {"a": "a", "b": "b"}, "sorted")
+    assert np.array_equal([sample["b"][..., 0] for sample in pack], VOLUME)
 
 
 def test_slices_thinner_than_the_usual_tolerance(tmp_path):
@@ -99,18 +116,42 @@ def test_real_series_and_their_conversions(corpus, tmp_path, maker, name):
         assert np.allclose(sample["a"], sample["b"], rtol=1e-5)
 
 
+def photo_and_mask(root, name, orientation, size, as_stored):
+    """A picture with a mask of its own values, which is returned as a viewer shows it."""
+    (exif := Image.Exif())[0x0112] = orientation
+    path = save(root / f"image/{name}.png", stored := noise(*size) % 3, exif=exif)
+    shown = np.asarray(ImageOps.exif_transpose(Image.open(path)))
+    save(root / f"mask/{name}.png", stored if as_stored else shown)
+    return shown
+
+
+def photos(root, **keys):
+    return build_pairs(root, root, {"image": "image", "mask": "mask"}, fields=MASK, **keys)
+
+
+@pytest.mark.parametrize("as_stored", [False, True])
+def test_shapes_tell_how_masks_were_drawn(tmp_path, as_stored):
+    ways = [(3, (6, 9)), (6, (6, 9)), (7, (9, 6)), (8, (8, 8)), (1, (6, 9))]
+    shown = [photo_and_mask(tmp_path, n, *way, as_stored) for n, way in enumerate(ways)]
+    for sample, pixels in zip(photos(tmp_path), shown, strict=True):
+        assert np.array_equal(sample["mask"], pixels)
+        assert np.array_equal(sample["image"][..., 0], pixels)
+    photo_and_mask(tmp_path, 9, 6, (6, 9), not as_stored)
+    assert stopped(photos, tmp_path)["pair_turned"].samples == [0, 3]
+
+
 def test_a_photo_turned_without_its_mask(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 3
-    save(tmp_path / "image/a.jpg", noise(8, 8, 3), exif=exif)
-    save(tmp_path / "mask/a.png", noise(8, 8) % 2)
-    pack = build_pairs(tmp_path, tmp_path, {"image": "image", "mask": "mask"}, fields=MASK)
-    assert found(pack) == {"pair_turned": 1}
+    shown = photo_and_mask(tmp_path, "a", 3, (8, 8), as_stored=False)
+    assert stopped(photos, tmp_path).keys() == {"pair_turned"}
+    assert np.array_equal(photos(tmp_path, accept=["pair_turned"])[0]["mask"], shown)
 
 
 def test_order_that_contradicts_names(tmp_path):
     data = pictures(tmp_path, "x/1.png", "x/2.png", "x/3.png", "y/1.png", "y/3.png", "y/4.png")
-    assert found(build_pairs(data, tmp_path, {"x": "x", "y": "y"}, "sorted")) == {"pair_shifted": 2}
+    given = data, tmp_path, {"x": "x", "y": "y"}
+    assert stopped(build_pairs, *given, "sorted")["pair_shifted"].count == 2
+    assert build_pairs(*given, "name", on_error="skip").column("y_path") == ["y/1.png", "y/3.png"]
+    assert len(build_pairs(*given, "sorted", accept=["pair_shifted"])) == 3
 
 
 def test_a_remainder_under_one_small_pixel(tmp_path):
@@ -133,10 +174,9 @@ def test_a_volume_that_does_not_say_where_it_lies(tmp_path):
     series(tmp_path / "ct", *PLANES["axial"])
     np.save(tmp_path / "mask.npy", VOLUME)
     fields = {"mask": {"kind": "mask", "channels": "gray"}}
-    pack = build_pairs(
-        tmp_path, tmp_path, {"image": "ct", "mask": "mask.npy"}, "sorted", fields=fields
-    )
-    assert found(pack) == {"pair_unplaced": 4}
+    given = tmp_path, tmp_path, {"image": "ct", "mask": "mask.npy"}, "sorted"
+    assert stopped(build_pairs, *given, fields=fields)["pair_unplaced"].count == 4
+    assert_aligned(build_pairs(*given, fields=fields, accept=["pair_unplaced"]))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from made_volumes import (
     write_nifti,
     write_series,
 )  # fmt: skip
-from support import build_folder, finding, found, noise, python, recipe_file, save
+from support import build_folder, finding, found, noise, python, recipe_file, save, stopped
 
 import packer
 from packer.errors import RecipeError
@@ -59,6 +59,7 @@ def test_a_case_is_a_sample(root, storage):
 def test_files_labels_and_limit(root):
     for case, label in zip("abc", ["ill", "well", "ill"], strict=True):
         write_nifti(root / label / f"{case}.nii", values(*SHAPE), placed())
+        write_nifti(root / f"masks/{case}.nii.gz", blocks(*SHAPE), placed())
     members = {"image": "{label}/{case}.nii", "mask": PAIR["mask"]}
     pack = build_volumes(root, members, source={"files": ["b", "c"]})
     assert [(s["key"], pack.classes[int(s["label"])]) for s in pack] == [
@@ -143,7 +144,9 @@ def test_stacks_that_lie_nowhere_are_left_as_stored(tmp_path):
     pack = build_volumes(tmp_path, members)
     assert (pack[0]["image"][..., 0] == stack).all() and (pack[0]["mask"] == stack // 128).all()
     assert [f.code for f in pack.findings] == ["volume_unplaced"]
-    assert found(build_volumes(tmp_path, members, orientation="SPL")) == {"volume_unturned": 1}
+    assert stopped(build_volumes, tmp_path, members, orientation="SPL").keys() == {
+        "volume_unturned"
+    }
     with pytest.raises(RecipeError, match=r"a.npy does not say how large its voxels are"):
         build_volumes(tmp_path, members, spacing="median")
     np.save(tmp_path / "a.npy", stack[1:])
@@ -159,13 +162,21 @@ def test_a_tiff_that_states_its_spacing(tmp_path):
     assert np.abs(sample["image"][..., 0] - means).max() <= 0.5
 
 
+def test_an_array_beside_a_cube_may_be_transposed(tmp_path):
+    write_nifti(tmp_path / "a.nii", values(9, 9, 9), placed())
+    np.save(tmp_path / "a.npy", blocks(9, 9, 9))
+    members = {"image": "{case}.nii", "mask": "{case}.npy"}
+    assert stopped(build_volumes, tmp_path, members).keys() == {"pair_unplaced"}
+
+
 def test_a_nifti_with_no_form(root):
     write_nifti(root / "masks/b.nii.gz", blocks(*SHAPE), None)
     pack = build_volumes(root)
-    assert found(pack) == {"pair_unplaced": 1} and (pack[1]["mask"] == pack[0]["mask"]).all()
+    assert finding(pack, "pair_by_index").count == 1 and (pack[1]["mask"] == pack[0]["mask"]).all()
     write_nifti(root / "images/b.nii.gz", values(*SHAPE), None)
-    pack = build_volumes(root)
-    assert found(pack) == {"volume_unturned": 1} and (pack[1]["mask"] == blocks(*SHAPE).T).all()
+    assert stopped(build_volumes, root)["volume_unturned"].samples == [1]
+    for keys in ({"orientation": "keep"}, {"accept": ["volume_unturned"]}):
+        assert (build_volumes(root, **keys)[1]["mask"] == blocks(*SHAPE).T).all()
     with pytest.raises(RecipeError, match=r"b.nii.gz does not say how large its voxels are"):
         build_volumes(root, spacing=[1, 1, 2])
 

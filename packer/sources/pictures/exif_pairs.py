@@ -1,0 +1,51 @@
+"""A photo with an EXIF orientation, beside a partner with none, such as its mask.
+
+The partner was drawn on the photo either as it is shown or as it is stored. Their shapes tell
+which, if the photo is turned by a quarter and not square. A member's other pairs follow those.
+"""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from packer.sources.context import SourceContext
+from packer.sources.source import Picture
+
+
+def turn_partners(
+    pictures: Mapping[str, list[Picture]], kinds: Mapping[str, str], context: SourceContext
+) -> None:
+    """Turns, in place, the partners that were drawn on the stored pixels."""
+    photos = {
+        row: photo
+        for row, sample in enumerate(zip(*pictures.values(), strict=True))
+        if (photo := next((one for one in sample if one.header.orientation != 1), None))
+        and not any(one.header.planes for one in sample)
+    }
+    for member, own in pictures.items():
+        told = {
+            row: _drawn_as_stored(own[row], photo)
+            for row, photo in photos.items()
+            if own[row].orientation == 1
+        }
+        ways = set(told.values()) - {None}
+        usual = ways.pop() if len(ways) == 1 else None
+        for row, way in told.items():
+            as_stored, orientation = usual if way is None else way, photos[row].orientation
+            detail = f"{photos[row].name} has orientation {orientation}, and {own[row].name} none"
+            directed = kinds[member] in ("flow", "disparity")  # a turn would change its values
+            if as_stored is None or (as_stored and directed):
+                context.findings.add("pair_turned", detail, row)
+                continue
+            context.findings.add("pair_oriented", detail, row)
+            if as_stored:
+                own[row] = replace(own[row], orientation=orientation)
+                context.corrections.add("pairs_turned")
+
+
+def _drawn_as_stored(partner: Picture, photo: Picture) -> bool | None:
+    """None if their shapes do not tell."""
+    (height, width), (rows, columns) = partner.size, photo.header.size
+    if photo.size == photo.header.size or height == width:
+        return None
+    return (height > width) == (rows > columns)

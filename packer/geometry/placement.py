@@ -27,6 +27,10 @@ class Placement(NamedTuple):
         return self.valid != self.scaled
 
     @property
+    def pads(self) -> bool:
+        return self.valid != self.size
+
+    @property
     def scale(self) -> np.ndarray:
         """As x, y."""
         return np.array([self.scaled[1] / self.original[1], self.scaled[0] / self.original[0]])

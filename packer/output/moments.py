@@ -55,6 +55,9 @@ class Moments(Struct):
         channels = zip(self.count, self.mean, self.squares, strict=True)
         return all(squares <= 1e-14 * count * mean * mean for count, mean, squares in channels)
 
+    def only_0_and(self, top: float) -> bool:
+        return bool((seen := self.statistics()) and seen.only_0_and(top))
+
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
             return self if self.count else other

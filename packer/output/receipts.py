@@ -9,7 +9,7 @@ import numpy as np
 from packer.findings import Findings
 from packer.output.histogram import Histogram
 from packer.output.moments import Moments
-from reader.format.manifest import File, Statistics
+from reader.format.manifest import File
 
 
 class Skip(NamedTuple):
@@ -39,9 +39,9 @@ class TaskResult(msgspec.Struct):
     damaged: int = 0  # among those decoded: they were to be copied, but failed a check
 
 
-def total_statistics(written: Sequence[TaskResult]) -> dict[str, Statistics | None]:
+def total_moments(written: Sequence[TaskResult]) -> dict[str, Moments]:
     return {
-        name: sum((result.receipt.moments[name] for result in written), Moments()).statistics()
+        name: sum((result.receipt.moments[name] for result in written), Moments())
         for name in (written[0].receipt.moments if written else [])
     }
 

@@ -9,16 +9,19 @@ import numpy as np
 
 from packer.findings import Findings
 from packer.geometry.placement import place
-from packer.output.receipts import Receipt, TaskResult, total_foreground, total_statistics
+from packer.output.moments import Moments
+from packer.output.receipts import Receipt, TaskResult, total_foreground, total_moments
+from packer.pipeline import mask_lint, white
 from packer.pipeline.classes import held
 from packer.pipeline.lint import with_lint_findings
 from packer.pipeline.pixel_columns import columns_from_pixels
+from packer.pipeline.sampler import Sampler
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import layout
 from packer.planning.field_plan import FieldPlan
 from packer.planning.layout import PixelFacts
 from packer.runners.heartbeat import Heartbeat
-from packer.sources.source import POOL, Source
+from packer.sources.source import POOL, Picture, Source
 from packer.tasks.definitions import PixelTask, TableTask
 from packer.tasks.dispatch import run_task
 from reader.errors import PackError
@@ -29,10 +32,10 @@ _POOLED_ROWS = 1 << 16  # samples in a shard that holds no pixels
 
 
 class Driver:
-    """Call `add`, then `manifest`, then `publish`.
+    """Call `add`, then `manifest`, then `publish`. Before those, `foresee` finds stops early.
 
     A recipe's source is added whole. `packer.write` adds one source after another, each with
-    one shard's samples, so nothing here holds on to a picture or a record. Such sources cannot
+    one shard's samples, so nothing here holds on to pixels or a record. Such sources cannot
     have a pool, nor float storage under `normalize: dataset`, which need all pictures at once.
     """
 
@@ -52,6 +55,35 @@ class Driver:
         self._sizes: dict[str, list[np.ndarray]] = defaultdict(list)  # of the stored pictures
         self._pixels: list[TaskResult] = []
         self._tables: list[TaskResult] = []
+        self._sampler = Sampler(maker, plans)
+        self._looked_at = -1  # `_added`, when the sampler last looked
+        self._white = white.White(plans, maker.output)
+        # While 255 may be read otherwise: the pictures and the plans of each of `_pixels`.
+        self._made_from: list[tuple[dict[str, list[Picture]], dict[str, FieldPlan]]] = []
+
+    def foresee(self, source: Source, cuts: Sequence[range], dry_run: bool) -> Findings:
+        """The findings so far, with the stops that a few files of a whole source show."""
+        self._look(source, cuts, save=not dry_run)
+        self._sampler.check_kinds(self._findings, finished=True)
+        findings = Findings()
+        for part in (self._findings, self._sampler.foreseen()):
+            findings.merge(part, int)
+        return findings
+
+    def _look(self, source: Source, cuts: Sequence[range], save: bool) -> None:
+        """Also guesses what 255 means in each mask field. `manifest` puts a wrong guess right."""
+        if self._looked_at == self._added:
+            return
+        self._looked_at = self._added
+        self._white.add(source.pictures)
+        self._plans = self._white.planned(self._plans, self._white.before)
+        all_stored = bool(self._plans and self._maker.existing) and not self.missing(source, cuts)
+        self._sampler.look(source.pictures, all_stored)
+        if save:
+            self._sampler.save()
+        seen, partial = white.two_valued(self._sampler.moments()), self._sampler.partial
+        guess = (seen - partial) | (self._white.before & partial)
+        self._plans = self._white.planned(self._plans, guess)
 
     def missing(self, source: Source, cuts: Sequence[range]) -> list[range]:
         """The cuts whose pixels no earlier build has left."""
@@ -74,6 +106,8 @@ class Driver:
         Pixels come first, since tables need to know what was skipped and each picture's range.
         """
         self._stored_as, self._pooled = source.pixel_fields, bool(source.references)
+        self._look(source, cuts, save=True)
+        self._sampler.check_kinds(self._findings, finished=False)
         written, kept = self._add_pixels(source, cuts)
         stored = np.concatenate(kept)
         groups = _pooled_groups(source, stored) if self._pooled else [k for k in kept if len(k)]
@@ -105,12 +139,15 @@ class Driver:
 
         `others` are the fields without pixels. `name_of` names the n-th sample that was added.
         """
-        statistics, plans = total_statistics(self._pixels), self._measured(self._pixels)
+        moments = total_moments(self._pixels)
+        self._settle_white(moments)
+        self._sampler.check_kinds(self._findings, finished=True)
+        plans = self._measured(self._pixels)
         facts = {
             name: PixelFacts(
                 plans[key],
                 np.concatenate(self._sizes[key]),
-                statistics[key],
+                white.stored_statistics(moments[key], plans[key]),
                 self._displays[key],
             )
             for name, key in self._stored_as.items()
@@ -119,6 +156,10 @@ class Driver:
         samples = np.flatnonzero(kept)
         findings = Findings()
         findings.merge(self._findings, np.where(kept, kept.cumsum() - 1, -1).tolist())
+        self._white.report(plans, findings)
+        for name in (name for name, plan in plans.items() if plan.kind == "mask"):
+            mask_lint.check_values(name, plans[name], moments[name], findings)
+        counts = white.stored_counts(self.class_counts, moments, plans)
         pixels = [Shard(r.receipt.rows, None, r.file, r.receipt.pixels) for r in self._pixels]
         shards, start = [], 0
         for number, table in enumerate(self._tables):
@@ -134,13 +175,14 @@ class Driver:
             fields=fields,
             grid=self.grid,
             classes=classes,
-            class_counts={label: self.class_counts[label] for label in classes},
+            class_counts={label: counts[label] for label in classes},
             settings=settings,
             findings=findings.listed(lambda row: name_of(int(samples[row]))),
             shards=shards,
             pool=pixels if self._pooled else [],
         )
-        return with_lint_findings(self._maker.output.unpublished(manifest), like)
+        by_field = {name: plans[key] for name, key in self._stored_as.items()}
+        return with_lint_findings(self._maker.output.unpublished(manifest), by_field, like)
 
     def publish(self, manifest: Manifest) -> Manifest:
         return self._maker.output.publish(manifest)
@@ -154,21 +196,46 @@ class Driver:
         rows = [len(cut) for cut in cuts]
         if any(plan.needs_measuring_first for plan in self._plans.values()):
             tasks = self._pixel_tasks(source, cuts, measure_only=True)
-            self._plans = self._measured(self._maker.run("measuring", tasks, rows))
+            measured = self._maker.run("measuring", tasks, rows)
+            plans = self._white.planned(self._plans, white.two_valued(total_moments(measured)))
+            if plans != self._plans:
+                self._plans = plans  # under which a volume has another foreground
+                return self._add_pixels(source, cuts)
+            self._plans = self._measured(measured)
         results = self._maker.run("pixels", self._pixel_tasks(source, cuts), rows)
         kept = []
         for cut, result in zip(cuts, results, strict=True):
             self._take_findings(source, cut, result.receipt)
             self.class_counts.update(result.receipt.class_counts)
             kept.append(np.delete(np.array(cut), list(result.receipt.skipped)))
+            if self._white.fields and result.receipt.rows:
+                pictures = {
+                    name: list(map(white.without_pixels, own[cut.start : cut.stop]))
+                    for name, own in source.pictures.items()
+                }
+                self._made_from.append((pictures, self._plans))
         written = [result for result in results if result.receipt.rows]
         self._pixels += written
         return written, kept
 
+    def _settle_white(self, moments: Mapping[str, Moments]) -> None:
+        """Copy the shards anew that were written under a wrong guess of what 255 means."""
+        self._plans = self._white.planned(self._plans, white.two_valued(moments))
+        wrong = {
+            number: PixelTask(str(self._folder), self._plans, pictures, self._skip)
+            for number, (pictures, plans) in enumerate(self._made_from)
+            if plans != self._plans
+        }
+        if wrong:
+            self._maker.read_catalog()
+            results = self._maker.run("pixels", wrong.values(), [t.rows for t in wrong.values()])
+            for number, result in zip(wrong, results, strict=True):
+                self._pixels[number] = result
+
     def _measured(self, results: Sequence[TaskResult]) -> dict[str, FieldPlan]:
-        seen = total_statistics(results)
+        seen = total_moments(results)
         return {
-            name: plan.measured(seen[name], total_foreground(results, name))
+            name: plan.measured(seen[name].statistics(), total_foreground(results, name))
             for name, plan in self._plans.items()
         }
 

@@ -1,6 +1,7 @@
 """Findings that need the whole pack: duplicates, leaks, thin classes and unsuitable ranges."""
 
 import itertools
+from collections.abc import Mapping
 from functools import partial
 
 import msgspec
@@ -8,22 +9,30 @@ import numpy as np
 
 from packer.findings import Findings
 from packer.pipeline.identities import identities, image_fields, name_of
-from packer.pipeline.mask_lint import check_masks
+from packer.pipeline.mask_lint import check_stored
+from packer.planning.field_plan import FieldPlan
 from packer.planning.normalization import IMAGENET
-from reader.format.manifest import Manifest
+from reader.format.manifest import Field, Manifest
 from reader.store.store import Store
 
 RARE = 5  # a class with fewer samples or instances is rare
-_LEVELS = 256
+_LEVELS, _WHOLE_LEVELS = 256, 16  # fewer are coarse
 LABEL_CODES = ("label_conflict", "class_empty", "class_rare")
 
 
-def with_lint_findings(store: Store, like: Store | None) -> Manifest:
+def with_lint_findings(
+    store: Store, plans: Mapping[str, FieldPlan], like: Store | None
+) -> Manifest:
     """The manifest of a pack that is not yet published, with these findings added."""
     manifest, findings = store.manifest, Findings()
     _classes(manifest, findings)
-    _ranges(manifest, findings)
-    check_masks(store, findings)
+    rounded = any(finding.code == "dtype_rounded" for finding in manifest.findings)
+    for name, plan in plans.items():
+        check_normalization(name, manifest.fields[name], findings)
+        from_floats = "fractions_rounded" in plan.corrections or plan.volume
+        check_precision(name, manifest.fields[name], rounded and from_floats, findings)
+        if plan.kind == "mask":
+            check_stored(store, name, plan, findings)
     if images := image_fields(store):
         filled = _filled(store)
         _duplicates(store, identities(store), filled, findings)
@@ -87,17 +96,25 @@ def _classes(manifest: Manifest, findings: Findings) -> None:
             )
 
 
-def _ranges(manifest: Manifest, findings: Findings) -> None:
-    for name, field in manifest.fields.items():
-        how, seen = field.normalize, field.statistics
-        if seen and not how and field.storage == "float16" and field.dtype != "float16":
-            step = float(np.spacing(np.float16(max(seen.max, -seen.min))))
-            exact = "int" in field.dtype and step <= 1
-            if not exact and 0 < seen.max - seen.min < _LEVELS * step:
-                findings.add("float16_coarse", f"{name}: {seen.min:g} to {seen.max:g}")
-        if not (how and seen):
-            continue
-        if how.method == "log1p" and seen.min <= -1:
-            findings.add("log_undefined", f"{name}: down to {seen.min:g}")
-        if how.mean == IMAGENET[0] and max(seen.max, -seen.min) > 1.5 * how.divisor:
-            findings.add("imagenet_range", f"{name}: {seen.min:g} to {seen.max:g}")
+def check_precision(name: str, field: Field, rounded: bool, findings: Findings) -> None:
+    """`rounded` says that fractions were rounded to the field's dtype."""
+    if not (seen := field.statistics) or field.kind == "mask":
+        return
+    span, detail = seen.max - seen.min, f"{name}: {seen.min:g} to {seen.max:g}"
+    if rounded and "int" in field.dtype and span < _WHOLE_LEVELS:
+        findings.add("dtype_coarse", detail)
+    if not field.normalize and field.storage == "float16" and field.dtype != "float16":
+        step = float(np.spacing(np.float16(max(seen.max, -seen.min))))
+        exact = "int" in field.dtype and step <= 1
+        if not exact and 0 < span < _LEVELS * step:
+            findings.add("float16_coarse", detail)
+
+
+def check_normalization(name: str, field: Field, findings: Findings) -> None:
+    how, seen, words = field.normalize, field.statistics, {"field": name}
+    if not (how and seen):
+        return
+    if how.method == "log1p" and seen.min <= -1:
+        findings.add("log_undefined", f"{name}: down to {seen.min:g}", words=words)
+    if how.mean == IMAGENET[0] and max(seen.max, -seen.min) > 1.5 * how.divisor:
+        findings.add("imagenet_range", f"{name}: {seen.min:g} to {seen.max:g}", words=words)

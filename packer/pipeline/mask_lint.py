@@ -3,58 +3,50 @@
 import numpy as np
 
 from packer.findings import Findings
-from packer.planning.field_plan import MASK_PADDING
+from packer.output.moments import Moments
+from packer.planning.field_plan import MASK_PADDING, FieldPlan
+from packer.tasks.sampling import blends
 from reader.store.store import Store
 
 _LOOKED_AT = 32  # masks of a field
-_MANY = 8  # values
+_WIDE = 8  # a mask whose values span no more has no room for blends
 
 
-def check_masks(store: Store, findings: Findings) -> None:
-    for name, field in store.fields.items():
-        if field.kind != "mask" or not field.statistics:
-            continue
-        keys = store.manifest.settings.get("fields", {}).get(name, {})
-        if "threshold" in keys and not (keys["map"] or field.statistics.max):
-            findings.add("mask_erased", name)
-        _check_codes(store, name, findings)
-        if field.statistics.only_0_and(MASK_PADDING):
-            if (
-                "classes" in keys or field.is_volume
-            ) and MASK_PADDING not in store.manifest.classes:
-                findings.add("mask_all_ignored", name)
-            if field.is_volume:  # which is never padded with 255
-                continue
-            # The statistics leave the padding out, and a mask is padded where its picture is.
-            sizes = store.picture_column(str(store.manifest.grid), "extent")[:, 2:]
-            if len(padded := np.flatnonzero((store.column("valid_size") < sizes).any(axis=1))):
-                findings.add("mask_like_padding", name, int(padded[0]))
-            continue
-        rows = np.flatnonzero(np.ptp(store.picture_column(name, "range"), axis=1) > _MANY)
-        for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist():
-            if count := _blends(store.value(name, row)):
-                findings.add("mask_blended", f"{name} has {count} values only along edges", row)
+def check_values(name: str, plan: FieldPlan, moments: Moments, findings: Findings) -> None:
+    """`moments` are those of the field's files, after `threshold` and `map`."""
+    words = {"field": name}
+    erased = plan.threshold is not None and not plan.map and moments.count and not moments.high
+    if erased and "mask_erased" not in findings.counts:
+        findings.add("mask_erased", name, words=words)
+    named = plan.second_class or plan.context.knows_255
+    if plan.classes and not named and moments.only_0_and(MASK_PADDING):
+        findings.add("mask_unnamed", name, words=words)
 
 
-def _check_codes(store: Store, name: str, findings: Findings) -> None:
-    """Two-class masks from two tools. If one has both 1 and 255, 255 is the usual "ignore"."""
-    highest = store.picture_column(name, "range")[:, 1]
-    if {1, MASK_PADDING} <= set(np.unique(highest).tolist()) <= {0, 1, MASK_PADDING}:
-        rows = np.flatnonzero(highest == MASK_PADDING)
-        some = (store.value(name, row) for row in rows[:: len(rows) // _LOOKED_AT + 1].tolist())
+def check_stored(store: Store, name: str, plan: FieldPlan, findings: Findings) -> None:
+    words, ranges = {"field": name}, store.picture_column(name, "range")
+    white = ranges[:, 1] == MASK_PADDING
+    if may_mix_codes(plan, set(np.unique(ranges[:, 1]).tolist())):
+        some = (store.value(name, row) for row in _some(white))
         if all(((mask == 0) | (mask == MASK_PADDING)).all() for mask in some):
-            findings.add_rows("mask_codes_differ", highest == MASK_PADDING)
+            findings.add_rows("mask_codes_differ", white, words=words)
+    seen = store.fields[name].statistics
+    if plan.classes or not seen or seen.only_0_and(MASK_PADDING):
+        return
+    for row in _some(np.ptp(ranges, axis=1) > _WIDE):
+        if count := blends(store.value(name, row)):
+            findings.add("mask_blended", blended(name, count), row, words)
 
 
-def _blends(mask: np.ndarray) -> int:
-    """How many values lie between those of the regions and fill no square of 2 x 2, if many do."""
-    if mask.ndim == 3:  # a volume is judged by its fullest slice
-        mask = max(mask, key=np.count_nonzero)
-    corner = mask[1:, 1:]
-    flat = (corner == mask[:-1, 1:]) & (corner == mask[1:, :-1]) & (corner == mask[:-1, :-1])
-    if 2 * flat.sum() <= flat.size:
-        return 0
-    solid = np.unique(corner[flat])
-    thin = np.setdiff1d(corner[~flat], solid)
-    count = int(((solid[0] < thin) & (thin < solid[-1])).sum())
-    return count if count >= max(_MANY, 2 * len(solid)) else 0
+def may_mix_codes(plan: FieldPlan, highest: set[float]) -> bool:
+    """Two-class masks from two tools, unless one has both 1 and 255, as where 255 is "ignore"."""
+    return not plan.context.knows_255 and {1, MASK_PADDING} <= highest <= {0, 1, MASK_PADDING}
+
+
+def blended(name: str, count: int) -> str:
+    return f"{name} has {count} values only along edges"
+
+
+def _some(chosen: np.ndarray) -> list[int]:
+    rows = np.flatnonzero(chosen)
+    return list(rows[:: len(rows) // _LOOKED_AT + 1].tolist())

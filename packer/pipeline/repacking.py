@@ -10,7 +10,7 @@ import numpy as np
 
 from packer.pipeline.classes import classes_owner
 from packer.pipeline.sample_values import PlacedSample, as_array
-from packer.planning.field_plan import MASK_PADDING, FieldPlan
+from packer.planning.field_plan import DENSE_KINDS, MASK_PADDING, FieldPlan
 from packer.recipe.key_types import PixelType
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
@@ -19,7 +19,7 @@ from reader.store.pack import Pack, store_of
 
 Declared = Mapping[str, Mapping[str, Any]]
 _MOVING = ("boxes", "keypoints", "instance_masks")
-_PLACED = (*_MOVING, "mask", "flow", "depth")  # a pack with one of these has geometry fields
+_PLACED = (*_MOVING, "mask", *DENSE_KINDS)  # a pack with one of these has geometry fields
 _SHEAR = "resize_shear"
 
 
@@ -109,7 +109,7 @@ class Repacked:
             if blended and as_array(self._base[0][name]).dtype.kind == "f":
                 keys["kind"] = "array"
             return keys | {"per_instance": field.per_instance}
-        if field.kind in ("mask", "flow") and field.dtype in get_args(PixelType):
+        if field.kind in ("mask", "flow", "disparity") and field.dtype in get_args(PixelType):
             keys["dtype"] = field.dtype
         if field.storage in ("zstd", "tiles"):
             keys["storage"] = field.storage
@@ -182,6 +182,10 @@ class Repacked:
 
     def plan(self, name: str, plan: FieldPlan) -> FieldPlan:
         """With the old pack's normalization, if the new one is to apply it."""
+        if plan.kind == "mask" and name in self._old and self._old[name].fill == MASK_PADDING:
+            # There it meant "ignore", even if these samples hold no other class.
+            context = msgspec.structs.replace(plan.context, knows_255=True)
+            return msgspec.structs.replace(plan, context=context)
         if name not in self._scaled or not (how := self._old[name].normalize):
             return plan
         plan = msgspec.structs.replace(plan, normalize=how)

@@ -1,5 +1,6 @@
 """The fields of a dataset of dicts, and each of its samples checked against them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from PIL import Image
 
 from packer.errors import RecipeError, Unreadable
+from packer.findings import Findings
 from packer.pipeline.sample_values import as_array, geometry_of, picture_of, volume_of
 from packer.sources.instances import sides
 from packer.sources.source import Picture
+from packer.sources.volume import Volume
 from reader.errors import PackError
 from reader.format.manifest import PIXEL_KINDS, VOLUME_GEOMETRY, Field
 
@@ -85,6 +88,21 @@ class SampleFields:
             raise PackError(f"sample {index}: its instance fields differ in length: {counts}")
         return pictures, {name: values[name] for name in self.fields}
 
+    def check_undeclared(
+        self, pictures: Mapping[str, Picture], values: Mapping[str, Any], findings: Findings
+    ) -> None:
+        """Adds a stop for each plain array of a sample that ought to move with its pictures."""
+        sizes = {p.grid.size if isinstance(p, Volume) else p.size for p in pictures.values()}
+        resized = any(self.declared.get(name, {}).get("resize") for name in pictures)
+        for name, value in values.items():
+            if "kind" in self.declared.get(name, {}) or name in self._geometry:
+                continue
+            if self.fields[name].kind == "array" and (
+                kind := _likely_kind(name, np.asarray(value), sizes, resized)
+            ):
+                detail = f"{name}: its shape is {np.shape(value)}"
+                findings.add("array_as_is", detail, words={"field": name, "kind": kind})
+
     def _checked(self, name: str, value: Any) -> Any:
         field = self.fields[name]
         if field.kind == "text":
@@ -118,6 +136,23 @@ class SampleFields:
             name: msgspec.structs.replace(f, shape=self._shapes[name]) if f.storage == "flat" else f
             for name, f in self.fields.items()
         }
+
+
+def _likely_kind(
+    name: str, array: np.ndarray, sizes: set[tuple[int, ...]], resized: bool
+) -> str | None:
+    name, shape = name.lower(), array.shape
+    if resized and re.search("box", name) and (shape[-1:] == (4,) or shape == (0,)):
+        return "boxes"
+    if resized and re.search("point|landmark|joint|kpt", name) and shape[-1:] in ((0,), (2,), (3,)):
+        return "keypoints"
+    if not any(size in (shape[-len(size) :], shape[-len(size) - 1 : -1]) for size in sizes):
+        return None
+    if dense := re.search("flow|depth|disp", name):
+        return dense[0].replace("disp", "disparity")
+    if "masks" in name and shape not in sizes:
+        return "instance_masks"
+    return "mask" if "mask" in name or (shape in sizes and array.dtype.kind != "f") else "image"
 
 
 def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
-from packer.output.catalog import Catalog
+from packer.output.catalog import Catalog, Keys
 from packer.output.folder import Output
 from packer.output.receipts import TaskResult
 from packer.runners.progress import MeteredRunner
@@ -17,13 +17,18 @@ Task = TypeVar("Task", bound=PixelTask | TableTask)
 
 class ShardMaker:
     def __init__(self, output: Output, runner: MeteredRunner) -> None:
-        self.output, self._runner = output, runner
+        self.output, self.runner = output, runner
         self.existing = output.existing()  # what earlier builds left, by stamp
-        self._catalog = Catalog(output.path, (n for n in output.shard_files() if ".npy" in n))
+        self.read_catalog()
         self.decoded = self.copied = self.damaged = 0  # pictures; see `TaskResult`
         self.rearranged = 0  # new pixel shards for which no picture was new
         self.new: Counter[Stage] = Counter()
         self.mended: Counter[Stage] = Counter()  # made again, though a file had their stamp
+
+    def read_catalog(self) -> None:
+        """Let tasks copy the pictures of all shards that are there by now."""
+        files = (name for name in self.output.shard_files() if ".npy" in name)
+        self._catalog = Catalog(self.output.path, files)
 
     def informed(self, task: Task) -> Task:
         """With what earlier builds have left for it."""
@@ -35,6 +40,11 @@ class ShardMaker:
                 which = "content" if task.measure_only else "stored"
                 task.places = {n: self._catalog.find(own, which) for n, own in task.keys.items()}
         return task
+
+    def has_stored(self, keys: Sequence[Keys]) -> list[bool]:
+        """For each picture, whether an earlier shard holds its values."""
+        places = self._catalog.find(keys, "content") if self._catalog else [None] * len(keys)
+        return [place is not None for place in places]
 
     def to_decode(self, task: PixelTask) -> int:
         """How many pictures it would decode, if nothing is damaged."""
@@ -59,4 +69,4 @@ class ShardMaker:
             if not result.reused:
                 (self.mended if result.file.stamp in self.existing else self.new)[stage] += 1
 
-        return self._runner.map(stage, run_task, map(self.informed, tasks), rows, count)
+        return self.runner.map(stage, run_task, map(self.informed, tasks), rows, count)

@@ -13,6 +13,20 @@ from reader.errors import PackError
 from reader.format.manifest import Field, Normalization, PixelKind, Statistics
 
 MASK_PADDING = 255
+DEPTH_KINDS = ("depth", "disparity")  # one number for each pixel, with holes
+DENSE_KINDS = ("flow", *DEPTH_KINDS)
+KITTI_STEPS = 64.0  # to a pixel
+
+
+class Context(Struct, frozen=True):
+    """What the checks of a field's values know of its recipe. It changes no stored value."""
+
+    may_be_mistaken: bool = False  # see `FieldKeys`
+    channels_given: bool = False
+    knows_255: bool = False  # the recipe, or an earlier pack, says what 255 is in this mask
+
+
+_NO_CONTEXT = Context()
 
 
 class FieldPlan(Struct, frozen=True, omit_defaults=True):
@@ -42,6 +56,11 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     # What the pixel task measures. `normalize` is left out of most stamps, and these are not.
     zscore: Literal["volume", "foreground"] | None = None
     percentiles: tuple[float, ...] = ()  # of each volume
+    steps: float | None = None  # to a pixel, unless a flow has KITTI's or a disparity has 1
+    all_valid: bool = False
+    # In a mask field of only 0 and 255, the class that 255 is stored as. If 255, padding is 0.
+    white: int | None = None
+    context: Context = _NO_CONTEXT  # no part of a stamp
 
     @property
     def request(self) -> DecodeRequest:
@@ -53,6 +72,19 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     def file_dtype(self) -> str:
         field = self.field()
         return "uint8" if field.encoded else field.stored_dtype
+
+    @property
+    def second_class(self) -> int | None:
+        """What 255 stands for, should the masks hold only 0 and 255."""
+        if len(self.classes) != 2 or self.context.knows_255:
+            return None
+        first, second = self.classes
+        return second if first == 0 and second < MASK_PADDING else None
+
+    @property
+    def white_may_matter(self) -> bool:
+        pads = self.resize and self.resize.fit == "pad"
+        return self.kind == "mask" and bool(pads or self.volume or self.second_class)
 
     @property
     def awaits_statistics(self) -> bool:
@@ -72,7 +104,8 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
 
     def identity(self) -> "FieldPlan":
         """Without what leaves the stored pixels unchanged."""
-        return self if self.field().prenormalized else msgspec.structs.replace(self, normalize=None)
+        normalize = self.normalize if self.field().prenormalized else None
+        return msgspec.structs.replace(self, normalize=normalize, context=_NO_CONTEXT)
 
     def unnormalized(self) -> "FieldPlan":
         return msgspec.structs.replace(self, normalize=None, storage="raw")
@@ -96,8 +129,8 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
 def _over_foreground(how: Normalization, channels: Sequence[Histogram]) -> Normalization:
     if not (channels and all(channel.counts for channel in channels)):
         raise PackError(
-            "zscore: foreground has nothing to measure, as the masks hold only 0 and 255; "
-            "use zscore: volume, or give the mask map: {255: 1}"
+            "zscore: foreground has nothing to measure, as the masks label no voxel; "
+            "use zscore: volume"
         )
     mean, std, *clip = zip(*(own.zscore(how.percentiles or ()) for own in channels), strict=True)
     ends = tuple(zip(*clip, strict=True)) or UNSET

@@ -1,10 +1,12 @@
 """From a recipe's `normalize` to the constants that the manifest holds."""
 
+from typing import Final
+
 import msgspec
 import numpy as np
 
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import Normalize
+from packer.recipe.keys import MinMax, Normalize
 from reader.format.manifest import Field, Normalization
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -14,9 +16,7 @@ def choose_normalization(
     settings: FieldKeys, channels: int, depth: str | None, like: Field | None
 ) -> Normalization | None:
     theirs = like and like.normalize
-    default: object = "dataset" if theirs and theirs.measured else None
-    if theirs and theirs.measured and theirs.method == "zscore":
-        default = Normalize(zscore="foreground", percentiles=theirs.percentiles)
+    default = _as_written(theirs) if like and theirs and like.kind == settings.own.kind else None
     wanted = settings.get("normalize", default, shared=settings.own.kind == "image")
     divisor = float(np.iinfo(depth).max) if depth else 1.0
     if wanted is None or wanted in ("minmax", "log1p"):
@@ -52,6 +52,18 @@ def choose_normalization(
         own = member == settings.name
         return Normalization("minmax", to=wanted.minmax.to, range_from=None if own else member)
     return _standard(settings, wanted, channels, divisor)
+
+
+def _as_written(how: Normalization) -> object:
+    """The recipe's `normalize` that gives these constants, with their pack as `like`."""
+    if how.method == "standard":
+        return "dataset" if how.measured else Normalize(mean=how.mean, std=how.std)
+    if how.method == "zscore":
+        over: Final = "foreground" if how.measured else "volume"
+        return Normalize(zscore=over, percentiles=how.percentiles)
+    if how.method == "window":
+        return Normalize(window=how.window)
+    return Normalize(minmax=MinMax(how.range_from, how.to)) if how.method == "minmax" else "log1p"
 
 
 def _standard(

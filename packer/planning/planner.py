@@ -9,9 +9,9 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError
 from packer.findings import Findings
-from packer.planning import mask_classes, volume_keys
+from packer.planning import field_names, mask_classes, volume_keys
 from packer.planning.channels import choose_channels
-from packer.planning.field_plan import FieldPlan
+from packer.planning.field_plan import DENSE_KINDS, KITTI_STEPS, MASK_PADDING, Context, FieldPlan
 from packer.planning.file_checks import FileChecks
 from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
@@ -21,7 +21,16 @@ from packer.sources.volume import files_of, volumes_in
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest
 
-_NEVER_NORMALIZED = {"mask": "a mask holds class indices", "flow": "a flow is in pixels"}
+_NEVER_NORMALIZED = {
+    "mask": "a mask holds class indices",
+    "flow": "a flow is in pixels",
+    "disparity": "a disparity scales with its picture",
+}
+_KINDS_OF_KEYS = {
+    **dict.fromkeys(("map", "threshold", "colors", "classes"), ("mask",)),
+    "steps_per_pixel": ("flow", "disparity"),
+    "all_valid": ("flow",),
+}
 
 
 def plan_fields(
@@ -39,7 +48,9 @@ def plan_fields(
     plans = {}
     for name, pictures in source.pictures.items():
         settings = own.get(name, FieldSettings())
-        plans[name] = plan_field(name, shared, settings, pictures, theirs.get(name), findings)
+        plans[name] = plan_field(
+            name, shared, settings, pictures, theirs.get(name), findings, source.pictures
+        )
         FileChecks(FieldKeys(name, shared, settings), plans[name], findings).check(pictures)
     check_ranges(plans)
     return plans
@@ -60,28 +71,23 @@ def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
 
 def plan_field(
     name: str, shared: Pixels, own: FieldSettings, pictures: Sequence[Picture],
-    like: Field | None, findings: Findings,
+    like: Field | None, findings: Findings, fields: Mapping[str, Sequence[Picture]] | None = None,
 ) -> FieldPlan:  # fmt: skip
+    """`fields` has the pictures of this field and of those beside it."""
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
-    for key in ("map", "threshold", "colors", "classes"):
-        if own.kind != "mask" and settings.given(key):
-            raise settings.error(key, f"{key} goes with kind: mask")
+    for key, kinds in _KINDS_OF_KEYS.items():
+        if own.kind not in kinds and settings.given(key):
+            raise settings.error(key, f"{key} goes with kind: {' or '.join(kinds)}")
     if own.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
     if volume := bool(volumes_in(pictures)):
         volume_keys.check(settings)
     if like and like.is_volume != volume:
         raise RecipeError(f"that pack holds {'pictures' if volume else 'volumes'}", ["like"])
-    palettes = all(picture.header.format == "palette png" for picture in pictures)
-    if image and name != "image" and settings.get("channels", shared=False) is None:
-        if palettes:
-            findings.add("palette_as_image", name)
-        elif name.lower().rstrip("s") in ("mask", "label", "seg") and (
-            volume or settings.get("resize")
-        ):
-            findings.add("mask_as_image", name)
-        elif name.lower() in ("flow", "depth") and settings.get("resize"):
-            findings.add("dense_as_image", name)
+    context = _context(settings, like)
+    if not volume and (context.may_be_mistaken or own.kind == "depth"):
+        said = field_names.said_of(name, fields or {name: pictures})
+        field_names.check_dense(settings, said, pictures[0].header, findings)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
     pictures = files_of(pictures)
     dtype, depth = _dtype(settings, pictures, names, like, volume, findings)
@@ -103,7 +109,7 @@ def plan_field(
         storage,
         quality,
         normalize,
-        settings.get("nonfinite", "keep" if own.kind in ("flow", "depth") else "error"),
+        settings.get("nonfinite", "keep" if own.kind in DENSE_KINDS else "error"),
         None if padding == "keep" else padding,
         tuple(sorted(own.map.items())),
         alpha,
@@ -116,10 +122,35 @@ def plan_field(
         classes=tuple(mask_classes.names_of(own)),
         volume=volume,
         fill=padding if volume and image and asked and padding != "keep" else None,
+        steps=_steps(settings, pictures, findings),
+        all_valid=bool(own.all_valid),
+        context=context,
     )
     if normalize and normalize.method == "zscore":
         plan = volume_keys.with_zscore(settings, plan, normalize)
     return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
+
+
+def _context(settings: FieldKeys, like: Field | None) -> Context:
+    own, seen = settings.own, like and like.kind == "mask" and like.statistics
+    ignored = seen and seen.max == MASK_PADDING and not seen.only_0_and(MASK_PADDING)
+    spoken_of = {*own.map, *own.map.values(), *mask_classes.names_of(own)}
+    return Context(
+        may_be_mistaken=settings.may_be_mistaken and not like,
+        channels_given=own.channels is not UNSET,
+        knows_255=bool(ignored) or MASK_PADDING in spoken_of,
+    )
+
+
+def _steps(settings: FieldKeys, pictures: Sequence[Picture], findings: Findings) -> float | None:
+    name, steps = settings.name, settings.get("steps_per_pixel")
+    if settings.own.kind != "flow":
+        return None if steps == 1 else steps
+    coded = [picture for picture in pictures if field_names.is_coded_flow(picture.header)]
+    others = [picture.name for picture in coded if not field_names.in_kitti_layout(picture)]
+    if others and not steps:
+        findings.add("flow_steps_unknown", f"{name}: {others[0]}", words={"field": name})
+    return steps if coded and steps != KITTI_STEPS else None
 
 
 def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
@@ -142,7 +173,7 @@ def _corrections(
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
     counts = {header.channels for header in headers} - {0, 1, 3}
     floats = any("float" in header.dtype for header in headers)
-    if plan.kind in ("flow", "depth") or plan.volume:
+    if plan.kind in DENSE_KINDS or plan.volume:
         return ()
     applies = {
         "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),
@@ -164,9 +195,9 @@ def _dtype(
         for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
             example.setdefault(own, picture)
     given = settings.get("dtype", like and like.dtype, shared=kind == "image")
-    if kind == "flow":
+    if kind in ("flow", "disparity"):
         if "int" in (given or ""):
-            raise settings.error("dtype", "a flow holds floats, so that NaN can stand for unknown")
+            raise settings.error("dtype", f"a {kind} holds floats, since a resize scales it")
         return given or "float32", None
     if kind == "mask":
         if given and "float" in given:

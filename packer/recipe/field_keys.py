@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import UNSET
 
 from packer.errors import RecipeError
-from packer.recipe.keys import FieldSettings, Pixels
+from packer.recipe.keys import ASSUMED, FieldSettings, Pixels
 from reader.format.manifest import Field
 
 
@@ -14,6 +14,11 @@ class FieldKeys:
 
     def __init__(self, name: str, shared: Pixels, own: FieldSettings) -> None:
         self.name, self.shared, self.own = name, shared, own
+
+    @property
+    def may_be_mistaken(self) -> bool:
+        """Whether it is an image only because nothing says otherwise."""
+        return self.own.kind is ASSUMED and self.name != "image"
 
     def get(self, key: str, default: Any = None, shared: bool = True) -> Any:
         given = [getattr(self.own, key), getattr(self.shared, key, UNSET) if shared else UNSET]

@@ -1,6 +1,7 @@
 """The recipe's keys. The JSON Schema and the hints in error messages come from here."""
 
-from typing import Annotated, Literal
+from enum import StrEnum
+from typing import Annotated, Final, Literal, cast
 
 from msgspec import UNSET, Meta, UnsetType, field
 
@@ -129,8 +130,16 @@ class Pixels(Keys, frozen=True):
     ] = UNSET
 
 
+class _Assumed(StrEnum):
+    IMAGE = "image"
+
+
+# The kind of a field that names none. It equals "image" and is recorded so; `is` tells them apart.
+ASSUMED: Final = cast(PixelKind, _Assumed.IMAGE)
+
+
 class FieldSettings(Pixels, frozen=True):
-    kind: Annotated[PixelKind, hint("image, mask, flow, depth or disparity")] = "image"
+    kind: Annotated[PixelKind, hint("image, mask, flow, depth or disparity")] = ASSUMED
     map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
     threshold: Annotated[
         Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")
@@ -142,6 +151,12 @@ class FieldSettings(Pixels, frozen=True):
     classes: Annotated[
         tuple[str, ...] | dict[Label, str] | UnsetType,
         hint("for a mask: a list of class names, or {index: name}"),
+    ] = UNSET
+    steps_per_pixel: Annotated[
+        Spread | UnsetType, hint("for a 16-bit flow or a disparity: the steps that make a pixel")
+    ] = UNSET
+    all_valid: Annotated[
+        bool | UnsetType, hint("for a 16-bit flow: true if its third channel is unused")
     ] = UNSET
 
 

@@ -12,7 +12,7 @@ from packer.output.receipts import zscore_constants
 from packer.output.shard_files import PixelWriter, draft
 from packer.planning.field_plan import FieldPlan
 from packer.stamps import stamp_of
-from packer.tasks import pixels, voxels
+from packer.tasks import pixels, voxels, white_masks
 from packer.tasks.definitions import PixelTask
 from packer.tasks.encoding import encoded
 from packer.tasks.prepared import Copied, Prepared, hash_of
@@ -61,14 +61,15 @@ def _columns(prepared: Prepared, plan: FieldPlan) -> dict[str, Any]:
     """Its row of the index, with no place in the file yet."""
     columns: dict[str, Any] = {
         "extent": (0, 0, *prepared.pixels.shape[:-1]),
-        "range": prepared.measures.range,
+        "range": white_masks.stored_range(prepared.measures, plan),
         "hash": hash_of(prepared.pixels),
         "source": prepared.source,
     }
     if plan.kind == "flow":
         columns["unknown"] = int(np.isnan(prepared.pixels[..., 0]).sum())
     if plan.kind == "mask" and plan.volume:
-        columns["labelled"] = voxels.some_labelled(prepared.pixels).tolist()
+        mask = white_masks.with_white_labelled(prepared.pixels, plan)
+        columns["labelled"] = voxels.some_labelled(mask).tolist()
     return columns
 
 

@@ -17,7 +17,7 @@ from packer.stamps import stamp_of
 def keys_of(
     plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]
 ) -> dict[str, list[Keys]]:
-    contents = {name: _contents(plan, pictures[name]) for name, plan in plans.items()}
+    contents = {name: contents_of(plan, pictures[name]) for name, plan in plans.items()}
     keys = {}
     for name, plan in plans.items():
         how = plan.identity().normalize
@@ -27,10 +27,11 @@ def keys_of(
     return keys
 
 
-def _contents(plan: FieldPlan, pictures: Sequence[Picture]) -> list[bytes]:
+def contents_of(plan: FieldPlan, pictures: Sequence[Picture]) -> list[bytes]:
     # The foreground is measured anew from the stored voxels, since the mask may have changed.
     zscore = None if plan.zscore == "foreground" else plan.zscore
-    plain = msgspec.structs.replace(plan.unnormalized(), quality=None, zscore=zscore)
+    plain = plan.unnormalized().identity()
+    plain = msgspec.structs.replace(plain, quality=None, zscore=zscore, white=None)
     settings = stamp_of("picture", msgspec.to_builtins(plain))
     encode = msgspec.msgpack.encode
     return [xxhash.xxh3_128_digest(encode((settings, _facts(one)))) for one in pictures]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from packer.errors import Unreadable
+from packer.finding_codes import CODES
 from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.output.moments import Moments
@@ -18,7 +19,7 @@ from packer.output.shard_files import reuse, write_arrow
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import Picture
-from packer.tasks import copying, zscores
+from packer.tasks import copying, white_masks, zscores
 from packer.tasks.definitions import PixelTask
 from packer.tasks.field_writer import FieldWriter, Sample
 from packer.tasks.prepared import Copied, Decoder, Prepared
@@ -59,10 +60,10 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
                 raise _named(error, task.pictures[name][row]) from None
             index.append(entry)
             receipt.findings.merge(findings, int)
-            for name in sample:
-                receipt.moments[name] += sample[name].measures.moments
-                counts.update(sample[name].measures.class_counts)
-                decoded = isinstance(sample[name], Prepared)
+            for name, picture in sample.items():
+                receipt.moments[name] += picture.measures.moments
+                counts.update(picture.measures.class_counts)
+                decoded = isinstance(picture, Prepared) and not picture.copied
                 result.decoded += decoded
                 result.copied += not decoded
                 result.damaged += decoded and readers[name].has_place(row)
@@ -95,8 +96,9 @@ class _FieldReader:
             got = copying.take(self._task, self._name, row)
         own = got or self._decoder(picture, partial(self._heartbeat.at, row))
         for code, detail, named in own.measures.file_notes * first + own.measures.notes:
-            findings.add(code, detail + picture.name * named, row)
-        return own
+            words = {"field": self._name} if CODES[code].remedies else None
+            findings.add(code, detail + picture.name * named, row, words)
+        return white_masks.as_planned(own, picture, self._task.plans[self._name])
 
 
 def _measure_zscores(sample: Sample, plans: dict[str, FieldPlan], receipt: Receipt) -> None:
@@ -110,7 +112,8 @@ def _measure_zscores(sample: Sample, plans: dict[str, FieldPlan], receipt: Recei
             receipt.zscores.setdefault(name, []).append(own)
         elif plan.zscore == "foreground":
             mask = next(other for other in plans if plans[other].kind == "mask")
-            seen = zscores.of_foreground(voxels_of(name), voxels_of(mask))
+            labels = white_masks.with_white_labelled(voxels_of(mask), plans[mask])
+            seen = zscores.of_foreground(voxels_of(name), labels)
             before = receipt.foreground.get(name)
             receipt.foreground[name] = list(map(operator.add, before, seen)) if before else seen
 

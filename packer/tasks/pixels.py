@@ -7,7 +7,7 @@ from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
-from packer.planning.field_plan import FieldPlan
+from packer.planning.field_plan import DENSE_KINDS, FieldPlan
 from packer.sources.source import Picture
 from packer.tasks import dense
 from packer.tasks.class_indices import class_indices
@@ -16,6 +16,7 @@ from reader.format import resample
 from reader.format.manifest import NOTHING
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
+_HIGH_THRESHOLD = 32  # a lower one may choose among class indices
 _VISIBLE = 1e-3  # of a picture's range of values
 
 
@@ -31,15 +32,22 @@ def prepare(
         pixels = pixels[..., : header.channels or 1]
     elif plan.kind == "mask":
         pixels = pixels[..., -1:]
-    elif plan.kind in ("flow", "depth"):
+    elif plan.kind in DENSE_KINDS:
         pixels = pixels[..., : len(plan.names) or header.channels]
-        pixels = dense.flow_vectors(pixels, header) if plan.kind == "flow" else dense.depths(pixels)
+        if plan.kind == "flow":
+            pixels = dense.flow_vectors(pixels, header, plan, note)
+        else:
+            pixels = dense.depths(pixels, plan)
     elif not plan.names:
         pixels = _channels(pixels, header.channels, plan)
     if plan.pads_nodata and header.nodata is not None:
         pixels = np.where(pixels == header.nodata, np.float64(plan.padding), pixels)
     pixels = _finite(pixels, plan, note)
     if plan.kind == "mask":
+        # Among masks of 0 and 255, such a threshold would erase this one unseen.
+        high = (plan.threshold or 0) >= _HIGH_THRESHOLD and not (plan.volume or header.lossy)
+        if high and pixels.max() == 1:
+            note("mask_erased", "its highest value is 1")
         pixels = narrowed(class_indices(pixels, plan), plan.dtype, "set dtype to a wider type")
     else:
         pixels = _converted(pixels, picture, plan, note)
@@ -48,8 +56,9 @@ def prepare(
         # A blend with an unknown vector is unknown, and a sparse flow would have none left.
         blends = plan.kind == "image" or (plan.kind == "flow" and not np.isnan(pixels).any())
         pixels = _resized(pixels, placement, plan.resize.filter if blends else "nearest")
-        if plan.kind == "flow":
-            pixels = narrowed(pixels * placement.scale, plan.dtype, "set dtype to a wider type")
+        if plan.kind in ("flow", "disparity"):  # x, then y
+            scale = placement.scale[: plan.channels]
+            pixels = narrowed(pixels * scale, plan.dtype, "set dtype to a wider type")
     return np.ascontiguousarray(pixels), placement
 
 
@@ -90,7 +99,7 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
             f"{count} are NaN or Inf; set nonfinite to keep, or to the number to put in their place"
         )
     if plan.nonfinite == "keep":
-        if plan.kind in ("flow", "depth"):
+        if plan.kind in DENSE_KINDS:
             note("unknown_kept", f"{np.count_nonzero(~finite[..., 0]):,} pixels of a {plan.kind}")
         else:
             note("nonfinite_kept", count)

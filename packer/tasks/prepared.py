@@ -26,6 +26,7 @@ class Prepared(NamedTuple):
     pixels: np.ndarray
     source: int  # a hash of the pixels as decoded
     jpeg: bytes | None = None  # the source's own bytes, if they can be stored as they are
+    copied: bool = False  # its pixels come from an earlier shard
 
 
 class Copied(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from packer.commands.save_volume import write_nifti
 from packer.geometry.grids import Grid
+from packer.planning.field_plan import DEPTH_KINDS
 from reader.errors import missing_extra
 from reader.format.manifest import Field
 
@@ -42,7 +43,7 @@ def write(root: Path, stem: str, pixels: np.ndarray, field: Field) -> str:
     exr = field.display == "linear" and field.dtype in ("float16", "float32", "uint32")
     if field.kind == "flow":
         name, writer = (f"{stem}.npy", _npy) if field.dtype == "float64" else (f"{stem}.flo", _flo)
-    elif field.kind == "depth" and field.dtype in ("float16", "float32"):
+    elif field.kind in DEPTH_KINDS and field.dtype in ("float16", "float32"):
         name, writer = f"{stem}.pfm", _pfm
     elif exr and field.kind == "image" and (usual or field.channel_names):
         name, writer = f"{stem}.exr", _exr

@@ -9,10 +9,16 @@ from ruamel.yaml import YAML
 
 from packer.commands.export.files import new_text, safe
 from packer.commands.look.inspection import grid_of
+from packer.planning.field_plan import DENSE_KINDS
 from packer.recipe.key_types import PixelType
 from packer.sources.labels.naming import NO_VALUE, SCORE
 from reader.format.manifest import Field
 from reader.store.store import Store
+
+# Stops that the pack was built in spite of, and that its exported files would cause again.
+_LASTING = (
+    "mask_blended", "mask_codes_differ", "mask_unnamed", "disparity_as_depth", "log_undefined",
+)  # fmt: skip
 
 
 def write(
@@ -23,12 +29,16 @@ def write(
     source = _source(store, root, rows, folders, bool(store.first_of("boxes")))
     names = {name: safe(name) if "members" in source else "image" for name in folders}
     keys = {names[name]: _settings(store, store.fields[name]) for name in folders}
+    for name in keys.keys() - {"image"}:  # so that no picture is suspected of being a mask
+        keys[name].setdefault("kind", "image")
     if (mask := store.first_of("mask")) and store.manifest.classes and not store.first_of("label"):
         keys[names[mask]]["classes"] = dict(store.manifest.classes)
     resize = {"resize": {"size": padded, "fit": "pad"}} if padded else {}
     grid = _grid(store) if source["type"] == "volumes" else {}
+    codes = [finding.code for finding in store.manifest.findings if finding.code in _LASTING]
+    accept = {"accept": codes} if codes else {}
     with new_text(root / "recipe.yaml") as recipe:
-        YAML(typ="rt").dump({"source": source, **resize, **grid, "fields": keys}, recipe)
+        YAML(typ="rt").dump({"source": source, **resize, **grid, "fields": keys, **accept}, recipe)
     return str(root / "recipe.yaml")
 
 
@@ -83,7 +93,7 @@ def _source(
 
 def _settings(store: Store, field: Field) -> dict[str, Any]:
     keys: dict[str, Any] = {} if field.kind == "image" else {"kind": field.kind}
-    measures = field.is_volume or field.kind in ("flow", "depth")
+    measures = field.is_volume or field.kind in DENSE_KINDS
     if measures and field.dtype in get_args(PixelType):  # else their files' values would choose
         keys["dtype"] = field.dtype
     if field.kind == "image" and "float" in field.dtype:

@@ -9,6 +9,7 @@ import numpy as np
 
 from packer.commands.look.inspection import geometry
 from packer.pipeline.identities import identities, name_of
+from packer.planning.field_plan import DENSE_KINDS
 from reader.store.store import Store
 
 _NAMED = 20
@@ -78,7 +79,7 @@ def _namesakes(a: Store, b: Store, shared: np.ndarray) -> np.ndarray:
     """(pairs, 2): samples of volumes, flow or depth that have one name but other sources."""
 
     def by_name(store: Store, rows: list[int]) -> dict[str, int]:
-        measures = any(f.is_volume or f.kind in ("flow", "depth") for f in store.fields.values())
+        measures = any(f.is_volume or f.kind in DENSE_KINDS for f in store.fields.values())
         named = measures and store.fields.keys() & {"key", "path"}
         return {name_of(store, row): row for row in rows} if named else {}
 
@@ -159,6 +160,6 @@ def _alike(a: Store, b: Store, name: str, i: int, j: int) -> bool:
     """Whether values whose bytes differ mean the same."""
     if name in _AFFINES and _holds_volumes(a) and _holds_volumes(b):  # NIfTI rounds to float32
         return np.allclose(a.value(name, i), b.value(name, j), rtol=1e-6, atol=1e-6)
-    if a.fields[name].kind == b.fields[name].kind in ("flow", "depth"):  # NaN has many forms
+    if a.fields[name].kind == b.fields[name].kind in DENSE_KINDS:  # NaN has many forms
         return np.array_equal(a.value(name, i), b.value(name, j), equal_nan=True)
     return False

@@ -90,7 +90,8 @@ def _mask_legend(views: Sequence[Scene]) -> list[Entry]:
     masks = [name for name, field in scene.fields.items() if field.kind == "mask"]
     for name in masks:
         values = np.unique(np.concatenate([np.unique(view.sample[name]) for view in views]))
-        own = layers.mask_legend(values, scene.classes if name in scene.named_masks else {})
+        classes = scene.classes if name in scene.named_masks else {}
+        own = layers.mask_legend(values, classes, scene.fields[name].fill)
         whose = f"{name}: " * (len(masks) > 1)
         legend += [entry._replace(name=whose + entry.name) for entry in own]
     return legend

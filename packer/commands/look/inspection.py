@@ -9,6 +9,7 @@ import numpy as np
 from packer.commands.look.samples import is_known
 from packer.errors import RecipeError
 from packer.geometry.grids import Grid
+from packer.planning.field_plan import DENSE_KINDS
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format import manifest as manifests
@@ -122,7 +123,7 @@ def sample(store: Store, index: int) -> dict[str, Any]:
 
 def pixel_values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
     more: dict[str, Any] = {}
-    if field.kind in ("flow", "depth"):
+    if field.kind in DENSE_KINDS:
         known = is_known(value, field)
         value, more = value[known], {"unknown": float(1 - known.mean())}
         if field.kind == "flow" and value.size:

@@ -10,7 +10,6 @@ from packer.commands.look.scene import Instance, Scene
 from packer.commands.look.tags import Box, Colour, Entry, Tags
 from packer.commands.look.tags import one_line as one_line
 from reader.format import resample
-from reader.format.manifest import NOTHING
 
 _MOST_SCORES = 10  # tags on one picture
 _DASH = 4
@@ -24,9 +23,9 @@ def tinted(mask: np.ndarray) -> Image.Image:
     return Image.fromarray(np.dstack([tones.mask_colours(mask), (mask != 0) * np.uint8(110)]))
 
 
-def mask_legend(values: np.ndarray, classes: Mapping[int, str]) -> list[Entry]:
+def mask_legend(values: np.ndarray, classes: Mapping[int, str], fill: float) -> list[Entry]:
     """Of a class mask's distinct values. 0 is listed only if it has a name."""
-    names = {int(NOTHING["mask"]): "ignored", **classes}
+    names = {int(fill): "ignored", **classes} if fill else classes
     colours = tones.mask_colours(values).tolist()
     return [
         Entry(tuple(colour), names.get(value, str(value)))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from packer.commands.look.samples import is_known
+from packer.planning.field_plan import DENSE_KINDS
 from reader.format.manifest import Field
 
 Window = tuple[float, float]
@@ -36,7 +37,7 @@ def shown(
 
     In an image, NaN and Inf are magenta. Unknown vectors and the holes of a depth map are black.
     """
-    if field.kind in ("flow", "depth"):
+    if field.kind in DENSE_KINDS:
         known, rgb = is_known(pixels, field), np.zeros((*pixels.shape[:2], 3), np.uint8)
         if known.any():
             rgb[known] = (_wheel if field.kind == "flow" else _scale)(pixels[known].astype(float))

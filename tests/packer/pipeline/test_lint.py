@@ -1,6 +1,7 @@
 """Findings that need the whole pack."""
 
 import numpy as np
+import pytest
 from support import (
     build_coco,
     build_folder,
@@ -10,7 +11,10 @@ from support import (
     noise,
     one_image,
     save,
+    stopped,
 )
+
+import reader
 
 
 def test_lint_of_class_folders(tmp_path):
@@ -56,3 +60,41 @@ def test_lint_of_pairs_and_boxes(tmp_path):
         ["a.png: annotation 2"],
         1,
     )
+
+
+LEVELS = np.float32(noise(9, 7, 3))
+IMAGENET_255 = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
+
+
+@pytest.mark.parametrize(
+    ("code", "values", "wrong", "remedy", "wanted"),
+    [
+        ("dtype_coarse", LEVELS / 255, {"dtype": "uint8"}, {"dtype": "float32"}, LEVELS / 255),
+        ("float16_coarse", LEVELS + 3e4, {"storage": "float16"}, {"storage": "raw"}, LEVELS + 3e4),
+        (
+            "log_undefined", LEVELS - 9, {"normalize": "log1p"}, {"normalize": "dataset"},
+            (LEVELS - LEVELS.mean((0, 1))) / LEVELS.std((0, 1)),
+        ),
+        (
+            "imagenet_range", LEVELS, {"normalize": "imagenet"}, {"normalize": IMAGENET_255},
+            (LEVELS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225],
+        ),
+    ],
+)  # fmt: skip
+def test_keys_that_would_spoil_the_values(tmp_path, code, values, wrong, remedy, wanted):
+    (data := tmp_path / "data").mkdir()
+    np.save(data / "a.npy", values)
+    keys = {"channels": "rgb"}
+    assert stopped(build_folder, data, tmp_path, **keys, **wrong).keys() == {code}
+    pack = build_folder(data, tmp_path, **keys, **wrong, accept=code)
+    assert finding(pack, code).level == "note"
+    image = reader.Dataset(build_folder(data, tmp_path, **keys, **remedy))[0]["image"]
+    np.testing.assert_allclose(image.permute(1, 2, 0), wanted, atol=1e-4)
+
+
+def test_rounding_that_leaves_the_picture_goes_on(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    np.save(data / "a.npy", LEVELS[..., 0] * 0.9)
+    pack = build_folder(data, tmp_path, dtype="uint8")
+    assert np.array_equal(pack[0]["image"][..., 0], np.rint(LEVELS[..., 0] * 0.9))
+    assert finding(pack, "dtype_rounded").level == "note"

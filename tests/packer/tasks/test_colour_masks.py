@@ -68,7 +68,7 @@ def test_named_indices(root):
     with pytest.raises(reader.PackError, match="the classes of 'mask' differ"):
         reader.Mixture([reader.Dataset(part) for part in parts])
     two = {"classes": ["a", "b"], "map": {1: 255, 2: 255}}
-    assert found(packed(root, two, output="q")) == {"mask_all_ignored": 1}
+    assert np.array_equal(packed(root, two, output="q")[0]["mask"], np.sign(INDICES[0]) * 255)
 
 
 def test_write(tmp_path):

@@ -10,7 +10,7 @@ Names are imported on first use, so that `Pack` works without torch.
 import importlib
 from typing import TYPE_CHECKING
 
-from reader import pickles
+from reader import torch_load
 from reader.errors import PORTING
 
 if TYPE_CHECKING:
@@ -37,12 +37,11 @@ if TYPE_CHECKING:
         RandomVerticalFlip,
     )
     from reader.batches.collation import collate, unbatch
-    from reader.batches.ragged import Ragged
     from reader.datasets.clips import ClipDataset
     from reader.datasets.dataset import Dataset
     from reader.datasets.mixture import Mixture
     from reader.datasets.original import to_original
-    from reader.datasets.subsets import split
+    from reader.datasets.splitting import split
     from reader.datasets.superresolution import SuperResolutionDataset
     from reader.datasets.triplets import TripletDataset
     from reader.datasets.tv import ToTVTensors
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
     from reader.errors import PackError
     from reader.loading.loader import Loader
     from reader.loading.samplers import AspectRatioSampler, ClassBalancedSampler
+    from reader.ragged import Ragged
     from reader.store.pack import Pack
 
 _MODULES = {
@@ -76,12 +76,11 @@ _MODULES = {
         "RandomVerticalFlip",
     ],
     "batches.collation": ["collate", "unbatch"],
-    "batches.ragged": ["Ragged"],
     "datasets.clips": ["ClipDataset"],
     "datasets.dataset": ["Dataset"],
     "datasets.mixture": ["Mixture"],
     "datasets.original": ["to_original"],
-    "datasets.subsets": ["split"],
+    "datasets.splitting": ["split"],
     "datasets.superresolution": ["SuperResolutionDataset"],
     "datasets.triplets": ["TripletDataset"],
     "datasets.tv": ["ToTVTensors"],
@@ -89,6 +88,7 @@ _MODULES = {
     "errors": ["PackError"],
     "loading.loader": ["Loader"],
     "loading.samplers": ["AspectRatioSampler", "ClassBalancedSampler"],
+    "ragged": ["Ragged"],
     "store.pack": ["Pack"],
 }
 
@@ -142,7 +142,7 @@ __all__ = [
 
 _TORCHVISION = ("Auto", "Compose", "Grayscale", "Interpolation", "Pad", "Random", "Sanitize", "To")
 
-pickles.install()
+torch_load.install()
 
 
 def __getattr__(name: str) -> object:

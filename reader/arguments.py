@@ -3,6 +3,8 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 
 def whole_number(name: str, value: Any, low: int) -> int:
     problem = f"{name} is a whole number of at least {low}; got {value!r}"
@@ -23,7 +25,12 @@ def check_dataset(owner: str, dataset: Any) -> None:
         raise TypeError(f"{owner} takes a dataset with a length and indices, not {dataset!r}")
 
 
-def check_seed(name: str, seed: Any) -> None:
-    """A seed counts by its text, which tells nothing of a generator's state."""
-    if type(seed).__name__ in ("Generator", "Random", "RandomState"):
-        raise TypeError(f"{name} is a whole number, not a {type(seed).__name__}")
+def checked_seed(name: str, seed: Any) -> Any:
+    """A seed counts by its text, so equal numbers are given one: 1 for 1.0 and for tensor(1)."""
+    number = seed.item() if np.shape(seed) in ((), (1,)) and hasattr(seed, "item") else seed
+    if isinstance(number, int) or (isinstance(number, float) and number.is_integer()):
+        return int(number)
+    if not isinstance(number, float | str):
+        advice = "; for a fresh one, draw it once and give it to all ranks" * (seed is None)
+        raise TypeError(f"{name} is a whole number, not a {type(seed).__name__}{advice}")
+    return number

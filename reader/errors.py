@@ -1,14 +1,11 @@
 """The one error that users catch."""
 
-from reader.pickles import public
-
 # For a PermissionError from deleting or replacing a file.
 IN_USE = "end the programs that have it open (Windows locks a file in use) or check its permissions"
 PORTING = 'docs/augment.md says under "From torchvision" what to write instead'
 MEND = "copy it again, or run packer build to mend it"
 
 
-@public
 class PackError(Exception):
     """Something is wrong with a pack, a recipe or the data. The message says what to do."""
 

@@ -34,8 +34,8 @@ class Pool:
         self._calls.put((future, function, arguments))
         if len(self._threads) < self._size:
             thread = threading.Thread(target=self._work, name=self._name, daemon=True)
-            thread.start()
             self._threads.append(thread)
+            thread.start()
         return future
 
     def _work(self) -> None:
@@ -43,6 +43,7 @@ class Pool:
         while (call := self._calls.get()) and not self._closed:
             _settle(*call)
             del call  # or an idle thread would keep its result alive
+        self._calls.put(None)  # wakes the next thread
 
     def __enter__(self) -> Self:
         return self
@@ -55,12 +56,12 @@ class Pool:
 
     def close(self, cancel: bool) -> None:
         self._closed, self.cancelled = True, cancel
-        for _ in self._threads:
-            self._calls.put(None)
+        self._calls.put(None)
         # The garbage collector may close a pool from one of its own threads.
         if threading.current_thread() not in self._threads:
             deadline = time.monotonic() + _PATIENCE
-            for thread in self._threads:
+            # One whose start Ctrl-C has cut short cannot be joined. If it runs, it ends at once.
+            for thread in filter(threading.Thread.is_alive, self._threads):
                 thread.join(max(deadline - time.monotonic(), 0) if cancel else None)
 
 

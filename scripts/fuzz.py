@@ -120,7 +120,7 @@ def read_all(path: Path, draws: random.Random) -> None:
     )
     dataset, target = reader.Dataset(path, augment=augment), Guarded()
     try:
-        dataset._batch(np.arange(min(len(dataset), 8)), None, HostBackend(target))
+        dataset._batch(dataset._request(np.arange(min(len(dataset), 8))), HostBackend(target))
     finally:
         if any((b[:GUARD] != 0xA5).any() or (b[-GUARD:] != 0xA5).any() for b in target.buffers):
             raise RuntimeError("a kernel wrote out of bounds")

@@ -27,6 +27,7 @@ def written(folder, samples, fields=None, **keys):
     for name, value in samples[0].items():
         if name in KINDS or name == "labels":
             declared[name] = {"kind": KINDS.get(name, "label")}
+            declared[name] |= {"flip_pairs": []} if name == "keypoints" else {}
         elif np.ndim(value) > 1:
             declared[name] = {"kind": "image", **keys}
     output = folder / f"{len(list(folder.iterdir()))}.pack"

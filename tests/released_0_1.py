@@ -2,19 +2,19 @@
 
 `tests/frozen/a4b7d66` holds what that commit gave. It was written by running this file with that
 commit's `packer` and `reader` on the path. Never write it again.
+Its splits were made by `reader.split`, for which the changelog's lines stand here.
 """
 
 import hashlib
 import json
 import os
-import pickle
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
-from support import noise, save, shapes_coco
+from support import noise, save, shapes_coco, split_of_0_2
 
 import packer
 import reader
@@ -48,13 +48,13 @@ def datasets():
     """One of each thing that users pickle. The working folder holds the packs."""
     coco = reader.Dataset("coco.pack", augment=steps()["resized"])
     classes = reader.Dataset("classes.pack", augment=reader.RandomCrop(9))
-    part = reader.split(classes, [0.75, 0.25], seed=4)[0]
+    part = split_of_0_2(classes, [0.75, 0.25], seed=4)[0]
     plain = reader.Dataset("coco.pack", normalize=False, transform=reader.Normalize(coco))
     return {
         "coco": coco,
         "normalized": plain,
         "part": part,
-        "by label": reader.split(classes, [0.5, 0.5], by="label", seed=1)[1],
+        "by label": split_of_0_2(classes, [0.5, 0.5], by="label", seed=1)[1],
         "triplets": reader.TripletDataset(part),
         "fixed triplets": reader.TripletDataset(classes, fixed_seed=2),
         "queries": reader.SuperResolutionDataset(classes, (1, 2), 4, 5, keep_hr=True),
@@ -91,6 +91,9 @@ class Numbers:
     def __getitem__(self, index):
         return {"n": index}
 
+    def select(self, chosen):
+        return torch.utils.data.Subset(self, np.flatnonzero(chosen))
+
 
 def values():
     found = {}
@@ -104,7 +107,7 @@ def values():
         for name, dataset in {"few": labels, "many": Numbers(5000)}.items():
             loader = reader.Loader(dataset, 3, shuffle, seed=1, rank=1, world_size=2)
             found |= flattened(f"{name} {shuffle}", [*loader, *loader])
-    found["split"] = np.concatenate([p.indices for p in reader.split(Numbers(5000), [0.9, 0.1])])
+    found["split"] = np.concatenate([p.indices for p in split_of_0_2(Numbers(5000), [0.9, 0.1])])
     sampler = reader.ClassBalancedSampler(labels, 2, 3, seed=5)
     found["balanced"] = np.array([*sampler, *sampler])
     crops = reader.Dataset("classes.pack", augment=steps()["crop"])
@@ -149,11 +152,6 @@ def freeze(folder):
     torch.save(next(batches), "batch.pt")
     Path("state.json").write_text(json.dumps(loader.state_dict()))
     np.savez_compressed("resumed.npz", **flattened("resumed", batches))
-    saved = datasets()
-    sample = saved["normalized"][3]
-    for dataset in saved.values():  # a relative path, so that the pickle loads anywhere
-        dataset.pack._folder.location = Path(dataset.pack.path).name
-    Path("datasets.pickle").write_bytes(pickle.dumps({"datasets": saved, "sample": sample}))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 `tests/frozen/462e7d7` was written by running this file with that commit's `packer` and `reader` on
 the path. Never write it again.
+Its splits were made by `reader.split`, for which the changelog's lines stand here.
 """
 
 import json
@@ -14,7 +15,7 @@ import nibabel
 import numpy as np
 import torch
 from released_0_1 import Numbers
-from support import noise, save, shapes_coco
+from support import noise, save, shapes_coco, split_of_0_2
 
 import packer
 import reader
@@ -230,9 +231,9 @@ def resumable():
 def splits():
     classes = reader.Dataset("classes.pack")
     made = {
-        "fractions": reader.split(classes, [0.7, 0.3], seed=4),
-        "counts": reader.split(classes, [9, 4, 3]),
-        "by label": reader.split(classes, [0.5, 0.5], by="label", seed=1),
+        "fractions": split_of_0_2(classes, [0.7, 0.3], seed=4),
+        "counts": split_of_0_2(classes, [9, 4, 3]),
+        "by label": split_of_0_2(classes, [0.5, 0.5], by="label", seed=1),
     }
     return {name: [list(map(int, part.indices)) for part in parts] for name, parts in made.items()}
 

@@ -77,7 +77,7 @@ def coco_recipe(root, coco, source=None, **keys):
 
 
 def build(recipe, output=None):
-    return reader.Pack(packer.build(recipe, output, workers=0)["output"])
+    return reader.Pack(packer.build(recipe, output, workers=0, overwrite=True)["output"])
 
 
 def build_coco(root, coco, source=None, **keys):
@@ -100,7 +100,7 @@ def labelled(path, labels, **options):
     samples = [
         {"image": np.int32([[i]]), "label": n, "group": f"g{i // 5}"} for i, n in enumerate(labels)
     ]
-    packer.write(samples, path / "p", fields={"image": {"kind": "image"}})
+    packer.write(samples, path / "p", fields={"image": {"kind": "image"}}, overwrite=True)
     return reader.Dataset(path / "p", **options)
 
 
@@ -120,6 +120,13 @@ def found(pack):
 
 def finding(pack, code):
     return next(f for f in pack.findings if f.code == code)
+
+
+def split_of_0_2(*arguments, **options):
+    """By the lines that the changelog gives."""
+    names, page = {}, (ROOT / "CHANGELOG.md").read_text("utf-8")
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    return names["split_of_0_2"](*arguments, **options)
 
 
 def stopped(make, *arguments, **options):

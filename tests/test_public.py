@@ -1,4 +1,4 @@
-"""What is public is frozen. public.txt may gain lines; none of its lines may go or change."""
+"""What is public is frozen. public.txt may gain lines; one changes only with an upgrade step."""
 
 import inspect
 import os

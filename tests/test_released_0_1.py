@@ -1,7 +1,6 @@
 """What release 0.1 drew, saved and built stays valid. See released_0_1.py."""
 
 import json
-import pickle
 import shutil
 
 import numpy as np
@@ -51,14 +50,6 @@ def test_a_saved_batch():
     for old, new in zip(reader.unbatch(saved), reader.unbatch(next(iter(loader))), strict=True):
         same_samples(old, new)
     assert saved["boxes"].padded()[1].ndim == 2
-
-
-def test_pickled_datasets():
-    saved = pickle.loads((FOLDER / "datasets.pickle").read_bytes())
-    assert saved["datasets"].keys() == released.datasets().keys()
-    for name, dataset in saved["datasets"].items():
-        assert_frozen(released.epoch(name, dataset), "values.npz")
-    same_samples(saved["sample"], released.datasets()["normalized"][3])
 
 
 @pytest.mark.parametrize("name", released.RECIPES)

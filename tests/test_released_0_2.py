@@ -63,6 +63,10 @@ def test_orders():
     assert released.orders() == saved("orders")
 
 
+def test_the_changelog_rebuilds_its_splits():
+    assert released.splits() == saved("splits")
+
+
 def test_saved_loader_states():
     for name, loader in released.resumable().items():
         loader.load_state_dict(saved("states")[name])

@@ -33,10 +33,9 @@ def repacked(dataset: Any, declared: Declared, has_classes: bool) -> "Repacked |
         rows = None if base is dataset else rows_in_base(dataset, np.arange(len(dataset)))
     ours = getattr(type(base), "__getitem__", None) is Pack.__getitem__
     if hasattr(base, "_returned"):
-        from reader.datasets.base import reads_batches
         from reader.datasets.dataset import Dataset
 
-        ours = isinstance(base, Dataset) and reads_batches(base) and base.transform is None
+        ours = isinstance(base, Dataset) and not base._by_sample
     return Repacked(base, rows, declared, has_classes) if ours else None
 
 

@@ -3,7 +3,3 @@
 A step draws its random numbers and adds operations to a `Plan`. `passes.py` folds a plan into the
 few passes over one field's pixels that a back end then runs.
 """
-
-from reader.pickles import moved
-
-__getattr__ = moved  # the first release's pickles name its steps here

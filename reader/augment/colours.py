@@ -1,6 +1,5 @@
 """Steps that change the values of image fields, and leave all else as it is."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -11,15 +10,25 @@ from reader.augment.crops import random_extents
 from reader.augment.folding import full_range
 from reader.augment.operations import Blur, Effect, Erase, Noise, Recolour
 from reader.augment.plan import Plan
-from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Range, Size, between, numbers
+from reader.augment.step import (
+    ABOVE_ZERO,
+    LARGEST,
+    Augment,
+    Fill,
+    Outline,
+    Range,
+    Size,
+    between,
+    numbers,
+)
 from reader.format.manifest import Field
 from reader.kernels.draws import branch, uniform
-from reader.pickles import public
 
 Array = np.ndarray
+_ANY_UNIT = 1e30  # the noise of HDR pictures may be large, but must fit float32
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class ColourStep(Augment):
     """`fields` names the image fields or views to change. All of them share one draw."""
 
@@ -31,7 +40,7 @@ class ColourStep(Augment):
             names = [self.fields] if isinstance(self.fields, str) else self.fields
             fits = isinstance(names, list | tuple) and {type(name) for name in names} == {str}
             self._require(fits, "fields is a list of one or more names", self.fields)
-            self.fields = tuple(names)
+            self._set(fields=tuple(names))
 
     def _outline(self, outline: Outline) -> Outline:
         known = [name for name, field in outline.manifest.fields.items() if field.kind == "image"]
@@ -74,8 +83,7 @@ class ColourStep(Augment):
         plan.add(Recolour(plan.on if on is None else on, effect, amount, self.fields))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class ColorJitter(ColourStep):
     """Random `brightness`, `contrast`, `saturation` and `hue`, in a random order.
 
@@ -92,13 +100,13 @@ class ColorJitter(ColourStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("brightness", "contrast", "saturation", "hue"):
-            value, (low, same, high) = getattr(self, name), (0.0, 1.0, math.inf)
+            value, (low, same, high) = getattr(self, name), (0.0, 1.0, LARGEST)
             low, same, high = (-0.5, 0.0, 0.5) if name == "hue" else (low, same, high)
             if len(numbers(value)) == 1:
-                self._number(name, 0, high)
+                self._number(name, 0, high - same)
                 value = max(same - value, low), same + value
             ends = None if value is None else self._range(name, value, low, high)
-            setattr(self, name, None if ends == (same, same) else ends)
+            self._set(**{name: None if ends == (same, same) else ends})
 
     def _check(self, images: dict[str, Field]) -> None:
         if self.saturation or self.hue:
@@ -118,8 +126,7 @@ class ColorJitter(ColourStep):
                 self._recolour(plan, np.array([*used])[which], amounts[np.arange(len(plan)), which])
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomGrayscale(ColourStep):
     """With probability `p`, all three channels become the picture's luma.
 
@@ -139,8 +146,7 @@ class RandomGrayscale(ColourStep):
         self._recolour(plan, Effect.SATURATION, 0.0, uniform(keys, 1)[:, 0] < self.p)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomSolarize(ColourStep):
     """With probability `p`, inverts the values from `threshold` up. It is in the source's units.
 
@@ -169,8 +175,7 @@ class RandomSolarize(ColourStep):
         self._recolour(plan, Effect.SOLARIZE, self.threshold, uniform(keys, 1)[:, 0] < self.p)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomGamma(ColourStep):
     """Raises values, as shares of white, to a random power from the range `gamma`.
 
@@ -183,14 +188,13 @@ class RandomGamma(ColourStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.gamma = self._range("gamma", self.gamma, ABOVE_ZERO)
+        self._set(gamma=self._range("gamma", self.gamma, ABOVE_ZERO))
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         self._recolour(plan, Effect.GAMMA, between(self.gamma, uniform(keys, 1)[:, 0]))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class GaussianBlur(ColourStep):
     """Blurs by a random `sigma`. `kernel_size` is one odd number, or width and height.
 
@@ -205,10 +209,13 @@ class GaussianBlur(ColourStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.kernel_size = sides = self._sides(self.kernel_size, "kernel_size")
+        sides = self._sides(self.kernel_size, "kernel_size")
+        self._set(kernel_size=sides)
         self._require(all(side % 2 for side in sides), "kernel_size is odd", self.kernel_size)
         ends = numbers(self.sigma)
-        self.sigma = self._range("sigma", ends * 2 if len(ends) == 1 else self.sigma, ABOVE_ZERO)
+        self._set(
+            sigma=self._range("sigma", ends * 2 if len(ends) == 1 else self.sigma, ABOVE_ZERO)
+        )
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_sides(outline, self.kernel_size, "kernel_size")
@@ -220,8 +227,7 @@ class GaussianBlur(ColourStep):
         plan.add(Blur(plan.on, sigma, (*radius, min(radius))[: plan.sizes.shape[1]], self.fields))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class GaussianNoise(ColourStep):
     """Adds normal noise with this `mean` and `sigma`.
 
@@ -237,13 +243,14 @@ class GaussianNoise(ColourStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._number("mean")
-        self._number("sigma", 0)
+        self._number("mean", -_ANY_UNIT, _ANY_UNIT)
+        self._number("sigma", 0, _ANY_UNIT)
 
     def _check(self, images: dict[str, Field]) -> None:
         if self.sigma > 1 and (white := max(full_range(field) or 0 for field in images.values())):
-            self._warn(
-                f"sigma is a share of white, so {self.sigma:g} levels is {self.sigma:g} / {white:g}"
+            raise self._unsuitable(
+                f"takes sigma as a share of white; for {self.sigma:g} levels, write "
+                f"{self.sigma:g} / {white:g}"
             )
 
     def _draw(self, plan: Plan, keys: Array) -> None:
@@ -251,8 +258,7 @@ class GaussianNoise(ColourStep):
         plan.add(Noise(plan.on, own, self.mean, self.sigma, self.clip, self.fields))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomErasing(ColourStep):
     """With probability `p`, sets a random rectangle to `value`, which is a normalized value.
 
@@ -269,10 +275,10 @@ class RandomErasing(ColourStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._number("p", 0, 1)
-        self.scale = self._range("scale", self.scale, 0, 1)
-        self.ratio = self._range("ratio", self.ratio, ABOVE_ZERO)
+        self._set(scale=self._range("scale", self.scale, 0, 1))
+        self._set(ratio=self._range("ratio", self.ratio, ABOVE_ZERO))
         if not (isinstance(self.value, str) and self.value == "random"):
-            self.value = self._colour("value")
+            self._set(value=self._colour("value"))
 
     def _check(self, images: dict[str, Field]) -> None:
         for name, field in images.items():

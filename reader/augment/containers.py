@@ -9,8 +9,8 @@ import numpy as np
 from reader.augment.plan import Plan
 from reader.augment.step import Augment, Outline, draw, numbers, outline_after, step_list
 from reader.format.geometry import GEOMETRY_FIELDS
+from reader.format.manifest import PIXEL_KINDS
 from reader.kernels.draws import branch, uniform
-from reader.pickles import public
 
 Array = np.ndarray
 
@@ -22,7 +22,7 @@ class _Branching(Augment):
     steps: Any
 
     def __post_init__(self) -> None:
-        self.steps = step_list(self.steps, type(self).__name__)
+        self._set(steps=tuple(step_list(self.steps, type(self).__name__)))
         self._require(self.steps, "steps lists one step or more", self.steps)
         self._require(not views_of(self.steps), "Views cannot be left to chance", self.steps)
 
@@ -34,12 +34,16 @@ class _Branching(Augment):
         ends = [end for end, chance in every if chance]
         if len(classes := {end.classes for end, _ in every} - {0}) > 1:
             raise self._unsuitable(f"holds steps with different num_classes: {sorted(classes)}")
+        if len(swaps := {end.swaps_classes for end in ends} - {None}) > 1:
+            raise self._unsuitable("holds flips with different swap_classes")
         return replace(
             outline,
             size=ends[0].size if len({end.size for end in ends}) == 1 else None,
             resized=any(end.resized for end in ends),
             turned=any(end.turned for end in ends),
-            mirrored=any(end.mirrored for end in ends),
+            moved=any(end.moved for end in ends),
+            flipped_across=any(end.flipped_across for end in ends),
+            swaps_classes=next(iter(swaps), None),
             mixed=any(end.mixed for end in ends),
             classes=max(classes, default=0),
         )
@@ -54,8 +58,7 @@ class _Branching(Augment):
                     draw(steps, plan, branch(keys, number))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomApply(_Branching):
     """Each sample takes all of `steps` with probability `p`, or none of them."""
 
@@ -70,8 +73,7 @@ class RandomApply(_Branching):
         return [(list(self.steps), self.p), ([], 1 - self.p)]
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomChoice(_Branching):
     """Each sample takes one of `steps`. `p` gives their weights, which are equal by default."""
 
@@ -85,13 +87,13 @@ class RandomChoice(_Branching):
         self._require(
             fits and sum(weights) > 0, "p has a weight of 0 or more for each step", self.p
         )
-        self.p = weights
+        self._set(p=weights)
 
     def _branches(self) -> list[tuple[list[Augment], float]]:
         return [([step], p) for step, p in zip(self.steps, numbers(self.p), strict=True)]
 
 
-@public
+@dataclass(frozen=True, init=False, repr=False)
 class Views(Augment):
     """Several augmented `views` of one picture, as in `Views(a=[steps], b=[steps])`.
 
@@ -101,10 +103,21 @@ class Views(Augment):
 
     _takes_volumes = True
 
-    def __init__(self, **views: Sequence[Augment]) -> None:
-        self.views = {name: step_list(steps, "Views") for name, steps in views.items()}
+    _named: tuple[tuple[str, tuple[Augment, ...]], ...]
+
+    def __new__(cls, /, **views: Sequence[Augment]) -> "Views":
+        """Any word may name a view, also one of torchvision's arguments."""
+        return object.__new__(cls)
+
+    def __init__(self, /, **views: Sequence[Augment]) -> None:
+        self._set(_named=tuple((n, tuple(step_list(steps, "Views"))) for n, steps in views.items()))
         self._require(views, "give each view a name, as in Views(a=[...], b=[...])", views)
         self._require(not any(map(views_of, self.views.values())), "views cannot nest", views)
+
+    @property
+    def views(self) -> dict[str, list[Augment]]:
+        """Each view's steps."""
+        return {name: list(steps) for name, steps in self._named}
 
     def __repr__(self) -> str:
         return f"Views({', '.join(f'{name}={steps}' for name, steps in self.views.items())})"
@@ -112,7 +125,7 @@ class Views(Augment):
     def _outline(self, outline: Outline) -> Outline:
         images = outline.of_kind("image")
         placed = [name for name in outline.fields if name in GEOMETRY_FIELDS[1:]]
-        placed += outline.of_kind("mask", "flow", "depth", "instance_masks", "boxes", "keypoints")
+        placed += outline.of_kind(*PIXEL_KINDS[1:], "instance_masks", "boxes", "keypoints")
         placed += ["affine"] * (outline.of_volumes and "affine" in outline.fields)
         placed += [name for name, field in outline.fields.items() if field.per_instance]
         if len(images) != 1 or placed:

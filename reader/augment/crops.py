@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from reader.augment.plan import Plan
-from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, between, numbers
+from reader.augment.step import ABOVE_ZERO, LARGEST, Augment, Fill, Outline, Size, between, numbers
 from reader.errors import PackError
 from reader.format.geometry import matrix_of, move_points
-from reader.format.manifest import NOTHING
 from reader.kernels.draws import branch, uniform
 from reader.kernels.records import TRIES
-from reader.pickles import public
 
 Array = np.ndarray
 _ATTEMPTS = 10  # as in torchvision
@@ -40,7 +38,7 @@ class _Crop(Augment):
     pad_if_needed: bool
 
     def __post_init__(self) -> None:
-        self.size, self.fill = self._sides(self.size), self._colour("fill")
+        self._set(size=self._sides(self.size), fill=self._colour("fill"))
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_fill(outline, numbers(self.fill))
@@ -63,8 +61,7 @@ class _Crop(Augment):
             plan.crop(corner, self.size)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomCrop(_Crop):
     """A window of `size` at a random place.
 
@@ -85,21 +82,21 @@ class RandomCrop(_Crop):
     def __post_init__(self) -> None:
         super().__post_init__()
         sides = numbers(0 if self.padding is None else self.padding)
-        fits = len(sides) in (1, 2, 4) and all(side == int(side) >= 0 for side in sides)
+        fits = len(sides) in (1, 2, 4) and all(LARGEST >= side == int(side) >= 0 for side in sides)
         self._require(fits, "padding is 1, 2 or 4 whole numbers of 0 or more", self.padding)
-        self.padding = int(sides[0]) if len(sides) == 1 else tuple(map(int, sides))
+        self._set(padding=int(sides[0]) if len(sides) == 1 else tuple(map(int, sides)))
         self._number("foreground", 0, 1)
 
     def _outline(self, outline: Outline) -> Outline:
         kinds = {field.kind for field in outline.manifest.fields.values()}
         if self.foreground and not kinds & {"mask", "instance_masks"}:
             raise self._unsuitable("needs a mask for foreground, and the pack has none")
-        masks = [(n, f.statistics) for n, f in outline.manifest.fields.items() if f.kind == "mask"]
-        for name, seen in masks[:1] if self.foreground else ():
-            if seen and seen.only_0_and(NOTHING["mask"]):
-                self._warn(
-                    f"foreground finds nothing, since {name!r} holds only 0 and 255, which means "
-                    '"ignore"; build it with map: {255: 1}'
+        masks = [(n, f) for n, f in outline.manifest.fields.items() if f.kind == "mask"]
+        for name, field in masks[:1] if self.foreground else ():
+            if field.is_volume and not field.fill:  # its list of labelled voxels is empty
+                raise self._unsuitable(
+                    f"finds no foreground in {name!r}, which holds only 0 and 255; build it with "
+                    "map: {255: 1}"
                 )
         return super()._outline(outline)
 
@@ -126,8 +123,7 @@ class RandomCrop(_Crop):
         return points[np.arange(len(plan)), inside.argmax(axis=1)], inside.any(axis=1)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class CenterCrop(_Crop):
     """The central window of `size`. With `pad_if_needed`, a smaller picture gets a border.
 
@@ -147,8 +143,7 @@ class CenterCrop(_Crop):
         self._cut(plan, np.where(slack < 0, np.ceil(slack / 2), np.rint(slack / 2)))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomResizedCrop(Augment):
     """A window of a random share of the area and a random aspect ratio, scaled to `size`.
 
@@ -161,9 +156,9 @@ class RandomResizedCrop(Augment):
     ratio: Sequence[float] = (3 / 4, 4 / 3)
 
     def __post_init__(self) -> None:
-        self.size = self._size(self.size)
-        self.scale = self._range("scale", self.scale, ABOVE_ZERO)
-        self.ratio = self._range("ratio", self.ratio, ABOVE_ZERO)
+        self._set(size=self._size(self.size))
+        self._set(scale=self._range("scale", self.scale, ABOVE_ZERO))
+        self._set(ratio=self._range("ratio", self.ratio, ABOVE_ZERO))
 
     def _outline(self, outline: Outline) -> Outline:
         return outline.with_size(self.size)

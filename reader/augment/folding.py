@@ -19,15 +19,17 @@ from reader.augment.passes import (
     Share,
     limits_of,
 )
-from reader.augment.plan import where, whole_move
+from reader.augment.plan import mirrorings, where, whole_move
 from reader.augment.window import Window
 from reader.format.geometry import matrix_of
-from reader.format.manifest import NOTHING, Field
+from reader.format.manifest import Field
 from reader.format.normalization import BASE, HIGH, LOW, SCALE, SHIFT, Scaling, log_floor
+from reader.format.sides import Twins
 from reader.kernels.records import CURRENT
 
 Array = np.ndarray
 UNLIMITED = -np.inf, np.inf
+_FARTHEST = 1e15  # source pixels; beyond it, float64 cannot tell neighbours apart
 _FLOAT32 = DTYPES.index("float32")
 _NEEDS_RGB = np.isin(np.arange(len(Effect)), [Effect.SATURATION, Effect.HUE])
 
@@ -54,11 +56,12 @@ def concerns(operation: Operation, field: Field, names: set[str]) -> bool:
 
 def fold(
     window: Window | None, operations: list[Operation], field: Field, sizes: Array, units: Units,
-    sparse: Array | bool = False,
+    sparse: Array | bool = False, twins: Twins | None = None,
 ) -> Passes:  # fmt: skip
     """`sizes` are the field's stored ones; `window` and `operations` are in its pixels too.
 
-    A flow that is `sparse` has unknown vectors, which blending would spread.
+    A flow that is `sparse` has unknown vectors, which blending would spread. A mirror swaps a
+    mask's `twins`.
     """
     if not (window or operations or units.stored):
         return Passes([], sizes, *_as_stored(len(sizes), field.stored_dtype), units.returned, False)
@@ -70,13 +73,19 @@ def fold(
         folding.undo_normalization(units.stored)
     if late:
         folding.take_window(late)
+    mirrored = mirrorings(window, operations)
     for number, operation in enumerate(operations):
+        if twins and isinstance(operation, asked.Tile | asked.Mix):
+            folding.swap_classes(next(mirrored), twins)
         folding.last_move_done = not any(
             isinstance(o, asked.Warp | asked.Tile) for o in operations[number:]
         )
         getattr(folding, type(operation).__name__.lower())(operation)
-    if field.kind == "flow":
-        folding.move_vectors(whole_move(window or Window.whole(sizes), operations)[:, :2, :2])
+    if twins:
+        folding.swap_classes(next(mirrored), twins)
+    if field.kind in ("flow", "disparity"):
+        linear = whole_move(window or Window.whole(sizes), operations)[:, :2, :2]
+        (folding.move_vectors if field.kind == "flow" else folding.scale_with_width)(linear)
     return folding.finished()
 
 
@@ -121,7 +130,7 @@ class _Folding:
         self.fractional = self.no_one  # must never be rounded to its levels again
         self.dtype = np.full(count, DTYPES.index(field.stored_dtype))
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
-        self.nearest = self.everyone if field.kind in ("mask", "depth") else self.no_one | sparse
+        self.nearest = self.no_one | sparse if field.kind in ("image", "flow") else self.everyone
         self.blended = self.last_move_done = self.warped = False
 
     @property
@@ -246,6 +255,16 @@ class _Folding:
         moved = (linear != np.eye(2)).any(axis=(1, 2))
         self._change(moved, Effect.VECTORS, UNLIMITED, values=linear.astype(np.float32, order="C"))
 
+    def scale_with_width(self, linear: Array) -> None:
+        gain = np.hypot(linear[:, :1, 0], linear[:, 1:, 0])
+        values = self._values(gain, np.zeros(1))
+        self._change(gain[:, 0] != 1, Effect.RESCALE, UNLIMITED, values=values)
+
+    def swap_classes(self, mirrored: Array | bool, twins: Twins) -> None:
+        table = np.tile(np.array(twins[:2], np.float32), (len(self.size), 1, 1))
+        on = self.everyone & mirrored
+        self._change(on, Effect.RELABEL, UNLIMITED, values=table, amount=len(twins.labels))
+
     def take_window(self, window: Window) -> None:
         self.layers = Layers.of(window, np.full(len(self.size), CURRENT), self.field.channels)
         self.size, self.waiting = window.size, self.everyone
@@ -262,7 +281,7 @@ class _Folding:
         return values
 
     def _colour(self, fill: asked.Colour) -> Array:
-        return np.array(NOTHING.get(self.field.kind, fill))
+        return np.array(fill if self.field.kind == "image" else self.field.fill)
 
     def _identity(self) -> Layers:
         source = np.where(self.touched, CURRENT, np.arange(len(self.size)))
@@ -281,6 +300,8 @@ class _Folding:
             on = self.waiting if self.last_move_done else on  # the others have nothing to wait for
             self._keep(on)
             layers = self.layers.within(self.size) if self.warped else self.layers
+            if self.warped and not np.abs(layers.matrix).max() < _FARTHEST:
+                raise ValueError("the steps shrink a picture to nothing; use milder scales")
             self.passes.append(Paint(on, layers, self.size, self.dtype, self.nearest))
             self.waiting, self.touched = self.waiting & ~on, self.touched | on
 

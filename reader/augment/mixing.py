@@ -7,8 +7,7 @@ import numpy as np
 from reader.augment.operations import Clean, Mix, Tile
 from reader.augment.plan import Plan
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, numbers
-from reader.kernels.draws import beta, uniform
-from reader.pickles import public
+from reader.kernels.draws import beta, branch, uniform
 
 Array = np.ndarray
 
@@ -17,7 +16,7 @@ class _Joining(Augment):
     def _outline(self, outline: Outline) -> Outline:
         if outline.views:
             raise self._unsuitable("does not go with Views")
-        if flows := outline.of_kind("flow"):
+        if flows := outline.of_kind("flow", "disparity"):
             raise self._unsuitable(f"would make {min(flows)!r} point into other samples")
         for name, field in outline.of_kind("image", "mask", "depth").items():
             if not (field.ratio or outline.manifest.pool):
@@ -25,7 +24,7 @@ class _Joining(Augment):
                     f"needs {name!r} to keep one ratio to {outline.manifest.grid!r} in size; "
                     "build with a resize"
                 )
-        return replace(outline, mixed=True)
+        return replace(outline, mixed=True, moved=True)
 
 
 def class_label(outline: Outline) -> str | None:
@@ -39,8 +38,7 @@ def score_label(outline: Outline) -> str | None:
     return "label" if field and "float" in field.dtype and None not in field.shape else None
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Mosaic(_Joining):
     """With probability `p`, the sample and three others around a random point, as in YOLO.
 
@@ -54,7 +52,7 @@ class Mosaic(_Joining):
     fill: Fill = 114
 
     def __post_init__(self) -> None:
-        self.size, self.fill = self._size(self.size), self._colour("fill")
+        self._set(size=self._size(self.size), fill=self._colour("fill"))
         self._number("p", 0, 1)
 
     def _outline(self, outline: Outline) -> Outline:
@@ -90,7 +88,7 @@ def _distinct(shares: Array, count: int) -> Array:
     return chosen
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class _Mixing(_Joining):
     alpha: float = 1
     num_classes: int | None = None
@@ -113,12 +111,17 @@ class _Mixing(_Joining):
                 )
             outline = replace(outline, classes=count)
         elif "label" in outline.fields and not score_label(outline):
-            self._warn("'label' stays the sample's own; to have it mixed, store it as floats")
+            raise self._unsuitable(
+                "cannot mix 'label', which is neither one class nor floats of one shape; store it "
+                "so, or leave it out with fields="
+            )
         return super()._outline(outline)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         own = np.arange(len(plan))
-        partner = (own - 1) % len(plan)  # as in torchvision
+        # A sampler may put like samples side by side. Otherwise, this is torchvision's partner.
+        order = branch(keys, 0).argsort() if plan.sampled else own
+        partner = np.roll(order, 1)[order.argsort()]
         share = beta(keys, float(self.alpha))
         on = (partner != own) & (plan.sizes == plan.sizes[partner]).all(axis=1)
         plan.add(Mix(on, partner, *self._parts(plan.sizes[:, ::-1], share, keys)))
@@ -128,9 +131,8 @@ class _Mixing(_Joining):
         raise NotImplementedError
 
 
-@public
 class MixUp(_Mixing):
-    """Blends each sample with the one before it in the batch, by a weight from Beta(alpha, alpha).
+    """Blends each sample with another of its batch, by a weight from Beta(alpha, alpha).
 
     `label` becomes each class's share, and the two samples' instances are joined. A small `alpha`
     mixes little. `num_classes` is the length of `label`; by default, the pack's largest label plus
@@ -148,9 +150,8 @@ class MixUp(_Mixing):
         return np.column_stack([0 * whole, whole]), share, share
 
 
-@public
 class CutMix(_Mixing):
-    """Pastes a rectangle from the sample before it in the batch, into images and class masks.
+    """Pastes a rectangle from another sample of the batch into images and class masks.
 
     Its share of the area comes from Beta(alpha, alpha). `label` becomes each class's share. A small
     `alpha` mixes little. `num_classes` is the length of `label`; by default, the pack's largest
@@ -175,8 +176,7 @@ class CutMix(_Mixing):
         return box, np.ones(len(box)), ((high - low) / whole).prod(axis=1)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class CleanInstances(Augment):
     """Fits each box to what is left of its mask, and drops instances from every instance field.
 

@@ -35,6 +35,7 @@ class Effect(IntEnum):
     CLIP = auto()
     TO_LEVELS = auto()
     VECTORS = auto()
+    RELABEL = auto()
 
 
 class Warp(NamedTuple):

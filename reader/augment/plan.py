@@ -11,6 +11,8 @@ from reader.augment.window import Window
 from reader.format.geometry import matrix_of
 
 Array = np.ndarray
+LARGEST = 1e6  # a step's sizes and factors, beyond which the arithmetic would overflow
+_LONGEST = 1 << 24  # pixels along a side
 # For the samples that are on: from (B, tries) shares in 0..1 to labelled stored pixels, else NaN.
 FindLabelled = Callable[[Array, Array], Array]
 
@@ -27,11 +29,12 @@ class Plan:
 
     def __init__(
         self, sizes: Array, find_labelled: FindLabelled, view: str | None = None,
-        affine: Array | None = None,
+        affine: Array | None = None, sampled: bool = False,
     ) -> None:  # fmt: skip
         self.stored_sizes = self.sizes = sizes  # (B, 2 or 3): as stored, and after the steps so far
         self._stored_affine = affine  # of volumes
         self.view, self.find_labelled = view, find_labelled
+        self.sampled = sampled  # a sampler of the user's may have ordered the batch
         self.window: Window | None = None
         self.operations: list[Operation] = []
         self.on = np.ones(len(sizes), bool)
@@ -63,6 +66,8 @@ class Plan:
             self.operations.append(operation)
         if isinstance(operation, Warp | Tile):
             self.sizes = operation.size
+            if not 0 < self.sizes.min() <= self.sizes.max() <= _LONGEST:
+                raise ValueError(f"the steps make a picture with a side over {_LONGEST:,} pixels")
 
     def sized(self, size: Any) -> Array:
         """`size` for the samples that are on, and their present size for the others.
@@ -134,6 +139,21 @@ class Plan:
     def mixes(self) -> list[Tile | Mix]:
         """The operations that bring in other samples."""
         return [operation for operation in self.operations if isinstance(operation, Tile | Mix)]
+
+
+def mirrorings(window: Window | None, operations: list[Operation]) -> Iterator[Array | bool]:
+    """Which samples are mirrored before each `Tile` or `Mix`, since the last one; then at the end.
+
+    Two flips are no mirror.
+    """
+    mirrored = np.logical_xor.reduce(window.flip, axis=1) if window else False
+    for operation in operations:
+        if isinstance(operation, Warp):
+            mirrored = mirrored ^ (np.linalg.det(operation.matrix) < 0)
+        elif isinstance(operation, Tile | Mix):
+            yield mirrored
+            mirrored = False
+    yield mirrored
 
 
 def whole_move(window: Window, operations: list[Operation]) -> Array:

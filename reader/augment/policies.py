@@ -12,7 +12,6 @@ from reader.augment.step import Fill, Outline
 from reader.augment.turns import placed, turn
 from reader.format.manifest import Field
 from reader.kernels.draws import branch, uniform
-from reader.pickles import public
 
 Array = np.ndarray
 # The operations are these six, then one for each of _EFFECTS. The last leaves the picture alone.
@@ -31,7 +30,7 @@ class _Strongest(NamedTuple):
     bits: int  # those that are lost
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class _Policy(ColourStep):
     fields: Any = field(default=None, init=False, repr=False)  # its moves concern all fields
     _: KW_ONLY
@@ -39,11 +38,11 @@ class _Policy(ColourStep):
 
     def __post_init__(self) -> None:
         self._whole("num_magnitude_bins", 2)
-        self.fill = self._colour("fill")
+        self._set(fill=self._colour("fill"))
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_fill(outline, self.fill)
-        return replace(super()._outline(outline), turned=True)
+        return replace(super()._outline(outline), moved=True, turned=True)
 
     def _check(self, images: dict[str, Field]) -> None:
         self._check_range(images)
@@ -69,8 +68,7 @@ class _Policy(ColourStep):
         plan.add(Recolour(effect != Effect.NONE, effect, amount, None, relative=True))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class TrivialAugmentWide(_Policy):
     """One random operation at a random strength. Its moves take boxes and masks along.
 
@@ -86,8 +84,7 @@ class TrivialAugmentWide(_Policy):
         self._one_operation(plan, keys, strength, _Strongest(0.99, 32, 135, 0.99, 6))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandAugment(_Policy):
     """`num_ops` random operations at one `magnitude`. Its moves take boxes and masks along.
 

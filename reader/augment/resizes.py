@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from reader.augment.plan import Plan
-from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, between, numbers
+from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, between, is_side, numbers
 from reader.kernels.draws import uniform
-from reader.pickles import public
 
 Array = np.ndarray
 
@@ -19,8 +17,7 @@ def _times(sizes: Array, factor: Array) -> Array:
     return np.maximum((sizes * factor[:, None]).astype(np.int64), 1)
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Resize(Augment):
     """Scale to `size`: (height, width), or one number for the shorter side.
 
@@ -36,7 +33,7 @@ class Resize(Augment):
         sides: Any = numbers(self.size)
         if self.size is not None:
             pair = self._size(sides[0] if len(sides) == 1 else self.size)
-            self.size = pair[0] if len(sides) == 1 else pair
+            self._set(size=pair[0] if len(sides) == 1 else pair)
         if self.size is None or self.max_size is not None:
             self._require(len(sides) < 2, "max_size goes with one number as size", self.size)
             self._whole("max_size", max(sides, default=1))
@@ -63,8 +60,7 @@ class Resize(Augment):
         plan.resize(self._resized(plan.sizes))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomShortestSize(Augment):
     """Scale the shorter side to one of `min_size`, or less if the longer would pass `max_size`."""
 
@@ -73,9 +69,9 @@ class RandomShortestSize(Augment):
 
     def __post_init__(self) -> None:
         sides = numbers(self.min_size)
-        fits = sides and all(isinstance(side, Integral) and side > 0 for side in sides)
+        fits = sides and all(map(is_side, sides))
         self._require(fits, "min_size is one or more whole numbers above 0", self.min_size)
-        self.min_size = tuple(map(int, sides))
+        self._set(min_size=tuple(map(int, sides)))
         if self.max_size is not None:
             self._whole("max_size", 1)
 
@@ -90,8 +86,7 @@ class RandomShortestSize(Augment):
         plan.resize(_times(plan.sizes, factor))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class ScaleJitter(Augment):
     """Scale to fit `target_size`, times a factor from `scale_range`: large-scale jitter.
 
@@ -102,8 +97,8 @@ class ScaleJitter(Augment):
     scale_range: Sequence[float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
-        self.target_size = self._size(self.target_size, "target_size")
-        self.scale_range = self._range("scale_range", self.scale_range, ABOVE_ZERO)
+        self._set(target_size=self._size(self.target_size, "target_size"))
+        self._set(scale_range=self._range("scale_range", self.scale_range, ABOVE_ZERO))
 
     def _outline(self, outline: Outline) -> Outline:
         return outline.with_size(None)

@@ -1,7 +1,6 @@
 """What every step is, and what is known of a dataset's samples before any is read."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -11,12 +10,16 @@ import numpy as np
 
 from reader.augment.operations import Colour
 from reader.augment.passes import limits_of
+from reader.augment.plan import LARGEST as LARGEST
 from reader.augment.plan import Plan
+from reader.caching import cached
 from reader.errors import PORTING, PackError
 from reader.format.manifest import Field, Manifest
 from reader.format.normalization import log_floor
+from reader.format.sides import Twins
 from reader.kernels.draws import branch
 
+ABOVE_ZERO = 1e-12
 Size = int | Sequence[int]
 Range = float | Sequence[float]
 Fill = float | Sequence[float]
@@ -38,7 +41,9 @@ class Outline:
     resized: bool = False
     window: tuple[int, ...] | None = None  # what a first crop takes of the stored pictures
     turned: bool = False
-    mirrored: bool = False
+    moved: bool = False  # in any way
+    flipped_across: bool = False  # from left to right
+    swaps_classes: bool | None = None  # None while no step mirrors
     mixed: bool = False  # a sample depends on others of its batch
     classes: int = 0  # the length of `label`, once it is a vector
 
@@ -48,11 +53,16 @@ class Outline:
     def with_size(self, size: Any) -> "Outline":
         if size and len(size) == 2 and self.of_volumes:
             size = self.size and (self.size[0], *size)
-        return replace(self, size=size and tuple(map(int, size)), resized=True)
+        return replace(self, size=size and tuple(map(int, size)), resized=True, moved=True)
 
     @property
     def of_volumes(self) -> bool:
         return self.manifest.fields[str(self.manifest.grid)].is_volume
+
+    @cached
+    def twins(self) -> Twins | None:
+        """The classes that the steps' mirrors swap."""
+        return Twins.of(self.manifest) if self.swaps_classes else None
 
     def stacks(self, name: str) -> bool:
         """Whether a pixel field has one size in all samples."""
@@ -62,7 +72,7 @@ class Outline:
 
 
 class Augment:
-    """A step. Subclasses are dataclasses that check their arguments with the methods here."""
+    """A step. Subclasses are frozen dataclasses that check their arguments with these methods."""
 
     _random: ClassVar[bool] = True
     _takes_volumes: ClassVar[bool] = False
@@ -79,15 +89,16 @@ class Augment:
         """Add to the plan. All of a sample's random numbers follow from its key."""
         raise NotImplementedError
 
+    def _set(self, **values: object) -> None:
+        """Keep arguments in their checked form."""
+        vars(self).update(values)
+
     def _require(self, holds: object, rule: str, got: object) -> None:
         if not holds:
             raise ValueError(f"{type(self).__name__}: {rule}; got {got!r}")
 
     def _unsuitable(self, problem: str) -> PackError:
         return PackError(f"{type(self).__name__} {problem}")
-
-    def _warn(self, doubt: str) -> None:
-        warnings.warn(f"{type(self).__name__}: {doubt}", stacklevel=2)
 
     def _size(self, size: Any, name: str = "size") -> tuple[int, int]:
         return size_pair(size, f"{type(self).__name__}: {name}")
@@ -97,26 +108,26 @@ class Augment:
         sides = numbers(size)
         if len(sides) != 3:
             return self._size(size, name)
-        whole = all(isinstance(side, Integral) and side > 0 for side in sides)
-        self._require(whole, f"{name} has whole numbers above 0", size)
+        whole = all(map(is_side, sides))
+        self._require(whole, f"{name} has whole numbers from 1 to {LARGEST:,.0f}", size)
         return tuple(map(int, sides))
 
     def _check_sides(self, outline: Outline, size: Any, name: str = "size") -> None:
         if len(size or ()) == 3 and not outline.of_volumes:
             raise self._unsuitable(f"has three numbers in {name}, but the pack holds no volumes")
 
-    def _number(self, name: str, low: float = -math.inf, high: float = math.inf) -> None:
+    def _number(self, name: str, low: float = -LARGEST, high: float = LARGEST) -> None:
         value = getattr(self, name)
         fits = _is_number(value) and low <= value <= high
         self._require(fits, f"{name} is a number{_within(low, high)}", value)
 
-    def _whole(self, name: str, low: int, high: float = math.inf) -> None:
+    def _whole(self, name: str, low: int, high: float = LARGEST) -> None:
         value = getattr(self, name)
         fits = isinstance(value, Integral) and low <= int(value) <= high
         self._require(fits, f"{name} is a whole number{_within(low, high)}", value)
 
     def _range(
-        self, name: str, value: Any, low: float = -math.inf, high: float = math.inf
+        self, name: str, value: Any, low: float = -LARGEST, high: float = LARGEST
     ) -> tuple[float, float]:
         ends = numbers(value)
         fits = len(ends) == 2 and low <= ends[0] <= ends[1] <= high
@@ -140,20 +151,18 @@ class Augment:
             self._check_channels(name, field, "fill", fill)
             low, high = limits_of(field.dtype)
             if low == 0 and max(fill) <= 1 and any(value % 1 for value in fill):
-                self._warn(f"fill is in the source's units, 0 to {high:g}, so {fill} is black")
+                raise self._unsuitable(
+                    f"takes fill in the source's units, 0 to {high:g}, where {fill} is black; "
+                    f"multiply it by {high:g}"
+                )
             if not low <= min(fill) <= max(fill) <= high:
                 raise self._unsuitable(f"has the fill {fill}, which {name!r} ({field.dtype}) lacks")
             if min(fill) <= -1 and log_floor(field) is not None:
                 raise self._unsuitable(f"has the fill {fill}, whose log1p {name!r} cannot hold")
 
 
-ABOVE_ZERO = 1e-12
-
-
 def _within(low: float, high: float) -> str:
-    if high < math.inf:
-        return f" from {0 if low == ABOVE_ZERO else low:g} to {high:g}"
-    return " above 0" if low == ABOVE_ZERO else f" of {low:g} or more" if low > -math.inf else ""
+    return f" above 0, up to {high:g}" if low == ABOVE_ZERO else f" from {low:g} to {high:g}"
 
 
 def _is_number(value: Any) -> bool:
@@ -166,11 +175,16 @@ def numbers(value: Any) -> tuple[float, ...]:
     return values if all(map(_is_number, values)) else ()
 
 
+def is_side(side: float) -> bool:
+    return isinstance(side, Integral) and 0 < side <= LARGEST
+
+
 def size_pair(size: Any, name: str) -> tuple[int, int]:
     sides = numbers(size) * (1 + isinstance(size, Integral))
-    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+    if len(sides) != 2 or not all(map(is_side, sides)):
         raise ValueError(
-            f"{name}: a size is one whole number above 0, or (height, width); got {size!r}"
+            f"{name}: a size is one whole number above 0, or (height, width), of at most "
+            f"{LARGEST:,.0f}; got {size!r}"
         )
     return int(sides[0]), int(sides[1])
 
@@ -197,6 +211,12 @@ def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
                 "GaussianBlur; the recipe's spacing resizes them"
             )
         outline = step._outline(outline)
+        stereo = len(outline.of_kind("image")) > 1 and outline.of_kind("disparity")
+        if stereo and (outline.turned or outline.flipped_across):
+            raise step._unsuitable(
+                f"would make {min(stereo)!r} wrong for the two pictures, which must stay left and "
+                "right of each other; leave out turns and left-right mirrors"
+            )
     return outline
 
 

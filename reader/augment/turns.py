@@ -7,23 +7,63 @@ from typing import Any
 import numpy as np
 
 from reader.augment.plan import Plan, lifted
-from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Range, Size, between, numbers
+from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Size, between, numbers
 from reader.format.geometry import matrix_of, move_points
 from reader.kernels.draws import uniform
-from reader.pickles import public
 
 Array = np.ndarray
 
 
-@public
-@dataclass(eq=False)
-class RandomFlip(Augment):
+@dataclass(frozen=True)
+class _Flip(Augment):
+    _takes_volumes = True
+    p: float = 0.5
+    _: KW_ONLY
+    swap_classes: bool = True
+
+    def __post_init__(self) -> None:
+        self._number("p", 0, 1)
+
+    @property
+    def _chances(self) -> tuple[float, float, float]:
+        """Of a mirror from top to bottom, from left to right, and through the slices."""
+        raise NotImplementedError
+
+    def _outline(self, outline: Outline) -> Outline:
+        _, horizontal, depth = self._chances
+        if depth and not outline.of_volumes:
+            raise self._unsuitable("has a depth, but the pack holds no volumes")
+        mirrors = self._chances not in ((0, 0, 0), (1, 1, 0))  # two flips make a half turn
+        for name, field in outline.of_kind("keypoints").items():
+            if mirrors and not field.flip_order and field.shape[1] != 1:
+                raise self._unsuitable(
+                    f"cannot swap left and right in {name!r}, as the pack does not tell the sides; "
+                    "give its source, or its field in packer.write, flip_pairs: [[1, 2], [3, 4]] "
+                    "(names, or indices from 0), or flip_pairs: [] if no point has a side, and "
+                    "build again"
+                )
+        if mirrors and outline.swaps_classes not in (None, self.swap_classes):
+            raise self._unsuitable("needs the same swap_classes as the other flips")
+        return replace(
+            outline,
+            moved=outline.moved or any(self._chances),
+            flipped_across=outline.flipped_across or bool(horizontal),
+            swaps_classes=self.swap_classes if mirrors else outline.swaps_classes,
+        )
+
+    def _draw(self, plan: Plan, keys: Array) -> None:
+        flips = uniform(keys, 3) < self._chances
+        plan.flip(flips[:, [2, 0, 1]] if plan.sizes.shape[1] == 3 else flips[:, :2])
+
+
+@dataclass(frozen=True)
+class RandomFlip(_Flip):
     """Mirror left to right with probability `p`, and top to bottom with probability `vertical`.
 
-    `depth` is the probability of reversing a volume's slices.
+    `depth` is the probability of reversing a volume's slices. With `swap_classes`, a mirror turns
+    a class such as "left kidney" into "right kidney".
     """
 
-    _takes_volumes = True
     p: float = 0.5
     vertical: float = 0.0
     depth: float = 0.0
@@ -32,40 +72,25 @@ class RandomFlip(Augment):
         for name in ("p", "vertical", "depth"):
             self._number(name, 0, 1)
 
-    def __repr__(self) -> str:
-        depth = f", depth={self.depth}" if self.depth else ""
-        return f"{type(self).__name__}(p={self.p}, vertical={self.vertical}{depth})"
-
-    def _outline(self, outline: Outline) -> Outline:
-        if self.depth and not outline.of_volumes:
-            raise self._unsuitable("has a depth, but the pack holds no volumes")
-        mirrors = (self.p, self.vertical) not in ((0, 0), (1, 1))  # two flips make a half turn
-        return replace(outline, mirrored=outline.mirrored or mirrors)
-
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        flips = uniform(keys, 3) < (self.vertical, self.p, self.depth)
-        plan.flip(flips[:, [2, 0, 1]] if plan.sizes.shape[1] == 3 else flips[:, :2])
+    @property
+    def _chances(self) -> tuple[float, float, float]:
+        return self.vertical, self.p, self.depth
 
 
-@public
-class RandomHorizontalFlip(RandomFlip):
-    """Mirror left to right with probability `p`."""
+class RandomHorizontalFlip(_Flip):
+    """Mirror left to right with probability `p`. `swap_classes` is as for `RandomFlip`."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        super().__init__(p)
+    @property
+    def _chances(self) -> tuple[float, float, float]:
+        return 0, self.p, 0
 
 
-@public
-class RandomVerticalFlip(RandomFlip):
-    """Mirror top to bottom with probability `p`."""
+class RandomVerticalFlip(_Flip):
+    """Mirror top to bottom with probability `p`. `swap_classes` is as for `RandomFlip`."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = p
-        self._number("p", 0, 1)
-        super().__init__(0, p)
-
-    def __repr__(self) -> str:
-        return f"RandomVerticalFlip(p={self.vertical})"
+    @property
+    def _chances(self) -> tuple[float, float, float]:
+        return self.p, 0, 0
 
 
 def turn(degrees: Array, shear_x: Any = 0.0, shear_y: Any = 0.0) -> Array:
@@ -83,8 +108,7 @@ def placed(matrix: Array, origin: Array, place: Array) -> Array:
     return matrix_of(offset=place - move_points(origin[:, None], matrix)[:, 0]) @ matrix
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomRot90(Augment):
     """With probability `p`, 0 to 3 quarter turns, equally likely. No pixel is interpolated.
 
@@ -99,7 +123,7 @@ class RandomRot90(Augment):
 
     def _outline(self, outline: Outline) -> Outline:
         square = outline.size and outline.size[-2] == outline.size[-1]
-        return replace(outline if square else outline.with_size(None), turned=True)
+        return replace(outline if square else outline.with_size(None), moved=True, turned=True)
 
     def _draw(self, plan: Plan, keys: Array) -> None:
         chance, quarter = uniform(keys, 2).T
@@ -117,19 +141,18 @@ class _Turning(Augment):
     fill: Any
 
     def __post_init__(self) -> None:
-        self.degrees, self.fill = self._angles("degrees", self.degrees), self._colour("fill")
+        self._set(degrees=self._angles("degrees", self.degrees), fill=self._colour("fill"))
 
-    def _angles(self, name: str, value: Any, limit: float = np.inf) -> tuple[float, float]:
+    def _angles(self, name: str, value: Any, limit: float = LARGEST) -> tuple[float, float]:
         ends = numbers(value)
         return self._range(name, (-ends[0], ends[0]) if len(ends) == 1 else value, -limit, limit)
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_fill(outline, self.fill)
-        return replace(outline, turned=outline.turned or any(self.degrees))
+        return replace(outline, moved=True, turned=outline.turned or any(self.degrees))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomRotation(_Turning):
     """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x.
 
@@ -147,8 +170,7 @@ class RandomRotation(_Turning):
         plan.warp(placed(matrix, centre, centre), plan.sizes, numbers(self.fill))
 
 
-@public
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class RandomAffine(_Turning):
     """Shear, scale and turn clockwise about the centre, then shift by whole pixels.
 
@@ -178,11 +200,13 @@ class RandomAffine(_Turning):
         )
         self._require(fits, "translate is two shares from 0 to 1", self.translate)
         scale = (1, 1) if self.scale is None else self.scale
-        self.translate, self.scale = shifts, self._range("scale", scale, ABOVE_ZERO)
+        self._set(translate=shifts, scale=self._range("scale", scale, 1 / LARGEST))
         shear: Any = 0 if self.shear is None else self.shear
         along = (shear[:2], shear[2:]) if len(numbers(shear)) == 4 else (shear, 0)
-        self.shear = (*self._angles("shear", along[0], 89), *self._angles("shear", along[1], 89))
-        self.size = None if self.size is None else self._sides(self.size)
+        self._set(
+            shear=(*self._angles("shear", along[0], 89), *self._angles("shear", along[1], 89))
+        )
+        self._set(size=None if self.size is None else self._sides(self.size))
 
     def _outline(self, outline: Outline) -> Outline:
         self._check_sides(outline, self.size)

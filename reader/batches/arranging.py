@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from reader.batches.pictures import Layout
-from reader.batches.ragged import Ragged
-from reader.format.manifest import NOTHING, Field
+from reader.format.manifest import Field
+from reader.ragged import Ragged
 
 
 def shapes_of(value: Any) -> np.ndarray:
@@ -26,7 +26,7 @@ def arranged(value: Any, field: Field, layout: Layout) -> Any:
         if (shapes == shapes_of(value)).all():  # as after a transform that resizes
             padded = Ragged(value.values if isinstance(value, Ragged) else value.flatten(), shapes)
         else:
-            padded = _padded(value, shapes, NOTHING.get(field.kind, 0))
+            padded = _padded(value, shapes, field.fill)
         value = padded.values.view(-1, *shapes[0]) if field.has_pixels else padded
     if isinstance(value, Ragged):
         return value

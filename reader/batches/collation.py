@@ -9,11 +9,10 @@ import torch
 from torch.utils.data import default_collate, get_worker_info
 
 from reader.batches.memory import SMALL_BYTES, Memory
-from reader.batches.ragged import INSTANCE_AXES, Axes, Ragged, on_values
 from reader.batches.sharing import is_plain, worker_memory
 from reader.caching import cached
 from reader.errors import PackError
-from reader.pickles import public
+from reader.ragged import INSTANCE_AXES, Axes, Ragged, on_values
 
 Batch = dict[str, Any]
 
@@ -39,10 +38,6 @@ class Sample(dict[str, Any]):
         """As an `OrderedDict`, which has attributes too, and which `torch.load` accepts."""
         return OrderedDict, (), {"ragged": dict(self.ragged)}, None, iter(self.items())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release pickled this class itself, with slices."""
-        self.ragged = {name: (axes.start, axes.stop) for name, axes in state["ragged"].items()}
-
 
 class LazySamples(UserList[Any]):
     """A list of samples that are read when first looked at.
@@ -62,7 +57,6 @@ class LazySamples(UserList[Any]):
         return list, (self.data,)
 
 
-@public
 def collate(samples: Sequence[Mapping[str, Any]]) -> Batch:
     """The `collate_fn` for a `DataLoader`: joins a list of `samples` into one dict.
 
@@ -128,7 +122,6 @@ CUDA_IN_WORKER = (
 )
 
 
-@public
 def unbatch(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A `batch` as a list of sample dicts, whose tensors are views of the batch's."""
     ragged = {name: value._axes for name, value in batch.items() if isinstance(value, Ragged)}

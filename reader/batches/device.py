@@ -1,6 +1,6 @@
 """A device's back end: pixels cross the bus in their stored dtype, to be normalized there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,8 @@ from reader.batches.collation import Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory, PinnedMemory
 from reader.batches.pictures import UNWRITTEN, Layout, Parts, Pictures
-from reader.batches.ragged import Ragged, axes_of, on_values
+from reader.batches.torch_passes import widest_float
+from reader.ragged import Ragged, axes_of, on_values
 
 
 class DeviceBackend(HostBackend):
@@ -41,8 +42,9 @@ class DeviceBackend(HostBackend):
         if self._stream is not None:
             # The allocator must not hand this memory to the side stream while the caller's uses it.
             stream = torch.cuda.current_stream(self.device)
-            for value in batch.values():
-                on_values(value, lambda tensor: tensor.record_stream(stream))
+            for tensor in _tensors_in(batch):
+                if tensor.device.type == torch.device(self.device).type:
+                    tensor.record_stream(stream)
         return batch
 
     def finish(self, batch: Batch) -> Batch:
@@ -59,7 +61,9 @@ class DeviceBackend(HostBackend):
 
     def tensor(self, array: Any) -> Any:
         # The copy blocks this thread, not the caller's, so the staging buffer is free afterwards.
-        return self.memory.tensor(array).to(self.device)
+        tensor = self.memory.tensor(array)
+        wide = tensor.dtype == torch.float64
+        return (tensor.to(widest_float(self.device)) if wide else tensor).to(self.device)
 
     def _before_normalizing(self, fields: dict[str, Pictures]) -> Batch:
         """Each field on the device, stacked or `Ragged`."""
@@ -75,6 +79,7 @@ class DeviceBackend(HostBackend):
 
     def _normalized(self, pictures: Pictures, values: Any) -> Any:
         scaling, dtype = pictures.passes.scaling, getattr(torch, self.layout.dtype_of(pictures))
+        dtype = widest_float(self.device) if dtype == torch.float64 else dtype
         if scaling is None:
             return values.to(dtype)
         if not isinstance(values, Ragged):
@@ -83,6 +88,17 @@ class DeviceBackend(HostBackend):
             scaling.take([i]).apply(one.float(), torch).reshape(-1) for i, one in enumerate(values)
         ]
         return Ragged(torch.cat(each).to(dtype), values.shapes, axes_of(pictures.field))
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    """A transform may have put them into dicts and lists."""
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, Ragged):
+        yield value.values
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors_in(item)
 
 
 def _in_order(values: list[Any], parts: Parts) -> Any:

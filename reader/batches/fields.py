@@ -9,14 +9,13 @@ from reader.augment import folding
 from reader.augment.layers import moves_whole_pixels
 from reader.augment.members import in_pixels_of
 from reader.augment.operations import Mix, Operation, Tile, Warp
-from reader.augment.plan import Plan, where
+from reader.augment.plan import Plan, mirrorings, where
 from reader.augment.step import Augment, draw
 from reader.augment.window import Window
 from reader.batches import foreground
 from reader.batches.instances import Instances
 from reader.batches.memory import Memory
 from reader.batches.pictures import WIDER, Pictures, Stored
-from reader.batches.ragged import Ragged, ragged_items
 from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.errors import MEND, PackError
@@ -24,6 +23,8 @@ from reader.format import geometry
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, fixed_scaling, log_floor, scaling_of
 from reader.format.pairs import covered_size
+from reader.format.sides import Twins
+from reader.ragged import Ragged, ragged_items
 from reader.store.store import Store, check_shapes
 
 Array = np.ndarray
@@ -34,6 +35,7 @@ class FieldReader:
     """With `clip`, the rows come in runs of that length, and each run is to get one draw."""
 
     clip = 1
+    twins: Twins | None = None  # the classes that a mirror swaps
 
     def __init__(
         self, store: Store, rows: Array, normalize: bool, grid: str | None = None, clip: int = 1
@@ -54,10 +56,12 @@ class FieldReader:
             self._sources[name] = Stored(rows, manifest.stored_as(name))
         return self._sources[name]
 
-    def plan(self, steps: Sequence[Augment], keys: Array, view: str | None = None) -> Plan:
+    def plan(
+        self, steps: Sequence[Augment], keys: Array, view: str | None = None, sampled: bool = False
+    ) -> Plan:
         sizes = np.ascontiguousarray(self.source(self.grid).sizes)
         affine = self.rows.fixed("affine") if self.fields[self.grid].is_volume else None
-        plan = Plan(sizes, self._find_labelled, view, affine)
+        plan = Plan(sizes, self._find_labelled, view, affine, sampled)
         draw(steps, plan, keys)
         return plan
 
@@ -112,7 +116,8 @@ class FieldReader:
         normalizes = self.normalize and (stored or not field.prenormalized)
         units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
         sparse = field.kind == "flow" and source.rows.fixed(f"{source.stored_as}.unknown") > 0
-        passes = folding.fold(window, operations, field, source.sizes, units, sparse)
+        twins = self._twins_in(name)
+        passes = folding.fold(window, operations, field, source.sizes, units, sparse, twins)
         if stacked and plan and (passes.size != passes.size[0]).any():
             raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
         floats = units.returned or (field.prenormalized and not stored)
@@ -128,7 +133,7 @@ class FieldReader:
                 masks = any(self.fields[other].kind == "instance_masks" for other in names)
                 plan = plan or self.plan([], _NO_KEYS)
                 self._instances = Instances(self.rows, self.fields, plan, masks)
-            return self._instances.value(name)
+            return self._instances.value(name, self._twins_in(name))
         if plan and name == "affine" and (affine := plan.affine) is not None:
             return affine
         if field.kind == "text":
@@ -137,7 +142,23 @@ class FieldReader:
             return self._list(name, memory)
         if plan and plan.mixes and name in self._range_ends:
             return self._range(name[:-4], plan)[name.endswith("_max")]
-        return self.rows.fixed(name)
+        values = self.rows.fixed(name)
+        if plan and self._twins_in(name):
+            for mirrored in mirrorings(plan.window, plan.operations):
+                values = self._with_sides(name, values, mirrored)
+        return values
+
+    def _twins_in(self, name: str) -> Twins | None:
+        return self.twins if self.twins and name in self.twins.fields else None
+
+    def _with_sides(self, name: str, values: Array, mirrored: Array | bool) -> Array:
+        """Labels, or vectors with a place for each class, as they are in the mirrored samples."""
+        if not (twins := self._twins_in(name)) or not np.any(mirrored):
+            return values
+        if self.fields[name].kind == "label":
+            return where(np.asarray(mirrored), twins.swapped(values), values)
+        places = twins.swapped(np.arange(values.shape[1]))
+        return where(np.asarray(mirrored), values[:, places], values)
 
     @cached
     def _range_ends(self) -> set[str]:
@@ -162,21 +183,26 @@ class FieldReader:
     def scores(self, name: str, plan: Plan, memory: Memory) -> Array:
         """A float label, blended as the pictures are."""
         scores = np.asarray(self.annotation(name, None, memory, ()))
+        mirrored = mirrorings(plan.window, plan.operations)
         for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
+            scores = self._with_sides(name, scores, next(mirrored))
             theirs = mix.share.reshape(-1, *[1] * (scores.ndim - 1))
             blended = scores * (1 - theirs) + scores[mix.partner] * theirs
             scores = where(mix.on, blended, scores).astype(scores.dtype)
-        return scores
+        return self._with_sides(name, scores, next(mirrored))
 
     def shares(self, name: str, plan: Plan, classes: int) -> Array:
         """A label as (B, classes): each class's share of the mixed picture."""
         labels, weights = self.rows.fixed(name)[:, None], np.ones((len(plan), 1))
+        mirrored = mirrorings(plan.window, plan.operations)
         for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
+            labels = self._with_sides(name, labels, next(mirrored))
             theirs = (mix.share * mix.on)[:, None]
             labels = np.concatenate([labels, labels[mix.partner]], axis=1)
             weights = np.concatenate(
                 [weights * (1 - theirs), weights[mix.partner] * theirs], axis=1
             )
+        labels = self._with_sides(name, labels, next(mirrored))
         shares = np.zeros((len(plan), classes), np.float32)
         np.add.at(shares, (np.arange(len(plan))[:, None], labels), weights)
         return shares

@@ -20,9 +20,9 @@ Array = np.ndarray
 
 
 def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Array:
-    """Every class but 0 and 255 counts."""
+    """Every class counts but 0 and the mask's fill."""
     searches = np.zeros(len(on), Search.dtype)
-    searches["shares"], searches["found"] = shares, np.nan
+    searches["shares"], searches["found"], searches["ignored"] = shares, np.nan, field.fill
     table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
     masks = picture_records(table[:, 0] * on, table[:, 2:], 1, itemsize)
     find, at = stage(foreground.find_labelled, field.dtype), addresses_of(searches)

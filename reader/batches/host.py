@@ -13,11 +13,10 @@ from reader.batches.collation import Batch
 from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
-from reader.batches.ragged import Ragged, axes_of, on_values
 from reader.batches.sources import write_pictures
 from reader.batches.writing import Destination
-from reader.format.manifest import NOTHING
 from reader.kernels.pictures import describe, fill_margins
+from reader.ragged import Ragged, axes_of, on_values
 
 Array = np.ndarray
 _STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
@@ -80,7 +79,7 @@ class HostBackend:
             own = room[at, -2:] if pad else sizes
             outputs = describe(starts[at], sizes, own, channels, flat.itemsize, *form)
             if pad:
-                fill = np.full(1, NOTHING.get(field.kind, 0)).astype(flat.dtype)
+                fill = np.full(1, part.field.fill).astype(flat.dtype)
                 fill_margins(outputs, int(room[0, -2]), fill.view(np.uint8))
             by_source[id(part.source)].append((part, Destination(outputs, dtype, *form)))
         if not stacked:

@@ -11,10 +11,11 @@ from reader.augment.plan import Plan, where
 from reader.augment.window import Window
 from reader.batches.masks import measure_masks
 from reader.batches.pictures import InstanceMasks, MaskRuns
-from reader.batches.ragged import ragged_items
 from reader.batches.rows import Rows
 from reader.format import geometry
 from reader.format.manifest import Field
+from reader.format.sides import Twins
+from reader.ragged import ragged_items
 
 Array = np.ndarray
 _SLACK = 1e-4  # boxes are float32, so an uncut one keeps its area only so nearly
@@ -37,6 +38,7 @@ class Instances:
         self.index = np.arange(len(self.owner))  # among the stored instances
         self.visible = np.ones(len(self.owner))  # the share of its box that no edge has cut off
         self.loose = np.zeros(len(self.owner), bool)  # a turn has made its box too large
+        self.mirrored = np.zeros(len(self.owner), bool)
         window = plan.window or Window.whole(plan.stored_sizes)
         self.sizes, self.layers = window.size, None
         self._cleans = any(isinstance(operation, Clean) for operation in plan.operations)
@@ -61,7 +63,7 @@ class Instances:
         if self.layers and self._boxes and self.loose.any():
             self._keep(self._fit(self.loose) > 0)
 
-    def value(self, name: str) -> Any:
+    def value(self, name: str, twins: Twins | None) -> Any:
         field, counts = self._fields[name], np.bincount(self.owner, minlength=len(self.sizes))
         if field.kind == "instance_masks":
             return InstanceMasks(field, self._runs(name), np.column_stack([counts, self.sizes]))
@@ -70,6 +72,8 @@ class Instances:
             texts = (stored[index] for index in self.index.tolist())
             return [[next(texts) for _ in range(count)] for count in counts.tolist()]
         values = self.placed[name] if name in self.placed else self._rows.items(name)[0][self.index]
+        if twins:
+            values = where(self.mirrored, twins.swapped(values), values)
         return ragged_items(values, counts)
 
     def _runs(self, name: str, chosen: Array | slice = slice(None)) -> MaskRuns:
@@ -103,6 +107,7 @@ class Instances:
         self._move(warp.matrix, warp.size)
 
     def _move(self, matrix: Array, size: Array) -> None:
+        self.mirrored = self.mirrored ^ (geometry.determinant(matrix) < 0)
         before = self.placed.get(str(self._boxes))
         kept = geometry.move_instances(self.placed, self._fields, matrix, size)
         after = self.placed.get(str(self._boxes))
@@ -167,6 +172,7 @@ class Instances:
             self.index[chosen],
         )
         self.visible, self.loose = self.visible[chosen], self.loose[chosen]
+        self.mirrored = self.mirrored[chosen]
         self.layers = self.layers and self.layers.take(chosen)
         self._bounds = None if self._bounds is None else self._bounds[chosen]
         self.placed = {name: values[chosen] for name, values in self.placed.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from reader.batches.collation import Batch
 from reader.batches.pictures import UNWRITTEN, Layout, Parts
-from reader.batches.ragged import Ragged
+from reader.ragged import Ragged
 
 
 def can_join(batches: list[Batch], layout: Layout) -> bool:

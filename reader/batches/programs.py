@@ -50,6 +50,7 @@ _EFFECTS: dict[int, Callable[..., None]] = {
     Effect.CLIP: colours.clip,
     Effect.TO_LEVELS: colours.to_levels,
     Effect.VECTORS: colours.vectors,
+    Effect.RELABEL: colours.relabel,
 }
 _PAINTERS: dict[int, Callable[..., None]] = {
     records.FILLED: layers.fill,

@@ -1,6 +1,7 @@
 """`Loader(resident=True)`: the pack's pixels lie on the device, and batches are made there."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import cast
 
 import numpy as np
@@ -10,15 +11,15 @@ from reader.augment import folding
 from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
 from reader.batches.pictures import Layout, Pictures, Stored
-from reader.batches.ragged import PIXEL_AXES, Ragged
 from reader.batches.records import picture_records
 from reader.batches.rows import Rows
 from reader.batches.sources import write_pictures
-from reader.batches.torch_passes import Canvas, run_passes
+from reader.batches.torch_passes import Canvas, run_passes, widest_float
 from reader.batches.writing import Destination
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.machine import available_memory
+from reader.ragged import PIXEL_AXES, Ragged
 from reader.store.row import whole_column
 from reader.store.store import Store
 
@@ -35,9 +36,11 @@ class ResidentBackend(DeviceBackend):
     """
 
     def __init__(
-        self, layout: Layout, device: torch.device, store: Store, names: Iterable[str]
-    ) -> None:
+        self, layout: Layout, device: torch.device, store: Store, names: Iterable[str],
+        transforms: bool = False,
+    ) -> None:  # fmt: skip
         super().__init__(layout, device)
+        self._transforms = transforms
         pictured = [name for name in names if store.fields[name].has_pixels]
         fields = {store.manifest.stored_as(name): store.fields[name] for name in pictured}
         if any(field.is_volume for field in fields.values()):
@@ -50,6 +53,11 @@ class ResidentBackend(DeviceBackend):
             store, sum(self._starts[n][-1] * _pixel_bytes(f) for n, f in fields.items())
         )
         self._pixels = {name: self._upload(store, name, field) for name, field in fields.items()}
+
+    def making(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        if self._stream is not None and self._transforms:  # which may read what the caller wrote
+            self._stream.wait_stream(torch.cuda.current_stream(self.device))
+        return super().making()
 
     def _check_fit(self, store: Store, needed: int) -> None:
         free = available_memory()
@@ -69,7 +77,8 @@ class ResidentBackend(DeviceBackend):
         """All pictures as one (pixels, channels) tensor."""
         starts, dtype = self._starts[name], _SIGNED.get(field.stored_dtype, field.stored_dtype)
         shape = (int(starts[-1]), field.channels)
-        held = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        kept = widest_float(self.device) if dtype == "float64" else getattr(torch, dtype)
+        held = torch.empty(shape, dtype=kept, device=self.device)
         first, step = 0, _CHUNK_BYTES // _pixel_bytes(field)
         while first < len(starts) - 1:
             stop = max(int(starts.searchsorted(starts[first] + step, "right")) - 1, first + 1)
@@ -86,7 +95,7 @@ class ResidentBackend(DeviceBackend):
                     )
                 ]
             )
-            held[starts[first] : starts[stop]] = torch.from_numpy(chunk)
+            held[starts[first] : starts[stop]] = torch.from_numpy(chunk).to(kept)
             first = stop
         return held
 

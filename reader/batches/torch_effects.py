@@ -139,6 +139,12 @@ def _rescaled(x: Tensor, given: _Given) -> Tensor:
     return (x * gain + bias).expm1() if given.change.second else x * gain + bias
 
 
+def _relabelled(x: Tensor, given: _Given) -> Tensor:
+    labels, others = given.values[:, 0, 0, 0]
+    at = torch.searchsorted(labels.contiguous(), x.contiguous()).clamp(max=len(labels) - 1)
+    return torch.where(labels[at] == x, others[at], x)
+
+
 def _blend(x: Tensor, given: _Given) -> Tensor:
     theirs = given.batch[np.asarray(given.change.partner)[given.rows]]
     mixed = torch.where(given.amount == 1, theirs, x + (theirs - x) * given.amount)
@@ -162,6 +168,7 @@ _EFFECTS: dict[int, Callable[[Tensor, _Given], Tensor]] = {
     Effect.CLIP: lambda x, given: x.clamp(*given.values),
     Effect.TO_LEVELS: lambda x, _: _levels(x),
     Effect.VECTORS: lambda x, given: (x * given.values).sum(-1).movedim(0, -1),
+    Effect.RELABEL: _relabelled,
 }
 
 

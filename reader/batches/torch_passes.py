@@ -42,9 +42,15 @@ class Canvas(NamedTuple):
         return held.to(torch.int64) & int(limits_of(self.dtype)[1]) if unsigned else held
 
 
+def widest_float(device: torch.device) -> torch.dtype:
+    """Apple's GPUs, among others, have no float64."""
+    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
+
+
 def _per_sample(values: Array, like: Tensor) -> Tensor:
     """(B, 1, 1), on the device."""
-    return torch.tensor(values, device=like.device)[:, None, None]
+    dtype = widest_float(like.device) if values.dtype == np.float64 else None
+    return torch.tensor(values, dtype=dtype, device=like.device)[:, None, None]
 
 
 def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
@@ -57,20 +63,21 @@ def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
     if not passes:
         return batch
     narrow = stored.pixels.element_size() < 4 or stored.dtype == "float32"
-    batch = batch.to(torch.float32 if narrow else torch.float64)
+    batch = batch.to(torch.float32 if narrow else widest_float(batch.device))
     for one in passes:
         if isinstance(one, Paint):
             batch = _painted(one, batch, sizes, inputs)
             sizes = np.where(one.on[:, None], one.size, sizes)
         elif isinstance(one, Filter):
-            batch[one.on] = _filtered(one, batch[one.on], sizes[one.on])
+            rows = np.flatnonzero(one.on)
+            batch[rows] = _filtered(one, batch[rows], sizes[rows])
         elif isinstance(one, Change):
             batch = changed(one, batch, sizes)
         elif not isinstance(one, Keep):
             inputs = Canvas.of(batch.clone(), sizes)
         if isinstance(one, Paint | Filter | Keep):
             for dtype in set(one.dtype[one.on].tolist()):
-                rows = one.on & (one.dtype == dtype)
+                rows = np.flatnonzero(one.on & (one.dtype == dtype))
                 batch[rows] = _held_as(batch[rows], DTYPES[dtype])
     height, width = sizes.max(axis=0).tolist()
     whole_numbers = np.dtype(pictures.dtype).kind in "iu"
@@ -99,8 +106,8 @@ def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas) -> Tenso
     result = batch.new_zeros(len(size), height, width, batch.shape[3])
     if not paint.on.all():
         result[:, : batch.shape[1], : batch.shape[2]] = batch[:, :height, :width]
-    y = torch.arange(height, dtype=torch.float64, device=batch.device)[:, None] + 0.5
-    x = torch.arange(width, dtype=torch.float64, device=batch.device) + 0.5
+    y = torch.arange(height, dtype=widest_float(batch.device), device=batch.device)[:, None] + 0.5
+    x = torch.arange(width, dtype=y.dtype, device=batch.device) + 0.5
     for number in range(paint.layers.source.shape[1]):
         every = Layers(*(part[:, number] for part in paint.layers))
         for chosen in (every.source == FILL, every.source == CURRENT, every.source >= 0):
@@ -160,7 +167,7 @@ def _taps(
     centre = torch.where(_per_sample(picks, like), centre.floor() + 0.5, centre)
     centre = centre.clamp(first, final + 1 - 1e-9)
     if picks.all():
-        return [(centre.long(), centre)]
+        return [(centre.minimum(final).long(), centre)]
     widths = np.where(picks, 1, np.maximum(layer.reach[:, axis], 1))
     reach, places, weights = _per_sample(widths, like), [], []
     for tap in range(int(np.ceil(2 * widths.max() - 1e-9))):

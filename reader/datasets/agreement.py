@@ -1,6 +1,5 @@
 """What the parts of a `Mixture` must agree on, and how their labels become one set of classes."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -10,10 +9,11 @@ from reader.batches.collation import Batch
 from reader.batches.fields import SHEAR
 from reader.batches.memory import Memory
 from reader.batches.pictures import InstanceMasks, Pictures
-from reader.batches.ragged import Ragged
+from reader.datasets.base import Request
 from reader.datasets.routes import base_of, rows_in_base
 from reader.errors import PackError
 from reader.format.manifest import Field
+from reader.ragged import Ragged
 
 PART = "dataset"  # the field with a sample's part
 Array = np.ndarray
@@ -25,8 +25,9 @@ class Agreement:
     def __init__(self, parts: Sequence[Any]) -> None:
         bases = [base_of(part) for part in parts]
         self._fields: list[Mapping[str, Field]] = [base.pack.fields for base in bases]
+        first = np.zeros(1, np.int64)
         firsts = [
-            base._read(rows_in_base(part, np.zeros(1, np.int64)), np.zeros(1, np.uint64), Memory())
+            base._read(Request(rows_in_base(part, first), first.view(np.uint64)), Memory())
             for part, base in zip(parts, bases, strict=True)
         ]
         # Fields that follow from one part's steps or normalization, and their value for the others.
@@ -45,10 +46,9 @@ class Agreement:
                 for old, new in zip(theirs, ours, strict=True)
                 if old != new
             ):
-                warnings.warn(
-                    f"the classes of part {part} have no names, so they match none of the others' "
-                    "and get new labels; build it with classes",
-                    stacklevel=6,
+                raise PackError(
+                    f"the classes of part {part} have no names, so they cannot be matched with the "
+                    "others'; build it with classes"
                 )
         self.uneven = [
             name
@@ -136,7 +136,8 @@ def _form(value: Any, field: Field | None) -> str:
     if isinstance(value, Pictures):
         names = ", ".join(value.field.channel_names) or f"{value.field.channels} channel(s)"
         kind = f"{value.field.kind} volume" if value.field.is_volume else value.field.kind
-        return f"{kind} of {value.dtype} with {names}"
+        binary = " of only 0 and 255" * (value.field.kind == "mask" and not value.field.fill)
+        return f"{kind} of {value.dtype} with {names}{binary}"
     if isinstance(value, InstanceMasks):
         return "instance masks"
     if isinstance(value, list):

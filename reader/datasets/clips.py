@@ -1,6 +1,5 @@
 """`ClipDataset`: runs of neighbouring samples, such as slices of a scan or frames of a video."""
 
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,16 +10,15 @@ from reader.arguments import whole_number
 from reader.batches.collation import Batch
 from reader.batches.memory import Memory
 from reader.caching import cached
+from reader.datasets.base import Origin, Request
 from reader.datasets.dataset import Derived, Steps
-from reader.datasets.routes import base_of, fingerprint, rows_in_base
+from reader.datasets.gaps import after_gaps
+from reader.datasets.routes import base_of, fingerprint, origins, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.datasets.subsets import column_of, taken
 from reader.errors import PackError
 from reader.format.manifest import Field
-from reader.pickles import public
 from reader.store.pack import store_of
-
-_GAPS = ("file_skipped", "slice_gap", "slice_repeated")  # a pack does not record where those lie
 
 
 def clip_starts(dataset: Any, length: int, by: str, step: int) -> np.ndarray:
@@ -30,7 +28,7 @@ def clip_starts(dataset: Any, length: int, by: str, step: int) -> np.ndarray:
         raise PackError(f"{by!r} has several values a sample, so it cannot group them")
     store, rows = store_of(base.pack), rows_in_base(dataset, np.arange(len(dataset)))
     groups = np.asarray(groups, object)
-    apart = (np.diff(rows) != 1) | (groups[1:] != groups[:-1])
+    apart = (np.diff(rows) != 1) | (groups[1:] != groups[:-1]) | after_gaps(store)[rows[1:]]
     if store.fields.get("slice") == Field("array", "int64"):
         apart |= np.abs(np.diff(store.column("slice")[rows])) > 1
     for name, field in base.fields.items():
@@ -47,13 +45,12 @@ def clip_starts(dataset: Any, length: int, by: str, step: int) -> np.ndarray:
     return np.flatnonzero(fits & ((places - first) % step == 0))
 
 
-@public
 class ClipDataset(Derived):
     """Runs of `length` neighbouring samples that share the field `by`. One starts every `step`.
 
     Each field gains a leading axis: an image is (length, C, H, W), text a list, and an instance
     field a `Ragged`. A run has one draw of `augment`, and `foreground` follows its middle sample.
-    No run crosses a sample that a split left out, or a change of size. The dataset's
+    No run crosses a sample that a split or the build left out, or a change of size. The dataset's
     `transform` is called on the whole clip. `dataset` is a `Dataset` or a split of one.
     """
 
@@ -62,7 +59,8 @@ class ClipDataset(Derived):
     def __init__(self, dataset: Any, length: int, *, by: str = "series", step: int = 1) -> None:
         super().__init__(dataset)
         self.length = self._clip = whole_number("length", length, 1)
-        self.by, self.step = by, whole_number("step", step, 1)
+        self.by = self._series = by
+        self.step = whole_number("step", step, 1)
         self.transform = self._base.transform
         if self._mixed:
             raise PackError("a clip cannot take Mosaic, MixUp or CutMix; leave those steps out")
@@ -71,12 +69,6 @@ class ClipDataset(Derived):
                 f"{self.pack.path} has no field {by!r} to tell its clips apart; pass one of "
                 f"{', '.join(self.pack.fields)} as by=, or build with a pattern such as "
                 '"{video}/*.jpg"'
-            )
-        for finding in (finding for finding in self.pack.findings if finding.code in _GAPS):
-            warnings.warn(
-                f"a clip may join samples that are no neighbours: {self.pack.path} has the finding "
-                f"{finding.code} ({finding.examples[0]})",
-                stacklevel=2,
             )
         self._count = len(self._starts.array)
 
@@ -103,8 +95,11 @@ class ClipDataset(Derived):
         """One small field of each clip's middle sample."""
         return taken(column_of(self.dataset, name), self._starts.array + self.length // 2)
 
+    def _origins(self, indices: np.ndarray, roughly: bool = False) -> list[Origin]:
+        return origins(self.dataset, self._starts.array[indices])
+
     @property
-    def _shares_pictures(self) -> bool:
+    def _overlapping(self) -> bool:
         return self.step < self.length
 
     @property
@@ -121,7 +116,8 @@ class ClipDataset(Derived):
     def _draws(self) -> bool:
         return self._base._draws()
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
-        firsts = rows_in_base(self.dataset, self._starts.array[indices])
+    def _read(self, request: Request, memory: Memory) -> Batch:
+        firsts = rows_in_base(self.dataset, self._starts.array[request.indices])
         rows = (firsts[:, None] + np.arange(self.length)).ravel()
-        return self._base._read(rows, keys.repeat(self.length), memory, clip=self.length)
+        frames = Request(rows, request.keys.repeat(self.length))
+        return self._base._read(frames, memory, clip=self.length)

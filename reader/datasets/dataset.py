@@ -17,14 +17,13 @@ from reader.batches.collation import Batch
 from reader.batches.fields import SHEAR, FieldReader
 from reader.batches.memory import Memory
 from reader.caching import cached
-from reader.datasets.base import BatchReader, Transform
+from reader.datasets.base import BatchReader, Origin, Request, Transform
 from reader.datasets.routes import base_of
 from reader.datasets.transforms import check_transform
 from reader.datasets.units import denormalize
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
-from reader.format.manifest import Field
-from reader.pickles import public
+from reader.format.manifest import VOLUME_GEOMETRY, Field
 from reader.store.pack import Pack, store_of
 from reader.store.store import Store
 from reader.store.summary import field_lines
@@ -33,13 +32,12 @@ Steps = Sequence[Augment] | Augment | None
 _WASTEFUL, _LARGE = 8, 512 * 512  # times the pixels that a crop needs; pixels
 
 
-@public
 class Dataset(BatchReader):
     """The samples of `pack`, a path, a URL or a `Pack`, as a map-style dataset of dicts.
 
     An image is a (C, H, W) tensor, float32 if normalized. A volume is (C, D, H, W), a flow (2, H,
-    W) and a depth map (1, H, W). A mask has no axis C. Every value is a copy: editing it changes no
-    later read.
+    W), and a depth map or a disparity (1, H, W). A mask has no axis C. Every value is a copy:
+    editing it changes no later read.
 
     `fields` names the keys to read. `augment` lists steps, such as `RandomCrop(224)`, which move
     all fields alike. `transform` is called on each finished sample. Without `normalize`, images
@@ -131,15 +129,8 @@ class Dataset(BatchReader):
         outline = self._outlines()[0]
         if outline.window:
             warn_of_small_windows(store_of(self.pack), self.fields, outline.window)
-        for name, field in outline.of_kind("keypoints").items():
-            if outline.mirrored and not field.flip_order and field.shape[1] != 1:
-                warnings.warn(
-                    f"a flip cannot swap left and right in {name!r}, as {self.pack.path} does not "
-                    "tell the sides; give its source, or its field in packer.write, flip_pairs: "
-                    "[[1, 2], [3, 4]] (names, or indices from 0), or flip_pairs: [] if no point "
-                    "has a side, and build again",
-                    stacklevel=3,
-                )
+        if outline.moved:
+            _check_plain_arrays(store_of(self.pack), self.fields)
 
     @cached
     def _known_outlines(self) -> dict[tuple[Augment, ...], list[Outline]]:
@@ -176,17 +167,37 @@ class Dataset(BatchReader):
     def _mixed(self) -> bool:
         return self._outlines()[0].mixed
 
+    @property
+    def _normalizes(self) -> bool:
+        return self.normalize
+
     def _draws(self) -> bool:
         return any(step._random for step in self.augment)
 
+    def _origins(self, indices: np.ndarray, roughly: bool = False) -> list[Origin]:
+        remapped = len(self) != len(self.pack)  # by a subclass
+        return [] if remapped else [Origin(self.pack, indices, np.arange(len(indices)))]
+
     def _read(
-        self, indices: np.ndarray, keys: np.ndarray, memory: Memory, names: Iterable[str] = (),
-        clip: int = 1,
-    ) -> Batch:  # fmt: skip
-        reader = FieldReader(store_of(self.pack), indices, self.normalize, clip=clip)
+        self, request: Request, memory: Memory, names: Iterable[str] = (), clip: int = 1
+    ) -> Batch:
+        reader = FieldReader(store_of(self.pack), request.indices, self.normalize, clip=clip)
         return read_fields(
-            reader, self.augment, self._outlines(), names or self.fields, keys, memory
+            reader, self.augment, self._outlines(), names or self.fields, request, memory
         )
+
+
+def _check_plain_arrays(store: Store, fields: Mapping[str, Field]) -> None:
+    """An array of the picture's size is a mask or the like, which steps would leave behind."""
+    for name, field in fields.items():
+        if field.kind == "array" and len(field.shape) > 1 and name not in VOLUME_GEOMETRY:
+            shape, sides = store.value(name, 0).shape, (*store.size(str(store.manifest.grid), 0),)
+            if sides in (shape[: len(sides)], shape[-len(sides) :]):
+                raise PackError(
+                    f"{name!r} has the size of the picture, but is a plain array, which steps do "
+                    "not move; write the pack with its kind (mask, image, depth...) in fields, or "
+                    "leave it out with the dataset's fields="
+                )
 
 
 def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[int]) -> None:
@@ -207,10 +218,11 @@ def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[i
 
 def read_fields(
     reader: FieldReader, steps: Sequence[Augment], outlines: Sequence[Outline],
-    names: Iterable[str], keys: np.ndarray, memory: Memory,
+    names: Iterable[str], request: Request, memory: Memory,
 ) -> Batch:  # fmt: skip
     """The reader's rows after the steps, as a batch whose pictures are not written yet."""
-    plans = [reader.plan(steps, keys, outline.view) if steps else None for outline in outlines]
+    keys, sampled, reader.twins = request.keys, request.sampled, outlines[0].twins
+    plans = [reader.plan(steps, keys, o.view, sampled) if steps else None for o in outlines]
     batch: Batch = {}
     plan, outline = plans[0], outlines[0]
     for name in names:
@@ -237,6 +249,11 @@ class Derived(BatchReader):
         if not isinstance(base, Dataset):
             kind = type(base).__name__
             raise TypeError(f"{own} takes a reader.Dataset or a split of one, not a {kind}")
+        if base._overridden:
+            raise TypeError(
+                f"{own} reads the pack itself, and would pass over the __getitem__ of "
+                f"{type(base).__name__}; move that code into a transform"
+            )
         self.pack = base.pack
 
     def _only_image(self) -> str:
@@ -246,9 +263,8 @@ class Derived(BatchReader):
         return images[0]
 
     @property
-    def _shares_pictures(self) -> bool:
-        """Whether one stored picture can stand in several samples."""
-        return True
+    def _inner(self) -> Sequence[Any]:
+        return [self.dataset]
 
     @property
     def _base(self) -> Dataset:
@@ -257,3 +273,7 @@ class Derived(BatchReader):
     @property
     def _mixed(self) -> bool:
         return self._base._mixed
+
+    @property
+    def _normalizes(self) -> bool:
+        return self._base.normalize

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,22 +15,20 @@ from reader.batches.joining import joined
 from reader.batches.memory import Memory
 from reader.caching import cached
 from reader.datasets.agreement import PART, Agreement
-from reader.datasets.base import BatchReader, reads_batches
+from reader.datasets.base import BatchReader, Origin, Request
 from reader.datasets.dataset import Dataset, Steps
-from reader.datasets.routes import Route, base_of, fingerprint, rows_in_base
+from reader.datasets.routes import Route, base_of, fingerprint, origins, rows_in_base
 from reader.datasets.subsets import column_of, taken
 from reader.datasets.superresolution import SuperResolutionDataset
 from reader.datasets.together import Together
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.kernels.draws import branch, uniform
-from reader.pickles import public
 from reader.store.pack import Pack, store_of
 
 _OWN_DRAW = 2**40  # a branch of the keys that no step takes
 
 
-@public
 class Mixture(BatchReader):
     """The samples of several `datasets`, one part after another. The field `dataset` tells which.
 
@@ -50,7 +47,7 @@ class Mixture(BatchReader):
         self.datasets = list(datasets)
         for number, part in enumerate(self.datasets):
             base = base_of(part)
-            if not (isinstance(base, Dataset | SuperResolutionDataset) and reads_batches(base)):
+            if not isinstance(base, Dataset | SuperResolutionDataset) or base._overridden:
                 path = isinstance(part, str | os.PathLike | Pack)
                 advice = "wrap it in reader.Dataset" if path else "use a ConcatDataset"
                 raise TypeError(
@@ -146,13 +143,17 @@ class Mixture(BatchReader):
         return result
 
     @property
-    def _shares_pictures(self) -> bool:
-        parts = zip(self._counts, self.datasets, strict=True)
-        rows = defaultdict(list)
-        for part, base in zip(self.datasets, self._bases, strict=True):
-            rows[base.pack.pack_id].append(rows_in_base(part, np.arange(len(part))))
-        twice = any(len(np.unique(own)) < len(own) for own in map(np.concatenate, rows.values()))
-        return twice or any(count > len(part) for count, part in parts)
+    def _inner(self) -> Sequence[Any]:
+        return self.datasets
+
+    def _origins(self, indices: np.ndarray, roughly: bool = False) -> list[Origin]:
+        return [
+            origin._replace(places=places[origin.places])
+            for number, rows, places in self._parts(
+                indices, indices.view("u8") if roughly else None
+            )
+            for origin in origins(self.datasets[number], rows)
+        ]
 
     @property
     def _fingerprint(self) -> object:
@@ -214,31 +215,31 @@ class Mixture(BatchReader):
             found.append(starts)
         return found
 
-    def _routes(self, indices: np.ndarray, keys: np.ndarray | None = None) -> dict[int, Route]:
+    def _routes(self, indices: np.ndarray, keys: np.ndarray) -> dict[int, Route]:
         """By the parts' numbers."""
         return {
             number: Route(self._bases[number], rows_in_base(self.datasets[number], rows), places)
             for number, rows, places in self._parts(indices, keys)
         }
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
-        routes, agreement = self._routes(indices, keys), self._agreement
+    def _read(self, request: Request, memory: Memory) -> Batch:
+        routes, agreement = self._routes(request.indices, request.keys), self._agreement
         if self._together:
-            batch = self._together.read(routes, keys, memory)
+            batch = self._together.read(routes, request, memory)
         else:
             batches = [
-                agreement.conformed(number, own._read(rows, own._keys(rows, keys[at]), memory))
-                for number, (own, rows, at) in routes.items()
+                agreement.conformed(number, base._read(base._keyed(request.part(at, rows)), memory))
+                for number, (base, rows, at) in routes.items()
             ]
             for own in batches:  # so that a batch of one part is as `Ragged` as any other
                 for name in agreement.uneven:
                     own[name] = dataclasses.replace(own[name], stacked=False)
             batch = joined(batches, [route.places for route in routes.values()])
-        return batch | {PART: self._starts.searchsorted(indices, "right") - 1}
+        return batch | {PART: self._starts.searchsorted(request.indices, "right") - 1}
 
-    def _transformed(self, sample: dict[str, Any]) -> dict[str, Any]:
+    def _transformed(self, sample: dict[str, Any], index: int) -> dict[str, Any]:
         part = sample[PART]
-        result = self._bases[int(part)]._transformed(sample)
+        result = self._bases[int(part)]._transformed(sample, index)
         if isinstance(result, dict):
             result.setdefault(PART, part)
         return result

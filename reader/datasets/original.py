@@ -9,12 +9,10 @@ import torch
 
 from reader.batches.fields import SHEAR
 from reader.errors import PackError
-from reader.pickles import public
 
 Tensor = torch.Tensor
 
 
-@public
 def to_original(
     boxes: Tensor, sample: Mapping[str, Any], *, flip_order: Sequence[int] = (), fill: float = 0
 ) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from reader.arguments import check_seed, whole_number
+from reader.arguments import checked_seed, whole_number
 from reader.augment import folding
 from reader.augment.containers import views_of
 from reader.augment.crops import slack_for
@@ -16,20 +16,18 @@ from reader.batches.fields import FieldReader
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 from reader.batches.pictures import WIDER, Pictures
-from reader.datasets.base import Transform
+from reader.datasets.base import Origin, Request, Transform
 from reader.datasets.dataset import Derived, warn_of_small_windows
-from reader.datasets.routes import rows_in_base
+from reader.datasets.routes import origins, rows_in_base
 from reader.datasets.transforms import check_transform
 from reader.errors import PackError
 from reader.format import resample
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, log_floor
 from reader.kernels.draws import branch, permute, uniform
-from reader.pickles import public
 from reader.store.pack import store_of
 
 
-@public
 class SuperResolutionDataset(Derived):
     """Samples of `lr`, `hr` and `scale`. Only the crop's rows are read.
 
@@ -61,12 +59,12 @@ class SuperResolutionDataset(Derived):
             )
         super().__init__(dataset)
         self._field = self._only_image()
-        check_seed("fixed_seed", fixed_seed)
+        self._fixed_seed = None if fixed_seed is None else checked_seed("fixed_seed", fixed_seed)
         self.scale = float(ends[0]), float(ends[-1])
         self.queries = None if queries is None else whole_number("queries", queries, 1)
         self.repeat = whole_number("repeat", repeat, 1)
         self.lr_size = None if lr_size is None else size_pair(lr_size, "lr_size")
-        self.keep_hr, self.transform, self._fixed_seed = keep_hr, transform, fixed_seed
+        self.keep_hr, self.transform = keep_hr, transform
         if views_of(self._base.augment):
             raise PackError("SuperResolutionDataset makes its own two pictures; leave out Views")
         if self._base.fields[self._field].is_volume:
@@ -98,9 +96,8 @@ class SuperResolutionDataset(Derived):
         settings = f"scale={self.scale}, lr_size={self.lr_size}, queries={self.queries}"
         return f"SuperResolutionDataset({settings}): {len(self):,} crops from\n{self.dataset!r}"
 
-    @property
-    def _shares_pictures(self) -> bool:
-        return self.repeat > 1
+    def _origins(self, indices: np.ndarray, roughly: bool = False) -> list[Origin]:
+        return origins(self.dataset, indices % len(self.dataset))
 
     def _stored(self) -> list[str]:
         raise PackError("super-resolution crops are made on the host; leave out resident=True")
@@ -110,10 +107,10 @@ class SuperResolutionDataset(Derived):
         field = msgspec.structs.replace(self._base.fields[self._field], storage="raw")
         return {"lr": field, "hr": field}
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
-        rows = rows_in_base(self.dataset, indices % len(self.dataset))
+    def _read(self, request: Request, memory: Memory) -> Batch:
+        rows, keys = rows_in_base(self.dataset, request.indices % len(self.dataset)), request.keys
         reader = FieldReader(store_of(self.pack), rows, normalize=False, grid=self._field)
-        plan = reader.plan(self._base.augment, branch(keys, 0))
+        plan = reader.plan(self._base.augment, branch(keys, 0), None, request.sampled)
         scale = self.scale[0] + uniform(keys, 1) * (self.scale[1] - self.scale[0])
         if self.lr_size:
             small: np.ndarray = np.full(plan.sizes.shape, self.lr_size, np.int64)

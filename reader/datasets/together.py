@@ -15,6 +15,7 @@ from reader.batches.pictures import Stored
 from reader.batches.rows import Rows
 from reader.batches.sources import bytes_at
 from reader.datasets.agreement import Agreement
+from reader.datasets.base import Request
 from reader.datasets.dataset import Dataset, read_fields
 from reader.datasets.routes import Route
 from reader.errors import PackError
@@ -47,17 +48,17 @@ class Together:
     def of(cls, parts: Sequence[Any], agreement: Agreement) -> "Together | None":
         if not all(isinstance(part, Dataset) and part._mixed for part in parts):
             return None
-        alike = len({(repr(part.augment), part.normalize) for part in parts}) == 1
+        alike = len({(*part.augment, part.normalize) for part in parts}) == 1
         pooled = any(store_of(part.pack).manifest.pool for part in parts)
         return cls(parts, agreement) if alike and not pooled else None
 
-    def read(self, routes: Mapping[int, Route], keys: Array, memory: Memory) -> Batch:
+    def read(self, routes: Mapping[int, Route], request: Request, memory: Memory) -> Batch:
         parts = [
-            _Part(number, FieldReader(store_of(own.pack), rows, own.normalize), places)
-            for number, (own, rows, places) in routes.items()
+            _Part(number, FieldReader(store_of(base.pack), rows, self._first.normalize), places)
+            for number, (base, rows, places) in routes.items()
         ]
         reader, outline = _Reader(parts, self._fields, self._agreement), self._outline
-        return read_fields(reader, self._first.augment, [outline], outline.fields, keys, memory)
+        return read_fields(reader, self._first.augment, [outline], outline.fields, request, memory)
 
 
 def _common(name: str, fields: Sequence[Field]) -> Field:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import check_seed
+from reader.arguments import checked_seed
 from reader.batches.collation import Batch, Sample
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
-from reader.batches.ragged import axes_of
 from reader.caching import cached
+from reader.datasets.base import Request
 from reader.datasets.dataset import Derived
 from reader.datasets.routes import rows_in_base
 from reader.datasets.shared import SharedArray
@@ -19,7 +19,7 @@ from reader.datasets.subsets import column_of, taken
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.kernels.draws import branch, uniform
-from reader.pickles import public
+from reader.ragged import axes_of
 
 ROLES = ("anchor", "positive", "negative")
 # The rows of a class index. The first three are in the order of the labels; ANCHORS lists, in the
@@ -42,7 +42,6 @@ def class_index(dataset: Any) -> np.ndarray:
     return index
 
 
-@public
 class TripletDataset(Derived):
     """For each sample whose class has another: that anchor, a random positive and a negative.
 
@@ -55,8 +54,8 @@ class TripletDataset(Derived):
     def __init__(self, dataset: Any, fixed_seed: int | None = None) -> None:
         super().__init__(dataset)
         self._field = self._only_image()
-        check_seed("fixed_seed", fixed_seed)
-        self._fixed_seed, self.transform = fixed_seed, self._base.transform
+        self._fixed_seed = None if fixed_seed is None else checked_seed("fixed_seed", fixed_seed)
+        self.transform = self._base.transform
         index = self._index.array
         self._count = int((index[ANCHORS] >= 0).sum())
         if not self._count:
@@ -97,43 +96,40 @@ class TripletDataset(Derived):
         views = [outline.view for outline in self._base._outlines()]
         return {view or self._field: f"{role}_{view}" if view else role for view in views}
 
-    def _draw(self, indices: np.ndarray, keys: np.ndarray) -> Iterator[tuple[str, Any, Any]]:
-        """Each role with its samples, and the keys for their steps."""
-        index, draws = self._index.array, uniform(keys, 2).T
-        anchor = index[ANCHORS, indices]
+    def _draw(self, request: Request) -> Iterator[tuple[str, np.ndarray, Request]]:
+        """Each role with its indices into `dataset`, and with what to ask of the base."""
+        index, draws = self._index.array, uniform(request.keys, 2).T
+        anchor = index[ANCHORS, request.indices]
         start, size = index[CLASS_START, anchor], index[CLASS_SIZE, anchor]
         positive = start + (draws[0] * (size - 1)).astype(np.int64)
         negative = (draws[1] * (index.shape[1] - size)).astype(np.int64)
         places = anchor, positive + (positive >= anchor), negative + size * (negative >= start)
         for number, (role, place) in enumerate(zip(ROLES, places, strict=True)):
-            yield role, index[SAMPLE, place], branch(keys, number)
+            rows, keys = rows_in_base(self.dataset, index[SAMPLE, place]), request.keys
+            yield role, index[SAMPLE, place], Request(rows, branch(keys, number), request.sampled)
 
-    def _read(self, indices: np.ndarray, keys: np.ndarray, memory: Memory) -> Batch:
+    def _read(self, request: Request, memory: Memory) -> Batch:
         batch: Batch = {}
-        for role, samples, own_keys in self._draw(indices, keys):
-            rows = rows_in_base(self.dataset, samples)
-            read = self._base._read(rows, own_keys, memory, [self._field, "label"])
+        for role, samples, inner in self._draw(request):
+            read = self._base._read(inner, memory, [self._field, "label"])
             batch |= {key: read[name] for name, key in self._picture_keys(role).items()}
             batch |= {f"{role}_label": read["label"], f"{role}_index": samples}
         return batch
 
-    def _samples(
-        self, indices: np.ndarray, keys: np.ndarray | None, backend: HostBackend
-    ) -> Iterator[dict[str, Any]]:
+    def _plain_samples(self, request: Request, backend: HostBackend) -> Iterator[dict[str, Any]]:
         """The dataset's own transform sees each of the three as a sample of its own."""
         if self.transform is None:
-            return super()._samples(indices, keys, backend)
+            return super()._plain_samples(request, backend)
         uneven = [
             o.view or self._field for o in self._base._outlines() if not o.stacks(self._field)
         ]
         axes = axes_of(self._base.fields[self._field])
         ragged = {self._picture_keys(role)[name]: axes for role in ROLES for name in uneven}
         roles = []
-        for role, samples, own_keys in self._draw(indices, self._keys(indices, keys)):
-            rows = rows_in_base(self.dataset, samples)
-            labels = self._base._read(rows, own_keys, Memory(), ["label"])["label"]
+        for role, samples, inner in self._draw(self._keyed(request)):
+            labels = self._base._read(inner, Memory(), ["label"])["label"]
             small = HostBackend().finish({f"{role}_label": labels, f"{role}_index": samples})
-            roles.append((role, self._base._samples(rows, own_keys, backend), small))
+            roles.append((role, self._base._samples(inner, backend), small))
 
         def triplet(i: int) -> dict[str, Any]:
             joined = Sample((), ragged)
@@ -143,4 +139,4 @@ class TripletDataset(Derived):
                 joined |= {key: values[i] for key, values in small.items()}
             return joined
 
-        return map(triplet, range(len(indices)))
+        return map(triplet, range(len(request.indices)))

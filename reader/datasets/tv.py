@@ -6,10 +6,8 @@ from reader.batches.fields import SHEAR
 from reader.datasets.units import FieldTransform
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
-from reader.pickles import public
 
 
-@public
 class ToTVTensors(FieldTransform):
     """A transform that wraps a sample's fields as `tv_tensors`, by their kinds in a pack.
 
@@ -31,7 +29,7 @@ class ToTVTensors(FieldTransform):
         for name, kind in kinds.items():
             if kind in ("boxes", "keypoints") and not size:
                 raise PackError(f"to wrap {name!r}, the sample needs its image too")
-            if kind == "flow" or self._fields[name].is_volume:
+            if kind in ("flow", "disparity") or self._fields[name].is_volume:
                 raise PackError(f"torchvision cannot move {name!r} rightly; use steps in augment=")
             if kind == "image":
                 result[name] = tv_tensors.Image(sample[name])

@@ -8,11 +8,11 @@ import msgspec
 import torch
 
 from reader.batches.collation import Sample
+from reader.datasets.base import NORMALIZED
 from reader.datasets.routes import base_of
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, scaling_of
-from reader.pickles import public
 from reader.store.pack import Pack
 
 
@@ -34,7 +34,6 @@ class FieldTransform:
         vars(self).update(state, _fields=msgspec.convert(state["_fields"], dict[str, Field]))
 
 
-@public
 class Normalize(FieldTransform):
     """A transform that applies the normalization of `pack` to a sample or batch read without it.
 
@@ -67,6 +66,11 @@ class Normalize(FieldTransform):
         result = sample.copy() if isinstance(sample, Sample) else dict(sample)
         for name, field in self._fields.items():
             if name in sample:
+                if any(t is sample[name] and t._version == v for t, v in NORMALIZED.get()):
+                    raise PackError(
+                        f"reader.Normalize would normalize {name!r} twice; give the Dataset "
+                        "normalize=False"
+                    )
                 values = sample[name].as_subclass(torch.Tensor).float()
                 result[name] = _scaling(name, field, sample).apply(values, torch)
         return result

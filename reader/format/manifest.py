@@ -130,9 +130,9 @@ class Field(Struct, frozen=True):
 
     @property
     def fill(self) -> float:
-        """What a move uncovers, unless this is an image. Among only 0 and 255, 255 is a class."""
+        """What a move or padding uncovers. In a mask of only 0 and 255, 255 is a class."""
         binary = self.kind == "mask" and self.statistics and self.statistics.only_0_and(255)
-        return 0 if binary else NOTHING[self.kind]
+        return 0 if binary else NOTHING.get(self.kind, 0)
 
     @property
     def encoded(self) -> bool:

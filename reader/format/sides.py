@@ -2,8 +2,53 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reader.format.manifest import Manifest
 
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+# The left and right parts of these differ in build, so that a mirror turns neither into the other.
+_UNLIKE = re.compile(r"atri(um|a|al)\b|coronar|hepat|liver|heart|cardi|(?<!lateral )ventric")
+
+
+class Twins(NamedTuple):
+    """The classes that change places in a mirror, such as left kidney and right kidney."""
+
+    labels: np.ndarray  # sorted
+    mirrored: np.ndarray  # what each of them becomes
+    fields: frozenset[str]  # those whose values, or places in a vector, are such classes
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Twins | None":
+        named = {" ".join(_words(name)): label for label, name in manifest.classes.items()}
+        pairs = {}
+        for name, label in named.items():
+            marks = r"left|right|\b[lr]\b" if " " in name else "left|right"
+            twin = named.get(re.sub(marks, lambda side: _OTHER[side[0]], name), label)
+            if twin != label and not _UNLIKE.search(name):
+                pairs[label] = twin
+        if not pairs:
+            return None
+        labels, mirrored = np.array(sorted(pairs.items()), np.int64).T
+        return cls(labels, mirrored, _with_classes(manifest))
+
+    def swapped(self, labels: np.ndarray) -> np.ndarray:
+        at = self.labels.searchsorted(labels).clip(max=len(self.labels) - 1)
+        return np.where(self.labels[at] == labels, self.mirrored[at], labels).astype(labels.dtype)
+
+
+def _with_classes(manifest: Manifest) -> frozenset[str]:
+    """A pack has one set of classes: its labels', or else its masks'."""
+    fields, keys = manifest.fields, manifest.settings.get("fields", {})
+    masks = [name for name, field in fields.items() if field.kind == "mask"]
+    named = [name for name in masks if keys.get(name, {}).keys() & {"classes", "colors"}]
+    labels = [name for name, field in fields.items() if field.kind == "label"]
+    vector = "label" in fields and fields["label"].shape == (max(manifest.classes) + 1,)
+    return frozenset(named or labels or ["label"] * vector or masks)
 
 
 def order_by_names(names: Sequence[str]) -> tuple[int, ...]:

@@ -65,6 +65,18 @@ def vectors(band: Band, _: Picture, change: Change) -> None:
         xs[at], ys[at] = a * xs[at] + b * ys[at], c * xs[at] + d * ys[at]
 
 
+def relabel(band: Band, _: Picture, change: Change) -> None:
+    """`values` has `amount` labels, and then what each of them becomes."""
+    table, count, values = pointer(change.values, F), int(change.amount), plane(band, 0)
+    old = new = F(np.nan)
+    for x in range(band.count):
+        if values[x] != old:  # a mask comes in runs, so the table is seldom searched
+            old = new = values[x]
+            for k in range(count):
+                new = table[count + k] if table[k] == old else new
+        values[x] = new
+
+
 def clip(band: Band, _: Picture, change: Change) -> None:
     """To each channel's first and second value."""
     given = pointer(change.values, F)

@@ -172,6 +172,7 @@ TRIES = 16
 class Search(Record):
     """Which labelled pixels of a mask are wanted, as shares of their count, and where they are."""
 
+    ignored: int  # a value that counts no more than 0 does
     shares: Annotated[Array, "f8", (TRIES,)]
     found: Annotated[Array, "f8", (TRIES, 2)]
 

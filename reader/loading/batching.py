@@ -12,44 +12,39 @@ from reader.batches.host import HostBackend
 from reader.batches.joining import can_join, joined
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, Parts
-from reader.batches.ragged import Ragged
 from reader.batches.resident import ResidentBackend
-from reader.datasets.base import reads_batches
+from reader.datasets.base import Request
 from reader.datasets.routes import Route, routes
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.loading.seeding import seed_generators
 from reader.loading.tuples import as_fields
+from reader.ragged import Ragged
 
 Array = np.ndarray
 
 
 def make_batch(
-    dataset: Any, indices: Array, keys: Array, backend: HostBackend, scratch: Memory | None = None
+    dataset: Any, request: Request, backend: HostBackend, scratch: Memory | None = None
 ) -> Batch:
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
-    found, layout = list(routes(dataset, indices)), backend.layout
+    found, layout = list(routes(dataset, request.indices)), backend.layout
     with backend.making():
-        clip, *others = {getattr(route.dataset, "_clip", None) for route in found}
-        plain = all(reads_batches(r.dataset) and r.dataset.transform is None for r in found)
-        if plain and not others:
+        clip, *others = {route.dataset._clip for route in found}
+        if not others and not any(route.dataset._by_sample for route in found):
             try:
                 parts = [
-                    own._read(
-                        rows,
-                        own._keys(rows, keys[places] if len(found) > 1 else keys),
-                        backend.memory,
-                    )
-                    for own, rows, places in found
+                    base._read(base._keyed(request.part(places, rows)), backend.memory)
+                    for base, rows, places in found
                 ]
                 if can_join(parts, layout):
                     batch = joined(parts, [_frames(route.places, clip) for route in found])
                     batch |= _valid_sizes(batch, found) if layout.pad else {}
                     return as_clips(backend.finish(batch), clip)
             except Exception:
-                _samples(found, indices, keys, backend, scratch, alone=True)  # may blame one
+                _samples(found, request, backend, scratch, alone=True)  # may blame one
                 raise
-        samples = _samples(found, indices, keys, backend, scratch)
+        samples = _samples(found, request, backend, scratch)
         batch = stack(samples, backend.memory if scratch else None)
         pictures = _pictures(batch, found)
         if layout.pad and not pictures:
@@ -65,43 +60,35 @@ def _frames(places: Array, clip: int | None) -> Array:
 
 
 def _samples(
-    found: list[Route],
-    indices: Array,
-    keys: Array,
-    backend: HostBackend,
-    scratch: Memory | None,
+    found: list[Route], request: Request, backend: HostBackend, scratch: Memory | None,
     alone: bool = False,
-) -> list[Any]:
+) -> list[Any]:  # fmt: skip
     """The batch sample by sample, each after its dataset's transform."""
     plain = copy.copy(backend) if isinstance(backend, ResidentBackend) else HostBackend(scratch)
-    plain.layout, samples = plain.layout._replace(pad=None), [None] * len(indices)
+    plain.layout, samples = plain.layout._replace(pad=None), [None] * len(request.indices)
     for dataset, rows, places in found:
-        ours, groups = reads_batches(dataset), [slice(i, i + 1) for i in range(len(rows))]
-        if ours and not alone:
-            groups = [slice(None)] if scratch else dataset._groups(len(rows))
-        for group in groups:
+        groups = [slice(None)] if scratch else dataset._groups(len(rows))
+        for group in [slice(i, i + 1) for i in range(len(rows))] if alone else groups:
             try:
-                if ours:
-                    read = dataset._samples(rows[group], keys[places[group]], plain)
-                else:
-                    read = (as_fields(dataset[row]) for row in rows[group].tolist())
+                read = dataset._samples(request.part(places[group], rows[group]), plain)
             except Exception as error:
                 if scratch and not alone:
-                    _samples(found, indices, keys, backend, scratch, alone=True)
-                raise _with_indices(error, indices[places[group]].tolist()) from error
+                    _samples(found, request, backend, scratch, alone=True)
+                raise _with_indices(error, request.indices[places[group]].tolist()) from error
             for place in places[group].tolist():
                 if scratch:
-                    seed_generators(int(keys[place]))
+                    seed_generators(int(request.keys[place]))
                 try:
-                    samples[place] = next(read)
+                    sample = next(read)
                 except Exception as error:
-                    raise _with_indices(error, [int(indices[place])]) from error
+                    raise _with_indices(error, [int(request.indices[place])]) from error
+                samples[place] = as_fields(sample) if dataset._overridden else sample
     return samples
 
 
 def _pictures(batch: Batch, found: list[Route]) -> dict[str, Field]:
     """The keys that hold images or masks. A transform may have put anything under them."""
-    fields = {k: v for route in found for k, v in getattr(route.dataset, "_returned", {}).items()}
+    fields = {k: v for route in found for k, v in route.dataset._returned.items()}
     return {
         name: field
         for name, field in fields.items()

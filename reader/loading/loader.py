@@ -7,17 +7,17 @@ from typing import Any, Literal, cast
 
 import torch
 
-from reader.arguments import check_dataset, check_seed, whole_number
+from reader.arguments import check_dataset, checked_seed, whole_number
 from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
 from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
-from reader.caching import cached
-from reader.datasets.base import BatchReader
-from reader.datasets.dataset import Dataset, Derived
-from reader.datasets.routes import base_of, fingerprint, parts_of
+from reader.batches.torch_passes import widest_float
+from reader.caching import Pickled, cached
+from reader.datasets.dataset import Dataset
+from reader.datasets.routes import Foreign, as_ours, base_of, fingerprint, parts_of, rows_hash
 from reader.errors import PackError
 from reader.kernels.draws import key_of
 from reader.loading import sampled
@@ -26,17 +26,16 @@ from reader.loading.orders import Dealing
 from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices, ReadAhead
 from reader.loading.tuples import as_given
-from reader.pickles import Pickled, public
 from reader.store.pack import store_of
 
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 _ADVICE = {
     "data": ". It is another pack, another version of it, or another subset or mixture",
+    "rows": ". It is another subset",
     "ranks": ". With shuffle=True in place of a sampler, any number of ranks can go on",
 }
 
 
-@public
 class Loader(Pickled):
     """Iterates over a map-style `dataset` in batches, which are dicts. Each pass is the next epoch.
 
@@ -53,7 +52,8 @@ class Loader(Pickled):
     - `dtype` and `channels_last` set the images' float type and memory format. `pad` stacks
       pictures of different sizes, at sides that are multiples of it.
     - `rank` and `world_size` default to those of torch.distributed. With `even`, all ranks take
-      equally many steps; without it, no sample repeats.
+      equally many steps, even if a sample must repeat. That is the default with `shuffle`; without
+      it, each sample comes exactly once.
     """
 
     workers: int | None = None
@@ -78,13 +78,13 @@ class Loader(Pickled):
         resident: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
-        even: bool = True,
+        even: bool | None = None,
         pad: int | None = None,
         workers: int | None = None,
     ) -> None:
         check_dataset("Loader", dataset)
         _check_classes(dataset)
-        check_seed("seed", seed)
+        seed = checked_seed("seed", seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
             if isinstance(given, type | str | int | float):
@@ -99,7 +99,7 @@ class Loader(Pickled):
             raise ValueError(
                 f"dtype is one of {_DTYPES}, not {dtype!r}; for integers, read with normalize=False"
             )
-        ours = any(isinstance(part, BatchReader) for part in parts_of(dataset))
+        ours = not all(isinstance(part, Foreign) for part in parts_of(dataset))
         if (dtype or channels_last) and not ours:
             warnings.warn(
                 "dtype and channels_last change only the images of reader's datasets", stacklevel=2
@@ -113,6 +113,8 @@ class Loader(Pickled):
         self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
         self.rank, self.world_size = placement(rank, world_size)
         self.device = checked_device(device)
+        if dtype == torch.float64 and widest_float(self.device) != dtype:
+            raise ValueError(f"{self.device.type} has no float64; leave out dtype")
         self._even, self._resident = even, resident
         self._layout = (str(dtype).removeprefix("torch.") if dtype else None), channels_last, pad
         self._next = self._consumed = (0, 0)  # epoch, position
@@ -122,7 +124,8 @@ class Loader(Pickled):
     @cached
     def _share(self) -> RankShare:
         ranks = self.rank, self.world_size
-        ends = self.drop_last, self._even, self.shuffle == "shards"
+        even = bool(self.shuffle) if self._even is None else self._even
+        ends = self.drop_last, even, self.shuffle == "shards", self._even is None and not even
         return RankShare(len(self.dataset), self.batch_size, *ranks, *ends)
 
     @cached
@@ -131,11 +134,10 @@ class Loader(Pickled):
 
     @cached
     def _backend(self) -> HostBackend:
-        layout, base = Layout(*self._layout), base_of(self.dataset)
+        layout, base = Layout(*self._layout), as_ours(base_of(self.dataset))
         if self._resident:
-            if not isinstance(base, Dataset | Derived):
-                raise PackError("resident=True needs a dataset of one pack, or a Subset of one")
-            return ResidentBackend(layout, self.device, store_of(base.pack), base._stored())
+            names = base._stored()
+            return ResidentBackend(layout, self.device, store_of(base.pack), names, base._by_sample)
         if self.device.type != "cpu":
             return DeviceBackend(layout, self.device)
         return HostBackend(ReusedMemory(spares=self.prefetch + 3), layout)
@@ -143,6 +145,10 @@ class Loader(Pickled):
     @cached
     def _maker(self) -> Maker:
         return Maker(self.workers)
+
+    @cached
+    def _rows(self) -> str:
+        return rows_hash(self.dataset)
 
     @property
     def _samplers(self) -> list[Any]:
@@ -182,7 +188,7 @@ class Loader(Pickled):
         if not isinstance(state, Mapping) or not state.keys() >= {"epoch", "position", "seed"}:
             raise PackError("this is not the state of a Loader; pass what state_dict returned")
         position, identity = int(state["position"]), self._identity()
-        if position:  # the first release saved none of these
+        if position:  # earlier releases saved fewer of these
             identity |= {k: v for k, v in self._identity_in_epoch().items() if k in state}
         for key, value in identity.items():
             if state.get(key) != value:
@@ -211,7 +217,7 @@ class Loader(Pickled):
 
     def _identity_in_epoch(self) -> dict[str, Any]:
         """What else a position in mid-epoch depends on."""
-        identity: dict[str, Any] = {"data": fingerprint(self.dataset)}
+        identity: dict[str, Any] = {"data": fingerprint(self.dataset), "rows": self._rows}
         if self._samplers:
             identity["ranks"] = sampled.ranks_of(self._samplers, self.world_size)
             identity["sampler"] = sampled.description(self._samplers)
@@ -257,12 +263,12 @@ def _check_classes(dataset: Any) -> None:
     """Each pack numbers its own classes, so the parts of a `ConcatDataset` may disagree."""
     names: dict[int, str] = {}
     for part in parts_of(dataset):
-        if isinstance(part, Dataset) and any(f.kind == "label" for f in part.fields.values()):
+        kinds = {field.kind for field in part._returned.values()}
+        if isinstance(part, Dataset) and kinds & {"label", "mask"} and not part._by_sample:
             for label, name in part.classes.items():
-                if part.transform is None and names.setdefault(label, name) != name:
-                    warnings.warn(
+                if name != str(label) and names.setdefault(label, name) != name:
+                    raise PackError(
                         f"label {label} is {name!r} in {part.pack.path}, but {names[label]!r} in "
-                        "another part of the dataset; a reader.Mixture matches classes by name",
-                        stacklevel=3,
+                        "another part of the dataset; use a reader.Mixture, which matches classes "
+                        "by name, or build both with one list of classes"
                     )
-                    return

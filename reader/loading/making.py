@@ -14,6 +14,7 @@ from reader.arguments import whole_number
 from reader.batches.collation import CUDA_IN_WORKER, Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
+from reader.datasets.base import Request
 from reader.errors import PackError
 from reader.kernels.draws import keys_at
 from reader.loading.batching import make_batch
@@ -23,7 +24,7 @@ from reader.loading.workers import LANES, Workers
 from reader.machine import usable_cores
 from reader.threads import Pool
 
-Make = Callable[[np.ndarray, np.ndarray], Batch]  # from indices and keys
+Make = Callable[[Request], Batch]
 
 
 def thread_count(threads: int | None, workers: int | None, resident: bool) -> int:
@@ -62,7 +63,7 @@ class Maker:
     def ready(self, dataset: Any, backend: HostBackend) -> Make:
         """Starts the workers if need be. Call it before any thread starts, as they may fork."""
         if self._count is None:
-            return lambda indices, keys: make_batch(dataset, indices, keys, backend)
+            return lambda request: make_batch(dataset, request, backend)
         if self._count and not (self._workers and self._workers.usable):
             self._workers = Workers(dataset, backend.layout, self._count)
             # An error's traceback may refer to them until the next garbage collection.
@@ -70,12 +71,12 @@ class Maker:
         workers, scratch = self._workers, self._scratch
         host = HostBackend(self._memory, backend.layout)
 
-        def make(indices: np.ndarray, keys: np.ndarray) -> Batch:
+        def make(request: Request) -> Batch:
             if workers:
-                batch = workers.make(indices, keys)
+                batch = workers.make(request)
             else:
                 with generators_restored():
-                    batch = make_batch(dataset, indices, keys, host, scratch)
+                    batch = make_batch(dataset, request, host, scratch)
             with backend.making():
                 return backend.finish(batch)  # all that is left is the way to the device
 
@@ -88,7 +89,8 @@ def made(
     """Each step's batch, the step, and whether it is this rank's last."""
 
     def batch_of(step: BatchIndices) -> Batch:
-        return make(step.indices, keys_at(key, step.positions))
+        request = Request if step.trace is None else Request.of_sampler
+        return make(request(step.indices, keys_at(key, step.positions)))
 
     if not threads:
         for step, following in itertools.pairwise(itertools.chain(steps, [None])):

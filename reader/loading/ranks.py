@@ -18,8 +18,10 @@ class RankShare:
     rank: int
     world_size: int
     drop_last: bool
-    even: bool
+    even: bool  # all ranks take equally many steps, and repeat a sample where they must
     repeats_own: bool = False  # what a rank repeats is one of its own samples
+
+    spreads: bool = False  # the last step borrows from the one before, so that none need repeat
 
     @property
     def global_batch(self) -> int:
@@ -27,12 +29,24 @@ class RankShare:
 
     def count(self) -> int:
         whole, rest = divmod(self.size, self.global_batch)
-        return whole + bool(rest and not self.drop_last and (self.even or self.rank < rest))
+        takes_last = self.even or self.rank < rest or self._borrowed(self.size)
+        return whole + bool(rest and not self.drop_last and takes_last)
+
+    def _borrowed(self, left: int) -> int:
+        """How many samples the last step lacks, if the one before can spare them."""
+        whole, rest = divmod(left, self.global_batch)
+        can = self.spreads and whole and rest and self.batch_size > 1 and not self.drop_last
+        return max(self.world_size - rest, 0) if can else 0
 
     def positions(self, start: int) -> Iterator[tuple[np.ndarray, int]]:
         """This rank's positions at each step, and how far all ranks together have then come."""
-        for first in range(start, self.size, self.global_batch):
-            count = min(self.global_batch, self.size - first)
+        borrowed = self._borrowed(self.size - start)
+        for step in range(start, self.size, self.global_batch):
+            first, stop = (
+                at - borrowed * (0 < self.size - at < self.global_batch)
+                for at in (step, min(step + self.global_batch, self.size))
+            )
+            count = stop - first
             if self.drop_last and count < self.global_batch:
                 return
             share, extra = divmod(count, self.world_size)

@@ -10,8 +10,7 @@ import numpy as np
 
 from reader.batches.rows import Rows
 from reader.datasets.dataset import Dataset, Derived
-from reader.datasets.places import stored_rows
-from reader.datasets.routes import base_of, rows_in_base
+from reader.datasets.routes import all_origins, base_of, rows_in_base
 from reader.errors import PackError
 from reader.kernels import paging
 from reader.loading.orders import BlockOrder, Dealing, Grouping, Order, ShardOrder
@@ -75,8 +74,8 @@ class ReadAhead:
             self._starts = stores[0].samples.starts
         else:
             stores, shards = [], np.empty(self._share.size, np.int64)
-            for base, rows, places in stored_rows(self._dataset, 'shuffle="shards"', roughly=True):
-                stores.append(store := store_of(base.pack))
+            for pack, rows, places in all_origins(self._dataset, 'shuffle="shards"', roughly=True):
+                stores.append(store := store_of(pack))
                 number = [own.manifest.pack_id for own in stores].index(store.manifest.pack_id)
                 shards[places] = (number << 32) + store.samples.starts.searchsorted(rows, "right")
             distinct, counts = np.unique(shards, return_counts=True)

@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
-from reader.arguments import check_dataset, check_seed, whole_number
-from reader.datasets.places import stored_rows
+from reader.arguments import check_dataset, checked_seed, whole_number
+from reader.datasets.routes import all_origins
 from reader.datasets.triplets import CLASS_SIZE, CLASS_START, SAMPLE, class_index
 from reader.errors import PackError
 from reader.kernels.draws import key_of, permute
 from reader.loading.ranks import placement
-from reader.pickles import public
 from reader.store.pack import store_of
 
 _POOL_BATCHES = 16
 
 
-@public
 class ClassBalancedSampler(Sampler[list[int]]):
     """A batch sampler: `classes` random classes a batch, with `samples` random samples of each.
 
@@ -33,8 +31,7 @@ class ClassBalancedSampler(Sampler[list[int]]):
     ) -> None:
         classes, samples = whole_number("classes", classes, 1), whole_number("samples", samples, 1)
         batches = None if batches is None else whole_number("batches", batches, 1)
-        check_seed("seed", seed)
-        self.classes, self.samples, self.seed = classes, samples, seed
+        self.classes, self.samples, self.seed = classes, samples, checked_seed("seed", seed)
         self._index = index = class_index(dataset)
         starts = np.unique(index[CLASS_START])
         self._starts = starts[index[CLASS_SIZE, starts] >= min(samples, 2)]
@@ -69,7 +66,6 @@ class ClassBalancedSampler(Sampler[list[int]]):
             yield batch
 
 
-@public
 class AspectRatioSampler(Sampler[list[int]]):
     """A batch sampler that puts pictures of like shape together, so that padding stays small.
 
@@ -82,12 +78,11 @@ class AspectRatioSampler(Sampler[list[int]]):
     def __init__(self, dataset: Any, batch_size: int, seed: int = 0) -> None:
         check_dataset("AspectRatioSampler", dataset)
         batch_size = whole_number("batch_size", batch_size, 1)
-        check_seed("seed", seed)
-        self.batch_size, self.seed, self._epoch = batch_size, seed, 0
+        self.batch_size, self.seed, self._epoch = batch_size, checked_seed("seed", seed), 0
         self._rank, self._ranks = placement(None, None)
         self._ratios = np.empty(len(dataset), np.float32)
-        for base, rows, places in stored_rows(dataset, "AspectRatioSampler"):
-            store = store_of(base.pack)
+        for pack, rows, places in all_origins(dataset, "AspectRatioSampler"):
+            store = store_of(pack)
             if store.manifest.grid is None:
                 raise PackError(f"AspectRatioSampler needs pictures, and {store.path} has none")
             sizes = store.picture_column(store.manifest.grid, "extent")[rows, 2:]

@@ -18,10 +18,10 @@ import torch
 from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
-from reader.batches.ragged import on_values
 from reader.batches.sharing import dumps, in_shared, worker_memory
 from reader.errors import PackError
 from reader.loading.batching import make_batch
+from reader.ragged import on_values
 
 
 class Parcel:
@@ -57,11 +57,11 @@ def serve(parcel: Parcel, layout: Layout, lanes: list[Any], lifeline: Any) -> No
             ready = wait(lanes)
             lane = next(lane for lane in lanes if lane in ready)
             lanes.sort(key=lambda own: own is lane)  # the other has its turn next
-            indices, keys = lane.recv()
+            request = lane.recv()
             try:
                 if dataset is None:
                     dataset, pickled = pickle.loads(pickled), b""
-                reply = _reply(make_batch(dataset, indices, keys, backend, scratch))
+                reply = _reply(make_batch(dataset, request, backend, scratch))
             except Exception as error:
                 reply = _failure(error)
             print(end="", flush=True)  # what a transform printed; this process ends by a kill

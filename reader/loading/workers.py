@@ -17,10 +17,9 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import numpy as np
-
 from reader.batches.collation import Batch
 from reader.batches.pictures import Layout
+from reader.datasets.base import Request
 from reader.errors import PackError
 from reader.loading.worker import Parcel, serve
 from reader.threads import POLL, stop_if_cancelled
@@ -82,13 +81,13 @@ class Workers:
             end.close()
         return [_Lane(process, connection) for connection in ours]
 
-    def make(self, indices: np.ndarray, keys: np.ndarray) -> Batch:
+    def make(self, request: Request) -> Batch:
         lane = self._take()
         try:
             with self._watching(lane):
                 if lane.owed:
                     self._receive(lane)
-                lane.connection.send((indices, keys))
+                lane.connection.send(request)
                 lane.owed = True
                 reply = self._receive(lane)
         finally:

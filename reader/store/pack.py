@@ -8,16 +8,14 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from reader.caching import cached
+from reader.caching import Pickled, cached
 from reader.errors import PackError
 from reader.format.manifest import Field, Finding
-from reader.pickles import Pickled, public
 from reader.store.folder import Folder
 from reader.store.store import Store
 from reader.store.summary import Summarized, field_lines
 
 
-@public
 class Pack(Summarized, Pickled):
     """A map-style dataset of dicts of NumPy values. It needs no torch.
 

@@ -13,6 +13,8 @@ from reader.store.folder import Folder
 from reader.store.row import Row, whole_column
 from reader.store.shards import VALUES, Shards
 
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
 
 class Store:
     """A manifest, and the shards that it names. Rows are not checked: callers give valid ones."""
@@ -96,6 +98,24 @@ class Store:
         """A column of a pixel field's index, with a row for each sample."""
         values = whole_column(self.pictures, f"{self.manifest.stored_as(name)}.{column}")
         return values[whole_column(self.samples, name)] if self.manifest.pool else values
+
+    def identities(self) -> np.ndarray:
+        """A number for each sample that depends only on its pictures before any resize."""
+        mixed = np.zeros(len(self), np.uint64)
+        for name in self._shown:
+            mixed = mixed * _MIX + self.picture_column(name, "source")
+        return mixed
+
+    def blank(self) -> np.ndarray:
+        """Which samples have only pictures of one value, such as slices of air."""
+        return ~np.any(
+            [np.ptp(self.picture_column(n, "range"), axis=1) > 0 for n in self._shown], 0
+        )
+
+    @property
+    def _shown(self) -> list[str]:
+        pictured = [name for name, field in self.fields.items() if field.has_pixels]
+        return [name for name in pictured if self.fields[name].kind == "image"] or pictured
 
     def _picture(self, name: str, row: int) -> tuple[Row, str]:
         if self.manifest.pool:

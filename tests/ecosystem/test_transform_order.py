@@ -1,4 +1,4 @@
-"""torchvision's steps in a `transform`: a wrong order is said, and a right one is quiet."""
+"""torchvision's steps in a `transform`: a wrong order is refused, and a right one is quiet."""
 
 import warnings
 
@@ -22,10 +22,6 @@ def dataset(folder, how, normalize, steps):
     return reader.Dataset(pack, normalize=normalize, transform=transform)
 
 
-def on_image(step):
-    return lambda sample: sample | {"image": step(sample["image"])}
-
-
 @pytest.mark.parametrize(
     ("how", "normalize", "steps", "words"),
     [
@@ -34,7 +30,7 @@ def on_image(step):
         ("imagenet", True, [torch.nn.Sequential(JITTER)], "clips"),
         ("imagenet", True, [v2.ToDtype(torch.uint8, scale=True)], "ToDtype clips"),
         ("imagenet", True, [v2.Compose([SCALE, STANDARD])], "normalize twice"),
-        ("imagenet", True, [on_image(v1.Compose([v1.Normalize(0.5, 0.5)]))], "normalize twice"),
+        ("imagenet", True, [v1.Compose([v1.Normalize(0.5, 0.5)])], "normalize twice"),
         ("unit", True, ["ours"], "normalize twice"),
         ("imagenet", False, [SCALE, "ours"], "normalize twice"),
         ("imagenet", False, ["ours", STANDARD], "normalize twice"),
@@ -42,8 +38,8 @@ def on_image(step):
         ("imagenet", False, [CAST, JITTER], "scale=True"),
     ],
 )
-def test_a_wrong_order_is_said(tmp_path, how, normalize, steps, words):
-    with pytest.warns(UserWarning, match=words):
+def test_a_wrong_order_is_refused(tmp_path, how, normalize, steps, words):
+    with pytest.raises(ValueError, match=words):
         dataset(tmp_path, how, normalize, steps)
 
 
@@ -72,5 +68,5 @@ def test_moves_of_normalized_values_are_quiet(tmp_path):
 
 def test_a_mirror_that_swaps_no_keypoints(shapes):
     transform = v2.Compose([reader.ToTVTensors(shapes), v2.RandomHorizontalFlip()])
-    with pytest.warns(UserWarning, match="does not swap the left and right"):
+    with pytest.raises(ValueError, match="does not swap the left and right"):
         reader.Dataset(shapes, transform=transform)

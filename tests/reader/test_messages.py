@@ -71,11 +71,8 @@ def test_arguments(shapes, call, words):
 
 def test_a_split_whose_parts_would_share_pictures(tmp_path):
     dataset = labelled(tmp_path, [0, 0, 1, 1])
-    for derived in (reader.TripletDataset(dataset), SR(dataset, 1, 1, repeat=2)):
-        with pytest.warns(UserWarning, match="split the Dataset first"):
-            reader.split(derived, [0.5, 0.5])
-    with warnings.catch_warnings(action="error"):
-        reader.split(SR(dataset, 1, 1), [0.5, 0.5])
+    with pytest.raises(reader.PackError, match="split the Dataset first"):
+        reader.split(reader.TripletDataset(dataset), [0.5, 0.5])
 
 
 def test_joined_packs_whose_labels_disagree(tmp_path):
@@ -85,7 +82,7 @@ def test_joined_packs_whose_labels_disagree(tmp_path):
         return reader.Dataset(build_folder(tmp_path / name / "data", tmp_path / name))
 
     pets, farm = pack("pets", ["cat", "dog"]), pack("farm", ["dog", "ox"])
-    with pytest.warns(UserWarning, match="label 0 is 'dog' in .*farm.*but 'cat'"):
+    with pytest.raises(reader.PackError, match=r"label 0 is 'dog' in .*farm.*but 'cat'"):
         reader.Loader(ConcatDataset([pets, farm]))
     with warnings.catch_warnings(action="error"):
         reader.Loader(ConcatDataset([pets, pack("more", ["cat", "dog", "ox"])]))

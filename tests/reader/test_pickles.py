@@ -1,7 +1,7 @@
-"""Pickles name only what is public, so that they outlast any move of the code."""
+"""Datasets and loaders pickle, within one release. Batches load in every later one too."""
 
 import copy
-import io
+import inspect
 import pickle
 
 import pytest
@@ -17,24 +17,29 @@ def inside(monkeypatch):
     monkeypatch.chdir(ROOT / "tests/frozen/a4b7d66")
 
 
-class PublicOnly(pickle.Unpickler):
-    def find_class(self, module, name):
-        if module.partition(".")[0] in ("reader", "packer"):
-            assert module == "reader"
-            assert name in reader.__all__
-        return super().find_class(module, name)
-
-
 def again(value):
-    return PublicOnly(io.BytesIO(pickle.dumps(value))).load()
+    return pickle.loads(pickle.dumps(value))
 
 
-@pytest.mark.parametrize("old", [False, True])
-def test_datasets(old):
-    with open("datasets.pickle", "rb") as file:
-        datasets = pickle.load(file)["datasets"] if old else released.datasets()
-    for name, dataset in datasets.items():
+def test_datasets():
+    for name, dataset in released.datasets().items():
         same_samples(released.epoch(name, dataset), released.epoch(name, again(dataset)))
+
+
+class Indexed(reader.Dataset):
+    def __init__(self, pack):
+        super().__init__(pack)
+        self._base, self._random, self._images = 1, 2, 3
+
+
+def test_a_subclass_keeps_its_attributes():
+    twin = again(Indexed("classes.pack"))
+    assert (twin._base, twin._random, twin._images) == (1, 2, 3)
+
+
+def test_the_source_of_public_names_is_found():
+    for name in reader.__all__:
+        assert f" {name}(" in inspect.getsource(getattr(reader, name))
 
 
 def test_everything_else():

@@ -21,8 +21,8 @@ from packer.commands.look.shown import (
 )
 from packer.planning.field_plan import DEPTH_KINDS
 from reader.batches.collation import unbatch
-from reader.batches.ragged import Ragged
-from reader.datasets.base import reads_batches
+from reader.batches.host import HostBackend
+from reader.datasets.base import BatchReader
 from reader.datasets.dataset import Derived
 from reader.datasets.mixture import Mixture
 from reader.datasets.routes import routes
@@ -30,6 +30,7 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, scaling_of
 from reader.loading.loader import Loader
+from reader.ragged import Ragged
 from reader.store.pack import store_of
 
 _MOST_OF_A_BATCH = 64
@@ -61,14 +62,14 @@ def of_batch(batch: Sample) -> list[Shown]:
 def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
     shown = []
     chosen = random.Random(0).sample(chosen, len(chosen))  # sorted, partners would be of one class
-    for own, rows, places in routes(dataset, np.array(chosen)):
+    for base, rows, places in routes(dataset, np.array(chosen)):
         indices = [chosen[place] for place in places]
-        samples = zip(indices, _read(own, rows.tolist()), strict=True)
-        mixture = isinstance(own, Mixture)
-        classes = own.classes if mixture else own.pack.classes if hasattr(own, "_returned") else {}
-        if reads_batches(own) and own.transform is None:
+        samples = zip(indices, _read(base, rows.tolist()), strict=True)
+        mixture = base if isinstance(base, Mixture) else None
+        classes = mixture.classes if mixture else base.pack.classes if base._returned else {}
+        if not base._by_sample:
             for index, sample in samples:
-                part = own._bases[int(np.ravel(sample["dataset"])[0])] if mixture else own
+                part = mixture._bases[int(np.ravel(sample["dataset"])[0])] if mixture else base
                 frames = frames_of(sample, part._clip) if part._clip else [sample]
                 each = [_declared(index, frame, part, classes) for frame in frames]
                 shown.append(as_clip(each) if part._clip else each[0])
@@ -77,10 +78,10 @@ def of_dataset(dataset: Any, chosen: list[int]) -> list[Shown]:
     return sorted(shown, key=lambda one: one.number)
 
 
-def _read(dataset: Any, rows: list[int]) -> Iterator[Sample]:
+def _read(dataset: BatchReader, rows: list[int]) -> Iterator[Sample]:
     """Pictures as one batch, so that the steps that mix have partners; volumes one by one."""
-    if not reads_batches(dataset):
-        return (dataset[row] for row in rows)
+    if dataset._overridden:
+        return dataset._samples(dataset._request(np.array(rows)), HostBackend())
     volumes = any(field.is_volume for field in dataset._returned.values())
     batches = Loader(dataset, 1 if volumes else len(rows), sampler=rows, threads=0)
     return (sample for batch in batches for sample in unbatch(batch))

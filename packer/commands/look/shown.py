@@ -10,9 +10,9 @@ from PIL import Image
 from packer.commands.look import planes
 from packer.commands.look.classes import class_names, named_masks
 from packer.commands.look.scene import Scene, clip_of
-from reader.batches.ragged import Ragged
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest
+from reader.ragged import Ragged
 
 Sample = Mapping[str, Any]
 

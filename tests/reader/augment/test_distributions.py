@@ -156,10 +156,10 @@ def test_chances(tmp_path, step, chance):
 
 @pytest.mark.parametrize("alpha", [0.4, 2])
 def test_the_shares_of_a_mix(tmp_path, rng, alpha):
-    pack = written(tmp_path, [{"image": photo(20, 30), "label": i} for i in range(2)])
-    labels = batch_of(pack, [reader.MixUp(alpha)], [0, 1] * COUNT)["label"]
+    pack = written(tmp_path, [{"image": photo(20, 30), "label": i} for i in range(2)] * COUNT)
+    labels = batch_of(pack, [reader.MixUp(alpha)])["label"]
     assert_distributed_alike(labels[::2, 1], rng.beta(alpha, alpha, COUNT))
-    labels = batch_of(pack, [reader.CutMix(alpha)], [0, 1] * COUNT)["label"]
+    labels = batch_of(pack, [reader.CutMix(alpha)])["label"]
     size = np.array([20, 30])
     half = (np.sqrt(rng.beta(alpha, alpha, (COUNT, 1))) / 2 * size).astype(int)
     centre = rng.integers(0, size, (COUNT, 2))

@@ -289,7 +289,8 @@ def test_mix_up_blends_as_its_label_says(classes):
 
 
 def test_cut_mix_pastes_as_its_label_says(classes):
-    for i, sample in enumerate(samples_of(classes, [reader.CutMix()], [*range(5)] * 4)):
+    samples = [s for seed in range(4) for s in samples_of(classes, [reader.CutMix()], seed=seed)]
+    for i, sample in enumerate(samples):
         pasted = sample["mask"] != i % 5
         expected = np.where(pasted[..., None], photo(seed=(i - 1) % 5), photo(seed=i % 5))
         assert_within(sample["image"], expected, 0)

@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 import reader
 from reader.batches.host import HostBackend
 from reader.batches.pictures import Layout
+from reader.datasets.base import Request
 
 SEEDS = st.integers(0, 1000)
 
@@ -260,7 +261,7 @@ def test_all_of_a_batch_is_written_and_nothing_beside_it(odd, name, steps, pad, 
     keys = np.arange(seed, seed + 6, dtype=np.uint64)
     for memory in (Poisoned(0x11), Poisoned(0x22)):
         backend = HostBackend(memory, Layout(None, last, pad))
-        batches.append(dataset._batch(np.arange(6), keys, backend))
+        batches.append(dataset._batch(Request(np.arange(6), keys), backend))
         for buffer in memory.buffers:
             assert {*buffer[:GUARD], *buffer[-GUARD:]} == {0xA5}
     assert_same_batch(*batches)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from augmenting import photo, scene, written
+from augmenting import batch_of, photo, scene, written
 
 import reader
 
@@ -174,10 +174,10 @@ def test_what_a_torchvision_user_writes(shapes):
         list(reader.Loader(reader.Dataset(shapes), sampler=[[0, 1]]))
 
 
-def test_likely_mistakes_of_unit_are_warnings(shapes):
-    with pytest.warns(UserWarning, match="RandomRotation: fill is in the source's units, 0 to 255"):
+def test_likely_mistakes_of_unit(shapes):
+    with pytest.raises(reader.PackError, match="RandomRotation takes fill in the source's units"):
         reader.Dataset(shapes, augment=[reader.RandomRotation(9, fill=(0.485, 0.456, 0.406))])
-    with pytest.warns(UserWarning, match="GaussianNoise: .* 25 / 255"):
+    with pytest.raises(reader.PackError, match=r"GaussianNoise .* 25 / 255"):
         reader.Dataset(shapes, augment=[reader.GaussianNoise(sigma=25)])
 
 
@@ -188,3 +188,52 @@ def test_to_original_takes_nothing_else_for_a_mask(shapes):
             reader.to_original(wrong, reader.unbatch(batch)[3])
     with pytest.raises(reader.PackError, match="unbatch"):
         reader.to_original(batch["boxes"], batch)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: reader.RandomAffine(30, scale=(x, x)),
+        lambda x: reader.RandomAffine(30, scale=(1 / x, 1 / x)),
+        lambda x: reader.ScaleJitter(8, (x, x)),
+        lambda x: reader.RandomResizedCrop(8, ratio=(x, x)),
+        lambda x: reader.RandomCrop(8, padding=x),
+        lambda x: reader.Resize(int(x)),
+        lambda x: reader.ColorJitter(x),
+        lambda x: reader.GaussianNoise(x),
+        lambda x: reader.MixUp(x),
+    ],
+)
+def test_numbers_that_would_overflow(make):
+    with pytest.raises(ValueError, match="got"):
+        make(1e200)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize("count", [1, 2, 60])
+def test_extreme_scales_write_every_pixel_or_raise(tmp_path, scale, count):
+    pack = written(tmp_path, [np.full((9, 12, 3), 50, np.uint8)])
+    steps = [reader.RandomAffine(30, scale=(scale, scale), fill=50)] * count
+    if count == 60 and scale < 1:
+        with pytest.raises(ValueError, match="milder scales"), np.errstate(all="ignore"):
+            batch_of(pack, steps)
+    else:
+        assert (batch_of(pack, steps, [0] * 8)["image"] == 50).all()
+
+
+def test_an_array_that_a_move_would_leave_behind(tmp_path):
+    samples = [{"image": np.zeros((9, 12, 3), np.uint8), "weights": np.ones((9, 12))}]
+    pack = written(tmp_path, samples, {"weights": {"kind": "array"}})
+    for step in reader.RandomCrop(4), reader.RandomVerticalFlip():
+        with pytest.raises(reader.PackError, match=r"'weights' has the size .* kind"):
+            reader.Dataset(pack, augment=step)
+    assert reader.Dataset(pack, augment=reader.ColorJitter(0.4))[0]["weights"].shape == (9, 12)
+
+
+def test_steps_are_values():
+    assert reader.RandomVerticalFlip(0.7).p == 0.7
+    assert list(reader.Views(center=[], self=[]).views) == ["center", "self"]
+    assert reader.RandomApply([reader.MixUp(1)]) == reader.RandomApply([reader.MixUp(1.0)])
+    assert reader.RandomVerticalFlip() != reader.RandomHorizontalFlip()
+    with pytest.raises(AttributeError, match="size"):
+        reader.RandomCrop(4).size = 8

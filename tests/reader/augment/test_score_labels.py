@@ -29,16 +29,13 @@ def posed(folder, flip_order, points=POINTS):
         [reader.RandomChoice([reader.CenterCrop(4), reader.RandomApply([reader.RandomFlip()])])],
     ],
 )
-def test_a_mirror_says_once_that_it_cannot_tell_the_sides(tmp_path, steps):
+def test_a_mirror_that_cannot_tell_the_sides(tmp_path, steps):
     pack = posed(tmp_path, ())
-    with pytest.warns(UserWarning, match="'keypoints'.*flip_pairs") as said:
-        reader.Dataset(pack, augment=steps)[0]
-    assert [warning.filename for warning in said] == [__file__]
-    with pytest.warns(UserWarning, match="flip_pairs"):
-        reader.Dataset(pack).augmented(steps)
+    with pytest.raises(reader.PackError, match=r"'keypoints'.*flip_pairs"):
+        reader.Dataset(pack, augment=steps)
 
 
-def test_no_warning_where_no_side_can_be_wrong(tmp_path):
+def test_mirrors_where_no_side_can_be_wrong(tmp_path):
     unknown, flip = posed(tmp_path, ()), reader.RandomFlip()
     with warnings.catch_warnings(action="error"):
         reader.Dataset(posed(tmp_path, (0, 1)), augment=flip)
@@ -65,7 +62,7 @@ def scored(folder, labels):
 def test_scores_are_mixed_as_their_pictures(tmp_path, step):
     batch = batch_of(scored(tmp_path, np.float32([0.5, 1.5, 2.5, 3.5])), [step])
     np.testing.assert_allclose(batch["label"], batch["image"].mean((1, 2, 3)) + 0.5, atol=1e-5)
-    with pytest.warns(UserWarning, match="'label' stays the sample's own"):
+    with pytest.raises(reader.PackError, match="cannot mix 'label'"):
         reader.Dataset(scored(tmp_path, np.int64([[0, 1], [1, 1]])), augment=step)
 
 

@@ -215,7 +215,7 @@ def test_what_has_no_meaning_is_refused(pack, shapes):
 
 def test_foreground_says_if_255_is_the_only_label(tmp_path):
     pack = write(tmp_path / "p.pack", [case(0) | {"mask": (case(0)["mask"] > 0) * np.uint8(255)}])
-    with pytest.warns(match="foreground finds nothing"):
+    with pytest.raises(reader.PackError, match="finds no foreground"):
         reader.Dataset(pack, augment=reader.RandomCrop(PATCH, foreground=0.5))
 
 

@@ -3,8 +3,11 @@
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 import torch
+from augmenting import photo, written
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import reader
 from reader.batches import device, resident
@@ -22,6 +25,9 @@ class FakeCuda(threading.local):
 
     def synchronize(self):
         self.calls.append(("wait", "side"))
+
+    def wait_stream(self, stream):
+        self.calls.append(("side waits for", stream))
 
     def current_stream(self, _):
         return self.current
@@ -47,8 +53,8 @@ class OnGpuOne(str):
     type = "cuda"
 
 
-@pytest.mark.parametrize("options", [{}, {"threads": 0}, {"workers": 1}, {"resident": True}])
-def test_only_the_own_gpu_and_the_side_stream_are_used(shapes, options, monkeypatch):
+@pytest.fixture
+def cuda(monkeypatch):
     cuda, to = FakeCuda([], set()), device.DeviceBackend.tensor
 
     def copying(backend, array):
@@ -62,6 +68,11 @@ def test_only_the_own_gpu_and_the_side_stream_are_used(shapes, options, monkeypa
     monkeypatch.setattr(device.DeviceBackend, "tensor", copying)
     monkeypatch.setattr(resident.ResidentBackend, "_check_fit", lambda *_: None)
     monkeypatch.setattr("reader.loading.loader.checked_device", lambda _: OnGpuOne("cpu"))
+    return cuda
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 0}, {"workers": 1}, {"resident": True}])
+def test_only_the_own_gpu_and_the_side_stream_are_used(shapes, options, cuda):
     dataset = reader.Dataset(shapes, ["image", "image_id"])
     (batch,) = reader.Loader(dataset, 20, **options)
     assert batch["image_id"].tolist() == list(range(100, 120))
@@ -72,6 +83,35 @@ def test_only_the_own_gpu_and_the_side_stream_are_used(shapes, options, monkeypa
         ("wait", "side"),
         ("use", "training"),
     ]
+
+
+def test_a_resident_transform_waits_and_hands_over_all_its_tensors(shapes, cuda):
+    def nesting(sample):
+        return {"views": {"both": [sample["image"], sample["image"] * 2]}}
+
+    dataset = reader.Dataset(shapes, ["image"], transform=nesting).select([0, 1, 2])
+    next(iter(reader.Loader(dataset, 3, resident=True)))
+    assert cuda.calls[0] == ("side waits for", "training")
+    assert cuda.calls.count(("use", "training")) == 6
+
+
+class NoFloat64(TorchDispatchMode):
+    """Makes torch's meta device as strict as Apple's GPUs."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        assert not (getattr(result, "is_meta", False) and result.dtype == torch.float64), function
+        return result
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_a_device_with_no_float64(tmp_path, resident):
+    sample = {"image": photo(), "wide": photo() / 2, "numbers": np.float64([1, 2])}
+    steps = [reader.RandomCrop(48, pad_if_needed=True), reader.RandomRotation(9)]
+    dataset = reader.Dataset(written(tmp_path, [sample] * 2), augment=steps)
+    with NoFloat64():
+        (batch,) = reader.Loader(dataset, 2, device="meta", resident=resident, threads=0)
+    assert (batch["numbers"].dtype, batch["wide"].dtype) == (torch.float32, torch.float32)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -65,14 +65,14 @@ def test_no_run_crosses_a_gap(pack, tmp_path):
     assert np.array_equal(batch["image"][2][1].permute(1, 2, 0), photo(9, 8))
 
 
-def test_a_frame_that_the_build_skipped_is_said(tmp_path):
-    for n in (0, 1, 3):
+def test_a_frame_that_the_build_skipped_parts_the_clips(tmp_path):
+    for n in (0, 1, 3, 10):
         save(tmp_path / f"frames/a/{n}.png", photo(8, 8, seed=n))
     (tmp_path / "frames/a/2.png").write_bytes(b"")
     source = {"pattern": "{video}/*.png"}
     pack = build_folder(tmp_path / "frames", tmp_path / "p.pack", source, on_error="skip")
-    with pytest.warns(match="no neighbours.*file_skipped .a/2.png"):
-        reader.ClipDataset(reader.Dataset(pack), 2, by="video")
+    clips = reader.ClipDataset(reader.Dataset(pack), 2, by="video")
+    assert [clip["path"] for clip in clips] == [["a/0.png", "a/1.png"], ["a/3.png", "a/10.png"]]
 
 
 def test_a_run_has_one_draw(pack):
@@ -114,8 +114,8 @@ def test_refusals(pack):
         reader.ClipDataset(reader.Dataset(pack), 2, by="video")
     with pytest.raises(reader.PackError, match="CutMix"):
         reader.ClipDataset(reader.Dataset(pack, augment=reader.CutMix()), 2)
-    with pytest.warns(match="split the Dataset first"):
-        reader.split(reader.ClipDataset(reader.Dataset(pack), 2), [0.5, 0.5])
+    with pytest.raises(reader.PackError, match="clips overlap"):
+        reader.split(reader.ClipDataset(reader.Dataset(pack), 2), [0.5, 0.5], by=False)
 
 
 def test_real_slices_are_in_the_order_of_their_places(corpus, tmp_path):

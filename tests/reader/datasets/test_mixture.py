@@ -181,7 +181,7 @@ def test_what_is_refused(pets, tmp_path, shapes):
         reader.Mixture([pets[0], [1]])
     with pytest.raises(reader.PackError, match="resident=True needs"):
         reader.Loader(reader.Mixture(pets), resident=True)
-    with pytest.warns(UserWarning, match="share pictures"):
+    with pytest.raises(reader.PackError, match="split or sample the parts"):
         reader.split(reader.Mixture(pets, [1, 1]), [0.5, 0.5])
 
 
@@ -208,8 +208,6 @@ def test_a_repeated_row_gives_other_crops(pets):
     rows[:] = 1  # the selection has its own copy
     (batch,) = reader.Loader(chosen, 16)
     assert len(batch["image"].unique(dim=0)) > 4 and not batch["id"].any()
-    with pytest.warns(UserWarning, match="rows repeat"):
-        reader.split(chosen, [0.5, 0.5])
     for wrong, error in [
         ([6], IndexError),
         ([True], ValueError),
@@ -223,9 +221,7 @@ def test_a_repeated_row_gives_other_crops(pets):
 def test_what_would_be_wrong_is_said(pets, tmp_path):
     with pytest.raises(reader.PackError, match="normalized differently"):
         reader.Normalize(reader.Mixture(pets))
-    with pytest.warns(UserWarning, match="share pictures"):
-        reader.split(reader.Mixture([pets[0], pets[0].select([1])]), [0.5, 0.5])
-    with pytest.warns(UserWarning, match="part 1 have no names"):
+    with pytest.raises(reader.PackError, match="part 1 have no names"):
         reader.Mixture([pets[0], part(tmp_path / "c", ["0", "1"], 2, normalize="unit")])
     tagging = reader.Dataset(pets[1].pack, transform=lambda sample: sample | {"tag": 1})
     with pytest.raises(reader.PackError, match="only some samples of a batch have 'tag'"):

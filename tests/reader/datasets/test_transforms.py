@@ -1,9 +1,9 @@
 """A transform that would normalize twice. tests/ecosystem has the cases with torchvision."""
 
-import warnings
 from functools import partial
 
 import pytest
+from support import levels_apart
 
 import reader
 
@@ -21,17 +21,16 @@ class Chain:
 def test_normalize_within_a_users_code(shapes):
     normalize = reader.Normalize(shapes)
     for transform in (Chain(dict, Chain(normalize)), lambda s: normalize(s), partial(normalize)):
-        with pytest.warns(UserWarning, match="normalize twice.*normalize=False"):
-            reader.Dataset(shapes, transform=transform)
-        with pytest.warns(UserWarning, match="normalize twice"):
-            reader.SuperResolutionDataset(reader.Dataset(shapes), 2, 8, transform=transform)
-        with warnings.catch_warnings(action="error"):
-            reader.Dataset(shapes, transform=transform, normalize=False)
+        with pytest.raises(reader.PackError, match=r"twice.*normalize=False"):
+            reader.Dataset(shapes, transform=transform)[0]
+        reader.Dataset(shapes, transform=transform, normalize=False)[0]
+    with pytest.raises(ValueError, match=r"normalize twice.*normalize=False"):
+        reader.Dataset(shapes, transform=normalize)
 
 
 def test_normalizing_what_was_denormalized(shapes):
     plain, normalize = reader.Dataset(shapes), reader.Normalize(shapes)
-    with warnings.catch_warnings(action="error"):
-        reader.Dataset(
-            shapes, transform=lambda s: normalize({"image": plain.denormalize(s["image"])})
-        )
+    twice = reader.Dataset(
+        shapes, transform=lambda s: normalize({"image": plain.denormalize(s["image"])})
+    )
+    assert levels_apart(twice[0]["image"], plain[0]["image"]) < 1e-5

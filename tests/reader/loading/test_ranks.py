@@ -42,7 +42,7 @@ def test_ranks_share_an_epoch(numbered, shuffle, world_size, batch_size):
     dataset, whole = reader.Dataset(numbered, ["n"]), world_size * batch_size
     for options, count in [
         ({"even": False}, 1003),
-        ({}, 1003 + max(world_size - 1003 % whole, 0)),
+        ({}, 1003 + max(world_size - 1003 % whole, 0) * bool(shuffle)),
         ({"drop_last": True}, 1003 // whole * whole),
     ]:
         loaders = ranks(dataset, world_size, batch_size, shuffle=shuffle, **options)
@@ -179,3 +179,25 @@ def test_stop_on_four_ranks_and_go_on_with_two(numbered, tmp_path):
             for step in zip(*(r[str(how)] for r in run), strict=True)
         ]
         assert together == alone
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 3])
+def test_without_shuffle_each_sample_counts_once(batch_size):
+    for size in range(1, 30):
+        loaders = ranks([{"n": n} for n in range(size)], 4, batch_size)
+        steps = [numbers(loader) for loader in loaders]
+        assert sorted(n for rank in steps for batch in rank for n in batch) == list(range(size))
+        assert [*map(len, steps)] == [*map(len, loaders)]
+        assert max(len(batch) for rank in steps for batch in rank) <= batch_size
+        if size >= 4 and batch_size > 1:
+            assert len({*map(len, steps)}) == 1
+
+
+def test_resuming_before_a_last_step_that_borrows():
+    dataset = [{"n": n} for n in range(17)]
+    whole = [numbers(loader) for loader in ranks(dataset, 4, 2)]
+    for taken in (1, 2):
+        for loader, steps in zip(ranks(dataset, 4, 2), whole, strict=True):
+            list(zip(range(taken), loader, strict=False))
+            loader.load_state_dict(loader.state_dict())
+            assert numbers(loader) == steps[taken:]

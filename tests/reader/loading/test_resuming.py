@@ -3,10 +3,17 @@
 import itertools
 import json
 
+import numpy as np
 import pytest
 import torch
 from support import labelled
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, WeightedRandomSampler
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    Subset,
+    WeightedRandomSampler,
+)
 
 import reader
 
@@ -104,7 +111,7 @@ def test_a_sampler_must_repeat_its_order(dataset):
 
 def test_other_data_of_the_same_length(dataset, tmp_path):
     for first, second in [
-        reader.split(dataset, [0.5, 0.5]),
+        reader.split(dataset, [48, 48]),
         (dataset, labelled(tmp_path, [0] * 96)),
     ]:
         state = stopped(reader.Loader(first, 8, True), 2)[1]
@@ -112,7 +119,22 @@ def test_other_data_of_the_same_length(dataset, tmp_path):
             reader.Loader(second, 8, True).load_state_dict(state)
 
 
-@pytest.mark.parametrize("seed", [7.0, "run", None])
+def test_a_subset_that_differs_in_one_sample(dataset):
+    rows = [*range(96)] * 4
+    state = stopped(reader.Loader(dataset.select(rows), 8, True), 2)[1]
+    reader.Loader(Subset(dataset, rows), 8, True).load_state_dict(state)
+    with pytest.raises(reader.PackError, match="another subset"):
+        reader.Loader(dataset.select([0, 0, *rows[2:]]), 8, True).load_state_dict(state)
+
+
+def test_equal_seeds_give_one_order(dataset):
+    seeds = 1, 1.0, torch.tensor(1), torch.tensor([1.0]), np.float32(1)
+    assert len({(*numbers(reader.Loader(dataset, 8, True, seed=seed)),) for seed in seeds}) == 1
+    with pytest.raises(TypeError, match="seed is a whole number"):
+        reader.Loader(dataset, seed=None)
+
+
+@pytest.mark.parametrize("seed", [7.5, "run"])
 def test_a_seed_that_is_no_whole_number(dataset, seed):
     seen, state = stopped(reader.Loader(dataset, 8, True, seed=seed), 3)
     resumed = reader.Loader(dataset, 8, True)

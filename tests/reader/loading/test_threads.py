@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 
+import pytest
 from servers import wait_for
 from support import labelled
 
@@ -34,3 +35,22 @@ def test_an_abandoned_iterator_that_its_own_thread_collects(tmp_path, monkeypatc
     finally:
         gc.enable()
     assert not unraisable
+
+
+@pytest.mark.parametrize("started", [False, True])
+@pytest.mark.parametrize("victim", [1, 2])
+def test_ctrl_c_as_a_thread_starts(tmp_path, monkeypatch, started, victim):
+    start, calls, before = threading.Thread.start, [], set(threading.enumerate())
+
+    def interrupted(thread):
+        calls.append(thread)
+        if started or len(calls) != victim:
+            start(thread)
+        if len(calls) == victim:
+            raise KeyboardInterrupt
+
+    loader = reader.Loader(labelled(tmp_path, range(9)), threads=2)
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(iter(loader))
+    assert set(threading.enumerate()) <= before

@@ -7,9 +7,8 @@ from typing import Any, NoReturn, SupportsIndex, cast
 import numpy as np
 import torch
 
-from reader.caching import cached
+from reader.caching import Pickled, cached
 from reader.format.manifest import Field
-from reader.pickles import Pickled, public
 
 Axes = tuple[int | None, int | None]  # the start and stop of those that `padded` gives a mask for
 INSTANCE_AXES: Axes = (None, 1)
@@ -21,7 +20,6 @@ def axes_of(field: Field) -> Axes:
     return (-len(field.sides), None) if field.has_pixels else INSTANCE_AXES
 
 
-@public
 class Ragged(Pickled):
     """Tensors of different shapes in one storage. `ragged[i]` is sample i's, as a view.
 
@@ -38,7 +36,9 @@ class Ragged(Pickled):
         return super().__getstate__() | {"shapes": self.shapes.tolist()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"shapes": np.array(state["shapes"], np.int64)})
+        axes = state["_axes"]  # a slice, in a batch that release 0.1 saved
+        self.values, self.shapes = state["values"], np.array(state["shapes"], np.int64)
+        self._axes = (axes.start, axes.stop) if isinstance(axes, slice) else axes
 
     @cached
     def _starts(self) -> list[int]:
@@ -116,7 +116,11 @@ class Ragged(Pickled):
         return tensor, valid
 
 
+# Saved batches name this class by its module, so it stays here. Release 0.2 wrote reader.Ragged,
+# and `torch.load` checks names by default from torch 2.6 on.
 torch.serialization.add_safe_globals([Ragged])
+if torch.__version__ >= "2.6":
+    torch.serialization.add_safe_globals([(Ragged, "reader.Ragged")])
 
 
 def ragged_items(items: np.ndarray, counts: np.ndarray) -> Ragged:

@@ -1,0 +1,55 @@
+"""Lets a batch pass through a `__getitem__` of the user's, which asks for one sample at a time."""
+
+import itertools
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from reader.errors import PackError
+
+UNMIXED = (
+    "Mosaic, MixUp and CutMix join the samples of a batch, but here each is read alone and "
+    "nothing would be mixed. Use reader.Mixture in place of a ConcatDataset, and transform= in "
+    "place of a dataset that wraps this one or changes its indices"
+)
+# From a place in the batch, the index that is asked for, and how many were asked for before.
+Read = Callable[[int, int, int], dict[str, Any]]
+
+
+class _Call(NamedTuple):
+    dataset: object
+    read: Read | None
+    place: int
+    numbers: Iterator[int]
+
+
+_running: ContextVar[_Call | None] = ContextVar("running", default=None)
+
+
+def through_getitem(dataset: Any, indices: Sequence[int], read: Read | None) -> Iterator[Any]:
+    """`dataset[index]` for each. Where that calls its base class, `read` gives the sample."""
+    for place, index in enumerate(indices):
+        token = _running.set(_Call(dataset, read, place, itertools.count()))
+        try:
+            sample = dataset[index]
+        finally:
+            _running.reset(token)
+        yield sample
+
+
+def of_running_batch(dataset: object, index: int, mixed: bool) -> dict[str, Any] | None:
+    """The sample, if a batch of this dataset is being read. A `mixed` one cannot stand alone."""
+    call = _running.get()
+    if call and call.read and call.dataset is dataset:
+        return call.read(call.place, index, next(call.numbers))
+    if mixed and (call or _in_data_loader()):
+        raise PackError(UNMIXED)
+    return None
+
+
+def _in_data_loader() -> bool:
+    """A `DataLoader` has no other way to be told from a user who looks at one sample."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(f.f_globals.get("__name__") == "torch.utils.data._utils.fetch" for f, _ in frames)

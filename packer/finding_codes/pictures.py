@@ -71,7 +71,7 @@ CODES = {
         "masks that lie mostly outside the first member, or of which the grid leaves nothing",
         "stored without those labels",
         "If the labels are small, set a finer `spacing`.",
-        "If they lie outside, list the mask first in `members`, or correct its affine.",
+        "If they lie outside by mistake, copy the image's affine to the mask.",
     ),
     "volume_unplaced": note(
         "volumes that do not say where they lie", "kept as stored; their affine is a stand-in"

@@ -22,6 +22,7 @@ from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import empty_folders, files_under, recorded
 from packer.sources.paths.lists import names_listed
 from packer.sources.paths.pattern import Pattern
+from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.delimited import read_table
 from reader.errors import PackError
@@ -88,7 +89,7 @@ def from_paths(
             for name in empty_folders(root):
                 context.findings.add("class_folder_empty", recorded(name))
     labels = of_names(source, class_of.values(), context)
-    if labels.ranked:
+    if labels.ranked and class_of:
         _check_other_splits(source, root, class_of, context)
     return Labelled(class_of, labels)
 
@@ -136,7 +137,7 @@ def _classes_in_table(path: Path) -> set[str]:
 def _check_other_splits(
     source: Folder, root: Path, class_of: dict[str, str], context: SourceContext
 ) -> None:
-    """The split is told by the root, the start of the pattern, or the name of the list of files."""
+    """The split is told by the root, the pattern, or the name of the list of files."""
     pattern = Pattern(source.pattern or "**", ("source", "pattern"))
     unusual = {posixpath.splitext(name)[1] for name in class_of if not looks_like_picture(name)}
 
@@ -156,7 +157,17 @@ def _check_other_splits(
         return classes_of(file.relative for file in found.values() if isinstance(file, Found))
 
     names, folder = set(class_of.values()), root / pattern.prefix
-    if isinstance(source.files, str) and not training_paths(folder):
-        check_other_splits(context.origin.path(source.files), names, in_list, context)
-    else:
+    first = (root / next(iter(class_of))).parent
+
+    def by_pattern(twin: Path) -> set[str]:
+        """{label}/train/* for {label}/val/*."""
+        swapped = dict(zip(first.parts, twin.parts, strict=True))
+        written = "/".join(swapped.get(name, name) for name in pattern.written.split("/"))
+        return {match.parts["label"] for match in Pattern(written, pattern.key).matches(root)}
+
+    if training_paths(folder):
         check_other_splits(folder, names, lambda other: classes_of(files_under(other)), context)
+    elif isinstance(source.files, str):
+        check_other_splits(context.origin.path(source.files), names, in_list, context)
+    elif "label" in pattern.names and any(map(split_of, pattern.written.split("/"))):
+        check_other_splits(first, names, by_pattern, context)

@@ -86,6 +86,14 @@ def test_a_split_that_lacks_a_class(tmp_path, kind):
         assert pack.column("label").tolist() == labels
 
 
+def test_splits_inside_the_class_folders(tmp_path):
+    folders = ["ant/train", "ant/val", "bee/train", "cat/train", "cat/val"]
+    data = pictures(tmp_path, *(f"{folder}/a.png" for folder in folders))
+    assert not found(build_folder(data, tmp_path / "a", {"pattern": "{label}/train/**"}))
+    stops = stopped(build_folder, data, tmp_path, {"pattern": "{label}/val/**"})
+    assert following(stops["classes_differ"], 1) == {"classes": ["ant", "bee", "cat"]}
+
+
 def test_a_class_that_training_lacks(tmp_path):
     made = sources(tmp_path, "folders", train=["bee", "cat"], val=["ant", "bee", "cat"])
     assert not found(build({"source": made["train"]}, tmp_path / "a"))

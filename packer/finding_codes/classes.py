@@ -57,9 +57,5 @@ CODES = {
         "To take the labels of the training pack, add its path to the recipe: `like: train.pack`.",
         "Or list all names in the source of every split: `classes: $classes`.",
     ),
-    "like_differs": stop(
-        "fields normalized otherwise than in the like pack",
-        "normalized as this recipe says",
-        "Give this recipe the training recipe's `normalize`, such as `normalize: imagenet`.",
-    ),
+    "like_differs": warning("fields normalized otherwise than in the like pack", "kept"),
 }

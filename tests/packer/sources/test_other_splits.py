@@ -116,8 +116,8 @@ def test_splits_whose_labels_cannot_be_confused(tmp_path, kind, train, val):
 
 def test_validation_is_normalized_as_training(tmp_path):
     data = pictures(tmp_path, "one/a.png", "two/b.png")
-    like = build_folder(data / "one", tmp_path / "a", normalize="unit").path
-    assert list(stopped(build_folder, data / "two", tmp_path, like=like)) == ["like_differs"]
-    assert not found(build_folder(data / "two", tmp_path, like=like, normalize="unit"))
-    measured = build_folder(data / "one", tmp_path / "b", normalize="dataset").path
-    assert not found(build_folder(data / "two", tmp_path, like=measured))
+    train = build_folder(data / "one", tmp_path / "a", normalize="unit")
+    val = build_folder(data / "two", tmp_path, like=train.path)
+    assert val.fields["image"].normalize == train.fields["image"].normalize and not found(val)
+    asked = build_folder(data / "two", tmp_path, like=train.path, normalize="minmax")
+    assert found(asked) == {"like_differs": 1}

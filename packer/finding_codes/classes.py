@@ -57,5 +57,9 @@ CODES = {
         "To take the labels of the training pack, add its path to the recipe: `like: train.pack`.",
         "Or list all names in the source of every split: `classes: $classes`.",
     ),
-    "like_differs": warning("fields normalized otherwise than in the like pack", "kept"),
+    "like_differs": stop(
+        "fields normalized otherwise than in the like pack",
+        "normalized as this recipe says",
+        "To normalize as the like pack does, remove `normalize` from this recipe.",
+    ),
 }

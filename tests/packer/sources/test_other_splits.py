@@ -119,5 +119,5 @@ def test_validation_is_normalized_as_training(tmp_path):
     train = build_folder(data / "one", tmp_path / "a", normalize="unit")
     val = build_folder(data / "two", tmp_path, like=train.path)
     assert val.fields["image"].normalize == train.fields["image"].normalize and not found(val)
-    asked = build_folder(data / "two", tmp_path, like=train.path, normalize="minmax")
-    assert found(asked) == {"like_differs": 1}
+    stops = stopped(build_folder, data / "two", tmp_path, like=train.path, normalize="minmax")
+    assert list(stops) == ["like_differs"]

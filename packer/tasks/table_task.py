@@ -34,7 +34,8 @@ def run(task: TableTask, heartbeat: Heartbeat) -> TaskResult:
         note = findings.about(row)
         values = task.annotator(record, note) if task.annotator else dict(record)
         if task.placements and not (task.annotator or PLACED in values):
-            _check_units(values, task.fields, task.placements[row].original, note)
+            size = task.placements[row].original
+            _check_units(values, task.fields, size, findings.about(row, {"units": "shares"}))
         if task.placements:
             _place(values, task.fields, task.placements[row], note)
         values |= {name: column[row] for name, column in task.extra.items()}

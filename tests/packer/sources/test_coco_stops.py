@@ -103,7 +103,7 @@ def test_samples_in_shares_that_are_written(tmp_path):
         return packer.write([sample], tmp_path / str(len(boxes)), fields=fields, **options)
 
     speck = [0.1, 0.2, 0.6, 0.9]
-    assert stopped(write, [speck]).keys() == {"not_in_pixels"}
+    assert "`box_units: shares`" in stopped(write, [speck])["not_in_pixels"].action
     assert write([speck], accept=["not_in_pixels"])["samples"] == 1
     assert "not_in_pixels" not in [f["code"] for f in write([speck, [2, 2, 9, 9]])["findings"]]
 

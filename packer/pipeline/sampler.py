@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -31,6 +32,12 @@ _ENOUGH = 8  # masks that are not empty, to speak for a field
 _MOST = 0.9
 
 
+class _Sampled(NamedTuple):
+    row: int  # of its source
+    file: str
+    seen: Seen
+
+
 class Sampler:
     """Call `look` for each source. What it has seen is remembered, so a rebuild decodes nothing."""
 
@@ -38,7 +45,7 @@ class Sampler:
         self.partial: set[str] = set()  # the fields whose stored pictures may be passed over
         self._maker, self._path, self._plans = maker, maker.output.path / PRIVATE / _CACHE, plans
         self._known: dict[str, Seen] = {}
-        self._seen: dict[str, dict[str, tuple[str, Seen]]] = defaultdict(dict)  # with files' names
+        self._seen: dict[str, dict[str, _Sampled]] = defaultdict(dict)
         self._suspects: dict[str, tuple[str, bool]] = {}  # see `_suspicion`
         self._complete: set[str] = set()  # the fields of which every distinct file was chosen
         self._repeating: set[str] = set()  # and those with equal files, as empty masks are
@@ -57,44 +64,45 @@ class Sampler:
                 self._suspects[name] = suspicion
                 self._see(name, msgspec.structs.replace(plan, resize=None), pictures)
                 continue
-            keys = contents_of(plan, pictures)
+            keys = contents_of(plan, list(pictures.values()))
             stored = self._maker.has_stored([Keys(key, b"") for key in keys])
             if all_stored or any(stored):
                 self.partial.add(name)
-            free = [
-                picture
-                for picture, key, old in zip(pictures, keys, stored, strict=True)
+            free = {
+                row: pictures[row]
+                for row, key, old in zip(pictures, keys, stored, strict=True)
                 if stamp_of(key, False) in self._known or not (old or all_stored)
-            ]
+            }
             self._see(name, plan, free)
 
-    def _see(self, name: str, plan: FieldPlan, pictures: Sequence[Picture]) -> None:
+    def _see(self, name: str, plan: FieldPlan, pictures: Mapping[int, Picture]) -> None:
         suspect = name in self._suspects
-        keys = (stamp_of(key, suspect) for key in contents_of(plan, pictures))
+        keys = (stamp_of(key, suspect) for key in contents_of(plan, list(pictures.values())))
         keyed = dict(zip(keys, pictures, strict=True))
-        if new := {key: picture for key, picture in keyed.items() if key not in self._known}:
+        if new := {key: pictures[row] for key, row in keyed.items() if key not in self._known}:
             task = SamplingTask(plan.unnormalized(), list(new.values()), suspect)
             (seen,) = self._maker.runner.map("sampling", sampling.run, [task], [len(new)])
             self._known.update(zip(new, seen, strict=True))
-        for key, picture in keyed.items():
-            self._seen[name].setdefault(key, (picture.name, self._known[key]))
+        for key, row in keyed.items():
+            self._seen[name].setdefault(key, _Sampled(row, pictures[row].name, self._known[key]))
 
-    def _chosen(self, name: str, pictures: Sequence[Picture]) -> list[Picture]:
+    def _chosen(self, name: str, pictures: Sequence[Picture]) -> dict[int, Picture]:
         """By their contents, so that a picture stays chosen when others come and go."""
-        distinct = {xxh3_64_intdigest(f"{p.header.hash} {p.frame}".encode()): p for p in pictures}
+        contents = (f"{picture.header.hash} {picture.frame}".encode() for picture in pictures)
+        distinct = {xxh3_64_intdigest(content): row for row, content in enumerate(contents)}
         height, width = pictures[0].size
         most = min(max(_MOST_PIXELS // (height * width), _MOST_VOLUMES), _MOST_PICTURES)
         most = _MOST_VOLUMES if self._plans[name].volume else most
-        chosen = set(heapq.nsmallest(most - len(self._seen[name]), distinct))
+        chosen = heapq.nsmallest(most - len(self._seen[name]), distinct)
         if len(chosen) == len(distinct):
             self._complete.add(name)
         if len(distinct) < len(pictures):
             self._repeating.add(name)
-        return [picture for key, picture in distinct.items() if key in chosen]
+        return {row: pictures[row] for row in sorted(distinct[key] for key in chosen)}
 
     def save(self) -> None:
         """A torn cache fails to decode, and is then ignored."""
-        seen = {key: one for field in self._seen.values() for key, (_, one) in field.items()}
+        seen = {key: one.seen for field in self._seen.values() for key, one in field.items()}
         readable = {key: one for key, one in seen.items() if one.moments.count or one.notes}
         if readable.keys() != self._saved:
             self._path.write_bytes(msgspec.msgpack.encode(readable))
@@ -102,14 +110,14 @@ class Sampler:
 
     def moments(self) -> dict[str, Moments]:
         return {
-            name: sum((one.moments for _, one in seen.values()), Moments())
+            name: sum((one.moments for *_, one in seen.values()), Moments())
             for name, seen in self._seen.items()
         }
 
     def check_kinds(self, findings: Findings, finished: bool) -> None:
         """Adds the stops for masks that would be images, each once it has seen enough to tell."""
         for name, (code, strict) in list(self._suspects.items()):
-            seen = [(file, one) for file, one in self._seen[name].values() if one.moments.count]
+            seen = [(file, one) for _, file, one in self._seen[name].values() if one.moments.count]
             if not (finished or len(seen) >= _MOST_PICTURES):
                 continue
             self._plans = {key: plan for key, plan in self._plans.items() if key != name}
@@ -126,19 +134,17 @@ class Sampler:
             plan, seen, words = self._plans.get(name), self._seen[name].values(), {"field": name}
             if not plan:
                 continue
-            for file, one in seen:
+            for row, file, one in seen:
                 for noted in (noted for noted in one.notes if CODES[noted.code].level == "stop"):
-                    detail = noted.detail + file * noted.named
-                    findings.add(noted.code, f"{file}: {detail}", words=words)
+                    findings.add(noted.code, noted.detail + file * noted.named, row, words)
                 if one.blends and not plan.classes:
-                    detail = mask_lint.blended(name, one.blends)
-                    findings.add("mask_blended", f"{file}: {detail}", words=words)
+                    findings.add("mask_blended", mask_lint.blended(name, one.blends), row, words)
             field = msgspec.structs.replace(plan.field(), statistics=moments.statistics())
             lint.check_normalization(name, field, findings)
             if name in self.partial:
                 continue
             if name in self._complete:
-                rounded = any(noted.code == "dtype_rounded" for _, s in seen for noted in s.notes)
+                rounded = any(noted.code == "dtype_rounded" for *_, s in seen for noted in s.notes)
                 lint.check_precision(name, field, rounded, findings)
             if plan.kind == "mask":
                 self._foresee_classes(name, moments, findings)
@@ -147,18 +153,18 @@ class Sampler:
     def _foresee_classes(self, name: str, moments: Moments, findings: Findings) -> None:
         """These stops hang on what no mask holds, so a sample must be large or uniform to tell."""
         plan, complete = self._plans[name], name in self._complete
-        seen = [(file, one.moments) for file, one in self._seen[name].values()]
+        seen = [(row, one.moments) for row, _, one in self._seen[name].values()]
         filled = sum(one.high > 0 for _, one in seen)
         if complete or filled >= _ENOUGH:
             mask_lint.check_values(name, plan, moments, findings)
-        white = [(file, one) for file, one in seen if one.high == MASK_PADDING]
+        white = [(row, one) for row, one in seen if one.high == MASK_PADDING]
         if (
             (complete or (filled == len(seen) and name not in self._repeating))
             and mask_lint.may_mix_codes(plan, {one.high for _, one in seen})
             and all(one.only_0_and(MASK_PADDING) or one.flat for _, one in white)
         ):
-            for file, _ in white:
-                findings.add("mask_codes_differ", file, words={"field": name})
+            for row, _ in white:
+                findings.add("mask_codes_differ", row=row, words={"field": name})
 
 
 def _suspicion(

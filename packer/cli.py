@@ -57,6 +57,10 @@ def command(show: Callable[[Data], Any]) -> Callable[[Callable[..., Data]], clic
     return register
 
 
+def replaces(what: str) -> Callable[[Callable[..., Data]], Callable[..., Data]]:
+    return click.option("--overwrite", is_flag=True, help=f"Replace {what}.")
+
+
 def _failure(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
         return 130, "interrupted; run the command again to go on"
@@ -91,6 +95,7 @@ def _open(path: str, verify: bool = False) -> Any:
 @click.option("--strict", is_flag=True, help="Publish nothing if there is a warning.")
 @click.option("--wait", is_flag=True, help="Wait for another build of the same pack to end.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster.")
+@replaces("a pack that this recipe did not make, or its added columns")
 def build(recipe: str, output: str | None, **options: Any) -> Data:
     """Build a pack from a recipe, or bring it up to date."""
     from packer.pipeline import building
@@ -172,6 +177,7 @@ def init(folder: str, output: str | None) -> Data:
 @click.option("--seed", type=int, default=0, help="Chooses the random samples.")
 @click.option("--size", type=click.IntRange(32, 2048), default=320, help="Pixels on a long side.")
 @click.option("--window", type=(float, float), metavar="LOW HIGH", help="Shown as black and white.")
+@replaces("a file that is no preview")
 def preview(pack: str, **options: Any) -> Data:
     """Draw a contact sheet of samples with their annotations."""
     from packer.commands.look import preview
@@ -182,11 +188,12 @@ def preview(pack: str, **options: Any) -> Data:
 @command(display.wrote)
 @click.argument("pack", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), default="report.html", show_default=True)
-def report(pack: str, output: str) -> Data:
+@replaces("a file that is no report")
+def report(pack: str, output: str, overwrite: bool) -> Data:
     """Write one HTML page with findings, charts and a gallery."""
     from packer.commands.report import report
 
-    return report.report(_open(pack), output)
+    return report.report(_open(pack), output, overwrite)
 
 
 @command(display_diff.compared)
@@ -203,12 +210,13 @@ def diff(a: str, b: str) -> Data:
 @click.argument("pack", type=click.Path())
 @click.argument("other", type=click.Path(), required=False)
 @click.option("-o", "--output", type=click.Path(), help="Draw the pairs into this .png or .jpg.")
-def duplicates(pack: str, other: str | None, output: str | None) -> Data:
+@replaces("a file that is no sheet of duplicates")
+def duplicates(pack: str, other: str | None, output: str | None, overwrite: bool) -> Data:
     """Find pictures that look the same, within a pack or between two."""
     from packer.commands.duplicates import search
 
     second = None if other is None else _open(other)
-    return search.duplicates(_open(pack), second, output, progress=True)
+    return search.duplicates(_open(pack), second, output, progress=True, overwrite=overwrite)
 
 
 @command(display.exported)
@@ -225,8 +233,9 @@ def export(pack: str, output: str) -> Data:
 @click.argument("source", type=click.Path())
 @click.argument("target", type=click.Path())
 @click.option("--verify", is_flag=True, help="Read back all that is at a target URL.")
-def copy(source: str, target: str, verify: bool) -> Data:
+@replaces("another pack, or a later version")
+def copy(source: str, target: str, verify: bool, overwrite: bool) -> Data:
     """Copy a pack to or from a folder or URL: only the missing files."""
     from packer.commands import copy as copying
 
-    return copying.copy(source, target, verify, progress=True)
+    return copying.copy(source, target, verify, progress=True, overwrite=overwrite)

@@ -1,5 +1,6 @@
 """Kinds of `PackError` that the build treats differently."""
 
+import os
 from collections.abc import Sequence
 
 from reader.errors import PackError
@@ -23,6 +24,20 @@ class NotAPicture(Unreadable):
     def __init__(self, message: str, known: bool = False) -> None:
         super().__init__(message)
         self.known = known
+
+
+class Occupied(PackError):
+    """The output holds something that the same recipe or call did not make."""
+
+    def __init__(self, path: str | os.PathLike[str], problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path} {self.problem}. It is left as it is; choose another output, or replace "
+            "it with --overwrite or overwrite=True"
+        )
 
 
 class Refused(PackError):

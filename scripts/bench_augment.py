@@ -76,11 +76,15 @@ def pack_for(recipe: Recipe, coco: Path, work: Path) -> Path:
         annotations = repeated_coco(coco, count, work / "coco.json")
         keys = coco_recipe(annotations, coco / "train2017", resize={"long_side": 640})
         keys["source"] |= {"crowd": "drop", "empty": "drop"}
-        return Path(packer.build(keys | {"normalize": "imagenet"})["output"])
+        return Path(packer.build(keys | {"normalize": "imagenet"}, overwrite=True)["output"])
     photos = rival_common.photos(recipe.resize[0])
     samples = [{"image": photo, "label": i} for i, photo in enumerate(photos)]
     fields = {"image": {"kind": "image", "normalize": "imagenet"}}
-    return Path(packer.write(samples, work / f"{recipe.resize[0]}.pack", fields=fields)["output"])
+    return Path(
+        packer.write(samples, work / f"{recipe.resize[0]}.pack", fields=fields, overwrite=True)[
+            "output"
+        ]
+    )
 
 
 def loader_for(recipe: Recipe, pack: Path, batches: int, threads: int) -> reader.Loader:

@@ -60,7 +60,8 @@ def main() -> None:
     cv2.setNumThreads(0)
     annotations, images = distinct_coco(arguments.coco, 1008, arguments.work / "coco")
     built = packer.build(
-        coco_recipe(annotations, images, resize=[HEIGHT, WIDTH], normalize="imagenet")
+        coco_recipe(annotations, images, resize=[HEIGHT, WIDTH], normalize="imagenet"),
+        overwrite=True,
     )
     dataset, usual = reader.Dataset(built["output"]), DecodeEveryRead(annotations, images)
     torch.testing.assert_close(dataset[0]["image"], usual[0]["image"], atol=0.04, rtol=0)

@@ -52,7 +52,7 @@ def cold(pack: Path, shuffle: object, steps: int | None) -> tuple[float, float, 
 def many_shards(pack: Path) -> None:
     """To save time, the manifest lists 50 shards a hundred times. Each is mapped anew."""
     samples = [{"image": np.full((2, 2), i, np.int32), "label": i} for i in range(100_000)]
-    packer.write(samples, pack, fields=IMAGE, shard_size=2000 * 24)
+    packer.write(samples, pack, fields=IMAGE, shard_size=2000 * 24, overwrite=True)
     manifest = store_of(pack).manifest
     with (output := Output(pack)).claimed():
         output.publish(
@@ -76,7 +76,7 @@ def main() -> None:
         return many_shards(arguments.work / "many.pack")
     pack = arguments.work / "cold.pack"
     if not (pack / "manifest.json").exists():
-        packer.write(Numbered(COUNT, side=224), pack, fields=IMAGE)
+        packer.write(Numbered(COUNT, side=224), pack, fields=IMAGE, overwrite=True)
     cold(pack, "block", 2)  # compiles the kernels
     # A full shuffle is stopped early: over a whole epoch, no byte read too soon would be wasted.
     runs = [

@@ -56,7 +56,9 @@ def accuracy(photos: list[Path], work: Path) -> None:
         for side, keys in zip(("photos", "copies"), settings, strict=True):
             recipe = {"source": {"type": "folder", "root": str(work / side)}, **keys}
             stores.append(
-                store_of(packer.build(recipe, work / f"{side}.pack", workers=0)["output"])
+                store_of(
+                    packer.build(recipe, work / f"{side}.pack", workers=0, overwrite=True)["output"]
+                )
             )
         pairs = duplicates(*stores)["pairs"]
         false = [pair for pair in pairs if pair[0] != pair[1]] + duplicates(stores[0])["pairs"]
@@ -88,7 +90,7 @@ class Collages:
 
 
 def scale(photos: list[Path], count: int, work: Path) -> None:
-    pack = packer.write(Collages(photos, count), work / "collages.pack")["output"]
+    pack = packer.write(Collages(photos, count), work / "collages.pack", overwrite=True)["output"]
     command = [sys.executable, "-m", "packer", "duplicates", pack, "--json"]
     start, cpu, peak = time.perf_counter(), os.times(), 0.0
     with open(work / "result.json", "w") as file, subprocess.Popen(command, stdout=file) as process:

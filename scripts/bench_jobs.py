@@ -35,7 +35,7 @@ class Usual(Dataset[dict[str, torch.Tensor]]):
 
 def packed(root: Path, source: dict[str, Any], **keys: Any) -> reader.Dataset:
     recipe = {"source": {"root": root} | source, **keys}
-    return reader.Dataset(packer.build(recipe, root.with_suffix(".pack"))["output"])
+    return reader.Dataset(packer.build(recipe, root.with_suffix(".pack"), overwrite=True)["output"])
 
 
 def triplets(photos: list[np.ndarray], root: Path) -> tuple[Any, Any, str]:

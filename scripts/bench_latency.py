@@ -58,7 +58,7 @@ def main() -> None:
         pack = work / f"numbered-{count}.pack"
         if not (pack / "manifest.json").exists():
             fields = {"image": {"kind": "image", "normalize": "imagenet"}}
-            packer.write(Numbered(count), pack, fields=fields, shard_size="500kB")
+            packer.write(Numbered(count), pack, fields=fields, shard_size="500kB", overwrite=True)
         command = [sys.executable, "-c", FIRST_BATCH, str(pack)]
         runs = [subprocess.check_output(command, cwd=sys.path[0]).split() for _ in range(5)]
         opening, first, epoch, memory = np.median(np.array(runs, float), axis=0)

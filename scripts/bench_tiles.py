@@ -36,7 +36,9 @@ def main() -> None:
         for storage in ("zstd", "tiles", "raw"):
             fields = {"image": {"kind": "image", "storage": storage}}
             path = arguments.work / "tiles" / f"{title} {storage}.pack"
-            sizes[storage] = packer.write([{"image": p} for p in pictures], path, fields=fields)
+            sizes[storage] = packer.write(
+                [{"image": p} for p in pictures], path, fields=fields, overwrite=True
+            )
             dataset = reader.Dataset(path, augment=[reader.RandomCrop(_CROP)])
             order = list(range(_PICTURES)) * 100_000
             loader = reader.Loader(dataset, _BATCH, sampler=order, threads=0)

@@ -55,7 +55,7 @@ def pack_of(count: int, side: int, work: Path) -> Path:
         "fields": {"mask": {"kind": "mask"}},
         "normalize": {"mean": _MEAN, "std": _STD},
     }
-    return Path(packer.build(recipe, root.with_suffix(".pack"))["output"])
+    return Path(packer.build(recipe, root.with_suffix(".pack"), overwrite=True)["output"])
 
 
 def ours(name: str, pack: Path, batch: int = 8, batches: int = 100_000) -> Callable[[], Any]:

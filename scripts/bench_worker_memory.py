@@ -67,7 +67,9 @@ def main() -> None:
     images = root / "train2017"
     for count in (2_000, 200_000):
         annotations = repeated_coco(root, count, root / f"{count}.json", INSTANCES * count)
-        built = packer.build(coco_recipe(annotations, images, resize=SIZE, normalize="imagenet"))
+        built = packer.build(
+            coco_recipe(annotations, images, resize=SIZE, normalize="imagenet"), overwrite=True
+        )
         for name, *rest in [
             ("packer", reader.Dataset, built["output"]),
             ("pycocotools", DecodeEveryRead, annotations, images, SIZE),

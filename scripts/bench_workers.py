@@ -71,7 +71,9 @@ def small_files(coco: Path, root: Path) -> Path:
 def built(root: Path, side: int, name: str = "a") -> str:
     source = {"type": "folder", "root": str(root.resolve())}
     recipe = {"source": source, "resize": [side, side], "normalize": "imagenet"}
-    return packer.build(recipe, root.with_name(f"workers-{side}{name}.pack"))["output"]
+    return packer.build(recipe, root.with_name(f"workers-{side}{name}.pack"), overwrite=True)[
+        "output"
+    ]
 
 
 def stock(dataset: Any, workers: int, **options: Any) -> Any:

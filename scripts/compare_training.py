@@ -136,7 +136,7 @@ def accuracy(model: nn.Module, batches: Iterable[dict[str, Any]]) -> float:
 def packed(folder: Path, work: Path) -> reader.Dataset:
     source = {"type": "folder", "root": str(folder)}
     recipe = {"source": source, "channels": "rgb", "normalize": {"mean": 0.5, "std": 0.5}}
-    pack = packer.build(recipe, work / "training.pack", workers=0)["output"]
+    pack = packer.build(recipe, work / "training.pack", workers=0, overwrite=True)["output"]
     return reader.Dataset(pack, ["image", "label"])
 
 

@@ -88,7 +88,9 @@ def prepare(workload: Workload, coco: Path, folder: Path) -> Data:
         annotations, images = distinct_coco(coco, workload.count, folder)
         keys = {"resize": workload.size} if workload.masks else {"storage": "jpeg"}
         pack = reader.Pack(
-            packer.build(coco_recipe(annotations, images, normalize="imagenet", **keys))["output"]
+            packer.build(
+                coco_recipe(annotations, images, normalize="imagenet", **keys), overwrite=True
+            )["output"]
         )
         return Data(
             workload,
@@ -102,5 +104,7 @@ def prepare(workload: Workload, coco: Path, folder: Path) -> Data:
     ]
     if not (folder / "pack/manifest.json").exists():
         fields = {"image": {"kind": "image", "normalize": "imagenet"}}
-        packer.write(_Marked(photos, workload.count), folder / "pack", fields=fields)
+        packer.write(
+            _Marked(photos, workload.count), folder / "pack", fields=fields, overwrite=True
+        )
     return Data(workload, folder, reader.Pack(folder / "pack"))

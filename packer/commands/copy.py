@@ -8,20 +8,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from packer.errors import Occupied
 from packer.output.folder import Output, explained
+from packer.output.maker import Maker, Places
 from packer.output.shard_files import DRAFTS, draft, keep_draft
+from packer.pipeline.provenance import added_columns
+from packer.pipeline.replacing import check_derived, has_version, names_another
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format.manifest import MANIFEST, File, version_name
 from reader.store.folder import Folder
 from reader.store.pack import folder_at
 from reader.store.remote import Remote
+from reader.store.store import Store
 from reader.threads import Pool
 
 _AT_ONCE = 4
 
 
-def copy(source: str, target: str, verify: bool = False, progress: bool = False) -> dict[str, Any]:
+def copy(
+    source: str, target: str, verify: bool = False, progress: bool = False, overwrite: bool = False
+) -> dict[str, Any]:
     origin, destination = folder_at(source), folder_at(target)
     data = origin.read(MANIFEST) if origin.manifest() else b""
     manifest = origin.checked(data, MANIFEST, verify=True)
@@ -38,20 +45,29 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
                 show(done)
         return moved
 
-    replaced = None
+    copied, replaced = Store(origin, manifest), None
     with suppress(PackError):
         replaced = destination.manifest().pack_id
     if isinstance(destination, Remote):
         sizes = _listed(destination)
+        if MANIFEST in sizes and not overwrite:
+            _check_target(Store(destination, destination.manifest()), copied, by_another=False)
         moved = transfer(lambda file: _upload(origin, destination, file, sizes, verify))
         for name in (version_name(manifest.pack_id), MANIFEST):
             destination.call(name, lambda filesystem, path: filesystem.pipe_file(path, data))
     else:
         output = Output(destination.location)
         with explained(output.path), output.claimed():
+            maker = Maker("copy", source=Places.of([origin.location], output.path))
+            recorded = output.maker()
+            if earlier := None if overwrite else output.earlier():
+                twins = recorded == Output(origin.location).maker()  # as cp leaves them
+                _check_target(earlier, copied, names_another(recorded, maker) and not twins)
             present = set(output.shard_files())
             output.require(sum(file.bytes for file in manifest.files if file.name not in present))
             moved = transfer(lambda file: _download(origin, output, file))
+            if not (earlier and recorded):  # a new version leaves the pack its maker's
+                output.record(maker)
             output.publish_bytes(data, manifest.pack_id)
     return {
         "target": destination.location,
@@ -61,6 +77,13 @@ def copy(source: str, target: str, verify: bool = False, progress: bool = False)
         "files_copied": len(moved),
         "bytes_copied": sum(file.bytes for file in moved),
     }
+
+
+def _check_target(earlier: Store, copied: Store, by_another: bool) -> None:
+    check_derived(earlier, copied, added_columns(copied.manifest), by_another)
+    ours, theirs = copied.manifest.pack_id, earlier.manifest.pack_id
+    if has_version(earlier, ours) and not has_version(copied, theirs):
+        raise Occupied(earlier.path, f"holds a later version of {copied.path}")
 
 
 def share(origin: Folder, output: Output, files: Sequence[File]) -> None:

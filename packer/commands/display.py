@@ -62,7 +62,7 @@ def built(result: Data) -> Iterator[str]:
         if result["cleanable_bytes"]:
             yield f"packer clean would free {text.size(result['cleanable_bytes'])}"
     if dropped := one_line(text.some(result["dropped_columns"])):
-        yield f"A build keeps nothing that packer.add_columns has set; add again: {dropped}"
+        yield f"--overwrite drops the added columns: {dropped}"
     yield from findings(result["findings"])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from packer.geometry.grids import Grid
 from packer.geometry.regridding import regridded
+from packer.output.signed_files import SignedFile
 from packer.pipeline.sample_values import as_array
 from reader.errors import PackError, missing_extra
 from reader.format.manifest import VOLUME_GEOMETRY
@@ -17,15 +18,19 @@ _SCANNER = 1  # NIfTI's code for the scanner's own coordinates
 _SHEARED = 1e-4  # the cosine between two axes
 
 
-def save_volume(array: Any, sample: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+def save_volume(
+    array: Any, sample: Mapping[str, Any], path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
     """Write a prediction as NIfTI, on the grid of the file that `sample` was built from.
 
     `array` is a tensor or an array of (D, H, W) or (C, D, H, W), with the sides of the sample's
     volumes. Whole numbers and bools take the nearest voxel, and floats are interpolated linearly.
-    What the sample does not cover is 0. `path` ends in .nii or .nii.gz.
+    What the sample does not cover is 0. `path` ends in .nii or .nii.gz. It replaces an earlier
+    prediction, and any other file only with `overwrite`.
     """
     if not os.fspath(path).lower().endswith((".nii", ".nii.gz")):
         raise PackError(f"save_volume writes NIfTI, so {path} must end in .nii.gz or .nii")
+    file = SignedFile(path, "save_volume", overwrite)
     affine, original_affine, original_size = _geometry(sample)
     volume = _volume(array, sample)
     own, original = Grid(volume.shape[1:], affine), Grid(tuple(original_size), original_affine)
@@ -33,7 +38,9 @@ def save_volume(array: Any, sample: Mapping[str, Any], path: str | os.PathLike[s
     channels = np.empty((len(volume), *original.size), volume.dtype)
     for channel, values in zip(channels, volume, strict=True):
         channel[...] = regridded(values[..., None], matrix, original.size, nearest, 0)[..., 0]
-    write_nifti((channels if len(channels) > 1 else channels[0]).T, original, Path(path))
+    image = _nifti((channels if len(channels) > 1 else channels[0]).T, original)
+    image.header["descrip"] = file.blank_signature
+    file.write(image.to_bytes())
 
 
 def _geometry(sample: Mapping[str, Any]) -> list[np.ndarray]:
@@ -77,7 +84,7 @@ def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
     return volume.astype(dtype, copy=False).reshape(-1, *volume.shape[-3:])
 
 
-def write_nifti(data: np.ndarray, grid: Grid, path: Path) -> None:
+def _nifti(data: np.ndarray, grid: Grid) -> Any:
     """`data` is (W, H, D), or (W, H, D, C)."""
     try:
         import nibabel
@@ -89,6 +96,11 @@ def write_nifti(data: np.ndarray, grid: Grid, path: Path) -> None:
     image.set_sform(affine, _SCANNER)
     image.set_qform(affine, 0 if sheared else _SCANNER)  # a qform cannot hold a shear
     image.header.set_xyzt_units("mm")
+    return image
+
+
+def write_nifti(data: np.ndarray, grid: Grid, path: Path) -> None:
+    image = _nifti(data, grid)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         image.to_filename(path)

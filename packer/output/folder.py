@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import wait as wait_for
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import filelock
 import msgspec
 
 from packer import text
+from packer.errors import Occupied
 from packer.output.catalog import LISTS, list_of
+from packer.output.maker import Maker
 from packer.output.shard_files import DRAFTS, SHARDS, draft, keep_draft
 from reader.errors import NewerFormat, PackError
 from reader.format import manifest as manifests
@@ -21,6 +24,7 @@ from reader.store.folder import Folder
 from reader.store.store import Store
 
 PRIVATE = ".packer"
+_MAKER = f"{PRIVATE}/maker"
 _SPARE_BYTES = 1 << 20
 
 
@@ -37,6 +41,36 @@ class Output:
             raise
         except PackError:
             return None
+
+    def versions(self) -> list[str]:
+        """The names of the versions' manifests, the last one published first."""
+        paths = [p for p in self.path.glob("versions/*.json") if re.match(PACK_ID, p.stem)]
+        paths.sort(key=lambda path: (-path.lstat().st_mtime_ns, path.name))
+        return [manifests.version_name(path.stem) for path in paths]
+
+    def earlier(self) -> Store | None:
+        """The version that publishing would replace, even if manifest.json is damaged or gone."""
+        folder = Folder(self.path)
+        for name in (MANIFEST, *self.versions()):
+            try:
+                return Store(folder, folder.checked(folder.read(name), name, verify=True))
+            except NewerFormat:
+                raise
+            except (PackError, FileNotFoundError, NotADirectoryError):
+                continue
+        return Store(folder, unverified) if (unverified := self.previous()) else None
+
+    def maker(self) -> Maker | None:
+        with suppress(OSError, ValueError):
+            return msgspec.msgpack.decode((self.path / _MAKER).read_bytes(), type=Maker)
+        return None
+
+    def record(self, maker: Maker) -> None:
+        """Call it just before publishing."""
+        if maker != self.maker():
+            with draft(self.path) as file:
+                file.write(msgspec.msgpack.encode(maker))
+                keep_draft(file, self.path / _MAKER)
 
     def check(self) -> None:
         """Refuse a path that holds anything but a pack, finished or not."""
@@ -75,8 +109,16 @@ class Output:
             self.drop_drafts()
             for folder in (DRAFTS, LISTS, SHARDS, "versions"):
                 (self.path / folder).mkdir(exist_ok=True)
+            before = set(self.shard_files())
             try:
                 yield
+            except Occupied:  # it showed only once samples were written
+                wait_for(self._syncs)
+                for name in set(self.shard_files()) - before:
+                    for path in (self.path / name, self.path / list_of(name)):
+                        with suppress(OSError):
+                            path.unlink()
+                raise
             finally:
                 self._syncer.shutdown(cancel_futures=True)
                 self.drop_drafts()
@@ -94,9 +136,8 @@ class Output:
         keep = {file.name for file in current.files} if current else set()
         keep |= {list_of(name) for name in keep}
         keep |= {manifests.version_name(current.pack_id)} if current else set()
-        ids = [p.stem for p in self.path.glob("versions/*.json") if re.match(PACK_ID, p.stem)]
         lists = sorted(f"{LISTS}/{p.name}" for p in self.path.glob(f"{LISTS}/*") if p.is_file())
-        names = [*map(manifests.version_name, ids), *self.shard_files(), *lists]
+        names = [*sorted(self.versions()), *self.shard_files(), *lists]
         return [name for name in names if name not in keep]
 
     def freed_by(self, names: Iterable[str]) -> int:

@@ -23,8 +23,9 @@ from packer.output.receipts import Receipt, TaskResult
 from packer.runners.heartbeat import Heartbeat
 from reader.errors import IN_USE, PackError
 from reader.format.columns import Column
-from reader.format.manifest import NPY_HEADER_BYTES, File
+from reader.format.manifest import NPY_HEADER_BYTES, File, Shard
 from reader.store.folder import Folder
+from reader.store.store import Store
 
 SHARDS = "shards"
 DRAFTS = ".packer/drafts"
@@ -63,6 +64,22 @@ def read_arrow(folder: Folder, file: File | None) -> pa.RecordBatch:
     """A shard's table or index, once its checksum is found right."""
     assert file, "a manifest is refused if a shard lacks one"
     return pa.ipc.open_file(folder.map(file, verify=True)).get_batch(0)
+
+
+def readable(store: Store) -> Store:
+    """The samples of a pack whose table and index are whole."""
+
+    def is_whole(shard: Shard) -> bool:
+        with suppress(PackError):
+            for file in filter(None, (shard.table, shard.index)):
+                store.folder.map(file, verify=True)
+            return True
+        return False
+
+    manifest = store.manifest
+    shards = list(filter(is_whole, manifest.shards)) if all(map(is_whole, manifest.pool)) else []
+    samples = sum(shard.rows for shard in shards)
+    return Store(store.folder, msgspec.structs.replace(manifest, shards=shards, samples=samples))
 
 
 def read_ranges(pack: Path, indexes: Sequence[File], stored_as: str) -> np.ndarray:
@@ -141,8 +158,11 @@ def write_arrow(
     return write_arrays(pack, stamp, arrays, receipt)
 
 
-def write_arrays(pack: Path, stamp: str, arrays: Mapping[str, pa.Array], receipt: Receipt) -> File:
-    metadata = {"stamp": stamp, "receipt": msgspec.json.encode(receipt)}
+def write_arrays(
+    pack: Path, stamp: str, arrays: Mapping[str, pa.Array], receipt: Receipt,
+    further_metadata: Mapping[str, bytes] | None = None,
+) -> File:  # fmt: skip
+    metadata = {"stamp": stamp, "receipt": msgspec.json.encode(receipt), **(further_metadata or {})}
     # Through a struct, a batch keeps its number of rows even with no columns.
     struct = pa.struct([(name, array.type) for name, array in arrays.items()])
     joined = pa.Array.from_buffers(struct, receipt.rows, [None], children=list(arrays.values()))

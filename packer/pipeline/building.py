@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,12 +12,16 @@ import numpy as np
 from packer import text
 from packer.errors import RecipeError, Refused
 from packer.files.locators import reading_archives
+from packer.finding_codes.rebuilds import OF_ONE_BUILD
 from packer.output.folder import PRIVATE, Output, explained
+from packer.pipeline.carrying import with_earlier_columns
 from packer.pipeline.driver import Driver
 from packer.pipeline.provenance import added_columns, reasons_for, settings_of
+from packer.pipeline.recipe_target import RecipeTarget
 from packer.pipeline.shard_maker import ShardMaker
 from packer.planning import memory, sharding
 from packer.planning.field_plan import FieldPlan
+from packer.planning.like import inherited
 from packer.planning.mask_classes import pack_classes
 from packer.planning.planner import plan_fields
 from packer.recipe.keys import Recipe, Volumes
@@ -41,6 +45,14 @@ from reader.store.store import Store
 _TABLE_BYTES = 200  # per sample, roughly, before its annotations
 
 
+class _Planned(NamedTuple):
+    source: Source
+    plans: dict[str, FieldPlan]
+    sizes: dict[str, np.ndarray]  # of the stored pictures
+    costs: np.ndarray  # their bytes
+    cuts: list[range]
+
+
 def build(
     recipe: str | os.PathLike[str] | Mapping[str, Any],
     output: str | os.PathLike[str] | None = None,
@@ -60,7 +72,8 @@ def build(
     process. `scheduler` is the address of a Dask cluster to work on instead. `dry_run` only checks
     the files and estimates the size, and `progress` shows a bar. With `strict`, a warning stops the
     build before it publishes. With `wait`, it waits for another build of the same output, so that
-    every rank of a job can call it. `overwrite` replaces a pack that another recipe or call made.
+    every rank of a job can call it. `overwrite` replaces whatever pack is there: one that another
+    recipe or call made, its added columns, and the numbering of its classes.
 
     Returns what `packer build --json` prints. Raises `reader.PackError`.
     """
@@ -78,6 +91,7 @@ def build(
         folder.check()
         if not dry_run:
             stack.enter_context(folder.claimed(wait))
+        earlier = None if overwrite else folder.earlier()
         processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
         runner = MeteredRunner(processes, progress)
         prober = Prober(
@@ -86,15 +100,30 @@ def build(
         like = _like(parsed, origin)
         volumes = isinstance(parsed.source, Volumes)
         probe = partial(memory.probed_within, processes, prober) if volumes else prober
-        context = SourceContext(parsed, origin, like.manifest if like else None, probe)
+        theirs = like.manifest if like else None
+        parsed = inherited(parsed, theirs, getattr(parsed.source, "members", ["image"]))
+        context = SourceContext(parsed, origin, theirs, probe)
+        target = RecipeTarget(folder, earlier, context)
         try:
             with reading_archives(parsed.limits.unpacked_bytes):
                 source = read_source(context)
+            context.recipe = parsed = inherited(context.recipe, theirs, source.pictures)
+            context.report_rejected(usable=bool(source.records))
+            if not source.records:
+                raise PackError("the source gives no samples; check its paths and filters")
+            plans = plan_fields(source, parsed, parsed.fields, context.like, context.findings)
+            sizes = {
+                name: sharding.stored_sizes(source.pictures[name], plan, parsed.limits.pixels)
+                for name, plan in plans.items()
+            }
+            costs = sharding.stored_bytes(plans, sizes)
+            cuts = _cuts(source, plans, costs, parse_size(parsed.shard_size))
+            target.check_samples(source, plans, cuts, runner)
         finally:
-            if not dry_run:
+            if not (dry_run or target.in_doubt):  # another pack keeps its remembered headers
                 prober.save()
-        context.report_rejected(usable=bool(source.records))
-        return _build(source, context, like, folder, runner, stops, dry_run, strict)
+        planned = _Planned(source, plans, sizes, costs, cuts)
+        return _build(planned, context, like, target, runner, stops, dry_run, strict)
 
 
 def _runner(workers: int | None, scheduler: str | None, recipe: Recipe) -> Runner:
@@ -124,34 +153,27 @@ def _cuts(
 
 
 def _build(
-    source: Source,
+    planned: _Planned,
     context: SourceContext,
     like: Store | None,
-    output: Output,
+    target: RecipeTarget,
     runner: MeteredRunner,
     stops: Stops,
     dry_run: bool,
     strict: bool,
 ) -> dict[str, Any]:
-    recipe, findings = context.recipe, context.findings
-    if not source.records:
-        raise PackError("the source gives no samples; check its paths and filters")
-    plans = plan_fields(source, recipe, recipe.fields, context.like, findings)
+    recipe, findings, output = context.recipe, context.findings, target.output
+    source, plans, sizes, costs, cuts = planned
     classes = pack_classes(source.classes, recipe.fields, context.like)
     for own in source.pictures.values():
         context.corrections.update(code for picture in own for code in picture.header.corrections)
     context.corrections.update(code for plan in plans.values() for code in plan.corrections)
-    sizes = {
-        name: sharding.stored_sizes(source.pictures[name], plan, recipe.limits.pixels)
-        for name, plan in plans.items()
-    }
-    costs = sharding.stored_bytes(plans, sizes)
     pictures = next(iter(source.pictures.values()))
     result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run, "images_decoded": 0}
-    found = stops.check(findings.listed(lambda row: pictures[row].name), result)
-    cuts = _cuts(source, plans, costs, parse_size(recipe.shard_size))
     maker = ShardMaker(output, runner)
     driver = Driver(maker, plans, findings, skip=recipe.on_error == "skip")
+    foreseen = driver.foresee(source, cuts, dry_run).listed(lambda row: pictures[row].name)
+    found = stops.check(foreseen + target.moved_labels(source.classes), result)
 
     tables = _TABLE_BYTES * len(source.records) + source.annotation_bytes
     estimate = int(costs.sum()) + tables
@@ -160,7 +182,7 @@ def _build(
     needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
     previous = output.previous()
     result |= {
-        "dropped_columns": added_columns(previous),
+        "dropped_columns": [] if target.earlier else added_columns(previous),
         "estimated_bytes": estimate,
         "needed_bytes": needed,
         "free_bytes": output.free_bytes(),
@@ -186,11 +208,17 @@ def _build(
     )
     result |= {"samples": manifest.samples, "images_decoded": maker.decoded}
     manifest = msgspec.structs.replace(manifest, findings=stops.check(manifest.findings, result))
-    result["findings"] = msgspec.to_builtins(manifest.findings)
+    manifest = with_earlier_columns(target.earlier, manifest, output)
+    moved = target.moved_labels(manifest.classes if source.classes else {})
+    found = stops.check(manifest.findings + moved, result)
+    result["findings"] = msgspec.to_builtins(found)
+    kept = [one for one in found if one.code not in OF_ONE_BUILD]
+    manifest = msgspec.structs.replace(manifest, findings=kept)
     warnings = [f for f in manifest.findings if f.level == "warning"]
     if strict and warnings:
         listed = [f"{f.code}: {f.count:,} {f.message}, such as {f.examples[0]}" for f in warnings]
         raise Refused("\n  ".join(["--strict: nothing was published, because of", *listed]), result)
+    output.record(target.maker)
     manifest = driver.publish(manifest)
     return result | {
         "pack_id": manifest.pack_id,

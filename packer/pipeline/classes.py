@@ -1,5 +1,6 @@
 """Which field a pack's classes belong to, and what becomes of them under new labels."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from packer.sources.paths.listing import composed
 from reader.format.manifest import Field, Manifest
 
 _LABEL = Field("label", "int64")
+NO_LABEL = -100  # PyTorch's losses pass over it
 
 
 class Labelled(NamedTuple):
@@ -62,9 +64,8 @@ def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
             raise ValueError(f"each value has {values.shape[1]} numbers, but {wanted}")
         if classes and not ((values >= 0) & (values <= 1)).all():
             raise ValueError("each class's number lies in 0..1; take the softmax of logits first")
-        counts = np.count_nonzero(held(values), axis=0).tolist()
         vectors = NewColumn(Field("array", "float32", field.shape), values.astype(np.float32))
-        return Labelled(vectors, classes, {label: counts[label] for label in classes})
+        return Labelled(vectors, classes, class_counts(vectors, classes))
     if values.dtype.kind == "f":
         if classes and (values == np.rint(values)).all():
             raise ValueError("these floats look like labels; give them as whole numbers")
@@ -76,14 +77,18 @@ def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
 
 
 def _counted(column: NewColumn, labels: np.ndarray, classes: dict[int, str]) -> Labelled:
-    used, counts = (part.tolist() for part in np.unique(labels, return_counts=True))
-    unknown = [label for label in used if label not in classes]
+    unknown = [n for n in np.unique(labels).tolist() if n not in classes and n != NO_LABEL]
     if unknown and any(name != str(label) for label, name in classes.items()):
         raise ValueError(
             f"the pack has no class {text.some(unknown)}; use the labels of its classes, give "
             "names in place of numbers, or give the column another name"
         )
     classes = dict(sorted((classes | {label: str(label) for label in unknown}).items()))
-    return Labelled(
-        column, classes, dict.fromkeys(classes, 0) | dict(zip(used, counts, strict=True))
-    )
+    return Labelled(column, classes, class_counts(column, classes))
+
+
+def class_counts(column: NewColumn, classes: dict[int, str]) -> dict[int, int]:
+    values = np.concatenate(column.values) if column.field.per_instance else column.values
+    labels = np.nonzero(held(values))[1] if classes and values.ndim == 2 else values
+    counts = Counter(labels.tolist() if classes else ())
+    return {label: counts[label] for label in classes}

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from packer.geometry.placement import ROUNDING
-from packer.output.shard_files import read_arrow
-from packer.pipeline.classes import classes_owner, labelled
+from packer.pipeline.classes import Labelled, classes_owner, labelled
+from packer.pipeline.column_tables import MARK_CODES, instance_counts
 from packer.pipeline.column_values import NewColumn, as_instances, column_of
 from packer.pipeline.lint import LABEL_CODES
 from packer.pipeline.provenance import ADDED, added_columns
@@ -29,38 +29,47 @@ _OF_BOXES = ("box_derived", "box_clipped", "box_off_mask", "boxes_as_corners", "
 
 
 def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict[str, NewColumn]]:
-    """The manifest still names the old tables, and has none of the findings in `LABEL_CODES`."""
+    """The columns, checked and in their stored form, and the manifest that describes them."""
     manifest, columns = store.manifest, {}
-    classes, counts, owner = manifest.classes, manifest.class_counts, classes_owner(manifest)
-    stale = set(LABEL_CODES)
+    owner, labels = classes_owner(manifest), None
     for name, values in given.items():
         with _about(name):
-            _check_name(name, manifest)
+            check_name(name, manifest)
             old, column = manifest.fields.get(name), column_of(values, len(store))
             if (old and old.per_instance) or _fits_instances(store, column, values):
                 column = as_instances(column, old if old and old.per_instance else None)
             if name == (owner or "label"):
-                column, classes, counts = labelled(column, classes)
-                stale.update(_OF_LABELS, () if classes else _OF_NAMES)
+                labels = labelled(column, manifest.classes)
+                column = labels.column
             elif name == "label" and not old:
                 raise ValueError(f"the pack's classes are those of {owner}; choose another name")
             elif old and old.kind == "label" and not old.per_instance:
                 column = labelled(column, {}).column
             if column.field.kind == "boxes":
                 _check_inside(store, column.values)
-                stale.update(_OF_BOXES)
             columns[name] = column
     _check_instances(store, columns)
+    return described(manifest, columns, labels), columns
+
+
+def described(
+    manifest: Manifest, columns: Mapping[str, NewColumn], labels: Labelled | None
+) -> Manifest:
+    """It still names the old tables, and lacks the findings that `write_columns` makes anew."""
+    stale = {*LABEL_CODES, *MARK_CODES.values()}
+    if labels:
+        stale.update(_OF_LABELS, () if labels.classes else _OF_NAMES)
+    if any(column.field.kind == "boxes" for column in columns.values()):
+        stale.update(_OF_BOXES)
     findings = (_without(f, columns) for f in manifest.findings if f.code not in stale)
-    changed = msgspec.structs.replace(
+    return msgspec.structs.replace(
         manifest,
         fields=manifest.fields | {name: column.field for name, column in columns.items()},
-        classes=classes,
-        class_counts=counts,
+        classes=labels.classes if labels else manifest.classes,
+        class_counts=labels.counts if labels else manifest.class_counts,
         settings=manifest.settings | {ADDED: sorted({*added_columns(manifest), *columns})},
         findings=[finding for finding in findings if finding.count],
     )
-    return changed, columns
 
 
 @contextmanager
@@ -71,7 +80,7 @@ def _about(name: object) -> Iterator[None]:
         raise PackError(f"column {name!r}: {error}") from None
 
 
-def _check_name(name: object, manifest: Manifest) -> None:
+def check_name(name: object, manifest: Manifest) -> None:
     if not (isinstance(name, str) and name.isprintable() and name) or name.endswith(".shape"):
         raise ValueError("that cannot be the name of a field")
     fields = manifest.fields
@@ -84,13 +93,6 @@ def _check_name(name: object, manifest: Manifest) -> None:
         raise ValueError("a reader needs that name to place or scale pictures; choose another")
 
 
-def _instance_counts(store: Store, name: str) -> np.ndarray:
-    return np.concatenate([
-        np.diff(np.frombuffer(own.buffers()[1], np.int64, len(own) + 1))
-        for own in (read_arrow(store.folder, shard.table)[name] for shard in store.manifest.shards)
-    ])  # fmt: skip
-
-
 def _fits_instances(store: Store, column: NewColumn, given: Any) -> bool:
     """Whether it is a list whose values are each as long as their sample has instances."""
     name = next((name for name, field in store.fields.items() if field.per_instance), None)
@@ -98,7 +100,7 @@ def _fits_instances(store: Store, column: NewColumn, given: Any) -> bool:
     if name is None or not shape or None in shape[1:]:
         return False
     listed = shape[0] is None or isinstance(given, list | tuple)
-    return listed and np.array_equal([*map(len, column.values)], _instance_counts(store, name))
+    return listed and np.array_equal([*map(len, column.values)], instance_counts(store))
 
 
 def _check_inside(store: Store, boxes: list[np.ndarray]) -> None:
@@ -118,7 +120,7 @@ def _check_instances(store: Store, columns: Mapping[str, NewColumn]) -> None:
         return
     kept = [n for n, field in store.fields.items() if field.per_instance and n not in columns]
     other = next(iter([*kept, *new]))
-    counts = _instance_counts(store, other) if kept else np.array(new[other])
+    counts = instance_counts(store) if kept else np.array(new[other])
     for name, own in new.items():
         for row in np.flatnonzero(counts != own)[:1].tolist():
             raise PackError(

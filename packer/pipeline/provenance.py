@@ -6,13 +6,15 @@ import msgspec
 
 from packer import text
 from packer.corrections import CORRECTIONS
+from packer.pipeline.moved_labels import moves
 from packer.pipeline.shard_maker import ShardMaker
-from packer.recipe.keys import Folder
+from packer.recipe.keys import Folder, Recipe
 from packer.sources.context import SourceContext
 from packer.sources.labels.folder_labels import MODES
 from reader.format.manifest import Manifest
 
 ADDED = "added_columns"  # in the settings: the fields that `add_columns` has set
+WRITTEN = "dataset"  # the source's type in the settings of `packer.write`
 
 # Keys that say where things lie or how to run, and so stay out of the manifest.
 _UNRECORDED = {
@@ -32,13 +34,18 @@ _UNRECORDED = {
 }
 
 
+def labels_table(recipe: Recipe) -> str | None:
+    source = recipe.source
+    return source.labels if isinstance(source, Folder) and source.labels not in MODES else None
+
+
 def settings_of(context: SourceContext) -> dict[str, Any]:
     settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(context.recipe))
     for group in (settings, settings["source"]):
         for key in _UNRECORDED & group.keys():
             del group[key]
     source = settings["source"]
-    if isinstance(context.recipe.source, Folder) and source["labels"] not in (None, *MODES):
+    if labels_table(context.recipe):
         source["labels"] = "table"
     if "members" in source:
         source["members"] = list(source["members"])
@@ -57,12 +64,14 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
         return ["went on from an unfinished build" if maker.existing else "first build"]
     if previous.pack_id == manifest.pack_id:
         made = maker.new.total() + maker.mended.total()
+        if added_columns(manifest):  # the tables without them are made again after packer clean
+            made -= maker.new["tables"]
         return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
     before, now = dict(previous.settings), dict(manifest.settings)
     corrected = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
     keys = [key for key in before | now if before.get(key) != now.get(key) and key != ADDED]
     reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
-    reasons += ["the added columns were dropped"] * (ADDED in before)
+    reasons += ["the added columns were dropped"] * (ADDED in before and ADDED not in now)
     reasons += [
         f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
         for code in sorted(corrected)
@@ -70,10 +79,10 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     for name, field in manifest.fields.items():
         if name in previous.fields and previous.fields[name].flip_order != field.flip_order:
             reasons.append(f"a mirror swaps other {name} than before")
-    if moved := _moved_labels(previous.classes, manifest.classes):
+    if moved := moves(previous.classes, manifest.classes):
         reasons.append(
             f"labels have moved ({text.some(moved, 3)}), so earlier models and packs that are like "
-            "this one no longer agree with it; list the source's classes to keep their labels"
+            "this one no longer agree with it"
         )
     if mended := maker.mended["pixels"] + maker.mended["tables"]:
         reasons.append(f"{mended} damaged parts mended")
@@ -86,12 +95,3 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     if count := maker.new["tables"]:
         reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
     return reasons or ["all shards were there already; only the manifest changed"]
-
-
-def _moved_labels(before: dict[int, str], now: dict[int, str]) -> list[str]:
-    labels = {name: label for label, name in now.items()}
-    return [
-        f"{name} from {label} to {labels[name]}"
-        for label, name in before.items()
-        if name in labels and now.get(label) != name
-    ]

@@ -8,10 +8,16 @@ import msgspec
 import numpy as np
 
 from packer.errors import RecipeError
+from packer.finding_codes.rebuilds import OF_ONE_BUILD
 from packer.findings import Findings
 from packer.output.folder import Output, explained
+from packer.output.maker import Maker
+from packer.pipeline.carrying import with_earlier_columns
 from packer.pipeline.driver import Driver
+from packer.pipeline.overlap import same_samples
+from packer.pipeline.provenance import WRITTEN
 from packer.pipeline.repacking import Repacked, repacked
+from packer.pipeline.replacing import check_written, other_samples
 from packer.pipeline.sample_fields import SampleFields
 from packer.pipeline.sample_values import PlacedSample
 from packer.pipeline.shard_maker import ShardMaker
@@ -35,7 +41,7 @@ from reader.sizes import parse_size
 
 _SHARD_SIZE = 128 << 20
 _MOST_ROWS = 1 << 16
-_SETTINGS = {"source": {"type": "dataset"}}
+_SETTINGS = {"source": {"type": WRITTEN}}
 
 
 def write(
@@ -59,7 +65,7 @@ def write(
     depth, disparity, boxes, keypoints, instance_masks, label, text and array. `classes` names the
     labels, as a list or a dict. `shard_size`, such as "512MB", bounds what is held in memory, and
     `progress` shows a bar. `accept` lists the codes of findings that are not to stop it.
-    `overwrite` replaces a pack of other data.
+    `overwrite` replaces a pack of other samples, and drops its added columns.
 
     Returns `output`, `pack_id`, `samples`, `shards`, `bytes` and `findings`.
     """
@@ -78,6 +84,8 @@ def write(
         schema, findings = SampleFields(first, fields or {}), Findings()
         checks = _planned(schema, first, findings, old)
         plans = {name: check.plan for name, check in checks.items()}
+        if earlier := None if overwrite else folder.earlier():
+            check_written(earlier, len(dataset), schema.split(first, 0)[0], plans)
         named = pack_classes(dict(named), {name: c.keys.own for name, c in checks.items()}, None)
         maker = ShardMaker(folder, MeteredRunner(InProcess(), visible=False))
         driver = Driver(maker, plans, findings, skip=False)
@@ -97,9 +105,15 @@ def write(
         manifest = driver.manifest(
             schema.settled(), dict(sorted(names.items())), _SETTINGS, "sample {}".format
         )
-        manifest = msgspec.structs.replace(manifest, findings=stops.check(manifest.findings))
         if old:
             manifest = msgspec.structs.replace(manifest, fields=old.described(manifest.fields))
+        if earlier and not same_samples(earlier, folder.unpublished(manifest)):
+            raise other_samples(earlier)
+        manifest = msgspec.structs.replace(manifest, findings=stops.check(manifest.findings))
+        manifest = with_earlier_columns(earlier, manifest, folder, same_order=True)
+        kept = [one for one in stops.check(manifest.findings) if one.code not in OF_ONE_BUILD]
+        manifest = msgspec.structs.replace(manifest, findings=kept)
+        folder.record(Maker("write"))
         return summary_of(folder, driver.publish(manifest))
 
 

@@ -19,6 +19,11 @@ class RecipeOrigin:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     default_output: Path | None = None
 
+    @property
+    def file(self) -> Path | None:
+        """None for a recipe that is a dict."""
+        return self.folder / Path(self.name).name if self.default_output else None
+
     def path(self, written: str) -> Path:
         """A path as a recipe writes it: relative to the recipe, with either kind of slash."""
         return Path(os.path.abspath(self.folder / os.path.expanduser(written.replace("\\", "/"))))

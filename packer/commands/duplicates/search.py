@@ -12,7 +12,7 @@ from packer.commands.duplicates.neighbours import neighbours
 from packer.commands.duplicates.pictures import Pictures, Use
 from packer.commands.duplicates.thumbnails import hides_padding
 from packer.commands.look.drawing import Tile, tile_of
-from packer.commands.look.sheet import check_output, sheet_of
+from packer.commands.look.sheet import sheet_file, sheet_of
 from packer.pipeline.identities import name_of
 from packer.runners.progress import meter
 from reader.store.store import Store
@@ -22,10 +22,10 @@ _NAMED, _DRAWN, _SIDE = 20, 48, 200
 
 
 def duplicates(
-    store: Store, other: Store | None = None, output: str | None = None, progress: bool = False
-) -> dict[str, Any]:
-    if output is not None:
-        check_output(output)
+    store: Store, other: Store | None = None, output: str | None = None, progress: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Any]:  # fmt: skip
+    file = None if output is None else sheet_file(output, "duplicates", overwrite)
     stores = [store] if other is None else [store, other]
     trim = any(map(hides_padding, stores))
     each = [Pictures(own, trim, other is None, progress) for own in stores]
@@ -38,7 +38,7 @@ def duplicates(
     pairs = sorted(fields)
     drawn = pairs[:_DRAWN] if output is not None else []
     if drawn:
-        sheet_of(_tiles(stores, drawn), output, together=2)
+        sheet_of(_tiles(stores, drawn), file, together=2)
     return {
         "pairs": [list(pair) for pair in pairs],
         "fields": [fields[pair] for pair in pairs],

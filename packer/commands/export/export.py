@@ -25,9 +25,10 @@ _INLINE_VALUES = 4096
 def export(store: Store, output: str, progress: bool = False) -> dict[str, Any]:
     """The folder must be new or empty, so that nothing is overwritten and no link leads out."""
     root = Path(output)
-    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+    if not root.exists():
+        root.mkdir(parents=True, exist_ok=True)  # only now is it known where new/../old leads
+    if not root.is_dir() or any(root.iterdir()):
         raise PackError(f"{root} exists and is not an empty folder; choose another output")
-    root.mkdir(parents=True, exist_ok=True)
     try:
         recipe = _write(store, root, progress)
     except BaseException:  # all that is there is ours, and would stand in the way of another try

@@ -11,7 +11,7 @@ from PIL import Image
 from packer.commands.look.classes import class_names, holding, labels_meant
 from packer.commands.look.drawing import Tile, draw_tile, tile_of
 from packer.commands.look.inspection import checked_sample
-from packer.commands.look.sheet import check_output, sheet_of
+from packer.commands.look.sheet import sheet_file, sheet_of
 from packer.commands.look.tones import Window
 from packer.errors import RecipeError
 from reader.errors import PackError
@@ -21,16 +21,18 @@ from reader.store.store import Store
 _COUNT, _SIDE = 12, 320
 
 
-def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Image:
+def preview(
+    data: Any, output: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+) -> Image.Image:
     """A contact sheet of `data`: a pack or its path, a dataset, a batch or a sample.
 
-    `output` also saves it, as .png or .jpg.
+    `output` also saves it, as .png or .jpg. It replaces an earlier preview, and any other file only
+    with `overwrite`.
     A pack or a dataset shows 12 random samples, the same at every call, and a batch its first 64.
     A batch does not say what its keys are or how it was normalized, so its values decide.
     Its boxes, labels and masks may be a model's predictions, and `scores` may stand beside them.
     """
-    if output is not None:
-        check_output(output)
+    file = None if output is None else sheet_file(output, "preview", overwrite)
     if isinstance(data, Pack | str | os.PathLike):
         store = store_of(data)
         tiles = _stored_tiles(store, _some(len(store)))
@@ -43,14 +45,15 @@ def preview(data: Any, output: str | os.PathLike[str] | None = None) -> Image.Im
             scenes.check_dataset(data)
             shown = scenes.of_dataset(data, _some(len(data)))
         tiles = (draw_tile(one.scene, one.number, one.title, _SIDE) for one in shown)
-    return sheet_of(tiles, output)
+    return sheet_of(tiles, file)
 
 
 def write_sheet(
     store: Store, output: str, samples: Sequence[int] = (), count: int = _COUNT, seed: int = 0,
     size: int = _SIDE, window: Window | None = None, classes: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
-    check_output(output)
+    file = sheet_file(output, "preview", overwrite)
     if window and window[0] >= window[1]:
         raise RecipeError("--window is LOW HIGH, not level and width")
     if samples and classes:
@@ -62,7 +65,7 @@ def write_sheet(
             raise PackError(f"no sample of {store.path} holds {' or '.join(map(repr, classes))}")
     else:
         chosen = [checked_sample(store, i) for i in samples] or _some(len(store), count, seed)
-    sheet_of(_stored_tiles(store, chosen, size, window, wanted), output)
+    sheet_of(_stored_tiles(store, chosen, size, window, wanted), file)
     return {"output": output, "samples": chosen}
 
 

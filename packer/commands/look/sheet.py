@@ -1,16 +1,18 @@
 """Pictures in a grid, each with a caption above it and a legend below."""
 
+import io
 import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
 from packer.commands.look import tags
 from packer.commands.look.drawing import BACKGROUND, Tile
 from packer.errors import RecipeError
+from packer.output.signed_files import Command, SignedFile
 
 _MARGIN, _CAPTION = 8, 18
 
@@ -21,14 +23,13 @@ class _Cell(NamedTuple):
     legend: Sequence[tags.Entry]
 
 
-def check_output(output: str | os.PathLike[str]) -> None:
+def sheet_file(output: str | os.PathLike[str], command: Command, overwrite: bool) -> SignedFile:
     if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise RecipeError(f"the output must end in .png or .jpg, not {output}")
+    return SignedFile(output, command, overwrite)
 
 
-def sheet_of(
-    tiles: Iterable[Tile], output: str | os.PathLike[str] | None, together: int = 1
-) -> Image.Image:
+def sheet_of(tiles: Iterable[Tile], output: SignedFile | None, together: int = 1) -> Image.Image:
     """Runs of `together` tiles stay in one row, with more space between them than within."""
     cells = [_Cell(tile.flattened(), f"{tile.index}  {tile.name}", tile.legend) for tile in tiles]
     width = max(cell.picture.width for cell in cells)
@@ -50,6 +51,16 @@ def sheet_of(
         sheet.paste(cell.picture, (x, y + _CAPTION))
         tags.draw_legend(draw, x, y + _CAPTION + cell.picture.height + 2, legend)
     if output is not None:
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        sheet.save(output)
+        _save(sheet, output)
     return sheet
+
+
+def _save(sheet: Image.Image, output: SignedFile) -> None:
+    data = io.BytesIO()
+    if output.path.suffix.lower() == ".png":
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add_text("Software", output.blank_signature)
+        sheet.save(data, "PNG", pnginfo=chunks)
+    else:
+        sheet.save(data, "JPEG", comment=output.blank_signature)
+    output.write(data.getvalue())

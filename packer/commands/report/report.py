@@ -17,12 +17,14 @@ from packer.commands.report import gallery as report_gallery
 from packer.commands.report.census import Census
 from packer.commands.report.findings import Traced, caveat, described, extent, traced
 from packer.commands.report.words import alphabetical, counted, safe
+from packer.output.signed_files import SignedFile
 from reader.store.store import Store
 
 _SURVEYED = 10_000
 
 
-def report(store: Store, output: str) -> dict[str, Any]:
+def report(store: Store, output: str, overwrite: bool = False) -> dict[str, Any]:
+    file = SignedFile(output, "report", overwrite)
     surveyed = random.Random(0).sample(range(len(store)), min(len(store), _SURVEYED))
     census = Census(store, surveyed)
     findings = [traced(store, census, finding) for finding in store.manifest.findings]
@@ -35,6 +37,7 @@ def report(store: Store, output: str) -> dict[str, Any]:
             values[title].append(some)
     labels = {label for index in cards for label in census.of(index)}
     html = Template(_part("html")).substitute(
+        signature=file.blank_signature,
         style=_part("css"),
         script=_part("js"),
         title=safe(Path(store.path).name),
@@ -50,8 +53,7 @@ def report(store: Store, output: str) -> dict[str, Any]:
         finding_options="".join(_finding_options(findings, cards)),
         cards="".join(cards[index] for index in sorted(cards)),
     )
-    Path(output).parent.mkdir(parents=True, exist_ok=True)
-    size = Path(output).write_bytes(html.encode())
+    size = file.write(html.encode())
     return {"output": output, "samples": sorted(cards), "bytes": size}
 
 

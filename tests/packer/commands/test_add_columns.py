@@ -105,8 +105,11 @@ def test_in_place_and_a_later_build(recipe, pack):
         packer.add_columns(first, {"m": range(12)}, pack)
     assert added(pack, {"m": range(12)}, pack)[3].keys() == {"n", "m", *first[3]}
     clean(pack)
-    assert packer.build(recipe, dry_run=True, workers=0)["dropped_columns"] == ["m", "n"]
-    built = packer.build(recipe, workers=0)
+    assert packer.build(recipe, dry_run=True, workers=0)["dropped_columns"] == []
+    packer.build(recipe, workers=0)
+    assert reader.Pack(pack).column("m").tolist() == list(range(12))
+    built = packer.build(recipe, workers=0, overwrite=True)
+    assert built["dropped_columns"] == ["m", "n"]
     assert (built["pack_id"], built["images_decoded"]) == (first.pack_id, 0)
     assert built["reasons"][0] == "the added columns were dropped"
 

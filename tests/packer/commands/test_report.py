@@ -348,7 +348,7 @@ def test_report_size_is_bounded(tmp_path, monkeypatch):
     sizes = []
     for count in (4_100, 9_000):
         samples = [{"image": noise(2, 2, seed=i), "label": i // 2} for i in range(count)]
-        packer.write(samples, tmp_path / "p", fields=IMAGE)
+        packer.write(samples, tmp_path / "p", fields=IMAGE, overwrite=True)
         result = report(store_of(tmp_path / "p"), tmp_path / "r.html")
         assert len(result["samples"]) < 50
         sizes.append(result["bytes"])

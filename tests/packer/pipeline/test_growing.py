@@ -6,9 +6,10 @@ import shutil
 import numpy as np
 import pytest
 import tifffile
+import yaml
 from made_volumes import blocks, placed, values, write_nifti
 from PIL import Image
-from support import cli, noise, recipe_file, save
+from support import cli, coco_recipe, noise, recipe_file, save, shapes_coco, stopped
 
 import packer
 import reader
@@ -269,11 +270,37 @@ def test_what_the_command_says(tmp_path):
     assert f"packer clean would free {clean(data.pack)['bytes_freed'] / 1000:.3g} kB" in said
 
 
-def test_a_new_class_that_moves_labels_is_said(tmp_path):
+def test_a_new_class_that_moves_labels_stops(tmp_path):
     recipe = {"source": {"type": "folder", "root": tmp_path / "in"}, "output": tmp_path / "p"}
-    said = []
-    for seed, name in enumerate(["cat", "dog", "bird"]):
+    for seed, name in enumerate(["cat", "no"]):
         save(tmp_path / f"in/{name}/0.png", noise(4, 4, 3, seed=seed))
-        said.append(" ".join(packer.build(recipe, workers=0)["reasons"]))
-    assert "moved" not in said[1]
-    assert "labels have moved (cat from 0 to 1, dog from 1 to 2)" in said[2]
+        packer.build(recipe, workers=0)
+    save(tmp_path / "in/a, b/0.png", noise(4, 4, 3, seed=2))
+    stop = stopped(packer.build, recipe, workers=0, dry_run=True)["labels_moved"]
+    assert stop.examples == ["cat from 0 to 1", "no from 1 to 2"]
+    line = yaml.safe_load(stop.action.split("`")[1])
+    packer.build(recipe | {"source": recipe["source"] | line}, workers=0)
+    assert reader.Pack(tmp_path / "p").classes == {0: "cat", 1: "no", 2: "a, b"}
+
+    result = packer.build(recipe | {"accept": ["labels_moved"]}, workers=0)
+    assert "labels have moved (cat from 0 to 1, no from 1 to 2, a, b" in " ".join(result["reasons"])
+    assert reader.Pack(tmp_path / "p").classes == {0: "a, b", 1: "cat", 2: "no"}
+    fresh = packer.build(recipe | {"accept": ["labels_moved"]}, tmp_path / "q", workers=0)
+    assert result["pack_id"] == fresh["pack_id"]
+
+    shutil.rmtree(tmp_path / "in/cat")
+    assert stopped(packer.build, recipe, workers=0)["labels_moved"].examples == ["no from 2 to 1"]
+
+
+def test_categories_that_were_numbered_anew_stop(tmp_path):
+    coco = shapes_coco(tmp_path, 4)
+    packer.build(coco_recipe(tmp_path, coco), workers=0)
+    before = [labels.tolist() for labels in reader.Pack(tmp_path / "out.pack").column("labels")]
+    for item in coco["categories"]:
+        item["id"] += 1
+    for item in coco["annotations"]:
+        item["category_id"] += 1
+    stop = stopped(packer.build, coco_recipe(tmp_path, coco), workers=0)["labels_moved"]
+    packer.build(coco_recipe(tmp_path, coco, yaml.safe_load(stop.action.split("`")[1])), workers=0)
+    assert [own.tolist() for own in reader.Pack(tmp_path / "out.pack").column("labels")] == before
+    packer.build(coco_recipe(tmp_path, coco, {"labels": "index"}), workers=0)  # which is asked for

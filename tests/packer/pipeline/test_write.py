@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import noise, same_samples
+from support import noise, same_samples, stopped
 
 import packer
 import reader
@@ -40,7 +40,7 @@ def test_what_goes_in_comes_back(tmp_path):
 
 def test_the_id_depends_on_the_contents_alone(tmp_path):
     def pack_id(samples):
-        return packer.write(samples, tmp_path / "p")["pack_id"]
+        return packer.write(samples, tmp_path / "p", overwrite=True)["pack_id"]
 
     name, values = "a name", np.arange(6, dtype=np.int32).reshape(2, 3)
     shared = [{"name": name, "tags": [name, name], "values": values}] * 3
@@ -75,10 +75,11 @@ def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
             held.append(sum(copy() is not None for copy in copies))
             return {"image": noise(10, 10, seed=index), "values": noise(100, seed=index)}
 
+    write = packer.write  # imported first, or its modules would keep the patched function
     for module in ("sample_fields", "sample_values"):
         monkeypatch.setattr(f"packer.pipeline.{module}.as_array", tracked)
     fields = {"image": {"kind": "image"}}
-    assert packer.write(Samples(), tmp_path / "p", fields=fields, shard_size=800)["shards"] == 10
+    assert write(Samples(), tmp_path / "p", fields=fields, shard_size=800)["shards"] == 10
     assert read == list(range(40))
     assert max(held) == 3 * 2  # the two arrays of each sample before a shard's fourth
 
@@ -145,20 +146,23 @@ def test_refusals(tmp_path, samples, message):
 
 
 def test_likely_mistakes_are_findings(tmp_path):
-    image = Image.fromarray(noise(6, 8, 3))
+    image, regions = Image.fromarray(noise(60, 80, 3)), Image.new("P", (80, 60))
+    regions.putpalette([0, 0, 0, 128, 0, 0])
+    regions.paste(1, (10, 10, 50, 40))
     sample = {
         "image": image,
-        "a": image.quantize(4),
-        "b": noise(6, 8),
-        "c": -torch.ones(1, 6, 8),
-        "d": torch.full((3, 6, 8), 255.0),
+        "a": regions,
+        "b": noise(60, 80),
+        "c": -torch.ones(1, 60, 80),
+        "d": torch.full((3, 60, 80), 255.0),
     }
     fields = {
         "c": {"kind": "image", "normalize": "log1p"},
         "d": {"kind": "image", "normalize": "imagenet"},
     }
-    findings = packer.write([sample], tmp_path / "p", fields=fields)["findings"]
-    assert {f["code"]: f["examples"][0][0] for f in findings if f["level"] == "warning"} == {
+    stops = stopped(packer.write, [sample], tmp_path / "p", fields=fields)
+    assert packer.write([sample], tmp_path / "p", fields=fields, accept=list(stops))["samples"] == 1
+    assert {code: stop.examples[0][0] for code, stop in stops.items()} == {
         "palette_as_image": "a",
         "array_as_is": "b",
         "log_undefined": "c",
@@ -174,7 +178,7 @@ def test_flip_pairs_and_boxes_in_shares(tmp_path):
     sample["boxes"] = np.float32([[0.1, 0.2, 0.6, 0.9]])
     fields = {"image": {"kind": "image"}, "boxes": {"kind": "boxes"}}
     fields["points"] = {"kind": "keypoints", "flip_pairs": [[0, 1]]}
-    result = packer.write([sample], tmp_path / "p", fields=fields)
-    assert [finding["code"] for finding in result["findings"]] == ["not_in_pixels"]
+    assert list(stopped(packer.write, [sample], tmp_path / "p", fields=fields)) == ["not_in_pixels"]
+    packer.write([sample], tmp_path / "p", fields=fields, accept=["not_in_pixels"])
     mirrored = reader.Dataset(tmp_path / "p", augment=[reader.RandomHorizontalFlip(1)])[0]
     assert mirrored["points"].tolist() == [[[27, 4, 1], [29, 2, 2]]]

@@ -140,14 +140,10 @@ def _planned(
 ) -> dict[str, FileChecks]:
     """What each pixel field will be, going by the first sample, and its checks."""
     pictures, values = schema.split(first, 0)
-    sizes = [picture.size for picture in pictures.values()]
-    for name, value in values.items():
-        if "kind" not in schema.declared.get(name, {}) and np.shape(value)[-2:] in sizes:
-            findings.add("array_as_is", name)
+    schema.check_undeclared(pictures, values, findings)
     plans, checks = {}, {}
     for name, picture in pictures.items():
-        keys = {**plain(schema.declared.get(name, {})), "kind": schema.pixel_kinds[name]}
-        own = convert(keys, FieldSettings, ("fields", name))
+        own = convert(plain(schema.declared.get(name, {})), FieldSettings, ("fields", name))
         rgba = getattr(first[name], "mode", None) == "RGBA"
         shared = Pixels(channels="rgba") if rgba else Pixels()
         plans[name] = plan_field(name, shared, own, [picture], None, findings)

@@ -7,6 +7,7 @@ from pathlib import Path
 from packer.errors import RecipeError
 from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.tree import is_file, is_folder
+from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.listing import stem_of, walk
 from packer.sources.pictures.slices import VOLUME_EXTENSIONS, looks_like_picture
 
@@ -19,7 +20,14 @@ def is_archive(name: str) -> bool:
 
 
 def contents(path: Path) -> tuple[Path, list[str]]:
-    """A root, and the names under it. Archives are entered if no picture lies outside them."""
+    """A root, and the names under it, without the copies that Ultralytics caches."""
+    root, names = _listed(path)
+    copies = cached_copies(root, names)
+    return root, [name for name in names if name not in copies]
+
+
+def _listed(path: Path) -> tuple[Path, list[str]]:
+    """Archives are entered if no picture lies outside them."""
     if is_file(path) and not is_archive(path.name):
         kind = path.suffix.lower()  # of its kind, only this file counts
         beside = walk(path.parent)

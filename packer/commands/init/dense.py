@@ -22,16 +22,19 @@ _NO_FRAMES = {
     "semantic", "instance", "obj", "oids", "mb", "normal", "normals", "viz", "albedo",
     *_WORDS["flow"], *_WORDS["depth"],
 }  # fmt: skip
+_KITTI_STEPS = {"flow": 64, "disp": 256}
 _MOST_KINDS = 24  # of file name, whose headers are looked at
 
 
 def files(root: Path, pictures: list[str], examiner: Examiner) -> dict[str, list[str]]:
-    """The files of each kind. Unless it is .flo, both its path and its header must say so."""
+    """The files of each kind. But for .flo and .dpt, both path and header must say so."""
     found: dict[str, list[str]] = {kind: [] for kind in _WORDS}
     top, groups = common_folder(pictures), defaultdict(list)
     for name in pictures:
         if name.lower().endswith(".flo"):
             found["flow"].append(name)
+        elif name.lower().endswith(".dpt"):
+            found["depth"].append(name)
         elif re.search("(?i)flow|depth|disp", below := name[len(top) :]):
             for kind in [kind for kind, own in _WORDS.items() if words(below) & own]:
                 groups[kind, re.sub(r"\d+", "0", "/".join(_hints(below, kind)))].append(name)
@@ -86,14 +89,18 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
             "members": {k: m.pattern for k, m in members.items()},
         },
         {name: [prefix + file for file in own.files.values()] for name, own in members.items()},
-        {"fields": ({field: {"kind": kind}}, why)},
+        {"fields": ({field: {"kind": field} | _steps(top, found.target.pattern)}, why)},
     )
     cases.skip_lone(result, list(members.values()))
-    if disparity:
-        result.notes.append("disparity is kept like depth: a resize or a flip leaves its values")
     if kind == "flow" and "image2" not in members:
         result.notes.append("no second frame has a flow's name; ClipDataset gives neighbours")
     return result
+
+
+def _steps(top: str, pattern: str) -> dict[str, int]:
+    """KITTI's folders tell how many steps of a 16-bit file make a pixel."""
+    kitti = re.search(r"(?:^|/)(flow|disp)_(?:occ|noc)(?:_[01])?/.*\.png$", f"{top}/{pattern}")
+    return {"steps_per_pixel": _KITTI_STEPS[kitti[1]]} if kitti else {}
 
 
 def _second(found: cases.Cases, frames: list[str], stereo: bool) -> cases.Member | None:
@@ -120,8 +127,7 @@ def _as_in_kitti(found: cases.Cases, flows: list[str], frames: list[str]) -> cas
 
 
 def note_others(guess: Guess, found: dict[str, list[str]]) -> None:
-    kinds = guess.keys.get("fields", ({}, ""))[0]
-    served = {n for name, own in guess.pictures.items() if name in kinds for n in own}
+    served = {n for name, own in guess.pictures.items() if name in guess.fields for n in own}
     packed = {name for own in guess.pictures.values() for name in own}
     for kind, names in found.items():
         if rest := [name for name in names if name not in served]:

@@ -19,11 +19,12 @@ from packer.runners.heartbeat import Heartbeat
 from packer.runners.pool import Runner
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
-from packer.sources.pictures.probing import Prober
+from packer.sources.pictures.probing import ProbeFailure, Prober
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.reading import read_source
 
 LOOKED_AT = 200  # files of each field
+VOLUMES_LOOKED_AT = 8
 _MOST_COLOURS = 256
 _FEW_LABELS = 32
 _IN_RUNS = 0.8  # of the labelled voxels equal their neighbour, however many labels there are
@@ -39,6 +40,7 @@ class Examined(NamedTuple):
     two_tones: bool = False  # nearly all of it is near black or near white
     labels: bool = False  # a volume whose values are like labels
     air: bool = False  # a volume with values as low as a CT's
+    values: frozenset[int] | None = None  # if it holds none but 0 and 255
 
 
 def spread(items: Sequence[Any], most: int = LOOKED_AT) -> list[Any]:
@@ -47,16 +49,22 @@ def spread(items: Sequence[Any], most: int = LOOKED_AT) -> list[Any]:
 
 class Examiner:
     def __init__(self, runner: Runner) -> None:
-        self._runner = MeteredRunner(runner, visible=False)
+        self.runner = MeteredRunner(runner, visible=False)
+        self._probe = Prober(self.runner, Path("no cache"), Limits().pixels, packed_before=False)
+        self._headers: dict[Locator, Header | ProbeFailure] = {}
+
+    def headers(self, files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+        new = [file for file in files if file not in self._headers]
+        self._headers.update(zip(new, self._probe(new), strict=True))
+        return [self._headers[file] for file in files]
 
     def examine(self, groups: Sequence[Sequence[Locator]]) -> list[list[Examined]]:
-        return self._runner.map("looking", _look, groups, list(map(len, groups)))
+        return self.runner.map("looking", _look, groups, list(map(len, groups)))
 
     def first_samples(self, source: dict[str, Any]) -> tuple[dict[str, list[Locator]], list[str]]:
         """Reads a source as a build would. Gives each field's first files, and what is wrong."""
         recipe, origin = load_recipe({"source": source, "limit": LOOKED_AT, "on_error": "skip"})
-        prober = Prober(self._runner, Path("no cache"), recipe.limits.pixels, packed_before=False)
-        context = SourceContext(recipe, origin, None, prober)
+        context = SourceContext(recipe, origin, None, self.headers)
         read = read_source(context)
         context.report_rejected(usable=bool(read.records))
         files = {
@@ -85,10 +93,21 @@ def _examined(data: bytes) -> Examined:
         return Examined(header)
     frames = formats.decode(data, DecodeRequest(indices=True), ignore)
     seen = _first_frame(data, header, np.atleast_3d(frames(0))[..., : header.channels])
+    seen = seen._replace(values=_black_and_white(frames, header))
     if header.frames < 2 or header.series:
         return seen
     air = bool(np.mean(frames(header.frames // 2) < _AIR_HU) > 0.01)
     return seen._replace(labels=_are_labels(frames, header.frames), air=air)
+
+
+def _black_and_white(frames: Frames, header: Header) -> frozenset[int] | None:
+    values = set[int]()
+    for frame in map(frames, range(header.frames or 1)):
+        pixels = np.atleast_3d(frame)[..., : header.channels]
+        if ((pixels != 0) & (pixels != 255)).any():
+            return None
+        values |= {int(pixels.min()), int(pixels.max())}
+    return frozenset(values)
 
 
 def _are_labels(frames: Frames, count: int) -> bool:

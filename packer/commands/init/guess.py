@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from reader.format.manifest import Finding
+
 
 @dataclass
 class Guess:
@@ -18,3 +20,13 @@ class Guess:
     scans: bool = False
     consulted: list[str] = field(default_factory=list)  # files that the keys were taken from
     doubtful: bool = False  # class folders would say more
+    stops: list[Finding] = field(default_factory=list)  # that the files do not decide
+    problem: str = ""  # another error that its build will end with
+
+    @property
+    def fields(self) -> dict[str, dict[str, Any]]:
+        return dict(self.keys.get("fields", ({}, ""))[0])
+
+    def set_field(self, name: str, keys: dict[str, Any], why: str = "") -> None:
+        fields = self.fields | {name: self.fields.get(name, {}) | keys}
+        self.keys["fields"] = fields, why or self.keys.get("fields", ({}, ""))[1]

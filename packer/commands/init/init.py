@@ -2,7 +2,7 @@
 
 import os
 from contextlib import closing
-from dataclasses import replace
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from packer.commands.init.examining import Examiner
 from packer.commands.init.guess import Guess
 from packer.commands.init.recipe_text import recipe_text
 from packer.commands.init.settings import add_settings
+from packer.commands.init.settling import settled
 from packer.errors import RecipeError
 from packer.files.locators import locate
 from packer.recipe.keys import Limits
@@ -51,25 +52,46 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     if os.path.lexists(path):
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")
     with closing(Pool(2, Limits().seconds_per_file)) as pool:
-        guess = _guess(root, names, named, Examiner(pool))
-    second = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
-    split = "validation" if guess.held_out == "val" else "test"
-    if guess.validation and os.path.lexists(second):
-        guess.notes.append(f"a {split} split; {second} exists and is left as it is")
-        guess.validation = None
-    recipes = {path: guess}
-    if guess.validation:
-        like = {"like": (path.with_suffix(".pack").name, f"build {path.name} first")}
-        source = {k: v for k, v in (guess.source | guess.validation).items() if v is not None}
-        what, keys = f"the {split} split of {path.name}", guess.keys | like
-        if guess.held_out == "test" and "mask" not in source.get("members", ()):
-            del keys["fields"]
-        recipes[second] = replace(guess, what=what, notes=[], source=source, keys=keys)
+        examiner = Examiner(pool)
+        first = _guess(root, names, named, examiner)
+        recipes = {path: (guess := settled(deepcopy(first), examiner))}
+        second = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
+        split = "validation" if guess.held_out == "val" else "test"
+        if guess.validation and os.path.lexists(second):
+            guess.notes.append(f"a {split} split; {second} exists and is left as it is")
+        elif guess.validation:
+            what = f"the {split} split of {path.name}"
+            recipes[second] = settled(_held_out(first, guess, what, path), examiner)
     path.parent.mkdir(parents=True, exist_ok=True)
+    notes = []
     for target, own in recipes.items():
         with open(target, "x", encoding="utf-8") as file:
             file.write(recipe_text(own, path))
-    return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": guess.notes}
+        notes += [note if own is guess else f"in {target.name}: {note}" for note in own.notes]
+        notes += _warnings(own, target.name)
+    return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": notes}
+
+
+def _held_out(first: Guess, training: Guess, what: str, path: Path) -> Guess:
+    """`training` is the `first` guess once it is settled. Both splits are to be read alike."""
+    changes = {k: v for k, v in (first.validation or {}).items() if v != first.source.get(k)}
+    # Where the paths were written anew, this split's are found by its own trial.
+    kept = first.source.keys() <= training.source.keys()
+    source = (training if kept else first).source | changes
+    source = {k: v for k, v in source.items() if v is not None or k not in changes}
+    keys = (training if kept else first).keys.copy()
+    keys["like"] = path.with_suffix(".pack").name, f"build {path.name} first"
+    if training.held_out == "test" and "mask" not in source.get("members", ()):
+        del keys["fields"]
+    return Guess(what, source, keys=keys)
+
+
+def _warnings(guess: Guess, name: str) -> list[str]:
+    asked = [
+        f"{stop.message}. The build WILL STOP until you add one of the lines at the end of {name}"
+        for stop in guess.stops
+    ]
+    return asked + [f"the build of {name} WILL STOP: {guess.problem}"] * bool(guess.problem)
 
 
 def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Guess:
@@ -87,7 +109,7 @@ def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Gue
         flow = ", only optical flow with no frames" * bool(with_extension(names, ".flo"))
         raise PackError(f"there are no pictures under {root}{flow}")
     if not guess or (guess.doubtful and not named):
-        flows = splits.training(with_extension(names, ".flo"))
+        flows = splits.training(with_extension(names, ".flo", ".dpt"))
         guess = volumes.guess(root, pictures, examiner) or _plain(
             root, pictures, flows, every, examiner
         )

@@ -37,6 +37,13 @@ def keys_of(
     return _keys(unnamed), "the colours that were seen; name them. Their order gives the indices"
 
 
+def white_keys(seen: list[Examined], keys: dict[str, Any]) -> dict[str, Any]:
+    """Among only 0 and 255, 255 is the object, and a loss wants it as 1."""
+    values = [one.values for one in seen if one.header]
+    white = None not in values and any(255 in own for own in values if own)
+    return {"map": {255: 1}} if white and keys == {"kind": "mask"} else {}
+
+
 def _keys(colours: dict[str, int]) -> dict[str, Any]:
     return {"kind": "mask", "colors": {name: list(c.to_bytes(3)) for name, c in colours.items()}}
 

@@ -19,8 +19,17 @@ def recipe_text(guess: Guess, path: Path) -> str:
     lines += [f"  {key}: {_written(value, path)}" for key, value in guess.source.items()]
     for key, (value, why) in guess.keys.items():
         first, *rest = _lines(key, value, path)
-        lines += [f"{first} {_comment(why)}", *rest]
+        lines += [f"{first} {_comment(why)}" if why else first, *rest]
+    for stop in guess.stops:
+        lines += ["", _comment(f"The build will stop and ask about {stop.message} ({stop.code}),")]
+        lines += map(_comment, [f"such as {stop.examples[0]}", *stop.action.splitlines()])
+    if guess.problem:
+        lines += ["", _comment(f"The build will stop: {guess.problem}")]
     return "\n".join(lines) + "\n"
+
+
+def in_line(keys: dict[str, Any]) -> str:
+    return _written(keys, Path())[1:-1]
 
 
 def _lines(key: str, value: Any, path: Path) -> list[str]:
@@ -40,7 +49,7 @@ def _written(value: Any, path: Path) -> str:
         near = os.path.commonprefix([value.parts, path.absolute().parts])[1:]
         value = Path(os.path.relpath(value, path.parent) if near else value).as_posix()
     plain = re.fullmatch(r"(?!(?i:null|true|false)$)[A-Za-z_][\w./-]*", str(value), re.ASCII)
-    return str(value) if plain else json.dumps(value, ensure_ascii=False)
+    return value if plain and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _comment(words: str) -> str:

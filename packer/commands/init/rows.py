@@ -13,11 +13,17 @@ from packer.commands.init import folders
 from packer.commands.init.contents import base_stem, common_folder, pictures_among, with_extension
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher, train_first, training
+from packer.errors import RecipeError
 from packer.files.tree import members_in_order
+from packer.recipe.keys import Folder, Recipe
+from packer.recipe.origin import RecipeOrigin
+from packer.recipe.table_keys import RowKeys
+from packer.sources.context import SourceContext
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
-from packer.sources.table import likely_columns
-from packer.sources.tables.column_roles import Roles
+from packer.sources.table import _rows as read_rows
+from packer.sources.tables.column_roles import Roles, label_columns, likely
+from packer.sources.tables.label_column import by_heading
 from reader.errors import PackError
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
@@ -50,7 +56,7 @@ def table(root: Path, names: list[str]) -> Guess | None:
     for name in list(firsts.values())[:_TRIED]:
         for folder in _roots(name, pictures):
             with suppress(PackError):
-                if (roles := likely_columns(root / name, root / folder)).image:
+                if (roles := _roles(root / name, root / folder)).image:
                     found.append((name, folder, roles))
                     break
     found.sort(key=lambda one: (not one[2].label, "submission" in one[0], tables.index(one[0])))
@@ -77,10 +83,27 @@ def table(root: Path, names: list[str]) -> Guess | None:
     return guess
 
 
+def _roles(table: Path, root: Path) -> Roles:
+    """The label is the one that a build finds, or else several columns of 0 and 1."""
+    rows = read_rows(table, table.name, ())
+    roles = likely(rows, root)
+    if not roles.image:
+        return roles
+    aside = SourceContext(Recipe(source=Folder()), RecipeOrigin(), None, lambda files: [])
+    try:
+        found = label_columns(rows, RowKeys()) or by_heading(rows, roles.image, RowKeys(), aside)
+    except RecipeError:  # several could be, so the build is to ask
+        return roles._replace(label=(), separator=None)
+    if found == [roles.label] or (not found and isinstance(roles.label, tuple)):
+        return roles
+    others = [name for name in rows.columns if name not in (roles.image, *found)]
+    return Roles(roles.image, found[0] if found else None, None, others)
+
+
 def _columns(roles: Roles) -> dict[str, Any]:
     label = list(roles.label) if isinstance(roles.label, tuple) else roles.label
     keys = {"image": roles.image, "label": label, "separator": roles.separator}
-    return {key: value for key, value in keys.items() if value}
+    return {key: value for key, value in keys.items() if value or (key, value) == ("label", None)}
 
 
 def _roots(table: str, pictures: list[str]) -> list[str]:

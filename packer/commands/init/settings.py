@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packer import formats, text
 from packer.commands.init import masks, volumes
-from packer.commands.init.examining import LOOKED_AT, Examined, Examiner, spread
+from packer.commands.init.examining import LOOKED_AT, VOLUMES_LOOKED_AT, Examined, Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import Locator, locate
 from packer.formats.interface import Header
@@ -13,7 +13,6 @@ from packer.sources.paths.splits import words
 from reader.errors import PackError
 
 _MASKS_LOOKED_AT = 5000  # a colour that only one of them has must be listed too
-_VOLUMES_LOOKED_AT = 8
 _WITH_INSTANCES = ("coco", "yolo", "voc", "labelme")
 
 
@@ -21,17 +20,19 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
     files = {n: [locate(root, name) for name in own] for n, own in guess.pictures.items()}
     problems: list[str] = []
     if not files:
-        files, problems = examiner.first_samples(guess.source)
+        # Where a table's label is in doubt, the trial is to say so.
+        source = ({"label": None} if guess.source["type"] == "table" else {}) | guess.source
+        files, problems = examiner.first_samples(source)
         if guess.validation:
-            problems += examiner.first_samples(guess.source | guess.validation)[1]
+            problems += examiner.first_samples(source | guess.validation)[1]
     whole = guess.source["type"] == "volumes"
-    chosen = [spread(own, _VOLUMES_LOOKED_AT if whole else LOOKED_AT) for own in files.values()]
+    chosen = [spread(own, VOLUMES_LOOKED_AT if whole else LOOKED_AT) for own in files.values()]
     looks = examiner.examine(chosen)
     if not whole:
         looks = [list(map(_as_slices, *both)) for both in zip(chosen, looks, strict=True)]
     problems += [seen.problem for own in looks for seen in own if seen.problem]
-    settled = guess.keys.get("fields", ({}, ""))[0]
-    fields = {name: own for name, own in zip(files, looks, strict=True) if name not in settled}
+    examined = dict(zip(files, looks, strict=True))
+    fields = {name: own for name, own in examined.items() if name not in guess.fields}
     looks = list(fields.values())
     for name in [name for name in list(fields)[1:] if _may_be_masks(name, fields[name], guess)]:
         found = masks.keys_of(fields[name], root, names)
@@ -41,12 +42,13 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
                 examiner.examine([spread(every, _MASKS_LOOKED_AT)])[0], root, names
             )
         if found:
-            known = guess.keys.get("fields", ({}, ""))[0]
             guess.consulted += [own for own in names if f" {own};" in found[1]]
-            guess.keys["fields"] = known | {name: found[0]}, found[1]
+            guess.set_field(name, *found)
             del fields[name]
         else:
             guess.notes.append(f"{name} has too many colours for a mask, and is kept as an image")
+    for name, keys in guess.fields.items():
+        guess.set_field(name, masks.white_keys(examined[name], keys))
     for name in fields.keys() & guess.pictures.keys() if not whole else ():
         _check_no_labels(root, spread(guess.pictures[name]), fields[name])
     headers = [seen.header for own in fields.values() for seen in own if seen.header]
@@ -129,7 +131,7 @@ def _for_kind(guess: Guess, headers: list[Header], kinds: str) -> None:
         return
     if source["type"] in _WITH_INSTANCES:
         keys["resize"] = {"size": [640, 640], "fit": "pad"}, "height, width; or leave it out"
-    elif (guess.what.startswith("class") or "label" in source) and "normalize" in keys:
+    elif (guess.what.startswith("class") or source.get("label")) and "normalize" in keys:
         keys["resize"] = {"size": [224, 224], "fit": "crop"}, "height, width; or {short_side: 256}"
     else:
         guess.notes.append("the pictures differ in size: add resize, or crop with augment")

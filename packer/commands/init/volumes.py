@@ -83,7 +83,8 @@ def _labels(folder: Path, names: list[str], pictures: int, examiner: Examiner) -
 def add_settings(guess: Guess, seen: list[Examined]) -> None:
     """`seen` is the look at the images. Unless the layout has said so, air tells what is CT."""
     settings: dict[str, Any] = {}
-    if all(one.header.spacing or one.header.planes for one in seen if one.header):
+    unknown = (), (1, 1, 1)  # of a volume that does not say where it lies
+    if all(one.header.planes or one.header.spacing not in unknown for one in seen if one.header):
         settings["spacing"] = "median", "or mm along D, H, W, such as [3, 1.5, 1.5]"
     if all(one.air for one in seen if one.header) if guess.ct is None else guess.ct:
         scaling = {"zscore": "foreground", "percentiles": _PERCENTILES}

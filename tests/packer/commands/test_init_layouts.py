@@ -218,6 +218,8 @@ def test_a_list_beside_class_folders_is_said(tmp_path):
         ("tables/metadata_csv", [24], "text"),
         ("tables/metadata_jsonl", [9], "path"),
         ("tables/roboflow_multilabel", [25], "label"),
+        ("tables/hf_objects", [68], "image"),
+        ("tables/tract_rle", [18], "image"),
         ("colour_masks/blood_smear", [20], "mask"),
     ],
 )

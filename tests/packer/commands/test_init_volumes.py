@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -197,6 +198,8 @@ def test_a_fourth_axis_among_slices(data, tmp_path):
 
 def test_a_stray_volume_without_its_extra(data, tmp_path, monkeypatch):
     monkeypatch.setattr("packer.commands.init.contents.find_spec", lambda name: None)
+    monkeypatch.delitem(sys.modules, "packer.formats.nrrd", raising=False)
+    monkeypatch.setitem(sys.modules, "nrrd", None)
     write(data, {"seg.nrrd": LABELS})
     save(data / "a.png", noise(6, 8))
     assert init(data, tmp_path / "r.yaml")["notes"] == ["not used: seg.nrrd"]
@@ -224,7 +227,7 @@ DENSE = {
     "pfm": ({"rgb/{i}.png": ONE, "flow/{i}.pfm": np.dstack([FLOW, FLOW[..., 0] * 0])}, FRAMES),
     "stereo": (
         {"image_2/{i}_10.png": ONE, "image_3/{i}_10.png": TWO, "disp_occ_0/{i}_10.png": DEPTH},
-        {"image": ONE, "image2": TWO, "disparity": DEPTH},
+        {"image": ONE, "image2": TWO, "disparity": DEPTH / 256},
     ),
     "nyu": ({"rgb/{i}.png": ONE, "depth/{i}.png": DEPTH}, {"image": ONE, "depth": DEPTH}),
     "scenes": (
@@ -241,7 +244,7 @@ def test_flow_and_depth(data, tmp_path, layout):
     (pack,) = built(data, tmp_path)[2]
     assert len(pack) == 3
     kinds = {n: own.kind for n, own in pack.fields.items() if own.kind not in ("text", "array")}
-    assert kinds == {name: name.rstrip("2").replace("disparity", "depth") for name in expected}
+    assert kinds == {name: name.rstrip("2") for name in expected}
     for name, pixels in expected.items():
         assert np.array_equal(np.squeeze(pack[0][name]), pixels)
 
@@ -265,8 +268,9 @@ def test_photos_of_a_flow_are_a_class(data, tmp_path):
         ("volumes/spinal_mr", [4], "mask", "mask"),
         ("volumes/nrrd_pairs", [2], "mask", "mask"),
         ("volumes/mha_lung", [1], "mask", "mask"),
+        ("volumes/dicom_oblique", [320], "image", "image"),
         ("dense/chairs_crops", [1], "flow", "flow"),
-        ("dense/teddy_pfm", [1], "disparity", "depth"),
+        ("dense/teddy_pfm", [1], "disparity", "disparity"),
     ],
 )
 def test_real_volumes_and_dense_sets(corpus, tmp_path, folder, samples, field, kind):

@@ -1,0 +1,79 @@
+"""Tries a guess as a dry run would, on some of its pictures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from packer.commands.init.examining import LOOKED_AT, VOLUMES_LOOKED_AT, Examiner, spread
+from packer.commands.init.guess import Guess
+from packer.files.locators import Locator
+from packer.findings import Words
+from packer.formats.interface import Header
+from packer.output.folder import Output
+from packer.pipeline.driver import Driver
+from packer.pipeline.shard_maker import ShardMaker
+from packer.planning.planner import plan_fields
+from packer.recipe.loading import load_recipe
+from packer.sources.context import SourceContext
+from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.reading import read_source
+from packer.sources.source import Picture, Source
+from packer.sources.volume import files_of
+from reader.format.manifest import Finding
+
+_PASSED_OVER = ProbeFailure("it was not tried")
+
+
+class Stop(NamedTuple):
+    finding: Finding
+    words: Words  # what its remedies are filled in with
+    source: Source
+
+    @property
+    def field(self) -> str:
+        return self.words.get("field", "")
+
+    @property
+    def pictures(self) -> list[Picture]:
+        """One for each file of its field."""
+        return list({p.location: p for p in files_of(self.source.pictures[self.field])}.values())
+
+
+class Trial(NamedTuple):
+    samples: int
+    stops: list[Stop]
+    rejected: list[str]  # the files that cannot be used, each with its reason
+
+
+def trial_of(guess: Guess, examiner: Examiner) -> Trial:
+    """Raises what the build would raise, but for stops and unusable files. It writes nothing."""
+    values = {key: value for key, (value, _) in guess.keys.items() if key != "like"}
+    kind = guess.source["type"]
+    most = VOLUMES_LOOKED_AT if kind == "volumes" else LOOKED_AT
+    limit = None if kind == "folder" else most  # a folder's first pictures are all of one class
+    recipe, origin = load_recipe(values | {"source": guess.source, "limit": limit})
+    rejected: list[str] | None = None
+
+    def probe(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+        """Pairs and volumes ask for every file, whatever the limit."""
+        nonlocal rejected
+        chosen = spread(files) if limit is None else files[:most]
+        if len(chosen) < len(files) and rejected is None:
+            rejected = list(context.rejected)  # from here on, a partner may only seem to be missing
+        headers = dict(zip(chosen, examiner.headers(chosen), strict=True))
+        return [headers.get(file, _PASSED_OVER) for file in files]
+
+    context = SourceContext(recipe, origin, None, probe)
+    source, findings = read_source(context), context.findings
+    if source.records:
+        plans = plan_fields(source, recipe, recipe.fields, None, findings)
+        with TemporaryDirectory() as empty:
+            maker = ShardMaker(Output(Path(empty) / "trial.pack"), examiner.runner)
+            findings = Driver(maker, plans, findings, skip=True).foresee(source, [], dry_run=True)
+    pictures = next(iter(source.pictures.values()), [])
+    listed = findings.listed(lambda row: pictures[row].name if row < len(pictures) else "")
+    words = findings.words or {}
+    stops = [Stop(one, words.get(one.code, {}), source) for one in listed if one.level == "stop"]
+    unusable = list(context.rejected) if rejected is None else rejected
+    return Trial(len(source.records), stops, unusable)

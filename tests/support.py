@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -135,6 +136,14 @@ def stopped(make, *arguments, **options):
         make(*arguments, **options)
     findings = msgspec.convert(caught.value.details["findings"], list[Finding])
     return {f.code: f for f in findings if f.level == "stop"}
+
+
+def assert_builds_nothing(frozen, name, tmp_path):
+    """A copy of a release's recipe, data and pack is up to date."""
+    shutil.copytree(frozen, tmp_path / "copy")
+    result = packer.build(tmp_path / f"copy/{name}.yaml", workers=0)
+    assert (result["images_decoded"], result["tables_built"]) == (0, 0)
+    assert result["pack_id"] == reader.Pack(frozen / f"{name}.pack").pack_id
 
 
 def cli(*arguments, status=0, **options):

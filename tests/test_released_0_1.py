@@ -1,15 +1,13 @@
 """What release 0.1 drew, saved and built stays valid. See released_0_1.py."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 import released_0_1 as released
 import torch
-from support import ROOT, same_samples
+from support import ROOT, assert_builds_nothing, same_samples
 
-import packer
 import reader
 
 FOLDER = ROOT / "tests/frozen/a4b7d66"
@@ -54,7 +52,4 @@ def test_a_saved_batch():
 
 @pytest.mark.parametrize("name", released.RECIPES)
 def test_an_unchanged_recipe_decodes_nothing(name, tmp_path):
-    shutil.copytree(FOLDER, tmp_path / "copy")
-    result = packer.build(tmp_path / f"copy/{name}.yaml", workers=0)
-    assert (result["images_decoded"], result["tables_built"]) == (0, 0)
-    assert result["pack_id"] == reader.Pack(f"{name}.pack").pack_id
+    assert_builds_nothing(FOLDER, name, tmp_path)

@@ -2,15 +2,13 @@
 
 import inspect
 import json
-import shutil
 
 import numpy as np
 import pytest
 import released_0_2 as released
 import torch
-from support import ROOT, levels_apart
+from support import ROOT, assert_builds_nothing, levels_apart
 
-import packer
 import reader
 
 FOLDER = ROOT / "tests/frozen/462e7d7"
@@ -109,7 +107,4 @@ def test_added_columns():
 
 @pytest.mark.parametrize("name", released.RECIPES)
 def test_an_unchanged_recipe_decodes_nothing(name, tmp_path):
-    shutil.copytree(FOLDER, tmp_path / "copy")
-    result = packer.build(tmp_path / f"copy/{name}.yaml", workers=0)
-    assert (result["images_decoded"], result["tables_built"]) == (0, 0)
-    assert result["pack_id"] == reader.Pack(f"{name}.pack").pack_id
+    assert_builds_nothing(FOLDER, name, tmp_path)

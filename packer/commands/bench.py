@@ -35,7 +35,7 @@ def bench(
     batches = loader()
     samples, steps, elapsed = _timed(batches, seconds, len(batches))
     warm, start, cpu = 0, time.perf_counter(), time.process_time()
-    while time.perf_counter() - start < seconds:
+    while not warm or time.perf_counter() - start < seconds:
         batches.set_epoch(0)
         warm += _timed(batches, seconds, steps)[0]
     return {

@@ -41,7 +41,9 @@ CODES = {
         "If alpha holds the classes, add `channels: alpha` to the field $field.",
         "If the gray values do, add `channels: gray` to it.",
     ),
-    "mask_stretched": note("gray masks of 2 or 4 bits", "read as the stored numbers"),
+    "mask_stretched": note(
+        "gray masks of 2 or 4 bits, and those of 1 bit beside them", "read as the stored numbers"
+    ),
     "mask_white_is_zero": stop(
         "TIFF masks in which 0 is shown as white",
         "read as stored, not as shown",

@@ -70,6 +70,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     ends: float | None = None  # gray DICOM with no units: its lowest value plus its highest
     alpha_draws: bool = False  # without alpha, next to nothing is left of the picture
     segments: tuple[tuple[str, int], ...] = ()  # a segmentation's names, with their voxels' values
+    one_bit: bool = False  # gray; it is decoded as 0 and 255, also for a mask
 
 
 class DecodeRequest(Struct, frozen=True):

@@ -68,6 +68,7 @@ def probe(data: bytes) -> Header:
         palette=_palette(image) if indexed else b"",
         lossy=_is_lossy(image, data),
         stretched=stretch_of(bits) if gray else 0,
+        one_bit=image.mode == "1",
         doubts=orientation.disputed(image, late_exif),
     )
 

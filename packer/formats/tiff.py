@@ -185,6 +185,7 @@ def probe(data: bytes) -> Header:
         palette=palette,
         lossy=colours.lossy,
         stretched=0 if palette or measured else stretch_of(page.bitspersample),
+        one_bit=page.bitspersample == 1 and not (palette or measured),
         white_is_zero=colours.inverted and not measured,
         nodata=None if nodata is None else _nodata(stack),
         unnamed_axes=stack.unnamed_axes and stack.frames > 1,

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from packer.findings import Findings
-from packer.pipeline.identities import identities, image_fields, name_of
+from packer.pipeline.identities import image_fields, name_of
 from packer.pipeline.mask_lint import check_stored
 from packer.planning.field_plan import FieldPlan
 from packer.planning.normalization import IMAGENET
@@ -34,8 +34,8 @@ def with_lint_findings(
         if plan.kind == "mask":
             check_stored(store, name, plan, findings)
     if images := image_fields(store):
-        filled = _filled(store)
-        _duplicates(store, identities(store), filled, findings)
+        filled = ~store.blank()  # slices of air are alike without being copies
+        _duplicates(store, findings)
         for first, second in itertools.combinations(images, 2):
             same = store.picture_column(first, "source") == store.picture_column(second, "source")
             findings.add_rows("pair_identical", same & filled)
@@ -52,15 +52,9 @@ def with_label_findings(store: Store) -> Manifest:
     manifest, findings = store.manifest, Findings()
     _classes(manifest, findings)
     if image_fields(store):
-        _duplicates(store, identities(store), _filled(store), findings)
+        _duplicates(store, findings)
     found = [own for own in findings.listed(partial(name_of, store)) if own.code in LABEL_CODES]
     return msgspec.structs.replace(manifest, findings=manifest.findings + found)
-
-
-def _filled(store: Store) -> np.ndarray:
-    """Pictures of one value, such as slices of air, are alike without being copies."""
-    ranges = [store.picture_column(name, "range") for name in image_fields(store)]
-    return np.asarray(np.any([np.ptp(own, axis=1) > 0 for own in ranges], axis=0))
 
 
 def _shared(store: Store, like: Store, column: str) -> np.ndarray:
@@ -70,10 +64,15 @@ def _shared(store: Store, like: Store, column: str) -> np.ndarray:
     )
 
 
-def _duplicates(store: Store, keys: np.ndarray, filled: np.ndarray, findings: Findings) -> None:
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    first = firsts[groups]
-    repeated = filled & (first != np.arange(len(keys)))
+def first_copies(store: Store) -> np.ndarray:
+    """For each sample, the first with its pictures. A blank one is no copy, and gets itself."""
+    _, firsts, groups = np.unique(store.identities(), return_index=True, return_inverse=True)
+    return np.where(store.blank(), np.arange(len(store)), firsts[groups])
+
+
+def _duplicates(store: Store, findings: Findings) -> None:
+    first = first_copies(store)
+    repeated = first != np.arange(len(store))
     findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(store, first[row])}")
     label = store.first_of("label")
     if not label or store.fields[label].shape:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from packer.pipeline.column_tables import flat_values, instance_counts
-from packer.pipeline.identities import identities, image_fields, name_of
+from packer.pipeline.identities import image_fields, name_of
 from packer.pipeline.provenance import added_columns
 from reader.store.store import Store
 
@@ -44,13 +44,19 @@ def earlier_samples(earlier: Store, new: Store) -> np.ndarray:
 
 def _sample_keys(earlier: Store, new: Store) -> Iterator[tuple[Keys, Keys]]:
     common = [name for name in image_fields(new) if name in image_fields(earlier)]
-    pixels = [identities(store, common).tolist() for store in (earlier, new)]
+    pixels = [_pixels(store, common) for store in (earlier, new)]
     names = [[name_of(store, row) for row in range(len(store))] for store in (earlier, new)]
     for part in (str, posixpath.basename, lambda name: name.partition(" #")[2]):
         before, now = ([*zip(pixels[n], map(part, names[n]), strict=True)] for n in (0, 1))
         yield before, now
     if _decoding(earlier) != _decoding(new):
         yield names[0], names[1]
+
+
+def _pixels(store: Store, fields: Sequence[str]) -> Keys:
+    """Only the image fields that both versions have count, if there are any."""
+    columns = [store.picture_column(name, "source") for name in fields] or [store.identities()]
+    return [*zip(*(column.tolist() for column in columns), strict=True)]
 
 
 def _decoding(store: Store) -> object:

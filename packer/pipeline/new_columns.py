@@ -20,7 +20,10 @@ from reader.format.manifest import VOLUME_GEOMETRY, Finding, Manifest
 from reader.store.store import Store
 
 # Findings about how labels were given, about the classes' names, and about boxes as they were read.
-_OF_LABELS = ("outside_classes", "splits_as_classes", "class_nested", "class_folder_empty")
+_OF_LABELS = (
+    "outside_classes", "splits_as_classes", "class_nested", "class_folder_empty", "classes_differ",
+    "numbers_reordered",
+)  # fmt: skip
 _OF_NAMES = (
     "numbers_ranked", "class_twins", "class_combined", "class_placeholder", "class_name_repeated",
     "category_undeclared",

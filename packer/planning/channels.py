@@ -13,7 +13,7 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 
 _COUNTS = {"gray": 1, "rgb": 3, "rgba": 4}
-_FIXED = {"flow": 2, "depth": 1}
+_FIXED = {"flow": 2, "depth": 1, "disparity": 1}
 _FEW = 0.05
 
 

@@ -87,7 +87,7 @@ class _Scan:
             self._instance(item, group)
 
     def _instance(self, item: WrittenAnnotation, group: _Group) -> None:
-        size = int(group.height or 2**30), int(group.width or 2**30)
+        size = group.annotated_size
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         wanted = category in self.names or self.source.categories is None
         wanted = wanted and self._dialect.rewrite(item, size)

@@ -65,7 +65,10 @@ class SourceContext:
                 header = polarity.turned(header, like.display == "inverted")
             return _with_channels(as_asked(header, wanted, like), names)
 
-        return list(map(serving, self.probe(files)))
+        headers = list(map(serving, self.probe(files)))
+        if any(isinstance(h, Header) and "mask_stretched" in h.corrections for h in headers):
+            return [_as_0_and_1(header, own) for header in headers]
+        return headers
 
     def reject(self, name: str, reason: str) -> None:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""
@@ -108,6 +111,14 @@ def _as_numbers(header: Header, own: FieldSettings) -> Header:
     if max([*shown, own.threshold or 0]) > 255 // step:
         return replace(header, rescale=(step, 0))
     return replace(header, corrections=(*header.corrections, "mask_stretched"))
+
+
+def _as_0_and_1(header: Header | ProbeFailure, own: FieldSettings) -> Header | ProbeFailure:
+    """Beside masks that keep their numbers, one of 1 bit does too."""
+    if isinstance(header, ProbeFailure) or not header.one_bit or 255 in own.map:
+        return header
+    corrections = (*header.corrections, "mask_stretched")
+    return replace(header, rescale=(1 / 255, 0), corrections=corrections)
 
 
 def _with_channels(header: Header, names: Sequence[str]) -> Header | ProbeFailure:

@@ -22,6 +22,7 @@ from packer.sources.instances.label_files import LabelFile, bare, content
 from packer.sources.instances.yolo_data import DataFile
 from packer.sources.instances.yolo_rows import RowReader, is_label_file
 from packer.sources.labels.naming import given_classes
+from packer.sources.paths.caches import pictures_among
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
 from packer.sources.source import Source
@@ -140,7 +141,7 @@ class _Layout:
 
     def _under(self, folder: Path) -> Iterator[Path]:
         names = walk(folder)
-        pictures = set(label_files.pictures_among(names))
+        pictures = set(pictures_among(names))
         for name in names:
             if name in pictures:
                 yield folder / name

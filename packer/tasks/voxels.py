@@ -40,7 +40,7 @@ def prepare(
         matrix, mask = volume.grid.matrix_to(stack.grid), plan.kind == "mask"
         moved = regridded(source, matrix, size, mask, _fill(source, plan), stack.depths)
         if mask:
-            _check_labels(source, moved, stack, volume.grid, note)
+            _check_labels(source, moved, stack, volume.grid, plan, note)
         del source
         if len(volume.stacks) == 1:
             whole = np.ascontiguousarray(moved)
@@ -95,24 +95,29 @@ def _fill(source: np.ndarray, plan: FieldPlan) -> float:
 
 
 def _check_labels(
-    source: np.ndarray, moved: np.ndarray, stack: Stack, grid: grids.Grid, note: Note
-) -> None:
+    source: np.ndarray, moved: np.ndarray, stack: Stack, grid: grids.Grid, plan: FieldPlan,
+    note: Note,
+) -> None:  # fmt: skip
     matrix, outside = stack.grid.matrix_to(grid), 0
-    if not grids.inside(matrix @ grids.corners(stack.grid.size), grid.size).all():
+    reaches_out = not grids.inside(matrix @ grids.corners(stack.grid.size), grid.size).all()
+    if not reaches_out and not stack.depths and grids.is_exact(matrix):
+        return
+    counts = voxel_counts(source)
+    two_valued = counts.keys() <= {0, MASK_PADDING} and not plan.context.knows_255
+    classes = counts.keys() - ({0} if two_valued else {0, MASK_PADDING})
+    if reaches_out:
         for depth, plane in zip(stack.depths or range(len(source)), source, strict=True):
-            rows, columns, _ = np.nonzero(is_labelled(plane))
+            rows, columns, _ = np.nonzero(plane if two_valued else is_labelled(plane))
             points = np.stack(np.broadcast_arrays(depth, rows, columns, 1))
             outside += int((~grids.inside(matrix @ points, grid.size)).sum())
     if outside:
         note("labels_outside", f"{outside:,} voxels of {stack.name}")
-        if 2 * outside > (labelled := sum(np.count_nonzero(is_labelled(p)) for p in source)):
+        if 2 * outside > (labelled := sum(counts[index] for index in classes)):
             note("labels_gone", f"{outside:,} of the {labelled:,} labelled voxels of {stack.name}")
-    elif stack.depths or not grids.is_exact(matrix):
-        kept = voxel_counts(moved).keys() - {0, MASK_PADDING}
-        if lost := voxel_counts(source).keys() - kept - {0, MASK_PADDING}:
-            note("labels_lost", f"{text.some(sorted(lost))} of {stack.name}")
-            if not kept:
-                note("labels_gone", f"every labelled voxel of {stack.name}")
+    elif lost := classes - voxel_counts(moved).keys():
+        note("labels_lost", f"{text.some(sorted(lost))} of {stack.name}")
+        if lost == classes:
+            note("labels_gone", f"every labelled voxel of {stack.name}")
 
 
 def is_labelled(mask: np.ndarray) -> np.ndarray:

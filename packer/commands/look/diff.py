@@ -1,14 +1,14 @@
 """`packer diff`: what differs between two packs, and which samples both hold."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from packer.commands.look.inspection import geometry
-from packer.pipeline.identities import identities, name_of
+from packer.pipeline.identities import comparable, name_of
 from packer.planning.field_plan import DENSE_KINDS
 from reader.store.store import Store
 
@@ -102,20 +102,13 @@ def _differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[Any, Any]:
     }
 
 
-def _comparable(store: Store, name: str, index: int) -> Hashable:
-    value = store.value(name, index, expand=False)
-    if isinstance(value, list):
-        return tuple(item if isinstance(item, str) else item.tobytes() for item in value)
-    return value if isinstance(value, str) else (value.shape, value.tobytes())
-
-
 def _matched(a: Store, b: Store, common: list[str]) -> np.ndarray:
     """(pairs, 2) indices. Copies of one picture are paired in their order."""
     if a.manifest.grid and b.manifest.grid:
-        keys = [identities(store).tolist() for store in (a, b)]
+        keys = [store.identities().tolist() for store in (a, b)]
     else:
         keys = [
-            [hash(tuple(_comparable(p, n, i) for n in common)) for i in range(len(p))]
+            [hash(tuple(comparable(p, n, i) for n in common)) for i in range(len(p))]
             for p in (a, b)
         ]
     waiting: dict[int, deque[int]] = defaultdict(deque)
@@ -148,7 +141,7 @@ def _changed(
             pairs = [
                 (i, j)
                 for i, j in shared[~same_row].tolist()
-                if _comparable(a, name, i) != _comparable(b, name, j)
+                if comparable(a, name, i) != comparable(b, name, j)
             ]
         for i, j in pairs:
             if not _alike(a, b, name, i, j):

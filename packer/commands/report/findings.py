@@ -10,8 +10,8 @@ from packer.commands.look.samples import without_padding
 from packer.commands.report.census import Census
 from packer.commands.report.words import counted, safe
 from packer.output.moments import Moments
-from packer.pipeline.identities import identities, image_fields
-from packer.pipeline.lint import RARE
+from packer.pipeline.identities import image_fields
+from packer.pipeline.lint import RARE, first_copies
 from reader.format.manifest import Finding
 from reader.store.row import whole_column
 from reader.store.store import Store
@@ -69,16 +69,16 @@ def _blank(store: Store, finding: Finding) -> tuple[np.ndarray, bool]:
 
 def _repeated(store: Store, code: str) -> np.ndarray:
     """A sample for each time that the finding counts it."""
-    filled = ~_flat(store).all(axis=0)
     if code == "pair_identical":
+        filled = ~store.blank()
         own = [store.picture_column(name, "source") for name in image_fields(store)]
         same = [(one == other) & filled for k, one in enumerate(own) for other in own[:k]]
         return np.nonzero(same)[1]
-    _, firsts, groups = np.unique(identities(store), return_index=True, return_inverse=True)
-    repeated = filled & (firsts[groups] != np.arange(len(store)))
+    first = first_copies(store)
+    repeated = first != np.arange(len(store))
     if code == "label_conflict":
         labels = store.column(str(store.first_of("label")))
-        repeated &= labels != labels[firsts[groups]]
+        repeated &= labels != labels[first]
     return np.flatnonzero(repeated)
 
 

@@ -58,8 +58,11 @@ def source_of(
     """Ids are all text or all whole numbers. `further` are the fields that not every set has."""
     pictures: list[Picture] = []
     records, review = [], Review(source, annotator.has_masks, context)
-    for image, stored in list(repeats.settled(images, source, context)):
-        picture, png = _oriented(stored, image, len(pictures), context), image.png
+    images = list(repeats.settled(images, source, context))
+    ways = {_drawn_upright(stored, image) for image, stored in images} - {None}
+    usual = ways.pop() if len(ways) == 1 else None
+    for image, stored in images:
+        picture, png = _oriented(stored, image, usual, len(pictures), context), image.png
         if picture and png and png.size != picture.size:
             context.reject(png.name, f"it is {png.size}, but its image is {picture.size}")
         elif picture:
@@ -89,27 +92,39 @@ def source_of(
     )
 
 
+def _drawn_upright(picture: Picture, image: AnnotatedImage) -> bool | None:
+    """None if the annotated size does not tell, as for a square or upside-down photo."""
+    upright = msgspec.structs.replace(picture, orientation=picture.header.orientation)
+    ways = {picture.size: False, upright.size: True}
+    return ways.get(image.annotated_size) if len(ways) == 2 else None
+
+
 def _oriented(
-    picture: Picture, image: AnnotatedImage, row: int, context: SourceContext
+    picture: Picture, image: AnnotatedImage, usual: bool | None, row: int, context: SourceContext
 ) -> Picture | None:
-    """The picture in the orientation that has the annotated size. On a tie, the format decides."""
+    """The picture in the orientation that has the annotated size.
+
+    On a tie it is upright if that is `usual` in its set. Failing that, the format decides.
+    """
     orientation = picture.header.orientation
     upright = msgspec.structs.replace(picture, orientation=orientation)
-    usual, other = (upright, picture) if image.upright else (picture, upright)
-    size = (image.height, image.width) if image.height and image.width else usual.size
-    if size not in (usual.size, other.size):
+    annotated = image.height, image.width
+    if all(annotated) and annotated not in (picture.size, upright.size):
         context.reject(
             image.called(picture),
             f"it is {picture.size[1]} wide and {picture.size[0]} high, but was annotated as "
             f"{image.width:g} wide and {image.height:g} high",
         )
         return None
-    chosen = usual if size == usual.size else other
-    if orientation != 1:
-        turned = "exif_applied" if image.upright else "exif_matched"
-        code = turned if chosen is upright else "exif_ignored"
-        context.findings.add(code, f"orientation {orientation}", row)
-    return chosen
+    if orientation == 1:
+        return picture
+    if (turn := _drawn_upright(picture, image)) is None:
+        turn = image.upright if usual is None else usual
+        if turn != image.upright:
+            context.corrections.add("instances")
+    turned = "exif_applied" if image.upright else "exif_matched"
+    context.findings.add(turned if turn else "exif_ignored", f"orientation {orientation}", row)
+    return upright if turn else picture
 
 
 def keypoint_field(

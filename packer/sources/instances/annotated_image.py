@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import msgspec
 
-from packer.sources.instances.annotation import Annotation, Id
+from packer.geometry.placement import Size
+from packer.sources.instances.annotation import UNKNOWN_SIDE, Annotation, Id
 from packer.sources.instances.annotator import Record
 from packer.sources.source import Picture
 
@@ -25,6 +26,10 @@ class AnnotatedImage:
     lacks_masks: bool = False  # some instance has none
 
     boxes_from_outlines: ClassVar[bool] = False  # whether a polygon's box is not written down
+
+    @property
+    def annotated_size(self) -> Size:
+        return int(self.height or UNKNOWN_SIDE), int(self.width or UNKNOWN_SIDE)
 
     def instances(self) -> list[Annotation]:
         return [msgspec.msgpack.decode(item, type=Annotation) for item in self.annotations]

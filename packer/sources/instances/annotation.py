@@ -13,6 +13,7 @@ from packer.geometry.placement import Size
 Key = int | str
 Id = int | float | str | None
 Numbers = list[float | None]  # NaN and Infinity arrive as None
+UNKNOWN_SIDE = 2**30  # of a picture whose annotations give no size: every box fits into it
 REVIEWED = 2  # a value of `judged_anew` that release 0.2, which wrote True, did not use
 
 

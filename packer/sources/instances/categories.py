@@ -42,7 +42,17 @@ def check_ranks(
     """Finds labels that would differ from the training split's, unless the recipe fixes them."""
     numbered = source.labels == "id" and all(isinstance(key, int) for key in names)
     if not (source.classes or source.categories or numbered or isinstance(source.labels, dict)):
-        check_other_splits(split, names.values(), lambda path: map(str, classes_in(path)), context)
+        check_other_splits(
+            split,
+            names.values(),
+            lambda path: map(str, classes_in(path)),
+            context,
+            lambda name: _rank(class_key(name)),
+        )
+
+
+def _rank(key: Key) -> tuple[bool, Key]:
+    return isinstance(key, str), key
 
 
 def chosen(wanted: Key, names: dict[Key, str], setting: str) -> list[Key]:
@@ -74,7 +84,7 @@ def labels_of(
     """Each kept category's label, and each label's name."""
     if isinstance(source, Voc | LabelMe) and source.classes is not UNSET:
         return _listed(source, used, context)
-    ranked = sorted(names, key=lambda key: (isinstance(key, str), key))
+    ranked = sorted(names, key=_rank)
     if isinstance(source.labels, dict):
         labels = {
             key: label

@@ -45,7 +45,7 @@ class Dialect:
             self._context.corrections.add("coco_dialect")
         if is_box(item.bbox):
             self._box(item, size, name)
-            self._angle(item, fifth or 0, name)
+            self._angle(item, size, fifth or 0, name)
         self._keypoints(item, name)
         self._unusable(item, name)
         return True
@@ -88,13 +88,15 @@ class Dialect:
         area = None if draws(item) else item.area
         self._signs.add(name, box, size, area, around)
 
-    def _angle(self, item: WrittenAnnotation, fifth: float, name: str) -> None:
+    def _angle(self, item: WrittenAnnotation, size: Size, fifth: float, name: str) -> None:
         """A mask is written as it lies, and so is its box, unless it is only the box's outline."""
         unit, degrees = self._source.box_angle, _cvat_rotation(item)
         if unit == "none" or not (degrees != 0 or fifth or item.angle or item.rotation):
             return
+        steps = turned_boxes.unit_of(item, size, self._source.box_units)
+        only_a_box = turned_boxes.is_only_a_box(item, steps)
         # No two tools agree on these keys. A fifth number within 0..1 is a score.
-        keyed = item.angle or item.rotation if turned_boxes.is_only_a_box(item) else None
+        keyed = item.angle or item.rotation if only_a_box else None
         if unit is UNSET and not 0 <= fifth <= 1:
             self._findings.add("annotation_unread", f"{name}: a fifth number, {fifth:g}")
         elif unit is UNSET and turned_boxes.degrees_of(keyed) != 0:
@@ -103,8 +105,10 @@ class Dialect:
             degrees = turned_boxes.degrees_of(fifth or keyed, unit)
         if degrees is None:
             self._findings.add("annotation_unread", f"{name}: an angle that is no number")
-        elif degrees and turned_boxes.is_only_a_box(item):
-            turned_boxes.turn(item, degrees)
+        elif degrees and only_a_box and steps is None:
+            self._findings.add("annotation_unread", f"{name}: {turned_boxes.NO_SIZE}")
+        elif degrees and only_a_box and steps is not None:
+            turned_boxes.turn(item, degrees, steps)
             self._context.corrections.add("coco_dialect")
         elif degrees and fifth and unit and (rings := rings_of(item)):
             item.bbox = box_around(np.concatenate(rings).tolist())

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +29,6 @@ from packer.sources.instances.annotation import (
 from packer.sources.instances.annotator import InstanceAnnotator, Record
 from packer.sources.paths.finder import Found
 from packer.sources.paths.listing import recorded
-from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import ID_PREFIX, Picture, Source
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -62,10 +61,10 @@ class LabelFile(AnnotatedImage):
 
     def add(self, item: Instance, only_a_box: bool = False) -> None:
         """The polygon of what is `only_a_box` counts if other instances have masks."""
-        pixels = int(self.height or 2**30), int(self.width or 2**30)
         self.has_masks |= has_mask(item) and not only_a_box
         self.classes.append(item.category_id)  # type: ignore[arg-type]
-        self.with_area.append(not lacks_area(item, (1, 1) if self.in_shares else pixels))
+        frame = (1, 1) if self.in_shares else self.annotated_size
+        self.with_area.append(not lacks_area(item, frame))
         self.annotations.append(packed(item))
 
     def instances(self) -> list[Annotation]:
@@ -112,17 +111,6 @@ def _clipped(box: Any, size: Size) -> list[float | None]:
 def bare(name: str) -> str:
     """A path without its extension."""
     return posixpath.splitext(name)[0]
-
-
-def pictures_among(names: Iterable[str]) -> list[str]:
-    """Where .npy files lie beside pictures of their name, none is the picture of a label file.
-
-    They are Ultralytics' cache, with red and blue swapped, or further data such as depth.
-    """
-    pictures = list(filter(looks_like_picture, names))
-    others = [name for name in pictures if not name.lower().endswith(".npy")]
-    cached = not {f"{bare(name)}.npy" for name in others}.isdisjoint(pictures)
-    return others if cached else pictures
 
 
 def content(folder: Path | str, name: str) -> bytes:

@@ -15,7 +15,8 @@ from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.recipe.instance_keys import LabelMe, Voc
 from packer.sources.context import SourceContext
-from packer.sources.instances.label_files import LabelFile, bare, pictures_among
+from packer.sources.instances.label_files import LabelFile, bare
+from packer.sources.paths.caches import pictures_among
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
 from packer.sources.pictures.slices import looks_like_picture

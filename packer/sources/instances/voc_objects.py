@@ -71,7 +71,7 @@ class ObjectReader:
             raise PackError(f"{where}: it has {len(boxes)} boxes; give each an <object> of its own")
         if boxes and not item.overhangs:
             item.bbox = self._box(boxes[0], file, where)
-            self._apply_angle(item, element, where)
+            self._apply_angle(item, element, file, where)
         elif rings:
             item.bbox = box_around(point for ring in rings for point in ring)
         else:
@@ -100,7 +100,7 @@ class ObjectReader:
             x, y = (max(low - 1, 0) if low >= 0 else low - 1 for low in (x, y))
         return [x, y, right - x, bottom - y]
 
-    def _apply_angle(self, item: Instance, element: Element, where: str) -> None:
+    def _apply_angle(self, item: Instance, element: Element, file: LabelFile, where: str) -> None:
         """CVAT's attribute is in degrees. No two tools agree on the tags."""
         unit = self._source.box_angle
         named = {_text(e, "name"): _text(e, "value") for e in element.findall("attributes/*")}
@@ -108,12 +108,17 @@ class ObjectReader:
         for tag in [*element, *element.findall("bndbox/*")]:
             if tag.tag in _TURNS and re.search("[1-9]", tag.text or ""):
                 degrees = None if unit is UNSET else turned_boxes.degrees_of(tag.text, unit)
-        if degrees == 0 or unit == "none" or not turned_boxes.is_only_a_box(item):
+        if degrees == 0 or unit == "none":
+            return
+        steps = turned_boxes.unit_of(item, file.annotated_size, self._source.box_units)
+        if not turned_boxes.is_only_a_box(item, steps):
             return
         if degrees is None:
             self._context.findings.add("annotation_unread", f"{where}: its angle or rotation")
+        elif steps is None:
+            self._context.findings.add("annotation_unread", f"{where}: {turned_boxes.NO_SIZE}")
         else:
-            turned_boxes.turn(item, degrees)
+            turned_boxes.turn(item, degrees, steps)
             self._context.corrections.add("instances")
 
 

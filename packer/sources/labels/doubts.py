@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from packer.sources.context import SourceContext
 from packer.sources.labels.numbers import SPREADSHEET_ERROR
@@ -11,10 +11,12 @@ PLACEHOLDER = re.compile(rf"NA|<NA>|(?i:null)|[-?]+|{SPREADSHEET_ERROR.pattern}"
 PYTHON_LIST = re.compile(r"\[.*\]")
 _MOST_SHOWN = 100  # classes
 
+SortKey = Callable[[str], str | tuple[bool, int | str]]  # by which class names are ranked
 
-def as_recipe_value(names: Iterable[str]) -> str:
+
+def as_recipe_value(names: Iterable[str], key: SortKey = str) -> str:
     """What to write after `classes:`. Too many for a message are left to a file."""
-    every = sorted(names)
+    every = sorted(names, key=key)
     return json.dumps(every, ensure_ascii=False) if len(every) <= _MOST_SHOWN else "classes.txt"
 
 

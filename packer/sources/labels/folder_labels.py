@@ -157,17 +157,24 @@ def _check_other_splits(
         return classes_of(file.relative for file in found.values() if isinstance(file, Found))
 
     names, folder = set(class_of.values()), root / pattern.prefix
-    first = (root / next(iter(class_of))).parent
-
-    def by_pattern(twin: Path) -> set[str]:
-        """{label}/train/* for {label}/val/*."""
-        swapped = dict(zip(first.parts, twin.parts, strict=True))
-        written = "/".join(swapped.get(name, name) for name in pattern.written.split("/"))
-        return {match.parts["label"] for match in Pattern(written, pattern.key).matches(root)}
-
     if training_paths(folder):
         check_other_splits(folder, names, lambda other: classes_of(files_under(other)), context)
     elif isinstance(source.files, str):
         check_other_splits(context.origin.path(source.files), names, in_list, context)
-    elif "label" in pattern.names and any(map(split_of, pattern.written.split("/"))):
-        check_other_splits(first, names, by_pattern, context)
+    elif "label" in pattern.names:
+        check_splits_in_classes(root, pattern, next(iter(class_of)), names, context)
+
+
+def check_splits_in_classes(
+    root: Path, pattern: Pattern, file: str, names: Collection[str], context: SourceContext
+) -> None:
+    """Compares {label}/val/* with {label}/train/*. `file` is one that matches."""
+    first, steps = (root / file).parent, pattern.written.split("/")
+
+    def classes_in(twin: Path) -> set[str]:
+        swapped = dict(zip(first.parts, twin.parts, strict=True))
+        written = "/".join(swapped.get(name, name) for name in steps)
+        return {match.parts["label"] for match in Pattern(written, pattern.key).matches(root)}
+
+    if any(map(split_of, steps)):
+        check_other_splits(first, names, classes_in, context)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packer.files import tree
 from packer.sources.context import SourceContext
-from packer.sources.labels.doubts import as_recipe_value
+from packer.sources.labels.doubts import SortKey, as_recipe_value
 from packer.sources.paths.splits import TEST, TRAIN, VALIDATION
 from reader.errors import PackError
 
@@ -23,8 +23,9 @@ def check_other_splits(
     names: Collection[str],
     classes_in: Callable[[Path], Iterable[str]],
     context: SourceContext,
+    key: SortKey = str,
 ) -> None:
-    """Call it where `names` are ranked as text, and the recipe does not list the classes.
+    """Call it where `names` are ranked by `key`, and the recipe does not list the classes.
 
     `path` is the folder, list or table of the split that is being packed. `classes_in` gives the
     class names of such a path. It is called only for the training split's, and may raise
@@ -36,9 +37,9 @@ def check_other_splits(
     for other in others:
         with suppress(PackError, OSError):
             theirs.update(classes_in(other))
-    trained = {name: label for label, name in enumerate(sorted(theirs))}
-    listed = as_recipe_value({*theirs, *names})
-    for label, name in enumerate(sorted(names)):
+    trained = {name: label for label, name in enumerate(sorted(theirs, key=key))}
+    listed = as_recipe_value({*theirs, *names}, key)
+    for label, name in enumerate(sorted(names, key=key)):
         if trained.get(name, label) != label:
             where = "/".join(others[0].parts[-2:])
             detail = f"{name!r}, which would be {label} here and is {trained[name]} in {where}"

@@ -3,20 +3,23 @@
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.files.tree import is_file, is_folder
+from packer.findings import Findings
 from packer.recipe.keys import Pairs, Volumes
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_labels
+from packer.sources.labels.other_splits import check_other_splits, training_paths
 from packer.sources.paths.finder import find_files
-from packer.sources.paths.listing import recorded, stem_of, walk
+from packer.sources.paths.listing import files_under, recorded, stem_of, walk
 from packer.sources.paths.lists import names_listed
 from packer.sources.paths.pattern import Match, Pattern, is_pattern
 from packer.sources.pictures.pair_matching import Keyed, Matcher
@@ -134,5 +137,42 @@ def described(
     if "label" not in named:
         return fields, records, {}
     labels = folder_labels.of_names(source, (record["label"] for record in records), context)
+    if labels.ranked and keys:
+        _check_other_splits(source, keyed, keys[0], set(labels.values), context)
     records = [record | {"label": labels.values[record["label"]]} for record in records]
     return fields | {"label": labels.field}, records, labels.classes
+
+
+def _check_other_splits(
+    source: Pairs | Volumes, keyed: Keyed, key: str, names: set[str], context: SourceContext
+) -> None:
+    """The split is told by the root, the pattern that has {label}, or the list of files."""
+    member = next(name for name, own in keyed.items() if "label" in own[key].match.parts)
+    written, root = source.members[member], context.origin.path(source.root)
+    written = written if isinstance(written, str) else written[0]
+    pattern = Pattern(written, ("source", "members", member))
+    inner = Pattern(written.rstrip("/\\") + "/*", pattern.key)  # of a folder with a DICOM series
+
+    def in_folder(folder: Path) -> list[Match]:
+        found = (pattern.match(name) or inner.match(name) for name in files_under(folder))
+        return [*filter(None, found)]
+
+    def in_list(path: Path) -> list[Match]:
+        quiet = replace(context, findings=Findings(), rejected={}, corrections=set())
+        files = {member: in_folder(root / pattern.prefix)}
+        return chosen(files, structs.replace(source, files=str(path)), root, quiet)[member]
+
+    if training_paths(folder := root / pattern.prefix):
+        check_other_splits(folder, names, lambda other: _classes(in_folder(other)), context)
+    elif isinstance(source.files, str):
+        listed = context.origin.path(source.files)
+        check_other_splits(listed, names, lambda other: _classes(in_list(other)), context)
+    else:
+        file = keyed[member][key].match.name
+        folder_labels.check_splits_in_classes(root, pattern, file, names, context)
+
+
+def _classes(files: Iterable[Match]) -> set[str]:
+    """One class, as for anomalies, has no labels."""
+    classes = {file.parts["label"] for file in files}
+    return classes if len(classes) > 1 else set()

@@ -21,7 +21,7 @@ from packer.sources.source import Picture
 PICTURE_EXTENSIONS = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".npy",
     ".exr", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".heic", ".heif", ".avif", ".jxl", ".jp2",
-    ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".hdr",
+    ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".dpt", ".tga", ".hdr",
 )  # fmt: skip
 # These are read with an extra. Without it, or with other content, they are unread strays.
 VOLUME_EXTENSIONS = (".nrrd", ".nhdr", ".mha", ".mhd")

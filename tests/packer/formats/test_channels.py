@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from made_files import packed
 from PIL import Image
-from support import finding, found, noise, save
+from support import finding, found, noise, save, stopped
 
 import reader
 
@@ -56,12 +56,14 @@ def test_palette_mask_keeps_its_indices(data):
         packed(data, **keys)
 
 
-def test_rounding_that_shows_is_said(data):
+def test_rounding_that_shows_stops(data):
     np.save(data / "a.npy", noise(9, 7) / 255)
-    assert found(packed(data, dtype="uint8")) == {"dtype_rounded": 1}
+    assert stopped(packed, data, dtype="uint8").keys() == {"dtype_coarse"}
+    rounded = packed(data, dtype="uint8", accept=["dtype_coarse"])[0]["image"]
+    assert np.array_equal(rounded[..., 0], noise(9, 7) > 127)
     np.save(data / "a.npy", noise(9, 7) + 30000.0)
     assert found(packed(data, dtype="int16")) == {}
-    assert found(packed(data, storage="float16")) == {"float16_coarse": 1}
+    assert stopped(packed, data, storage="float16").keys() == {"float16_coarse"}
 
 
 def test_uint64_does_not_wrap(data):

@@ -31,10 +31,10 @@ def tiff(pixels, **options):
 CASES = {
     "channels_dropped": (tiff(noise(2, 9, 7), imagej=True, metadata={"axes": "CYX"}), {}),
     "dicom_units": (lambda p: write_scan(p, np.eye(4), "RTDOSE", DoseGridScaling=0.5), {}),
-    "fractions_rounded": (tiff(GRAY / 255), {"dtype": "uint8"}),
+    "fractions_rounded": (tiff(GRAY * 0.9), {"dtype": "uint8"}),
     "mask_inverted": (
         tiff(GRAY, photometric="miniswhite"),
-        {"fields": {"image": {"kind": "mask"}}},
+        {"fields": {"image": {"kind": "mask"}}, "accept": ["mask_white_is_zero"]},
     ),
     "mask_stretched": (
         lambda p: p.write_bytes(png((1, 4), [[0b00011011]], bits=2)),

@@ -86,7 +86,7 @@ def test_cleargrasp(corpus, tmp_path):
         "glass": "segmentation-masks/{n}-segmentation-mask.png",
     }
     fields = {
-        "depth": {"channels": ["R"]},
+        "depth": {"kind": "depth", "channels": ["R"]},
         "ids": {"kind": "mask", "channels": ["R"]},
         "glass": {"kind": "mask", "map": {255: 1}},
     }

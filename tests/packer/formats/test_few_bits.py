@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from made_files import as_masks, packed, png
+from PIL import Image
 
 
 @pytest.fixture(params=["png2", "png4", "tif2", "tif4"])
@@ -32,3 +33,14 @@ def test_a_recipe_may_name_the_values_as_shown(data, step):
     shown = {step: 7, 2 * step: 8, 3 * step: 9}
     assert as_masks(data, map=shown)[0]["image"].tolist() == [[0, 7, 8, 9]]
     assert as_masks(data, threshold=2 * step)[0]["image"].tolist() == [[0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize("name", ["b.png", "b.tif"])
+def test_one_bit_beside_them(data, step, name):
+    Image.fromarray(np.array([[False, True, True, False]])).save(data / name)
+    assert as_masks(data)[1]["image"].tolist() == [[0, 1, 1, 0]]
+    assert packed(data)[1]["image"].ravel().tolist() == [0, 255, 255, 0]
+    assert as_masks(data, threshold=128)[1]["image"].tolist() == [[0, 1, 1, 0]]
+    for other in data.glob("a.*"):
+        other.unlink()
+    assert as_masks(data)[0]["image"].tolist() == [[0, 255, 255, 0]]

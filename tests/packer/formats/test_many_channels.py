@@ -159,7 +159,8 @@ def test_gray_with_alpha(data):
 
 def test_classes_in_alpha(data):
     save(data / "a.png", DRAWING)
-    assert found(as_masks(data)) == {"mask_in_alpha": 1}
+    assert stopped(as_masks, data).keys() == {"mask_in_alpha"}
+    assert np.array_equal(as_masks(data, channels="gray")[0]["image"], DRAWING[..., 0])
     pack = as_masks(data, channels="alpha")
     assert (np.array_equal(pack[0]["image"], DRAWING[..., 3]), found(pack)) == (True, {})
     save(data / "a.png", np.eye(9, 7, dtype=np.uint8), transparency=0)

@@ -35,7 +35,7 @@ def test_pngsuite_alpha(corpus, tmp_path):
 @pytest.mark.parametrize("storage", ["raw", "zstd", "jpeg"])
 @pytest.mark.parametrize(("folder", "count"), [("jpeg", 25), ("classes/hymenoptera", 34)])
 def test_photos_equal_pillow(corpus, tmp_path, folder, count, storage):
-    pack = build_folder(corpus / folder, tmp_path, storage=storage)
+    pack = build_folder(corpus / folder, tmp_path, {"labels": "none"}, storage=storage)
     assert len(pack) == count
     for sample, tensors in zip(pack, reader.Dataset(pack), strict=True):
         theirs = np.asarray(

@@ -112,12 +112,22 @@ def test_a_class_that_a_wide_spacing_loses(tmp_path):
         build_volumes(tmp_path, spacing=[0.001] * 3)
 
 
-def test_a_mask_that_a_wide_spacing_empties(tmp_path):
+@pytest.mark.parametrize("value", [1, 255])
+def test_a_mask_that_a_wide_spacing_empties(tmp_path, value):
     mask = np.zeros(SHAPE, np.uint8)
-    mask[0, 0, 0] = 1
+    mask[0, 0, 0] = value
     write_case(tmp_path, "a", values(*SHAPE), mask, placed())
     assert stopped(build_volumes, tmp_path, spacing=[1, 1, 3]).keys() == {"labels_gone"}
-    assert build_volumes(tmp_path, spacing=[1, 1, 1])[0]["mask"].sum() == 1
+    assert build_volumes(tmp_path, spacing=[1, 1, 1])[0]["mask"].sum() == value
+
+
+def test_a_mask_of_0_and_255_that_lies_outside(tmp_path):
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[-1] = 255
+    write_case(tmp_path, "a", values(*SHAPE), mask, placed(), placed(origin=(2, 0, 0)))
+    assert stopped(build_volumes, tmp_path).keys() == {"labels_gone"}
+    ignored = {"mask": {"kind": "mask", "map": {255: 255}}}
+    assert not build_volumes(tmp_path, fields=ignored)[0]["mask"].any()
 
 
 def test_a_part_of_a_case_may_come_first(tmp_path):

@@ -73,7 +73,7 @@ def test_dense_fields(tmp_path, normalize, storage):
     packer.write([sample(n) for n in range(3)], tmp_path / "old", fields=fields)
     old = reader.Pack(tmp_path / "old")
     for dataset in (old, reader.Dataset(old)):
-        new = rewritten(dataset, tmp_path / "new")
+        new = rewritten(dataset, tmp_path / "new", overwrite=True)
         assert (described(new), new.classes) == (described(old), {0: "sky", 1: "road"})
         assert store_of(new).manifest.class_counts == store_of(old).manifest.class_counts
 
@@ -85,7 +85,7 @@ def test_volumes(tmp_path, zscore):
     old = build_volumes(tmp_path, normalize={"zscore": zscore, "percentiles": [1, 99]})
     whole = reader.Dataset(old)
     for dataset in (old, whole, whole.augmented(reader.CenterCrop((5, 6, 7)))):
-        assert described(rewritten(dataset, tmp_path / "new")) == described(old)
+        assert described(rewritten(dataset, tmp_path / "new", overwrite=True)) == described(old)
     assert (
         rewritten(reader.Dataset(old, ["mask", "affine"]), tmp_path / "m").fields["mask"].is_volume
     )

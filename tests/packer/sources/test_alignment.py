@@ -192,8 +192,11 @@ def test_masks_that_lose_their_classes(tmp_path, values, keys, code):
     data = pictures(tmp_path, "image/0.png", "image/1.png")
     for number, row in enumerate(values):
         save(data / f"mask/{number}.png", np.tile(np.uint8(row).repeat(3), (6, 1)))
-    pack = build_pairs(data, tmp_path, {"image": "image", "mask": "mask"}, **keys)
-    assert found(pack) == ({code: 1} if code else {})
+    given = data, tmp_path, {"image": "image", "mask": "mask"}
+    if code:
+        assert stopped(build_pairs, *given, **keys).keys() == {code}
+    else:
+        assert not found(build_pairs(*given, **keys))
 
 
 def test_palettes_that_give_one_index_two_colours(tmp_path):
@@ -203,5 +206,5 @@ def test_palettes_that_give_one_index_two_colours(tmp_path):
         mask = Image.fromarray(np.eye(6, dtype=np.uint8))
         mask.putpalette([0, 0, 0, *colour])
         mask.save(data / f"mask/{number}.png")
-    pack = build_pairs(data, tmp_path, {"image": "image", "mask": "mask"}, fields=MASK)
-    assert found(pack) == {"mask_palettes_differ": 1}
+    stops = stopped(build_pairs, data, tmp_path, {"image": "image", "mask": "mask"}, fields=MASK)
+    assert {code: stop.count for code, stop in stops.items()} == {"mask_palettes_differ": 1}

@@ -182,6 +182,21 @@ def test_exif_orientation_follows_the_annotation(tmp_path, size, code):
     assert found(pack) == {code: 1}
 
 
+@pytest.mark.parametrize(("orientation", "quarters", "width"), [(6, -1, 40), (3, 2, 60)])
+@pytest.mark.parametrize("upright", [True, False])
+def test_a_photo_whose_size_does_not_tell_follows_the_others(
+    tmp_path, orientation, quarters, width, upright
+):
+    coco, exif = one_image(tmp_path, [], (60, 40) if upright else (40, 60)), Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "images/a.png", noise(40, 60, 3), exif=exif)
+    exif[0x0112] = orientation
+    save(tmp_path / "images/b.png", stored := noise(40, width, 3, seed=1), exif=exif)
+    coco["images"].append({"id": 2, "file_name": "b.png", "height": 40, "width": width})
+    wanted = np.rot90(stored, quarters) if upright else stored
+    assert np.array_equal(build_coco(tmp_path, coco)[1]["image"], wanted)
+
+
 @pytest.mark.parametrize(
     "name", ["..\\..\\upload\\a.png", "C:\\data\\A.PNG", "/gone/a.png", "./a.png"]
 )

@@ -30,6 +30,18 @@ def test_a_rotation_beside_a_mask(tmp_path):
     assert sample["masks"][0, 10:30, 25:35].sum() == sample["masks"][0].sum() == 200
 
 
+@pytest.mark.parametrize(("unit", "whole"), [("shares", 1), ("percent", 100)])
+def test_a_turned_box_in_shares(tmp_path, unit, whole):
+    box = (np.divide(BOX, [60, 40, 60, 40]) * whole).tolist()
+    keys = {"box_units": unit, "box_angle": "degrees"}
+    coco = one_image(tmp_path, [{"bbox": box, "angle": 30}])
+    corners = cv2.boxPoints(((30, 20), (20, 10), 30.0))
+    wanted = pytest.approx([*corners.min(0), *corners.max(0)], abs=1e-4)
+    assert build_coco(tmp_path, coco, keys)[0]["boxes"][0] == wanted
+    del coco["images"][0]["width"]
+    assert stopped(build_coco, tmp_path, coco, keys).keys() == {"annotation_unread"}
+
+
 def test_a_score_after_the_box(tmp_path):
     pack = packed(tmp_path, [{"bbox": [*BOX, 0.93]}])
     assert (pack[0]["boxes"].tolist(), found(pack)) == ([[20, 15, 40, 25]], {})
@@ -126,7 +138,7 @@ def test_sides_swap_in_a_mirror(tmp_path, sides):
      ["left_eye", "rigth_eye", "nose"]],
 )  # fmt: skip
 def test_sides_that_cannot_be_told(tmp_path, names):
-    with pytest.warns(UserWarning, match="flip_pairs"):
+    with pytest.raises(reader.PackError, match=r"does not tell the sides.*flip_pairs"):
         mirrored(posed(tmp_path, names))
     pairs = [names[:2] if names else [0, 1]]
     assert mirrored(posed(tmp_path, names, flip_pairs=pairs))[:, 1].tolist() == [8, 7, 9]

@@ -3,10 +3,11 @@
 import io
 import tarfile
 
+import numpy as np
 import pytest
 from numbered import pictures
 from remedies import following
-from support import build, build_folder, found, stopped
+from support import build, build_folder, found, noise, stopped
 
 from packer.sources.labels.other_splits import training_paths
 
@@ -92,6 +93,29 @@ def test_splits_inside_the_class_folders(tmp_path):
     assert not found(build_folder(data, tmp_path / "a", {"pattern": "{label}/train/**"}))
     stops = stopped(build_folder, data, tmp_path, {"pattern": "{label}/val/**"})
     assert following(stops["classes_differ"], 1) == {"classes": ["ant", "bee", "cat"]}
+
+
+@pytest.mark.parametrize("kind", ["pairs", "volumes"])
+@pytest.mark.parametrize("told_by", ["root", "pattern", "inner folder", "list"])
+def test_the_label_in_a_members_pattern(tmp_path, kind, told_by):
+    layout = {"inner folder": "{label}/SPLIT/{n}", "list": "{label}/{n}"}
+    layout = layout.get(told_by, "SPLIT/{label}/{n}")
+    for split, classes in [("train", ["ant", "bee", "cat"]), ("val", ["ant", "cat"])]:
+        stems = [layout.replace("SPLIT", split).format(label=c, n=c + split) for c in classes]
+        for path in (tmp_path / f"{stem}_{member}.npy" for stem in stems for member in "ab"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, noise(*[8] * (2 if kind == "pairs" else 3)))
+        (tmp_path / f"{split}.txt").write_text("\n".join(f"{stem}_a.npy" for stem in stems))
+
+    def labels(split, **keys):
+        inside = layout.replace("SPLIT/", "" if told_by == "root" else f"{split}/")
+        keys |= {"files": tmp_path / f"{split}.txt"} if told_by == "list" else {}
+        source = {"type": kind, "root": tmp_path / split if told_by == "root" else tmp_path}
+        source["members"] = {member: f"{inside}_{member}.npy" for member in "ab"}
+        return build({"source": source | keys}, tmp_path / "p").column("label").tolist()
+
+    assert labels("train") == [0, 1, 2]
+    assert labels("val", **following(stopped(labels, "val")["classes_differ"], 1)) == [0, 2]
 
 
 def test_a_class_that_training_lacks(tmp_path):

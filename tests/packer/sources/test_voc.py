@@ -128,6 +128,22 @@ def test_a_split_that_lacks_a_class(tmp_path, by_list):
     assert packed("val", accept=["classes_differ"])[0]["labels"].tolist() == [0]
 
 
+def test_splits_with_numbers_for_names(tmp_path):
+    for split, kinds in [("train", ["1", "2", "10"]), ("val", ["1", "2"]), ("test", ["1", "10"])]:
+        make(tmp_path / split, split, "".join(map(thing, kinds)))
+    assert voc(tmp_path / "val")[0]["labels"].tolist() == [0, 1]
+    stop = stopped(voc, tmp_path / "test")["classes_differ"]
+    assert stop.examples[0].startswith("'10', which would be 1 here and is 2 in ")
+    assert '`classes: ["1", "2", "10"]`' in stop.action
+
+
+def test_a_turned_box_in_shares(tmp_path):
+    size = "<size><width>60</width><height>40</height></size>"
+    make(tmp_path, "a", size + thing("cat", box(0.25, 0.375, 0.75, 0.625) + "<angle>90</angle>"))
+    pack = voc(tmp_path, {"box_units": "shares", "box_angle": "degrees"})
+    assert pack[0]["boxes"][0] == pytest.approx([25, 5, 35, 35])
+
+
 def test_listed_classes(tmp_path):
     make(tmp_path, "a", thing("cat") + thing("dog"))
     pack = voc(tmp_path, {"classes": ["dog", "ox", "cat"], "first_label": 1})

@@ -19,7 +19,7 @@ from made_volumes import (
     write_nifti,
     write_series,
 )  # fmt: skip
-from support import build_folder, finding, found, noise, python, recipe_file, save, stopped
+from support import build_folder, finding, noise, python, recipe_file, save, stopped
 
 import packer
 from packer.errors import RecipeError
@@ -227,8 +227,10 @@ def test_mask_keys_and_lint(root):
     with pytest.raises(PackError, match=r"a.nii.gz: slice 1: it holds 300, which classes does not"):
         build_volumes(root, fields={"mask": keys})
     write_nifti(root / "masks/a.nii.gz", np.sign(masks["a"]) * 255, placed((1, 2, 3), (5, 6, 0)))
-    pack = build_volumes(root, fields={"mask": {"kind": "mask", "map": {2: 1}}})
-    assert finding(pack, "mask_codes_differ").samples == [0]
+    stops = stopped(build_volumes, root, fields={"mask": {"kind": "mask", "map": {2: 1}}})
+    assert stops["mask_codes_differ"].samples == [0]
+    pack = build_volumes(root, fields={"mask": {"kind": "mask", "map": {2: 1, 255: 1}}})
+    assert [sample["mask"].sum() for sample in pack] == [87] * 3
 
 
 def test_a_rebuild_decodes_only_what_changed(root):
@@ -258,7 +260,10 @@ def test_no_more_workers_run_than_fit(root, monkeypatch):
     assert result["pack_id"] == store_of(build_volumes(root, shard_size=1)).manifest.pack_id
 
 
-def test_masks_that_would_train_wrongly_are_said(root):
-    assert "mask_as_image" in found(build_volumes(root, fields={}))
-    white = {"mask": {"kind": "mask", "map": {1: 255, 2: 255}}}
-    assert "mask_all_ignored" in found(build_volumes(root, fields=white))
+def test_masks_that_would_train_wrongly(root):
+    assert stopped(build_volumes, root, fields={}).keys() == {"mask_as_image"}
+    for case in "abc":
+        mask = (np.sign(blocks(*SHAPE)) * 255).astype(np.uint8)
+        write_case(root, case, values(*SHAPE), mask, placed())
+    pack = build_volumes(root, fields={"mask": {"kind": "mask", "classes": ["air", "organ"]}})
+    assert (finding(pack, "mask_all_ignored").level, pack[0]["mask"].sum()) == ("note", 87)

@@ -100,7 +100,8 @@ def test_an_array_is_a_picture_only_alone_or_when_named(tmp_path):
     np.save(file := io.BytesIO(), np.float32([[1, 2], [3, 4]]))
     members = {"a.png": PNG, "a.depth.npy": file.getvalue()}
     assert found(packed(tmp_path, members)) == {"column_unread": 1}
-    assert packed(tmp_path, members, {"fields": {"depth": {}}})[0]["depth"].sum() == 10
+    named = {"fields": {"depth": {"kind": "depth"}}}
+    assert packed(tmp_path, members, named)[0]["depth"].sum() == 10
     assert packed(tmp_path, {"a.npy": file.getvalue()})[0]["image"].sum() == 10
 
 

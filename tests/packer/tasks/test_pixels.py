@@ -45,7 +45,8 @@ def test_resize_forms(tmp_path, resize, size, valid, box):
 
 def test_crop_centres_and_drops_what_is_outside(tmp_path):
     coco = one_image(tmp_path, [{"bbox": [0, 0, 8, 8]}, BOX])
-    pack = build_coco(tmp_path, coco, resize={"size": [40, 20], "fit": "crop"})
+    resize = {"size": [40, 20], "fit": "crop"}
+    pack = build_coco(tmp_path, coco, {"masks": "from_boxes"}, resize=resize)
     assert np.array_equal(pack[0]["image"], SOURCE[:, 20:40])
     assert (pack[0]["boxes"].tolist(), pack[0]["masks"].sum()) == ([[0, 8, 20, 32]], 20 * 24)
     assert finding(pack, "instance_cropped").count == 1

@@ -6,7 +6,7 @@ import pytest
 import torch
 from augmenting import assert_same_batch, batch_of, photo, written
 from PIL import Image
-from support import build_pairs, finding, levels_apart, save
+from support import build_pairs, finding, levels_apart, save, stopped
 
 import reader
 
@@ -94,17 +94,55 @@ def test_steps_that_would_make_them_wrong_are_refused(pack):
         reader.Dataset(pack, ["image", "depth"], reader.MixUp())
 
 
-def build_one(root, name, kind, **keys):
+def with_disparity(folder, *pictures):
+    """The disparity is 4, with a hole of 0 in the top row."""
+    sample = dict.fromkeys(pictures, photo()) | {"shift": np.where(Y < 1, 0, 4).astype(np.float32)}
+    return written(folder, [sample], {"shift": {"kind": "disparity"}})
+
+
+@pytest.mark.parametrize("options", [{}, {"resident": True}, {"device": "staged"}], ids=str)
+@pytest.mark.parametrize(
+    ("step", "value"),
+    [
+        (reader.Resize((40, 28)), 2),
+        (reader.Resize((80, 56)), 4),
+        (reader.RandomResizedCrop((40, 28), scale=(1, 1), ratio=(1.4, 1.4)), 2),
+        (reader.RandomFlip(0, vertical=1), 4),
+    ],
+    ids=str,
+)
+def test_a_disparity_scales_with_the_width(tmp_path, step, value, options):
+    batch = batch_of(with_disparity(tmp_path, "left", "right"), [step], **options)
+    assert batch["shift"].unique().tolist() == [0, value]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [reader.RandomHorizontalFlip(1), reader.RandomRot90(), reader.RandomRotation((30, 30))],
+    ids=str,
+)
+def test_a_stereo_pair_is_neither_mirrored_nor_turned(tmp_path, step):
+    with pytest.raises(reader.PackError, match="would make 'shift' wrong for the two pictures"):
+        reader.Dataset(with_disparity(tmp_path, "left", "right"), augment=step)
+    shift = batch_of(with_disparity(tmp_path, "left"), [step], [0] * 8)["shift"]
+    values = torch.cat([one.ravel() for one in shift])
+    assert values.round(decimals=4).unique().tolist() == [0, 4]
+
+
+def build_one(root, name, kind, more=None, **keys):
     save(root / "a_frame.png", photo())
     members = {"image": "{n}_frame.png", kind: "{n}_" + name}
-    return build_pairs(root, root / "out.pack", members, fields={kind: {"kind": kind}}, **keys)
+    fields = {kind: {"kind": kind} | (more or {})}
+    return build_pairs(root, root / "out.pack", members, fields=fields, **keys)
 
 
 def test_kitti(tmp_path):
     known = np.isfinite(SPARSE[..., :1])
     coded = np.concatenate([np.rint(FLOW * 64 + 2**15), known], axis=-1).astype(np.uint16)
     cv2.imwrite(str(tmp_path / "a_flow.png"), coded[..., ::-1])
-    pack = build_one(tmp_path, "flow.png", "flow", normalize="imagenet", storage="jpeg")
+    assert stopped(build_one, tmp_path, "flow.png", "flow").keys() == {"flow_steps_unknown"}
+    steps = {"steps_per_pixel": 64}
+    pack = build_one(tmp_path, "flow.png", "flow", steps, normalize="imagenet", storage="jpeg")
     np.testing.assert_allclose(pack[0]["flow"], SPARSE, atol=1 / 128)
     assert (pack.fields["flow"].normalize, finding(pack, "unknown_kept").level) == (None, "note")
 
@@ -139,16 +177,20 @@ def test_real_flow_and_disparity(corpus, tmp_path):
     stored = cv2.readOpticalFlow(str(root / "0000000-flow_01.flo"))
     assert np.array_equal(flipped, stored[:, ::-1] * np.float32([-1, 1]))
     root = corpus / "dense/teddy_pfm"
-    members = {"image": "MiddEval3/*/{n}/im0.png", "depth": "MiddEval3GT/*/{n}/disp0GT.pfm"}
-    pack = build_pairs(root, tmp_path / "b.pack", members, fields={"depth": {"kind": "depth"}})
+    members = {"image": "MiddEval3/*/{n}/im0.png", "shift": "MiddEval3GT/*/{n}/disp0GT.pfm"}
+    as_depth = stopped(build_pairs, root, tmp_path, members, fields={"shift": {"kind": "depth"}})
+    assert as_depth.keys() == {"disparity_as_depth"}
+    pack = build_pairs(root, tmp_path / "b.pack", members, fields={"shift": {"kind": "disparity"}})
     stored = Image.open(root / "MiddEval3GT/trainingQ/Teddy/disp0GT.pfm")
-    small = reader.Dataset(pack, augment=reader.Resize((125, 150)))[0]["depth"][0]
-    assert np.array_equal(small, stored.resize((150, 125), Image.NEAREST)) and small.isinf().any()
+    small = reader.Dataset(pack, augment=reader.Resize((125, 150)))[0]["shift"][0]
+    wanted = np.asarray(stored.resize((150, 125), Image.NEAREST)) * 150 / stored.width
+    np.testing.assert_allclose(small, wanted, rtol=1e-6)
+    assert small.isinf().any()
 
 
-def test_a_depth_that_is_resized_as_a_picture_is_said(tmp_path):
+def test_a_depth_that_would_be_resized_as_a_picture_stops(tmp_path):
     save(tmp_path / "a_frame.png", photo())
     Image.fromarray(DEPTH).save(tmp_path / "a_depth.png")
     members = {"image": "{n}_frame.png", "depth": "{n}_depth.png"}
-    pack = build_pairs(tmp_path, tmp_path / "out.pack", members, resize=[20, 20])
-    assert finding(pack, "dense_as_image").examples == ["depth"]
+    stops = stopped(build_pairs, tmp_path, tmp_path / "out.pack", members, resize=[20, 20])
+    assert "`fields: {depth: {kind: depth}}`" in stops["dense_as_image"].action

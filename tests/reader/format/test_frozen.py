@@ -76,3 +76,12 @@ def test_flow_depth_and_tiles():
     assert np.array_equal(sample["depth"], pixels * 100)
     flow = np.where(pixels, np.concatenate([pixels, -pixels]) / 4, np.nan)
     assert np.array_equal(sample["flow"], flow, equal_nan=True)
+
+
+def test_disparity():
+    dataset = reader.Dataset(FROZEN / "v3/disparity.pack")
+    (sample,) = dataset
+    assert np.array_equal([sample["left"], sample["right"]], [ramp(0), ramp(1)])
+    assert np.array_equal(sample["disparity"], ramp(0) / 4)
+    wide = dataset.augmented(reader.Resize((4, 12)))[0]
+    assert np.array_equal(wide["disparity"], ramp(0).repeat(2, axis=2) / 2)

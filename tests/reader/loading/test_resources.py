@@ -41,7 +41,11 @@ print(sorted(loader)[len(loader) // 2])
 """
     kilobytes = []
     for count in (40_000, 400_000):
-        packer.write([{"path": f"some/long/folder/{i}.png"} for i in range(count)], tmp_path / "p")
+        packer.write(
+            [{"path": f"some/long/folder/{i}.png"} for i in range(count)],
+            tmp_path / "p",
+            overwrite=True,
+        )
         kilobytes.append(int(python(code, tmp_path / "p")))
     assert abs(kilobytes[1] - kilobytes[0]) < 10_000
 

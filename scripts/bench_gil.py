@@ -13,13 +13,15 @@ from bench_common import parser
 from peer_workloads import WORKLOADS, prepare
 
 import reader
-from reader.kernels import masks, paging, program
+from reader.batches import host, plan
+from reader.kernels import paging, program
 
 STEP_SECONDS, STEPS = 0.05, 10
 RELEASING = [
     (program, "run"),
     (program, "run_each"),
-    (masks, "draw_masks"),
+    (plan, "plan_batch"),
+    (host, "draw_masks"),
     (paging, "_advise"),
     (simplejpeg, "decode_jpeg"),
 ]

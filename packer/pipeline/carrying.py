@@ -10,7 +10,7 @@ from packer import text
 from packer.findings import Findings
 from packer.output.folder import Output
 from packer.output.shard_files import readable
-from packer.pipeline.classes import NO_LABEL, Labelled, class_counts, classes_owner
+from packer.pipeline.classes import Labelled, class_counts, classes_owner
 from packer.pipeline.column_tables import (
     FROM_SOURCE,
     GAP,
@@ -27,7 +27,7 @@ from packer.pipeline.matching import earlier_instances, earlier_samples
 from packer.pipeline.new_columns import check_name, described
 from packer.pipeline.provenance import added_columns
 from reader.format import geometry
-from reader.format.manifest import Field, Manifest
+from reader.format.manifest import NO_LABEL, Field, Manifest
 from reader.store.store import Store
 
 _EXACT = 2**53  # float64 holds all whole numbers up to this one

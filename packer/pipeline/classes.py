@@ -8,10 +8,9 @@ import numpy as np
 from packer import text
 from packer.pipeline.column_values import NewColumn
 from packer.sources.paths.listing import composed
-from reader.format.manifest import Field, Manifest
+from reader.format.manifest import NO_LABEL, Field, Manifest
 
 _LABEL = Field("label", "int64")
-NO_LABEL = -100  # PyTorch's losses pass over it
 
 
 class Labelled(NamedTuple):

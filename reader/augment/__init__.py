@@ -1,5 +1,5 @@
-"""The steps of `augment`, and the plan that they make.
+"""The steps of `augment`.
 
-A step draws its random numbers and adds operations to a `Plan`. `passes.py` folds a plan into the
-few passes over one field's pixels that a back end then runs.
+A step checks its arguments, says what it makes of a dataset's samples (`step.Outline`), and is
+lowered into rows of a `Program`. The compiled planner draws those for each batch.
 """

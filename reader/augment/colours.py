@@ -1,15 +1,11 @@
 """Steps that change the values of image fields, and leave all else as it is."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-import numpy as np
-
-from reader.augment.crops import random_extents
-from reader.augment.folding import full_range
-from reader.augment.operations import Blur, Effect, Erase, Noise, Recolour
-from reader.augment.plan import Plan
+from reader.augment.program import Draw
 from reader.augment.step import (
     ABOVE_ZERO,
     LARGEST,
@@ -18,13 +14,14 @@ from reader.augment.step import (
     Outline,
     Range,
     Size,
-    between,
+    full_range,
     numbers,
 )
 from reader.format.manifest import Field
-from reader.kernels.draws import branch, uniform
+from reader.kernels import colours
+from reader.kernels.planner import effects
+from reader.kernels.stages import number_of
 
-Array = np.ndarray
 _ANY_UNIT = 1e30  # the noise of HDR pictures may be large, but must fit float32
 
 
@@ -78,9 +75,12 @@ class ColourStep(Augment):
                     f"{field.dtype}; leave it out, or choose other fields with fields="
                 )
 
-    def _recolour(self, plan: Plan, effect: Any, amount: Any, on: Array | None = None) -> None:
-        effect, amount = np.full(len(plan), effect), np.full(len(plan), amount)
-        plan.add(Recolour(plan.on if on is None else on, effect, amount, self.fields))
+    def _changing(self, stage: Callable[..., None], *values: float) -> Draw:
+        return Draw(stage, values, fields=self.fields, changes=True)
+
+    def _recolouring(self, effect: Callable[..., None], p: float, low: float, high: float) -> Draw:
+        """With probability `p`, a stage in `kernels.colours` with an amount from low to high."""
+        return self._changing(effects.recolour, number_of(effect), p, low, high)
 
 
 @dataclass(frozen=True)
@@ -114,16 +114,10 @@ class ColorJitter(ColourStep):
                 raise self._unsuitable("changes only the brightness and contrast of volumes")
             self._check_rgb(images, gray_too=bool(self.brightness or self.contrast))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        used = {
-            effect: ends
-            for effect in (Effect.BRIGHTNESS, Effect.CONTRAST, Effect.SATURATION, Effect.HUE)
-            if (ends := getattr(self, effect.name.lower()))
-        }
-        if used:
-            amounts = between(np.array([*used.values()]).T, uniform(keys, len(used)))
-            for which in uniform(branch(keys, 0), len(used)).argsort(axis=1).T:
-                self._recolour(plan, np.array([*used])[which], amounts[np.arange(len(plan)), which])
+    def _draw(self) -> Draw:
+        every = colours.brightness, colours.contrast, colours.saturation, colours.hue
+        used = [(number_of(one), *ends) for one in every if (ends := getattr(self, one.__name__))]
+        return self._changing(effects.jitter, len(used), *sum(used, ()))
 
 
 @dataclass(frozen=True)
@@ -142,8 +136,8 @@ class RandomGrayscale(ColourStep):
     def _check(self, images: dict[str, Field]) -> None:
         self._check_rgb(images, gray_too=False)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        self._recolour(plan, Effect.SATURATION, 0.0, uniform(keys, 1)[:, 0] < self.p)
+    def _draw(self) -> Draw:
+        return self._recolouring(colours.saturation, self.p, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -171,8 +165,8 @@ class RandomSolarize(ColourStep):
                     "give it in those units"
                 )
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        self._recolour(plan, Effect.SOLARIZE, self.threshold, uniform(keys, 1)[:, 0] < self.p)
+    def _draw(self) -> Draw:
+        return self._recolouring(colours.solarize, self.p, self.threshold, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -190,8 +184,8 @@ class RandomGamma(ColourStep):
         super().__post_init__()
         self._set(gamma=self._range("gamma", self.gamma, ABOVE_ZERO))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        self._recolour(plan, Effect.GAMMA, between(self.gamma, uniform(keys, 1)[:, 0]))
+    def _draw(self) -> Draw:
+        return self._recolouring(colours.gamma, 1, *self.gamma)
 
 
 @dataclass(frozen=True)
@@ -221,10 +215,9 @@ class GaussianBlur(ColourStep):
         self._check_sides(outline, self.kernel_size, "kernel_size")
         return super()._outline(outline)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
+    def _draw(self) -> Draw:
         radius = [int(side) // 2 for side in numbers(self.kernel_size)]
-        sigma = between(self.sigma, uniform(keys, 1)[:, 0])
-        plan.add(Blur(plan.on, sigma, (*radius, min(radius))[: plan.sizes.shape[1]], self.fields))
+        return self._changing(effects.blur, *numbers(self.sigma), *radius, min(radius))
 
 
 @dataclass(frozen=True)
@@ -253,9 +246,8 @@ class GaussianNoise(ColourStep):
                 f"{self.sigma:g} / {white:g}"
             )
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        own = branch(keys, 0).view(np.int64)
-        plan.add(Noise(plan.on, own, self.mean, self.sigma, self.clip, self.fields))
+    def _draw(self) -> Draw:
+        return self._changing(effects.noise, self.sigma, self.mean, self.clip)
 
 
 @dataclass(frozen=True)
@@ -284,13 +276,6 @@ class RandomErasing(ColourStep):
         for name, field in images.items():
             self._check_channels(name, field, "value", numbers(self.value) or (0,))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        place, tries = random_extents(plan.sizes, self.scale, self.ratio, keys)
-        tries = tries[..., ::-1]  # its ratio is height over width
-        fits: Any = (tries < plan.sizes[:, None]).all(axis=-1)
-        extent = tries[np.arange(len(plan)), fits.argmax(axis=1)]
-        corner = np.floor(place * (plan.sizes - extent + 1))
-        box = np.column_stack([corner[:, ::-1], (corner + extent)[:, ::-1]]).astype(np.int64)
-        on = fits.any(axis=1) & (uniform(branch(keys, 0), 1)[:, 0] < self.p)
-        own = branch(keys, 1).view(np.int64)
-        plan.add(Erase(on, box, own, numbers(self.value) or None, self.fields))
+    def _draw(self) -> Draw:
+        draw = self._changing(effects.erase, *self.scale, *map(math.log, self.ratio), self.p)
+        return draw._replace(colour=numbers(self.value) or (math.nan,))

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
-from reader.augment.plan import Plan
-from reader.augment.step import Augment, Outline, draw, numbers, outline_after, step_list
+from reader.augment.program import Program, Row
+from reader.augment.step import Augment, Outline, lower, numbers, outline_after, step_list
 from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import PIXEL_KINDS
-from reader.kernels.draws import branch, uniform
-
-Array = np.ndarray
 
 
 class _Branching(Augment):
@@ -48,14 +44,12 @@ class _Branching(Augment):
             classes=max(classes, default=0),
         )
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        branches, chances = zip(*self._branches(), strict=True)
-        limits = np.cumsum(chances)
-        taken = limits.searchsorted(uniform(keys, 1)[:, 0] * limits[-1], "right")
-        for number, steps in enumerate(branches):
-            with plan.only(taken == number):
-                if plan.on.any():
-                    draw(steps, plan, branch(keys, number))
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        row = program.add(Row(parent, branch))
+        limits = [0, *accumulate(chance for _, chance in self._branches())]
+        for number, (steps, _) in enumerate(self._branches()):
+            gate = limits[number], limits[number + 1], limits[-1]
+            lower(steps, program, program.add(Row(row, number, gate=gate)))
 
 
 @dataclass(frozen=True)
@@ -139,9 +133,9 @@ class Views(Augment):
             raise self._unsuitable(f"has the name {min(taken)!r}, which is a field; rename it")
         return outline_after(self.views[str(outline.view)], outline)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        view = str(plan.view)
-        draw(self.views[view], plan, branch(keys, list(self.views).index(view)))
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        view, row = str(program.view), program.add(Row(parent, branch))
+        lower(self.views[view], program, program.add(Row(row, list(self.views).index(view))))
 
 
 def views_of(steps: Sequence[Augment]) -> tuple[str, ...]:

@@ -1,34 +1,24 @@
 """Crops. They only choose a window; the read then touches just those pixels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from reader.augment.plan import Plan
-from reader.augment.step import ABOVE_ZERO, LARGEST, Augment, Fill, Outline, Size, between, numbers
+from reader.augment.program import Draw, Program, Row
+from reader.augment.step import ABOVE_ZERO, LARGEST, Augment, Fill, Outline, Size, numbers
 from reader.errors import PackError
-from reader.format.geometry import matrix_of, move_points
-from reader.kernels.draws import branch, uniform
-from reader.kernels.records import TRIES
-
-Array = np.ndarray
-_ATTEMPTS = 10  # as in torchvision
+from reader.kernels.planner import moves
 
 
-def slack_for(size: Array, plan: Plan, advice: str, padding: Any = 0) -> Array:
-    """By how much each picture is larger than a crop of `size`, which must fit it."""
-    slack = plan.sizes + padding - size
-    if (small := plan.on & (slack < 0).any(axis=1)).any():
-        have = (plan.sizes + padding)[small.argmax()]
-        crop, whole = ("x".join(map(str, own)) for own in (have - slack[small.argmax()], have))
-        what, key = ("volume", "finer spacing") if len(have) == 3 else ("picture", "larger resize")
-        raise PackError(
-            f"a {crop} crop does not fit a {whole} {what}; {advice}, or build with a {key}"
-        )
-    return slack
+def too_large(advice: str, crop: str, picture: str) -> PackError:
+    what, key = (
+        ("volume", "finer spacing") if crop.count("x") == 2 else ("picture", "larger resize")
+    )
+    return PackError(
+        f"a {crop} crop does not fit a {picture} {what}; {advice}, or build with a {key}"
+    )
 
 
 class _Crop(Augment):
@@ -47,18 +37,12 @@ class _Crop(Augment):
             outline.with_size(self.size), window=outline.window if outline.resized else self.size
         )
 
-    def _slack(self, plan: Plan, padding: Any = 0) -> Array:
-        if self.pad_if_needed:
-            return plan.sizes + padding - plan.sized(self.size)
+    def _cropping(self, stage: Callable[..., None], pads: bool, *values: float) -> Draw:
         advice = f"pass pad_if_needed=True to {type(self).__name__}, use a smaller crop"
-        return slack_for(plan.sized(self.size), plan, advice, padding)
-
-    def _cut(self, plan: Plan, corner: Array) -> None:
-        outside = ((corner < 0) | (corner + plan.sized(self.size) > plan.sizes)).any(axis=1)
-        if (plan.on & outside).any():
-            plan.warp(matrix_of(offset=-corner[:, ::-1]), self.size, self.fill)
-        else:
-            plan.crop(corner, self.size)
+        return Draw(
+            stage, (self.pad_if_needed, *values), self.size, self.fill if pads else (),
+            in_window=True, too_large=partial(too_large, advice),
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -100,27 +84,14 @@ class RandomCrop(_Crop):
                 )
         return super()._outline(outline)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        left, top, right, bottom = (numbers(self.padding) * 4)[:4]
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        sides = (numbers(self.padding) * 4)[:4]
         deep = self.padding if isinstance(self.padding, int) and len(numbers(self.size)) == 3 else 0
-        axes = plan.sizes.shape[1]
-        before, after = np.array([[deep, top, left], [deep, bottom, right]], int)[:, -axes:]
-        slack = self._slack(plan, before + after)
-        lowest = np.minimum(slack, 0) - before
-        corner = np.floor(uniform(keys, axes) * (np.abs(slack) + 1))
-        if self.foreground:
-            centre, found = self._labelled(plan, branch(keys, 0))
-            around = (np.floor(centre) - plan.sized(self.size) // 2 - lowest).clip(0, np.abs(slack))
-            corner = np.where(found[:, None], around, corner)
-        self._cut(plan, lowest + corner)
-
-    def _labelled(self, plan: Plan, keys: Array) -> tuple[Array, Array]:
-        """For each sample a labelled y, x that is still in its picture, and whether to use it."""
-        draws = uniform(keys, 1 + TRIES)
-        wanted = plan.on & (draws[:, 0] < self.foreground)
-        points = move_points(plan.find_labelled(wanted, draws[:, 1:]), plan.matrix)[..., ::-1]
-        inside: Any = ((points >= 0) & (points < plan.sizes[:, None])).all(axis=-1)
-        return points[np.arange(len(plan)), inside.argmax(axis=1)], inside.any(axis=1)
+        search = program.search(parent, branch, self.foreground) if self.foreground else -1
+        pads = self.pad_if_needed or any(sides)
+        program.add(
+            Row(parent, branch, self._cropping(moves.random_crop, pads, *sides, deep, search))
+        )
 
 
 @dataclass(frozen=True)
@@ -138,9 +109,8 @@ class CenterCrop(_Crop):
     pad_if_needed: bool = False
     fill: Fill = 0
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        slack = self._slack(plan)
-        self._cut(plan, np.where(slack < 0, np.ceil(slack / 2), np.rint(slack / 2)))
+    def _draw(self) -> Draw:
+        return self._cropping(moves.centre_crop, self.pad_if_needed)
 
 
 @dataclass(frozen=True)
@@ -163,24 +133,7 @@ class RandomResizedCrop(Augment):
     def _outline(self, outline: Outline) -> Outline:
         return outline.with_size(self.size)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        whole = plan.sizes.astype(float)
-        place, tries = random_extents(whole, self.scale, self.ratio, keys)
-        fits: Any = ((tries > 0) & (tries <= whole[:, None])).all(axis=-1)
-        extent = tries[np.arange(len(keys)), fits.argmax(axis=1)]
-        corner = np.floor(place * (whole - extent + 1))
-        if (failed := ~fits.any(axis=1)).any():  # the largest central window of an allowed ratio
-            allowed = whole[:, ::-1] * (1 / self.ratio[0], self.ratio[1])
-            extent[failed] = np.maximum(np.minimum(whole, np.rint(allowed)), 1)[failed]
-            corner[failed] = ((whole - extent) // 2)[failed]
-        plan.crop(corner, extent, self.size)
-
-
-def random_extents(
-    sizes: Array, scale: Sequence[float], ratio: Sequence[float], keys: Array
-) -> tuple[Array, Array]:
-    """Two shares for placing a window, and (B, attempts, 2) heights and widths to try in turn."""
-    draws = uniform(keys, 2 + 2 * _ATTEMPTS)
-    area = sizes.prod(axis=1, keepdims=True) * between(scale, draws[:, 2::2])
-    aspect = np.exp(between([math.log(end) for end in ratio], draws[:, 3::2]))
-    return draws[:, :2], np.rint(np.sqrt(np.stack([area / aspect, area * aspect], axis=-1)))
+    def _draw(self) -> Draw:
+        values = *self.scale, *map(math.log, self.ratio), *self.ratio
+        size = self._size(self.size)
+        return Draw(moves.random_resized_crop, values, size, blends=True, in_window=True)

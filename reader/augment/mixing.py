@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from reader.augment.operations import Clean, Mix, Tile
-from reader.augment.plan import Plan
+from reader.augment.program import Draw
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, numbers
-from reader.kernels.draws import beta, branch, uniform
-
-Array = np.ndarray
+from reader.kernels.planner import joins
+from reader.kernels.planner.records import MIX, TILE
 
 
 class _Joining(Augment):
@@ -66,26 +62,8 @@ class Mosaic(_Joining):
         same = self.p == 1 or outline.size == canvas
         return super()._outline(outline.with_size(canvas if same else None))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        draws, count, size = uniform(keys, 6), len(plan), np.array(self.size)
-        centre = np.floor((draws[:, 1:3] + 0.5) * size[::-1])
-        samples = (np.arange(count)[:, None] + _distinct(draws[:, 3:], count)) % count
-        before = [[1, 1], [0, 1], [1, 0], [0, 0]]  # the tiles that end at the centre, along x and y
-        corners = centre[:, None] - plan.sizes[samples][..., ::-1] * before
-        with plan.only(draws[:, 0] < self.p):
-            canvas = plan.sized(2 * size)
-            plan.add(Tile(plan.on, samples, corners, plan.sizes, canvas, numbers(self.fill)))
-
-
-def _distinct(shares: Array, count: int) -> Array:
-    """(B, 4): 0, then three numbers below `count`. All four differ if there are that many."""
-    chosen = np.zeros((len(shares), 4), np.int64)
-    for k in range(1, 4):
-        number = (shares[:, k - 1] * (count - k if count > k else count)).astype(np.int64)
-        for taken in np.sort(chosen[:, :k], axis=1).T if count > k else ():
-            number += number >= taken
-        chosen[:, k] = number
-    return chosen
+    def _draw(self) -> Draw:
+        return Draw(joins.mosaic, [self.p], self._size(self.size), numbers(self.fill), joins=TILE)
 
 
 @dataclass(frozen=True)
@@ -117,19 +95,6 @@ class _Mixing(_Joining):
             )
         return super()._outline(outline)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        own = np.arange(len(plan))
-        # A sampler may put like samples side by side. Otherwise, this is torchvision's partner.
-        order = branch(keys, 0).argsort() if plan.sampled else own
-        partner = np.roll(order, 1)[order.argsort()]
-        share = beta(keys, float(self.alpha))
-        on = (partner != own) & (plan.sizes == plan.sizes[partner]).all(axis=1)
-        plan.add(Mix(on, partner, *self._parts(plan.sizes[:, ::-1], share, keys)))
-
-    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
-        """The `box`, `weight` and `share` of a `Mix`."""
-        raise NotImplementedError
-
 
 class MixUp(_Mixing):
     """Blends each sample with another of its batch, by a weight from Beta(alpha, alpha).
@@ -146,8 +111,8 @@ class MixUp(_Mixing):
             raise self._unsuitable(f"cannot blend the depths of {min(depths)!r}; use CutMix")
         return super()._outline(outline)
 
-    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
-        return np.column_stack([0 * whole, whole]), share, share
+    def _draw(self) -> Draw:
+        return Draw(joins.mix_up, [self.alpha], joins=MIX)
 
 
 class CutMix(_Mixing):
@@ -166,14 +131,8 @@ class CutMix(_Mixing):
                 raise self._unsuitable(f"takes class indices up to 2**24, and {name!r} has more")
         return super()._outline(outline)
 
-    def _parts(self, whole: Array, share: Array, keys: Array) -> tuple[Array, Array, Array]:
-        centre, half = (
-            np.floor(uniform(keys, 2) * whole),
-            np.floor(np.sqrt(share)[:, None] / 2 * whole),
-        )
-        low, high = np.maximum(centre - half, 0), np.minimum(centre + half, whole)
-        box = np.column_stack([low, high]).astype(np.int64)
-        return box, np.ones(len(box)), ((high - low) / whole).prod(axis=1)
+    def _draw(self) -> Draw:
+        return Draw(joins.cut_mix, [self.alpha], joins=MIX)
 
 
 @dataclass(frozen=True)
@@ -198,5 +157,5 @@ class CleanInstances(Augment):
             raise self._unsuitable("needs boxes or instance masks, and the pack has neither")
         return outline
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        plan.add(Clean(plan.on, self.min_size, self.min_visible))
+    def _draw(self) -> Draw:
+        return Draw(joins.clean, (self.min_size, self.min_visible))

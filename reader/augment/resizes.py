@@ -6,15 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from reader.augment.plan import Plan
-from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, between, is_side, numbers
-from reader.kernels.draws import uniform
-
-Array = np.ndarray
-
-
-def _times(sizes: Array, factor: Array) -> Array:
-    return np.maximum((sizes * factor[:, None]).astype(np.int64), 1)
+from reader.augment.program import Draw, Program, Row
+from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, is_side, numbers
+from reader.kernels.planner import moves
 
 
 @dataclass(frozen=True)
@@ -38,26 +32,21 @@ class Resize(Augment):
             self._require(len(sides) < 2, "max_size goes with one number as size", self.size)
             self._whole("max_size", max(sides, default=1))
 
-    def _resized(self, sizes: Array) -> Array:
-        if isinstance(self.size, tuple):
-            return np.broadcast_to(self.size, sizes.shape)
-        short, long = sizes.min(axis=1), sizes.max(axis=1)
-        if self.size:
-            short, long = np.full(len(sizes), self.size), self.size * long // short
-        if self.max_size:
-            capped = (long > self.max_size) | (self.size is None)
-            short = np.where(capped, np.maximum(self.max_size * short // long, 1), short)
-            long = np.where(capped, self.max_size, long)
-        upright = sizes[:, 1:] <= sizes[:, :1]
-        return np.where(upright, np.column_stack([long, short]), np.column_stack([short, long]))
+    @property
+    def _limits(self) -> tuple[int, int]:
+        """Of the shorter and the longer side. 0 is none."""
+        return self.size if isinstance(self.size, int) else 0, self.max_size or 0
 
     def _outline(self, outline: Outline) -> Outline:
-        if outline.size:
-            return outline.with_size(self._resized(np.array([outline.size]))[0].tolist())
-        return outline.with_size(self.size if isinstance(self.size, tuple) else None)
+        if isinstance(self.size, tuple) or not outline.size:
+            return outline.with_size(self.size if isinstance(self.size, tuple) else None)
+        height, width = outline.size
+        short, long = moves.resized_sides.py_func(*sorted(outline.size), *self._limits)
+        return outline.with_size((long, short) if width <= height else (short, long))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        plan.resize(self._resized(plan.sizes))
+    def _draw(self) -> Draw:
+        size = self.size if isinstance(self.size, tuple) else ()
+        return Draw(moves.resize_to, self._limits, size, blends=True)
 
 
 @dataclass(frozen=True)
@@ -78,12 +67,10 @@ class RandomShortestSize(Augment):
     def _outline(self, outline: Outline) -> Outline:
         return outline.with_size(None)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        sides = np.array(self.min_size)
-        factor = sides[(uniform(keys, 1)[:, 0] * len(sides)).astype(int)] / plan.sizes.min(axis=1)
-        if self.max_size:
-            factor = np.minimum(factor, self.max_size / plan.sizes.max(axis=1))
-        plan.resize(_times(plan.sizes, factor))
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        program.arrays.append(sides := np.array(self.min_size, np.float64))
+        values = self.max_size or 0, sides.ctypes.data, len(sides)
+        program.add(Row(parent, branch, Draw(moves.random_shortest_size, values, blends=True)))
 
 
 @dataclass(frozen=True)
@@ -103,6 +90,7 @@ class ScaleJitter(Augment):
     def _outline(self, outline: Outline) -> Outline:
         return outline.with_size(None)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        fit = (np.array(self.target_size)[::-1] / plan.sizes).min(axis=1)
-        plan.resize(_times(plan.sizes, fit * between(self.scale_range, uniform(keys, 1)[:, 0])))
+    def _draw(self) -> Draw:
+        return Draw(
+            moves.scale_jitter, (*numbers(self.target_size), *self.scale_range), blends=True
+        )

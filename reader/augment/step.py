@@ -8,18 +8,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from reader.augment.operations import Colour
-from reader.augment.passes import limits_of
-from reader.augment.plan import LARGEST as LARGEST
-from reader.augment.plan import Plan
+from reader.augment.program import Colour, Draw, Program, Row
 from reader.caching import cached
 from reader.errors import PORTING, PackError
 from reader.format.manifest import Field, Manifest
 from reader.format.normalization import log_floor
 from reader.format.sides import Twins
-from reader.kernels.draws import branch
 
 ABOVE_ZERO = 1e-12
+LARGEST = 1e6  # of sizes and factors, beyond which the arithmetic would overflow
 Size = int | Sequence[int]
 Range = float | Sequence[float]
 Fill = float | Sequence[float]
@@ -38,6 +35,7 @@ class Outline:
     size: tuple[int, ...] | None  # the grid's, if all samples have one
     view: str | None = None  # the view that is being made
     views: tuple[str, ...] = ()
+    steps: tuple["Augment", ...] = ()  # the whole list
     resized: bool = False
     window: tuple[int, ...] | None = None  # what a first crop takes of the stored pictures
     turned: bool = False
@@ -58,6 +56,12 @@ class Outline:
     @property
     def of_volumes(self) -> bool:
         return self.manifest.fields[str(self.manifest.grid)].is_volume
+
+    @cached
+    def program(self) -> Program:
+        program = Program(self.view)
+        lower(self.steps, program, 0)
+        return program
 
     @cached
     def twins(self) -> Twins | None:
@@ -85,9 +89,12 @@ class Augment:
     def _outline(self, outline: Outline) -> Outline:
         return outline
 
-    def _draw(self, plan: Plan, keys: np.ndarray) -> None:
-        """Add to the plan. All of a sample's random numbers follow from its key."""
+    def _draw(self) -> Draw:
         raise NotImplementedError
+
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        """Add its rows to a program. Most steps have one, and only define `_draw`."""
+        program.add(Row(parent, branch, self._draw()))
 
     def _set(self, **values: object) -> None:
         """Keep arguments in their checked form."""
@@ -220,10 +227,19 @@ def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
     return outline
 
 
-def draw(steps: Sequence[Augment], plan: Plan, keys: np.ndarray) -> None:
-    for number, step in enumerate(steps):
-        step._draw(plan, branch(keys, number))
+def lower(steps: Sequence[Augment], program: Program, parent: int) -> None:
+    for branch, step in enumerate(steps):
+        step._lower(program, parent, branch)
 
 
-def between(ends: Any, shares: np.ndarray) -> np.ndarray:
-    return ends[0] + shares * (ends[1] - ends[0])
+def limits_of(dtype: str) -> tuple[float, float]:
+    if np.dtype(dtype).kind not in "iu":
+        return -np.inf, np.inf
+    return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+
+
+def full_range(field: Field) -> float | None:
+    """The value of white, if an image field has one. CT and HDR have none."""
+    if field.dtype in ("uint8", "uint16"):
+        return limits_of(field.dtype)[1]
+    return field.normalize.divisor if field.normalize and field.normalize.divisor > 1 else None

@@ -4,14 +4,9 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from reader.augment.plan import Plan, lifted
-from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Size, between, numbers
-from reader.format.geometry import matrix_of, move_points
-from reader.kernels.draws import uniform
-
-Array = np.ndarray
+from reader.augment.program import Draw
+from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Size, numbers
+from reader.kernels.planner import moves
 
 
 @dataclass(frozen=True)
@@ -51,9 +46,8 @@ class _Flip(Augment):
             swaps_classes=self.swap_classes if mirrors else outline.swaps_classes,
         )
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        flips = uniform(keys, 3) < self._chances
-        plan.flip(flips[:, [2, 0, 1]] if plan.sizes.shape[1] == 3 else flips[:, :2])
+    def _draw(self) -> Draw:
+        return Draw(moves.random_flip, self._chances, in_window=True)
 
 
 @dataclass(frozen=True)
@@ -93,21 +87,6 @@ class RandomVerticalFlip(_Flip):
         return self.p, 0, 0
 
 
-def turn(degrees: Array, shear_x: Any = 0.0, shear_y: Any = 0.0) -> Array:
-    """Shears along x and then y, by these slopes, and a clockwise turn about the origin."""
-    cos, sin = np.cos(np.radians(degrees)).round(15), np.sin(np.radians(degrees)).round(15)
-    a, c = cos + sin * shear_y, sin - cos * shear_y
-    matrix = np.zeros((len(degrees), 3, 3))
-    matrix[:, 0, 0], matrix[:, 0, 1], matrix[:, 2, 2] = a, -a * shear_x - sin, 1
-    matrix[:, 1, 0], matrix[:, 1, 1] = c, -c * shear_x + cos
-    return matrix
-
-
-def placed(matrix: Array, origin: Array, place: Array) -> Array:
-    """The same move, shifted so that it takes the points `origin` to `place`."""
-    return matrix_of(offset=place - move_points(origin[:, None], matrix)[:, 0]) @ matrix
-
-
 @dataclass(frozen=True)
 class RandomRot90(Augment):
     """With probability `p`, 0 to 3 quarter turns, equally likely. No pixel is interpolated.
@@ -125,14 +104,8 @@ class RandomRot90(Augment):
         square = outline.size and outline.size[-2] == outline.size[-1]
         return replace(outline if square else outline.with_size(None), moved=True, turned=True)
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        chance, quarter = uniform(keys, 2).T
-        quarters = (quarter * 4).astype(int)
-        plane = plan.sizes[:, -2:]
-        size = np.where(quarters[:, None] % 2, plane[:, ::-1], plane)
-        matrix = placed(turn(-90.0 * quarters), plane[:, ::-1] / 2, size[:, ::-1] / 2)
-        with plan.only((chance < self.p) & (quarters > 0)):
-            plan.warp(matrix, size, exact=True)
+    def _draw(self) -> Draw:
+        return Draw(moves.random_rot90, [self.p])
 
 
 class _Turning(Augment):
@@ -164,10 +137,10 @@ class RandomRotation(_Turning):
     _: KW_ONLY
     fill: Fill = 0
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        matrix = plan.undistorted(turn(-between(self.degrees, uniform(keys, 1)[:, 0])))
-        centre = plan.sizes[:, :-3:-1] / 2
-        plan.warp(placed(matrix, centre, centre), plan.sizes, numbers(self.fill))
+    def _draw(self) -> Draw:
+        return Draw(
+            moves.random_rotation, numbers(self.degrees), (), numbers(self.fill), blends=True
+        )
 
 
 @dataclass(frozen=True)
@@ -213,21 +186,7 @@ class RandomAffine(_Turning):
         outline = super()._outline(outline.with_size(self.size) if self.size else outline)
         return replace(outline, turned=outline.turned or any(numbers(self.shear)))
 
-    def _draw(self, plan: Plan, keys: Array) -> None:
-        axes = max(len(numbers(self.size)), 2)
-        draws, shear = uniform(keys, 3 * axes), numbers(self.shear)
-        slopes = np.tan(
-            np.radians([between(shear[:2], draws[:, 0]), between(shear[2:], draws[:, 1])])
-        )
-        matrix = turn(between(self.degrees, draws[:, 2]), *slopes)
-        if axes == 3:
-            about_y, about_x = (turn(between(self.degrees, draws[:, n])) for n in (7, 8))
-            matrix = lifted(matrix) @ lifted(about_y, (2, 0)) @ lifted(about_x, (1, 2))
-        matrix[:, :axes, :axes] *= between(self.scale, draws[:, 3])[:, None, None]
-        size = plan.sized(self.size or plan.sizes)
-        whole, wanted = (own[:, ::-1][:, :axes] for own in (plan.sizes, size))
-        shift = np.rint(
-            (2 * draws[:, 4 : 4 + axes] - 1) * (*numbers(self.translate), 0)[:axes] * whole
-        )
-        centre = whole / 2 + shift - np.rint((whole - wanted) / 2)
-        plan.warp(placed(plan.undistorted(matrix), whole / 2, centre), size, numbers(self.fill))
+    def _draw(self) -> Draw:
+        values = sum(map(numbers, (self.degrees, self.scale, self.shear, self.translate)), ())
+        size = () if self.size is None else self._sides(self.size)
+        return Draw(moves.random_affine, values, size, numbers(self.fill), blends=True)

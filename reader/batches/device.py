@@ -1,5 +1,6 @@
 """A device's back end: pixels cross the bus in their stored dtype, to be normalized there."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from reader.augment.passes import DTYPES
 from reader.batches.arranging import arranged
 from reader.batches.collation import Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory, PinnedMemory
+from reader.batches.passes import Folded
 from reader.batches.pictures import UNWRITTEN, Layout, Parts, Pictures
 from reader.batches.torch_passes import widest_float
 from reader.ragged import Ragged, axes_of, on_values
@@ -69,11 +70,17 @@ class DeviceBackend(HostBackend):
         """Each field on the device, stacked or `Ragged`."""
         staged = {}
         for name, pictures in fields.items():
-            passes, field = pictures.passes, pictures.field
-            dtype = field.dtype if passes.changed.any() else DTYPES[passes.dtype[0]]
-            dtype = "float32" if passes.fractional or len(set(passes.dtype.tolist())) > 1 else dtype
+            passes, field, dtype = (
+                copy.copy(pictures.passes),
+                pictures.field,
+                pictures.field.stored_dtype,
+            )
+            if isinstance(passes, Folded) and (found := passes.summary).changes:
+                levels = passes.field.has_levels and not found.fractional
+                dtype = field.dtype if levels else "float32"
             dtype = dtype if passes.scaling or field.kind == "mask" else pictures.dtype
-            staged[name] = replace(pictures, passes=passes._replace(scaling=None), dtype=dtype)
+            passes.scaling = None
+            staged[name] = replace(pictures, passes=passes, dtype=dtype)
         written = HostBackend(self.memory, Layout(channels_last=True)).write(staged)
         return {name: on_values(value, self.tensor) for name, value in written.items()}
 

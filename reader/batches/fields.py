@@ -1,29 +1,30 @@
 """`FieldReader`: reads the fields of some rows of one pack, each as its kind demands."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from reader.augment import folding
-from reader.augment.layers import moves_whole_pixels
-from reader.augment.members import in_pixels_of
-from reader.augment.operations import Mix, Operation, Tile, Warp
-from reader.augment.plan import Plan, mirrorings, where
-from reader.augment.step import Augment, draw
-from reader.augment.window import Window
+from reader.augment.mixing import class_label, score_label
+from reader.augment.program import Program
+from reader.augment.step import Outline
 from reader.batches import foreground
-from reader.batches.instances import Instances
+from reader.batches.collation import Batch
+from reader.batches.instances import Followed, InstanceFields, Instances
 from reader.batches.memory import Memory
-from reader.batches.pictures import WIDER, Pictures, Stored
+from reader.batches.passes import Folded, Passes, PixelField
+from reader.batches.pictures import Pictures, Stored
+from reader.batches.plan import Inputs, Job, Plan
 from reader.batches.rows import Rows
-from reader.caching import cached
 from reader.errors import MEND, PackError
-from reader.format import geometry
-from reader.format.manifest import Field
-from reader.format.normalization import Scaling, fixed_scaling, log_floor, scaling_of
+from reader.format.geometry import GEOMETRY_FIELDS
+from reader.format.manifest import NO_LABEL
+from reader.format.normalization import Scaling, fixed_scaling, scaling_of
 from reader.format.pairs import covered_size
 from reader.format.sides import Twins
+from reader.kernels.draws import branch, uniform
+from reader.kernels.planner.geometry import move_geometry
+from reader.kernels.records import TRIES
 from reader.ragged import Ragged, ragged_items
 from reader.store.store import Store, check_shapes
 
@@ -31,20 +32,52 @@ Array = np.ndarray
 SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can turn a picture
 
 
+class Reading:
+    """How some fields are read under one list of steps. It is made once, and serves every batch."""
+
+    def __init__(self, outline: Outline, names: Sequence[str], normalize: bool) -> None:
+        self.outline, self.program, self.names = outline, outline.program, names
+        fields, self.has_steps = outline.manifest.fields, bool(outline.program.draws)
+        self.pixel_fields = {
+            name: PixelField(name, fields[name], self.program, normalize, self.twins(name))
+            for name in names
+            if fields[name].has_pixels
+        }
+        self.stacks = {name: outline.stacks(name) for name in self.pixel_fields}
+        masks = any(fields[name].kind == "instance_masks" for name in names)
+        follows = masks or (self.has_steps and any(fields[name].per_instance for name in names))
+        self.instances = InstanceFields(fields, outline, masks) if follows else None
+        self.shares = class_label(outline) if outline.classes else None
+        self.scores = score_label(outline) if outline.mixed else None
+        self.ranges = {  # of minmax, where a sample has the range of all that it shows
+            key: np.minimum if key.endswith("_min") else np.maximum
+            for name, field in fields.items()
+            if outline.mixed and field.normalize and field.normalize.method == "minmax"
+            for key in field.scaled_by(name)
+        }
+        small = [n for n in names if not (fields[n].has_pixels or fields[n].per_instance)]
+        self.labels = [n for n in small if n in (self.shares, self.scores) or self.twins(n)]
+        placed = self.has_steps and fields.keys() >= {*GEOMETRY_FIELDS}
+        self.geometry = [name for name in GEOMETRY_FIELDS[1:] if placed and name in names]
+        self.geometry += [SHEAR] * (outline.turned and "resize_scale" in self.geometry)
+
+    def twins(self, name: str) -> Twins | None:
+        """The classes that a mirror swaps in a field."""
+        twins = self.outline.twins
+        return twins if twins and name in twins.fields else None
+
+
 class FieldReader:
     """With `clip`, the rows come in runs of that length, and each run is to get one draw."""
 
     clip = 1
-    twins: Twins | None = None  # the classes that a mirror swaps
+    plan: Plan | None = None  # of the last reading
+    _joined: tuple[Reading, Followed] | None = None
 
-    def __init__(
-        self, store: Store, rows: Array, normalize: bool, grid: str | None = None, clip: int = 1
-    ) -> None:
-        self.clip = clip
-        self.store, self.fields, self.normalize = store, store.fields, normalize
-        self.rows, self.grid = Rows(store.samples, rows), grid or str(store.manifest.grid)
+    def __init__(self, store: Store, rows: Rows, grid: str | None = None, clip: int = 1) -> None:
+        self.store, self.fields, self.clip = store, store.fields, clip
+        self.rows, self.grid = rows, grid or str(store.manifest.grid)
         self._sources: dict[str, Stored] = {}
-        self._instances: Instances | None = None
 
     def source(self, name: str) -> Stored:
         if name not in self._sources:
@@ -56,118 +89,136 @@ class FieldReader:
             self._sources[name] = Stored(rows, manifest.stored_as(name))
         return self._sources[name]
 
-    def plan(
-        self, steps: Sequence[Augment], keys: Array, view: str | None = None, sampled: bool = False
-    ) -> Plan:
-        sizes = np.ascontiguousarray(self.source(self.grid).sizes)
-        affine = self.rows.fixed("affine") if self.fields[self.grid].is_volume else None
-        plan = Plan(sizes, self._find_labelled, view, affine, sampled)
-        draw(steps, plan, keys)
-        return plan
+    def read(
+        self, readings: Sequence[Reading], keys: Array, sampled: bool, memory: Memory
+    ) -> Batch:
+        """The rows as a batch whose pictures are not written yet. Each view has a reading."""
+        first, *others = readings
+        labels = Followed() if first.labels else None
+        instances = first.instances and Instances(self.rows, self.fields, first.instances)
+        views = [self._pictures(first, keys, sampled, [job for job in (labels, instances) if job])]
+        plan, batch = self.plan, Batch()
+        views += [self._pictures(reading, keys, sampled, []) for reading in others]
+        for name in first.names:
+            if name in first.pixel_fields:
+                for reading, pictures in zip(readings, views, strict=True):
+                    batch[reading.outline.view or name] = pictures[name]
+            elif instances and self.fields[name].per_instance:
+                batch[name] = instances.value(name, first.twins(name))
+            elif labels and name in first.labels:
+                batch[name] = self._label(name, first, labels)
+            elif plan and name == "affine" and plan.inputs.affines is not None:
+                batch[name] = plan.affines()
+            else:
+                batch[name] = None if name in first.geometry else self._stored(name, memory)
+        if plan and first.geometry:
+            moved = self._geometry(plan)
+            batch |= {name: moved[name] for name in first.geometry}
+        return batch
+
+    def _pictures(
+        self, reading: Reading, keys: Array, sampled: bool, jobs: list[Job]
+    ) -> dict[str, Pictures]:
+        """Plans the reading, with the further `jobs`, and gives its pixel fields."""
+        if reading.ranges:  # they go into the folding, so they take a call before it
+            shown = Followed()
+            Plan(reading.program, self._inputs(reading.program, keys, sampled), [shown])
+            self._joined = reading, shown
+        passes = {name: self._passes(name, reading) for name in reading.pixel_fields}
+        jobs += [one for one in passes.values() if isinstance(one, Folded)]
+        if jobs or reading.has_steps:
+            self.plan = Plan(reading.program, self._inputs(reading.program, keys, sampled), jobs)
+        pictures = {}
+        for name, one in passes.items():
+            field, stacked = self.fields[name], reading.stacks[name]
+            if (
+                stacked
+                and name != self.grid
+                and one.size.tobytes() != one.size[0].tobytes() * len(keys)
+            ):
+                raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
+            dtype = reading.pixel_fields[name].dtype
+            pictures[name] = Pictures(field, self.source(name), one, dtype, stacked)
+        return pictures
+
+    def _inputs(self, program: Program, keys: Array, sampled: bool) -> Inputs:
+        extents = self.source(self.grid).extents
+        affines = self.rows.fixed("affine") if extents.shape[1] == 5 else None
+        labelled = None
+        if program.searches:
+            labelled = np.full((len(program.searches), len(keys), TRIES, 3), 0.5)
+        for points, (branches, chance) in zip(
+            () if labelled is None else labelled, program.searches, strict=True
+        ):
+            drawn = keys
+            for number in [*branches, 0]:
+                drawn = branch(drawn, number)
+            draws = uniform(drawn, 1 + TRIES)
+            found = self._labelled_in_runs(draws[:, 0] < chance, draws[:, 1:])
+            points[..., : found.shape[-1]] = found
+        return Inputs(np.ascontiguousarray(keys), sampled, extents, affines, labelled)
+
+    def _passes(self, name: str, reading: Reading) -> Passes:
+        field, pixels, source = self.fields[name], reading.pixel_fields[name], self.source(name)
+        returned = self.scaling(name) if pixels.normalizes else None
+        if not (reading.has_steps or pixels.undoes):
+            return Passes(source.sizes, returned)
+        # A field that stacks by its stored size alone must keep that size.
+        whole = not reading.has_steps or (reading.stacks[name] and not field.ratio)
+        covered = source.extents if whole else self._covered(name)
+        unknown = source.rows.fixed(f"{source.stored_as}.unknown") if field.kind == "flow" else None
+        stored = self.scaling(name, joined=False) if pixels.undoes else None
+        return Folded(pixels, source.extents, covered, unknown, stored, returned)
 
     def _covered(self, name: str) -> Array:
-        """How much of each picture the grid shows. Pictures of a pool do not show one another."""
-        sizes = self.source(name).sizes
-        if name == self.grid or self.store.manifest.pool:
-            return sizes
-        return covered_size(sizes, self.source(self.grid).sizes)
+        """The extents of what the grid shows. Pictures of a pool do not show one another."""
+        extents, field = self.source(name).extents, self.fields[name]
+        if name == self.grid or self.store.manifest.pool or field.is_volume:
+            return extents
+        grid = self.source(self.grid).sizes
+        if (extents[:, 2:] == grid).all():
+            return extents
+        return np.concatenate([extents[:, :2], covered_size(extents[:, 2:], grid)], axis=1)
 
-    def _find_labelled(self, on: Array, shares: Array) -> Array:
+    def _labelled_in_runs(self, on: Array, shares: Array) -> Array:
         """A run follows its middle sample."""
-        own = np.arange(len(on))
-        middle = own - own % self.clip + self.clip // 2
-        return self._labelled(on & (own == middle), shares)[middle]
+        if self.clip == 1:
+            return self._labelled(on, shares)
+        places = np.arange(len(on))
+        middle = places - places % self.clip + self.clip // 2
+        return self._labelled(on & (places == middle), shares)[middle]
 
     def _labelled(self, on: Array, shares: Array) -> Array:
+        sizes = self.source(self.grid).sizes
         if name := self.store.first_of("mask"):
             if self.fields[name].is_volume:
                 return foreground.in_volumes(self.source(name), on, shares)
             found = foreground.in_class_masks(self.source(name), self.fields[name], on, shares)
-            return found * (self.source(self.grid).sizes / self._covered(name))[:, None, ::-1]
-        name, sizes = str(self.store.first_of("instance_masks")), self.source(self.grid).sizes
+            return found * (sizes / self._covered(name)[:, 2:])[:, None, ::-1]
+        name = str(self.store.first_of("instance_masks"))
         return foreground.in_instance_masks(self.rows, name, sizes, on, shares)
 
-    def scaling(self, name: str, plan: Plan | None = None) -> Scaling | None:
+    def scaling(self, name: str, joined: bool = True) -> Scaling | None:
+        """Without `joined`, each sample has its stored range, whatever it is mixed with."""
         field = self.fields[name]
-        if field.normalize and field.normalize.method == "minmax":
-            return scaling_of(field, *self._range(name, plan))
-        if own := field.scaled_by(name):
-            return scaling_of(field, *map(self.rows.fixed, own))
+        if keys := field.scaled_by(name):
+            return scaling_of(field, *map(self._fixed if joined else self.rows.fixed, keys))
         return fixed_scaling(field) if field.normalize else None
 
-    def _range(self, name: str, plan: Plan | None) -> tuple[Array, Array]:
-        """The range that `minmax` scales. Samples that are joined have the range of all of them."""
-        low, high = self.rows.fixed(f"{name}_min"), self.rows.fixed(f"{name}_max")
-        for mix in plan.mixes if plan else ():
-            others = mix.samples if isinstance(mix, Tile) else mix.partner[:, None]
-            low = where(mix.on, np.minimum(low, low[others].min(axis=1)), low)
-            high = where(mix.on, np.maximum(high, high[others].max(axis=1)), high)
-        return low, high
-
-    def pictures(self, name: str, plan: Plan | None, stacked: bool) -> Pictures:
-        field, source = self.fields[name], self.source(name)
-        # A field that stacks by its stored size alone must keep that size.
-        covered = self._covered(name) if plan and (field.ratio or not stacked) else source.sizes
-        window, operations = in_pixels_of(plan, source.sizes, covered) if plan else (None, [])
-        names = {name, str(plan and plan.view)}
-        operations = [one for one in operations if folding.concerns(one, field, names)]
-        as_it_is = self.normalize and _works_normalized(window, operations, field)
-        stored = self.scaling(name) if field.prenormalized and not as_it_is else None
-        normalizes = self.normalize and (stored or not field.prenormalized)
-        units = folding.Units(stored, self.scaling(name, plan) if normalizes else None)
-        sparse = field.kind == "flow" and source.rows.fixed(f"{source.stored_as}.unknown") > 0
-        twins = self._twins_in(name)
-        passes = folding.fold(window, operations, field, source.sizes, units, sparse, twins)
-        if stacked and plan and (passes.size != passes.size[0]).any():
-            raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
-        floats = units.returned or (field.prenormalized and not stored)
-        indices = field.kind == "mask" and not field.is_volume  # a volume of int64 is too large
-        own = "int64" if indices else WIDER.get(field.dtype, field.dtype)
-        return Pictures(field, source, passes, "float32" if floats else own, stacked)
-
-    def annotation(self, name: str, plan: Plan | None, memory: Memory, names: Iterable[str]) -> Any:
-        """Any field without pixels. `names` are all that will be read."""
-        field = self.fields[name]
-        if field.kind == "instance_masks" or (field.per_instance and plan):
-            if self._instances is None:
-                masks = any(self.fields[other].kind == "instance_masks" for other in names)
-                plan = plan or self.plan([], _NO_KEYS)
-                self._instances = Instances(self.rows, self.fields, plan, masks)
-            return self._instances.value(name, self._twins_in(name))
-        if plan and name == "affine" and (affine := plan.affine) is not None:
-            return affine
-        if field.kind == "text":
-            return self.rows.text(name)
-        if field.storage == "flat" or None in field.shape:
-            return self._list(name, memory)
-        if plan and plan.mixes and name in self._range_ends:
-            return self._range(name[:-4], plan)[name.endswith("_max")]
+    def _fixed(self, name: str) -> Array:
         values = self.rows.fixed(name)
-        if plan and self._twins_in(name):
-            for mirrored in mirrorings(plan.window, plan.operations):
-                values = self._with_sides(name, values, mirrored)
+        if self._joined and name in self._joined[0].ranges:
+            reading, shown = self._joined
+            return shown.joined(reading.ranges[name], values[shown.shown["index"]])
         return values
 
-    def _twins_in(self, name: str) -> Twins | None:
-        return self.twins if self.twins and name in self.twins.fields else None
-
-    def _with_sides(self, name: str, values: Array, mirrored: Array | bool) -> Array:
-        """Labels, or vectors with a place for each class, as they are in the mirrored samples."""
-        if not (twins := self._twins_in(name)) or not np.any(mirrored):
-            return values
-        if self.fields[name].kind == "label":
-            return where(np.asarray(mirrored), twins.swapped(values), values)
-        places = twins.swapped(np.arange(values.shape[1]))
-        return where(np.asarray(mirrored), values[:, places], values)
-
-    @cached
-    def _range_ends(self) -> set[str]:
-        how = {name: field.normalize for name, field in self.fields.items()}
-        scaled = [name for name, own in how.items() if own and own.method == "minmax"]
-        return {f"{name}_{end}" for name in scaled for end in ("min", "max")}
-
-    def _list(self, name: str, memory: Memory) -> Any:
+    def _stored(self, name: str, memory: Memory) -> Any:
+        """A field without pixels that the steps leave alone."""
         field = self.fields[name]
+        if field.kind == "text":
+            return self.rows.text(name)
+        if field.storage != "flat" and None not in field.shape:
+            return self._fixed(name)
         values, counts = self.rows.items(
             name, lambda shape, dtype: memory.empty(name, shape, dtype)
         )
@@ -180,64 +231,28 @@ class FieldReader:
             return Ragged(values, shapes, (None, varying[-1] + 1))
         return values.reshape(len(shapes), *shapes[0])
 
-    def scores(self, name: str, plan: Plan, memory: Memory) -> Array:
-        """A float label, blended as the pictures are."""
-        scores = np.asarray(self.annotation(name, None, memory, ()))
-        mirrored = mirrorings(plan.window, plan.operations)
-        for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
-            scores = self._with_sides(name, scores, next(mirrored))
-            theirs = mix.share.reshape(-1, *[1] * (scores.ndim - 1))
-            blended = scores * (1 - theirs) + scores[mix.partner] * theirs
-            scores = where(mix.on, blended, scores).astype(scores.dtype)
-        return self._with_sides(name, scores, next(mirrored))
+    def _label(self, name: str, reading: Reading, labels: Followed) -> Array:
+        """A sample's label as the mirrors and mixes leave it."""
+        stored, twins, shown = self._stored(name, Memory()), reading.twins(name), labels.shown
+        if self.fields[name].kind == "label":
+            values = labels.labels(stored, twins)
+            if name != reading.shares:
+                return values[labels.counts.cumsum() - labels.counts]
+            weights = np.where(values == NO_LABEL, 0, shown["weight"]).astype(np.float32)
+            shares = np.zeros((len(stored), reading.outline.classes), np.float32)
+            np.add.at(shares, (shown["owner"], np.maximum(values, 0)), weights)
+            return shares
+        values = stored[shown["index"]]
+        if twins:  # a vector with a place for each class
+            places = twins.swapped(np.arange(values.shape[1]))
+            values[shown["mirrored"]] = values[shown["mirrored"]][:, places]
+        weights = shown["weight"].reshape(-1, *[1] * (values.ndim - 1))
+        return labels.joined(np.add, values * weights).astype(stored.dtype)
 
-    def shares(self, name: str, plan: Plan, classes: int) -> Array:
-        """A label as (B, classes): each class's share of the mixed picture."""
-        labels, weights = self.rows.fixed(name)[:, None], np.ones((len(plan), 1))
-        mirrored = mirrorings(plan.window, plan.operations)
-        for mix in (mix for mix in plan.mixes if isinstance(mix, Mix)):
-            labels = self._with_sides(name, labels, next(mirrored))
-            theirs = (mix.share * mix.on)[:, None]
-            labels = np.concatenate([labels, labels[mix.partner]], axis=1)
-            weights = np.concatenate(
-                [weights * (1 - theirs), weights[mix.partner] * theirs], axis=1
-            )
-        labels = self._with_sides(name, labels, next(mirrored))
-        shares = np.zeros((len(plan), classes), np.float32)
-        np.add.at(shares, (np.arange(len(plan))[:, None], labels), weights)
-        return shares
-
-    def geometry(self, plan: Plan) -> dict[str, Array]:
-        """The fields that say where the source lies. Where several are joined, none does: NaN."""
-        if not self.fields.keys() >= set(geometry.GEOMETRY_FIELDS):
-            return {}
-        moved, scale = plan.matrix, self.rows.fixed("resize_scale")
-        moved[:, :2, 2] = geometry.move_points(self.rows.fixed("resize_offset")[:, None], moved)[
-            :, 0
-        ]
-        moved[:, :2, :2] *= scale[:, None]
-        original = self.rows.fixed("original_size")[:, ::-1]
-        whole = np.column_stack([0 * original, original])
-        box = np.rint(geometry.move_boxes(whole, moved, plan.sizes)[0]).astype(np.int64)
-        valid = (box[:, 2:] - box[:, :2])[:, ::-1].copy()
-        for mix in plan.mixes:
-            moved[mix.on], valid[mix.on] = np.nan, plan.sizes[mix.on]
-        numbers = moved.reshape(-1, 9).astype(np.float32)
-        parts = {"resize_scale": [0, 4], "resize_offset": [2, 5], SHEAR: [1, 3]}
-        return {name: numbers.take(at, axis=1) for name, at in parts.items()} | {
-            "valid_size": valid
-        }
-
-
-def _works_normalized(window: Window | None, operations: list[Operation], field: Field) -> bool:
-    """Whether float storage can be used as it is: by moves with no fill that blend no logs."""
-    warps = [one for one in operations if isinstance(one, Warp) and not one.fill]
-    if len(warps) < len(operations):
-        return False
-    if log_floor(field) is None:
-        return True
-    moves = [warp.matrix for warp in warps] + ([window.matrix] if window else [])
-    return all(moves_whole_pixels(matrix).all() for matrix in moves)
-
-
-_NO_KEYS = np.zeros(0, np.uint64)
+    def _geometry(self, plan: Plan) -> dict[str, Array]:
+        """The fields that say where the source lies."""
+        names = "resize_scale", "resize_offset", "original_size"
+        scale, offset, sizes = map(self.rows.fixed, names)
+        shear = np.empty_like(scale)
+        move_geometry(plan.samples_address, scale, offset, shear, sizes)
+        return {"resize_scale": scale, "resize_offset": offset, SHEAR: shear, "valid_size": sizes}

@@ -7,13 +7,13 @@ volume, x, y, z). They are NaN for a sample that is not `on`, or has no labelled
 import numpy as np
 
 from reader.batches.pictures import Stored
-from reader.batches.records import addresses_of, picture_records
 from reader.batches.rows import Rows, gather
 from reader.batches.sources import bytes_at
 from reader.format import codecs
 from reader.format.manifest import Field
 from reader.kernels import foreground, program
 from reader.kernels.jit import stage
+from reader.kernels.pictures import picture_records
 from reader.kernels.records import Search
 
 Array = np.ndarray
@@ -25,14 +25,14 @@ def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Ar
     searches["shares"], searches["found"], searches["ignored"] = shares, np.nan, field.fill
     table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
     masks = picture_records(table[:, 0] * on, table[:, 2:], 1, itemsize)
-    find, at = stage(foreground.find_labelled, field.dtype), addresses_of(searches)
+    find, at = stage(foreground.find_labelled, field.dtype), searches.ctypes.data
     if not field.encoded:
-        program.run_each(find, masks, masks, at[0], searches.itemsize)
+        program.run_each(find, masks, masks, at, searches.itemsize)
     for i in np.flatnonzero(on).tolist() if field.encoded else ():
         address, size, height, width = table[i].tolist()
         pixels, one = codecs.decode(bytes_at(address, size), field, height, width), masks[i : i + 1]
         one["address"] = pixels.ctypes.data
-        program.run_each(find, one, one, at[i], 0)
+        program.run_each(find, one, one, at + i * searches.itemsize, 0)
     return searches["found"]
 
 

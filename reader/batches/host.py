@@ -10,12 +10,16 @@ import numpy as np
 
 from reader.batches.arranging import arranged
 from reader.batches.collation import Batch
-from reader.batches.masks import draw_masks
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
+from reader.batches.plan import DAMAGED_MASK, address_of
+from reader.batches.programs import Destination
 from reader.batches.sources import write_pictures
-from reader.batches.writing import Destination
+from reader.errors import PackError
+from reader.kernels.jit import MissingStage
+from reader.kernels.masks import DamagedMask, draw_masks
 from reader.kernels.pictures import describe, fill_margins
+from reader.kernels.planner.table import PLANNING
 from reader.ragged import Ragged, axes_of, on_values
 
 Array = np.ndarray
@@ -68,7 +72,7 @@ class HostBackend:
             [math.prod(room[0].tolist()) * len(first.passes.size)] if alike else room.prod(axis=1)
         )
         flat = self.memory.empty(name, (int(sum(counts)),), dtype)
-        starts = np.array([flat.ctypes.data])
+        starts = np.array([address_of(flat)])
         starts = starts if alike else starts + (np.cumsum(counts) - counts) * flat.itemsize
         for part, at in zip(parts.parts, parts.places, strict=True):
             if isinstance(part, InstanceMasks):
@@ -81,7 +85,7 @@ class HostBackend:
             if pad:
                 fill = np.full(1, part.field.fill).astype(flat.dtype)
                 fill_margins(outputs, int(room[0, -2]), fill.view(np.uint8))
-            by_source[id(part.source)].append((part, Destination(outputs, dtype, *form)))
+            by_source[id(part.source)].append((part, Destination(outputs, channels, dtype, *form)))
         if not stacked:
             return Ragged(flat, room, axes_of(field))
         sides = room[0].tolist()
@@ -91,10 +95,12 @@ class HostBackend:
 
 
 def _draw(masks: InstanceMasks, starts: Array, room: Array) -> None:
-    counts = room[:, 0]
-    owner = np.repeat(np.arange(len(counts)), counts)
-    each = (room[:, 1] * room[:, 2])[owner]
-    within = np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
-    sizes = masks.shapes[owner, 1:]
-    targets = describe(starts[owner] + within * each, sizes, room[owner, 1:], 1, 1, False, False)
-    draw_masks(masks.runs, targets, each)
+    while True:
+        targets = describe(starts, masks.shapes[:, 1:], room[:, 1:], 1, 1, False, False)
+        try:
+            draw_masks(masks.masks, room[:, 0].copy(), targets, PLANNING.address)
+            return
+        except MissingStage:
+            PLANNING.compile_missing()
+        except DamagedMask:
+            raise PackError(DAMAGED_MASK) from None

@@ -5,14 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.augment.layers import Layers
-from reader.augment.passes import Passes
+from reader.batches.passes import Passes
 from reader.batches.rows import Rows
 from reader.format.manifest import Field
 
 Array = np.ndarray
-# torch has almost no operations on these.
-WIDER = {"uint16": "int32", "uint32": "int64"}
 
 
 class Stored(NamedTuple):
@@ -22,8 +19,12 @@ class Stored(NamedTuple):
     stored_as: str
 
     @property
+    def extents(self) -> Array:
+        return self.rows.extents(self.stored_as)
+
+    @property
     def sizes(self) -> Array:
-        return self.rows.extents(self.stored_as)[:, 2:]
+        return self.extents[:, 2:]
 
 
 @dataclass
@@ -48,23 +49,14 @@ class Pictures:
         return shapes if self.field.has_channels else shapes[:, 1:]
 
 
-class MaskRuns(NamedTuple):
-    """Instance masks as they are stored, and how each has moved."""
-
-    rows: Rows  # keeps the addresses valid
-    addresses: Array
-    lengths: Array  # bytes
-    sizes: Array  # (N, 2), as stored
-    layers: Layers  # one for each
-
-
 @dataclass
 class InstanceMasks:
     """An instance mask field. `shapes` is (N, H, W) for each sample."""
 
     field: Field
-    runs: MaskRuns
+    masks: Array  # `Mask` records
     shapes: Array
+    alive: object  # what they point to
     dtype = "uint8"
     stacked = False
 

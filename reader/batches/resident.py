@@ -7,17 +7,17 @@ from typing import cast
 import numpy as np
 import torch
 
-from reader.augment import folding
 from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
+from reader.batches.passes import Passes
 from reader.batches.pictures import Layout, Pictures, Stored
-from reader.batches.records import picture_records
+from reader.batches.programs import Destination
 from reader.batches.rows import Rows
 from reader.batches.sources import write_pictures
 from reader.batches.torch_passes import Canvas, run_passes, widest_float
-from reader.batches.writing import Destination
 from reader.errors import PackError
 from reader.format.manifest import Field
+from reader.kernels.pictures import picture_records
 from reader.machine import available_memory
 from reader.ragged import PIXEL_AXES, Ragged
 from reader.store.row import whole_column
@@ -85,13 +85,13 @@ class ResidentBackend(DeviceBackend):
             source = Stored(Rows(store.pictures, np.arange(first, stop, dtype=np.int64)), name)
             chunk = np.empty((starts[stop] - starts[first], field.channels), dtype)
             at = chunk.ctypes.data + (starts[first:stop] - starts[first]) * _pixel_bytes(field)
-            passes = folding.fold(None, [], field, source.sizes, folding.Units())
+            passes = Passes(source.sizes)
             outputs = picture_records(at, source.sizes, field.channels, chunk.itemsize)
             write_pictures(
                 [
                     (
                         Pictures(field, source, passes, dtype, False),
-                        Destination(outputs, field.stored_dtype),
+                        Destination(outputs, field.channels, field.stored_dtype),
                     )
                 ]
             )

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from reader.augment.passes import Paint, Passes, Share
+from reader.batches.passes import Folded, Passes
 from reader.batches.pictures import Pictures
-from reader.batches.programs import Program
-from reader.batches.records import picture_records
-from reader.batches.writing import Destination
+from reader.batches.programs import Destination, Run
 from reader.format import codecs
 from reader.format.manifest import Field
 from reader.kernels import paging
-from reader.kernels import program as kernel
+from reader.kernels.pictures import picture_records
 
 Array = np.ndarray
 _DEMAND = paging.Demand()
@@ -53,16 +51,16 @@ def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
         _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2:]))
     if not field.encoded:
         for pictures, to in fields:
-            _write_all(pictures, inputs, to)
+            Run(pictures, inputs, to)(0, count)
         return
-    programs = [Program(pictures, inputs, to) for pictures, to in fields]
+    runs = [Run(pictures, inputs, to) for pictures, to in fields]
     needs, decoded = _needs(every, table[:, 2:]), []
     parts = zip(*(own.tolist() for own in needs or _Needs.whole(table[:, 2:])), strict=True)
     for i, ((address, size, *sides), part) in enumerate(zip(table.tolist(), parts, strict=True)):
         decoded.append(_decoded(bytes_at(address, size), field, sides, inputs[i], *part))
         if needs or i == count - 1:  # alone if it can, while it is in the cache
-            for program in programs:
-                program.run(i + 1 - len(decoded), i + 1)
+            for run in runs:
+                run(i + 1 - len(decoded), i + 1)
             decoded.clear()
 
 
@@ -88,35 +86,19 @@ def _decoded(
     return pixels
 
 
-def _write_all(pictures: Pictures, inputs: Array, to: Destination) -> None:
-    """With small pictures, making a program takes as long as running it. One stage needs none."""
-    field, scaling = pictures.field, pictures.passes.scaling
-    only = not pictures.passes.passes and to.direct_stage(field.stored_dtype, field, scaling)
-    if only:
-        arguments = to.arguments(field, scaling)
-        stride = arguments.strides[0] * (len(arguments) > 1)
-        kernel.run_each(only, inputs, to.records, arguments.ctypes.data, stride)
-    else:
-        Program(pictures, inputs, to).run(0, len(inputs))
-
-
 def _needs(every: Sequence[Passes], sizes: Array) -> _Needs | None:
     """None if a sample reads other samples' pictures."""
-    own, found = np.arange(len(sizes))[:, None], []
+    found = []
     for passes in every:
-        low, high, reduction = (part.astype(float) for part in _Needs.whole(sizes))
-        for one in passes.passes:
-            if isinstance(one, Share):
-                return None
-            if isinstance(one, Paint):
-                layers = one.layers
-                reads = one.on[:, None] & (layers.source >= 0)
-                if (reads.sum(axis=1) > 1).any() or (reads & (layers.source != own)).any():
-                    return None
-                at = reads.nonzero()
-                low[at[0]], high[at[0]] = layers.low[at][:, ::-1], layers.high[at][:, ::-1]
-                reduction[at[0]] = layers.reach[at].min(1)
-        found.append((low, high, reduction))
+        if not isinstance(passes, Folded):
+            found.append(_Needs.whole(sizes))
+        elif passes.summary.reads_others:
+            return None
+        else:
+            low, high = (
+                passes.foldings[end][:, sizes.shape[1] - 1 :: -1] for end in ("low", "high")
+            )
+            found.append(_Needs(low, high, passes.foldings["reduction"]))
     lows, highs, reductions = zip(*found, strict=True)
     # As in `kernels.layers.bounds_of`: at least one pixel, even of a box beside the picture.
     first = np.floor(np.add(lows, 1e-6)).clip(0, sizes - 1)

@@ -1,31 +1,30 @@
-"""Each `Effect` in torch, on (B, H, W, C) floats: the twins of `kernels.colours` and `.patches`."""
+"""Each stage of `kernels.colours` and `.patches` in torch, on (B, H, W, C) floats."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 
-from reader.augment.operations import Effect
-from reader.augment.passes import Change
+from reader.kernels import colours, patches
 from reader.kernels.colours import LUMA
 
 Tensor = torch.Tensor
 
 
-class _Given(NamedTuple):
-    """A `Change` for some samples, as tensors that broadcast against their pictures."""
+class Given(NamedTuple):
+    """Some samples' changes, as tensors that broadcast against their pictures."""
 
-    change: Change
-    rows: np.ndarray
-    batch: Tensor  # all samples
+    change: np.ndarray  # `Change` records. They agree in their limits and in `second`
+    numbers: np.ndarray  # (samples, 2, count): what their `values` point to
+    batch: Tensor  # those samples
     sizes: np.ndarray
+    partners: Tensor | None  # all samples, as they were last shared
 
-    def each(self, values: Any, floats: bool = True) -> Tensor:
-        own = np.broadcast_to(values, len(self.sizes))[self.rows]
+    def each(self, values: np.ndarray, floats: bool = True) -> Tensor:
         dtype = self.batch.dtype if floats else None
-        return torch.tensor(own, dtype=dtype, device=self.batch.device).view(-1, 1, 1, 1)
+        return torch.tensor(values.copy(), dtype=dtype, device=self.batch.device).view(-1, 1, 1, 1)
 
     def along(self, axis: int) -> Tensor:
         places = torch.arange(self.batch.shape[axis], device=self.batch.device)
@@ -42,25 +41,29 @@ class _Given(NamedTuple):
 
     @property
     def amount(self) -> Tensor:
-        return self.each(self.change.amount)
+        return self.each(self.change["amount"])
 
     @property
     def valid(self) -> Tensor:
-        return self.within(0, 0, self.sizes[:, 1], self.sizes[:, 0])
+        height, width = self.sizes.T
+        return self.within(0 * width, 0 * height, width, height)
 
     @property
     def in_box(self) -> Tensor:
-        return self.within(*np.transpose(self.change.box))
+        return self.within(*np.transpose(self.change["box"]))
 
     @property
     def values(self) -> Tensor:
         """(2, B, 1, 1, C)."""
-        own = np.asarray(self.change.values)[self.rows].swapaxes(0, 1)
-        return self.batch.new_tensor(own)[:, :, None, None]
+        return self.batch.new_tensor(self.numbers.swapaxes(0, 1))[:, :, None, None]
+
+    @property
+    def second(self) -> float:
+        return float(self.change["second"][0])
 
     @property
     def white(self) -> float:
-        return self.change.limits[1]
+        return float(self.change["high"][0])
 
     def range(self, x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         """The lowest finite value, and the distance to the highest."""
@@ -71,7 +74,7 @@ class _Given(NamedTuple):
     def normal(self) -> Tensor:
         height, width = (self.each(side, floats=False) for side in self.sizes.T)
         index = (self.along(3) * height + self.along(1)) * width + self.along(2)
-        key, word = self.each(self.change.key, floats=False), 0xFFFFFFFF
+        key, word = self.each(self.change["key"], floats=False), 0xFFFFFFFF
         bits = (index * 0x9E3779B1 + key) & word
         bits = ((bits ^ bits >> 16) * 0x21F0AAAD ^ key >> 32) & word
         bits = (bits ^ bits >> 15) * 0x735A2D97 & word
@@ -87,14 +90,14 @@ def _levels(x: Tensor) -> Tensor:
     return (x + 0.5).floor()
 
 
-def _contrast(x: Tensor, given: _Given) -> Tensor:
+def _contrast(x: Tensor, given: Given) -> Tensor:
     total = _gray(x.where(given.valid & x.isfinite(), 0)).sum((1, 2), keepdim=True)
     missing = _gray((given.valid & ~x.isfinite()).to(x.dtype)).sum((1, 2), keepdim=True)
     mean = (total / (given.each(given.sizes.prod(axis=1)) - missing)).where(total != 0, 0)
     return x * given.amount + mean * (1 - given.amount)
 
 
-def _hue(x: Tensor, given: _Given) -> Tensor:
+def _hue(x: Tensor, given: Given) -> Tensor:
     (r, g, b), most = x.split(1, dim=3), x.amax(3, keepdim=True)
     chroma = most - x.amin(3, keepdim=True)
     safe = chroma.where(chroma > 0, 1)
@@ -104,21 +107,21 @@ def _hue(x: Tensor, given: _Given) -> Tensor:
     return most - chroma * torch.minimum(k, 4 - k).clamp(0, 1)
 
 
-def _solarize(x: Tensor, given: _Given) -> Tensor:
+def _solarize(x: Tensor, given: Given) -> Tensor:
     return torch.where(_levels(x) >= given.amount, given.white - _levels(x), _levels(x))
 
 
-def _posterize(x: Tensor, given: _Given) -> Tensor:
+def _posterize(x: Tensor, given: Given) -> Tensor:
     step = (given.white + 1) / 2**given.amount
     return (_levels(x) / step).floor() * step
 
 
-def _autocontrast(x: Tensor, given: _Given) -> Tensor:
+def _autocontrast(x: Tensor, given: Given) -> Tensor:
     low, span = given.range(x, (1, 2))
     return torch.where(span > 0, (x - low) * given.white / span, x)
 
 
-def _equalize(x: Tensor, given: _Given) -> Tensor:
+def _equalize(x: Tensor, given: Given) -> Tensor:
     bins = _levels(x.nan_to_num().clamp(0, given.white) * (255 / given.white)).long().flatten(1, 2)
     counts = bins.new_zeros(len(x), 256, x.shape[3])
     counts.scatter_add_(1, bins, given.valid.flatten(1, 2).long().expand_as(bins))
@@ -128,54 +131,45 @@ def _equalize(x: Tensor, given: _Given) -> Tensor:
     return torch.where(step[:, None] > 0, table.gather(1, bins).view_as(x), x)
 
 
-def _gamma(x: Tensor, given: _Given) -> Tensor:
+def _gamma(x: Tensor, given: Given) -> Tensor:
     low, span = (0, given.white) if given.white < math.inf else given.range(x, (1, 2, 3))
     share = (x - low) / span
     return torch.where((share > 0) & (share < 1), low + span * share**given.amount, x)
 
 
-def _rescaled(x: Tensor, given: _Given) -> Tensor:
+def _rescaled(x: Tensor, given: Given) -> Tensor:
     gain, bias = given.values
-    return (x * gain + bias).expm1() if given.change.second else x * gain + bias
+    return (x * gain + bias).expm1() if given.second else x * gain + bias
 
 
-def _relabelled(x: Tensor, given: _Given) -> Tensor:
+def _relabelled(x: Tensor, given: Given) -> Tensor:
     labels, others = given.values[:, 0, 0, 0]
     at = torch.searchsorted(labels.contiguous(), x.contiguous()).clamp(max=len(labels) - 1)
     return torch.where(labels[at] == x, others[at], x)
 
 
-def _blend(x: Tensor, given: _Given) -> Tensor:
-    theirs = given.batch[np.asarray(given.change.partner)[given.rows]]
+def _blend(x: Tensor, given: Given) -> Tensor:
+    theirs = cast(Tensor, given.partners)[given.change["sample"].copy(), : x.shape[1], : x.shape[2]]
     mixed = torch.where(given.amount == 1, theirs, x + (theirs - x) * given.amount)
     return torch.where(given.in_box, mixed, x)
 
 
-_EFFECTS: dict[int, Callable[[Tensor, _Given], Tensor]] = {
-    Effect.BRIGHTNESS: lambda x, given: x * given.amount,
-    Effect.CONTRAST: _contrast,
-    Effect.SATURATION: lambda x, given: x * given.amount + _gray(x) * (1 - given.amount),
-    Effect.HUE: _hue,
-    Effect.SOLARIZE: _solarize,
-    Effect.POSTERIZE: _posterize,
-    Effect.AUTOCONTRAST: _autocontrast,
-    Effect.EQUALIZE: _equalize,
-    Effect.GAMMA: _gamma,
-    Effect.NOISE: lambda x, given: x + given.change.second + given.amount * given.normal(),
-    Effect.ERASE: lambda x, given: torch.where(given.in_box, _rescaled(given.normal(), given), x),
-    Effect.BLEND: _blend,
-    Effect.RESCALE: _rescaled,
-    Effect.CLIP: lambda x, given: x.clamp(*given.values),
-    Effect.TO_LEVELS: lambda x, _: _levels(x),
-    Effect.VECTORS: lambda x, given: (x * given.values).sum(-1).movedim(0, -1),
-    Effect.RELABEL: _relabelled,
+EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
+    colours.brightness: lambda x, given: x * given.amount,
+    colours.contrast: _contrast,
+    colours.saturation: lambda x, given: x * given.amount + _gray(x) * (1 - given.amount),
+    colours.hue: _hue,
+    colours.solarize: _solarize,
+    colours.posterize: _posterize,
+    colours.autocontrast: _autocontrast,
+    colours.equalize: _equalize,
+    colours.gamma: _gamma,
+    patches.noise: lambda x, given: x + given.second + given.amount * given.normal(),
+    patches.erase: lambda x, given: torch.where(given.in_box, _rescaled(given.normal(), given), x),
+    patches.blend: _blend,
+    colours.rescale: _rescaled,
+    colours.clip: lambda x, given: x.clamp(*given.values),
+    colours.to_levels: lambda x, _: _levels(x),
+    colours.vectors: lambda x, given: (x * given.values).sum(-1).movedim(0, -1),
+    colours.relabel: _relabelled,
 }
-
-
-def changed(change: Change, batch: Tensor, sizes: np.ndarray) -> Tensor:
-    """Changes `batch` in place, and returns it."""
-    for effect in set(change.effect[change.on].tolist()):
-        rows = np.flatnonzero(change.on & (change.effect == effect))
-        result = _EFFECTS[effect](batch[rows], _Given(change, rows, batch, sizes))
-        batch[rows] = result.clamp(*change.limits).to(batch.dtype)
-    return batch

@@ -1,4 +1,4 @@
-"""Runs passes with batched torch operations: on a device, and as the kernels' plain twin.
+"""Runs passes with batched torch operations: the planner's records, on a device.
 
 A batch is one (B, H, W, C) float tensor. Smaller pictures lie in its top left corner.
 """
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from reader.augment.layers import Layers
-from reader.augment.passes import DTYPES, Change, Filter, Keep, Paint, limits_of
+from reader.augment.step import limits_of
+from reader.batches.passes import Folded
 from reader.batches.pictures import Pictures
-from reader.batches.torch_effects import changed
+from reader.batches.torch_effects import EFFECTS, Given
+from reader.kernels import colours, records, stages
 from reader.kernels.records import CURRENT, FILL
+from reader.kernels.stages import DTYPES
 
 Array = np.ndarray
 Tensor = torch.Tensor
@@ -50,38 +52,61 @@ def widest_float(device: torch.device) -> torch.dtype:
 def _per_sample(values: Array, like: Tensor) -> Tensor:
     """(B, 1, 1), on the device."""
     dtype = widest_float(like.device) if values.dtype == np.float64 else None
-    return torch.tensor(values, dtype=dtype, device=like.device)[:, None, None]
+    return torch.tensor(values.copy(), dtype=dtype, device=like.device)[:, None, None]
 
 
 def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
-    """The pictures before their normalization."""
-    passes, sizes, inputs = pictures.passes.passes, stored.sizes, stored
-    if passes and isinstance(passes[0], Paint) and passes[0].on.all():
-        batch = stored.pixels[:0, None, None]  # only the pixels that it paints are gathered
+    """The pictures before their normalization. Samples with a like next pass take it together."""
+    folded, sizes = pictures.passes, stored.sizes.copy()
+    if not isinstance(folded, Folded) or not (at := folded.foldings["first"].copy()).any():
+        return _whole(stored, one_size)
+    read, inputs, shared = folded.plan.read, stored, None
+    if at.all() and (read(at, records.Pass.dtype)["stage"] == stages.PAINT).all():
+        batch = stored.pixels[:0, None, None]  # only the pixels that they paint are gathered
     else:
         batch = _whole(stored, one_size)
-    if not passes:
-        return batch
     narrow = stored.pixels.element_size() < 4 or stored.dtype == "float32"
     batch = batch.to(torch.float32 if narrow else widest_float(batch.device))
-    for one in passes:
-        if isinstance(one, Paint):
-            batch = _painted(one, batch, sizes, inputs)
-            sizes = np.where(one.on[:, None], one.size, sizes)
-        elif isinstance(one, Filter):
-            rows = np.flatnonzero(one.on)
-            batch[rows] = _filtered(one, batch[rows], sizes[rows])
-        elif isinstance(one, Change):
-            batch = changed(one, batch, sizes)
-        elif not isinstance(one, Keep):
-            inputs = Canvas.of(batch.clone(), sizes)
-        if isinstance(one, Paint | Filter | Keep):
-            for dtype in set(one.dtype[one.on].tolist()):
-                rows = np.flatnonzero(one.on & (one.dtype == dtype))
-                batch[rows] = _held_as(batch[rows], DTYPES[dtype])
+    while at.any():
+        passes = read(at, records.Pass.dtype)
+        ready = (at != 0) & (passes["role"] != records.SHARE)
+        if not ready.any():
+            shared, at = batch.clone(), passes["next"].copy()
+            inputs = Canvas.of(shared, sizes.copy())
+        for stage in np.unique(passes["stage"][ready]).tolist():
+            rows = np.flatnonzero(ready & (passes["stage"] == stage))
+            arguments, at[rows] = passes["argument"][rows], passes["next"][rows]
+            if stage == stages.PAINT:
+                batch = _painted(folded, rows, arguments, batch, sizes, inputs)
+            elif stage == stages.FILTER:
+                batch[rows] = _filtered(folded, arguments, batch[rows], sizes[rows])
+            elif stage != stages.KEEP:
+                _change(folded, stage, rows, arguments, batch, sizes, shared)
+                continue
+            for dtype in np.unique(passes["element"][rows]).tolist():
+                alike = rows[passes["element"][rows] == dtype]
+                batch[alike] = _held_as(batch[alike], DTYPES[dtype])
     height, width = sizes.max(axis=0).tolist()
     whole_numbers = np.dtype(pictures.dtype).kind in "iu"
     return _held_as(batch, pictures.field.dtype if whole_numbers else "float64")[:, :height, :width]
+
+
+def _change(
+    folded: Folded, stage: int, rows: Array, arguments: Array, batch: Tensor, sizes: Array,
+    shared: Tensor | None,
+) -> None:  # fmt: skip
+    changes, effect = folded.plan.read(arguments, records.Change.dtype), stages.EFFECTS[stage]
+    settings = np.column_stack([changes["high"], changes["second"]])
+    for setting in np.unique(settings, axis=0):
+        alike = (settings == setting).all(axis=1)
+        chosen, change = rows[alike], changes[alike]
+        numbers = folded.plan.read(change["values"], np.dtype([("", "f4", (2, batch.shape[3]))]))[
+            "f0"
+        ]
+        numbers = folded.field.twins[None] if effect is colours.relabel else numbers
+        values = batch[chosen]
+        result = EFFECTS[effect](values, Given(change, numbers, values, sizes[chosen], shared))
+        batch[chosen] = result.clamp(change["low"][0], change["high"][0]).to(batch.dtype)
 
 
 def _held_as(values: Tensor, dtype: str) -> Tensor:
@@ -100,44 +125,62 @@ def _whole(stored: Canvas, one_size: bool) -> Tensor:
     return stored.at(np.arange(len(stored.sizes)), y, x)
 
 
-def _painted(paint: Paint, batch: Tensor, sizes: Array, inputs: Canvas) -> Tensor:
-    size = np.where(paint.on[:, None], paint.size, sizes)
-    height, width = size.max(axis=0).tolist()
-    result = batch.new_zeros(len(size), height, width, batch.shape[3])
-    if not paint.on.all():
+def _painted(
+    folded: Folded, rows: Array, arguments: Array, batch: Tensor, sizes: Array, inputs: Canvas
+) -> Tensor:
+    """A new batch. The painted rows of `sizes` are changed in place."""
+    read, current = folded.plan.read, Canvas.of(batch, sizes.copy())
+    paintings = read(arguments, records.Painting.dtype)
+    sizes[rows, 0], sizes[rows, 1], at = (
+        paintings["height"],
+        paintings["width"],
+        paintings["layers"],
+    )
+    height, width = sizes.max(axis=0).tolist()
+    result = batch.new_zeros(len(sizes), height, width, batch.shape[3])
+    if len(rows) < len(sizes):
         result[:, : batch.shape[1], : batch.shape[2]] = batch[:, :height, :width]
     y = torch.arange(height, dtype=widest_float(batch.device), device=batch.device)[:, None] + 0.5
     x = torch.arange(width, dtype=y.dtype, device=batch.device) + 0.5
-    for number in range(paint.layers.source.shape[1]):
-        every = Layers(*(part[:, number] for part in paint.layers))
-        for chosen in (every.source == FILL, every.source == CURRENT, every.source >= 0):
-            if not (rows := np.flatnonzero(chosen & paint.on)).size:
-                continue
-            layer, nearest = every.take(rows), paint.nearest[rows]
-            if layer.source[0] == FILL:
-                values = _per_sample(layer.fill, x).to(batch.dtype)
-            elif layer.source[0] == CURRENT:
-                values = _sampled(Canvas.of(batch, sizes), rows, layer, size[rows], y, x, nearest)
+    while len(rows):  # from each sample's lowest layer up
+        layers = read(at, records.Layer.dtype)
+        sources = layers["source"]
+        for chosen in (
+            own for own in (sources == FILL, sources == CURRENT, sources >= 0) if own.any()
+        ):
+            layer, painted = layers[chosen], rows[chosen]
+            if layer["source"][0] == FILL:
+                values = _per_sample(folded.field.colours[layer["step"]], x)
+            elif layer["source"][0] == CURRENT:
+                values = _sampled(current, painted, layer, sizes[painted], y, x)
             else:
-                values = _sampled(inputs, layer.source, layer, size[rows], y, x, nearest)
+                values = _sampled(inputs, layer["source"], layer, sizes[painted], y, x)
             inside = torch.ones((), dtype=torch.bool, device=batch.device)
-            for a, b, c in layer.edges.transpose(1, 2, 0):
-                inside = inside & (
-                    _per_sample(a, x) * x + _per_sample(b, x) * y >= _per_sample(-c, x)
+            for number in range(layer["edge_count"].max()):
+                edge = read(
+                    layer["edges"] + number * records.Edge.dtype.itemsize, records.Edge.dtype
                 )
-            result[rows] = torch.where(inside[..., None], values.to(batch.dtype), result[rows])
+                edge[number >= layer["edge_count"]] = 0
+                a, b, c = (_per_sample(own, x) for own in (*edge["normal"].T[:2], edge["offset"]))
+                inside = inside & (a * x + b * y >= -c)
+            result[painted] = torch.where(
+                inside[..., None], values.to(batch.dtype), result[painted]
+            )
+        rows, at = rows[layers["above"] != 0], layers["above"][layers["above"] != 0]
     return result
 
 
 def _sampled(
-    source: Canvas, samples: Array, layer: Layers, size: Array, y: Tensor, x: Tensor, nearest: Array
+    source: Canvas, samples: Array, layer: Array, size: Array, y: Tensor, x: Tensor
 ) -> Tensor:
     """Sums over a triangle of source pixels along each axis, one tap of all samples at a time."""
     mirrored = [
-        torch.where(_per_sample(layer.flip[:, axis], x), _per_sample(size[:, 1 - axis], x) - at, at)
+        torch.where(
+            _per_sample(layer["flip"][:, axis] > 0, x), _per_sample(size[:, 1 - axis], x) - at, at
+        )
         for axis, at in enumerate((x, y))
     ]
-    picks = layer.unblended | nearest
+    picks = np.isin(layer["painter"], [records.SHIFTED, records.PICKED, records.PICKED_TURNED])
     xs, ys = (
         _taps(layer, axis, mirrored, source.sizes[samples, 1 - axis], picks) for axis in (0, 1)
     )
@@ -152,23 +195,23 @@ def _sampled(
 
 
 def _taps(
-    layer: Layers, axis: int, outputs: list[Tensor], limit: Array, picks: Array
+    layer: Array, axis: int, outputs: list[Tensor], limit: Array, picks: Array
 ) -> list[tuple[Tensor, Tensor]]:
     """Each tap's source pixel along one axis, and its weight."""
-    like, (*steps, offset) = outputs[0], layer.matrix[:, axis].T
+    like, (*steps, _, offset) = outputs[0], layer["matrix"][..., axis].T
     centre = _per_sample(offset, like)
     for step, at in zip(steps, outputs, strict=True):
         if step.any():  # in two exact parts, so that ties fall as in the kernels' fused arithmetic
             coarse = step.astype(np.float32).astype(float)
             centre = centre + _per_sample(coarse, like) * at + _per_sample(step - coarse, like) * at
-    low = np.floor(layer.low[:, axis] + 1e-6).clip(0, limit - 1)
-    last = np.maximum(np.minimum(np.ceil(layer.high[:, axis] - 1e-6), limit) - 1, low)
+    low = np.floor(layer["low"][:, axis] + 1e-6).clip(0, limit - 1)
+    last = np.maximum(np.minimum(np.ceil(layer["high"][:, axis] - 1e-6), limit) - 1, low)
     first, final = _per_sample(low, like), _per_sample(last, like)
     centre = torch.where(_per_sample(picks, like), centre.floor() + 0.5, centre)
     centre = centre.clamp(first, final + 1 - 1e-9)
     if picks.all():
         return [(centre.minimum(final).long(), centre)]
-    widths = np.where(picks, 1, np.maximum(layer.reach[:, axis], 1))
+    widths = np.where(picks, 1, np.maximum(layer["reach"][:, axis], 1))
     reach, places, weights = _per_sample(widths, like), [], []
     for tap in range(int(np.ceil(2 * widths.max() - 1e-9))):
         place = (centre - reach + 0.5).floor() + tap
@@ -181,23 +224,27 @@ def _taps(
     ]
 
 
-def _filtered(one: Filter, batch: Tensor, sizes: Array) -> Tensor:
+def _filtered(folded: Folded, arguments: Array, batch: Tensor, sizes: Array) -> Tensor:
+    kernels = folded.plan.read(arguments, records.Kernel.dtype)
     result, border = batch, torch.zeros((), dtype=torch.bool, device=batch.device)
-    for axis, given in enumerate((one.down, one.across)):
-        weights, side = given[one.on], _per_sample(sizes[:, axis], batch)[..., None]
+
+    def each(values: Array) -> Tensor:
+        return _per_sample(values, batch)[..., None]
+
+    for axis, name in enumerate(("down", "across")):
+        radii, side = kernels["radius"][:, 1 - axis], each(sizes[:, axis])
         at = torch.arange(batch.shape[axis + 1], device=batch.device).view(-1, *[1] * (2 - axis))
-        radius, period, total = (
-            int((weights[:, 1:] != 0).sum(axis=1).max()),
-            2 * side - 2,
-            batch.new_zeros(()),
-        )
-        for shift in range(-radius, radius + 1):
+        period, total = 2 * side - 2, batch.new_zeros(())
+        for shift in range(-radii.max(), radii.max() + 1):
             place = (at + shift).abs() % period.clamp(min=1)
             place = torch.where(place < side, place, period - place).expand_as(batch)
-            weight = _per_sample(weights[:, abs(shift)], batch)[..., None].to(batch.dtype)
+            weights = folded.plan.read(kernels[name] + 4 * abs(shift), np.dtype(np.float32))
+            weight = each(np.where(abs(shift) <= radii, weights, 0)).to(batch.dtype)
             total = total + torch.where(weight != 0, result.gather(axis + 1, place) * weight, 0)
         result, border = total, border | (at == 0) | (at == side - 1)
-    if one.keeps_border:
-        own = _per_sample(np.broadcast_to(one.own, one.on.shape)[one.on], batch)[..., None]
-        result = torch.where(border, batch, result + own.to(batch.dtype) * batch)
-    return result.clamp(*one.limits)
+    if kernels["keeps_border"].any():
+        sharpened = torch.where(
+            border, batch, result + each(kernels["own"]).to(batch.dtype) * batch
+        )
+        result = torch.where(each(kernels["keeps_border"]), sharpened, result)
+    return result.clamp(*(each(kernels[end]).to(batch.dtype) for end in ("low", "high")))

@@ -9,10 +9,11 @@ from reader.batches.collation import Batch
 from reader.batches.fields import SHEAR
 from reader.batches.memory import Memory
 from reader.batches.pictures import InstanceMasks, Pictures
+from reader.caching import cached
 from reader.datasets.base import Request
 from reader.datasets.routes import base_of, rows_in_base
 from reader.errors import PackError
-from reader.format.manifest import Field
+from reader.format.manifest import NO_LABEL, Field
 from reader.ragged import Ragged
 
 PART = "dataset"  # the field with a sample's part
@@ -92,10 +93,21 @@ class Agreement:
                     f"{own}; build both with one list of classes, and map if need be"
                 )
 
-    def labels(self, part: int, own: Array) -> Array:
-        """A part's labels as the mixture's."""
-        theirs, ours = self._labels[part]
-        return ours[theirs.searchsorted(own)] if len(theirs) else own
+    def labels(self, parts: Array | int, labels: Array) -> Array:
+        """The labels of a part, or each of its own part, as the mixture's."""
+        known, table = self._table
+        at = known.searchsorted(labels).clip(max=len(known) - 1)
+        parts = np.reshape(parts, np.shape(parts) + (1,) * (labels.ndim - np.ndim(parts)))
+        return np.where(known[at] == labels, table[parts, at], labels)
+
+    @cached
+    def _table(self) -> tuple[Array, Array]:
+        """All parts' labels, and for each part what they become."""
+        known = np.unique(np.concatenate([[NO_LABEL], *(theirs for theirs, _ in self._labels)]))
+        table = np.tile(known, (len(self._labels), 1))
+        for row, (theirs, ours) in zip(table, self._labels, strict=True):
+            row[known.searchsorted(theirs)] = ours
+        return known, table
 
     def column(self, part: int, name: str, values: Any) -> Any:
         if _kind(self._fields[part].get(name)) != "label":

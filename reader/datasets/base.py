@@ -37,7 +37,9 @@ class Request(NamedTuple):
     @classmethod
     def of_sampler(cls, indices: Array, keys: Array) -> "Request":
         """Indices that count up are the dataset's own order, whoever chose them."""
-        return cls(indices, keys, bool((np.diff(indices) != 1).any()))
+        return cls(
+            indices, keys, indices.tolist() != [*range(indices[0], indices[0] + len(indices))]
+        )
 
     def part(self, places: Array | slice, indices: Array | None = None) -> "Request":
         """Some of the samples, under the `indices` that they have in an inner dataset."""
@@ -249,6 +251,6 @@ def checked_indices(indices: Any, size: int) -> Array:
     if rows.ndim != 1 or rows.dtype.kind not in "iu":
         advice = "; pass a sampler of batches as batch_sampler=" if rows.ndim == 2 else ""
         raise TypeError(f"a batch needs whole numbers as indices, got {indices!r}{advice}")
-    checked_index(rows.min(), size)
-    checked_index(rows.max(), size)
+    checked_index(rows[rows.argmin()], size)
+    checked_index(rows[rows.argmax()], size)
     return rows.astype(np.int64) % size

@@ -11,19 +11,18 @@ import numpy as np
 import torch
 
 from reader.augment.containers import views_of
-from reader.augment.mixing import class_label, score_label
 from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
-from reader.batches.fields import SHEAR, FieldReader
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
+from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.datasets.base import BatchReader, Origin, Request, Transform
 from reader.datasets.routes import base_of
 from reader.datasets.transforms import check_transform
 from reader.datasets.units import denormalize
 from reader.errors import PackError
-from reader.format.geometry import GEOMETRY_FIELDS
-from reader.format.manifest import VOLUME_GEOMETRY, Field
+from reader.format.manifest import VOLUME_GEOMETRY, Field, Manifest
 from reader.store.pack import Pack, store_of
 from reader.store.store import Store
 from reader.store.summary import field_lines
@@ -136,17 +135,18 @@ class Dataset(BatchReader):
     def _known_outlines(self) -> dict[tuple[Augment, ...], list[Outline]]:
         return {}
 
+    @cached
+    def _known_readings(self) -> dict[tuple[object, ...], list[Reading]]:
+        return {}
+
     def _outlines(self) -> list[Outline]:
         """What the steps make of the samples: one outline, or one for each view."""
         steps, known = tuple(self.augment), self._known_outlines
         if steps not in known:
-            manifest, views = store_of(self.pack).manifest, views_of(steps)
+            manifest = store_of(self.pack).manifest
             if steps and manifest.grid is None:
                 raise PackError(f"{self.pack.path} has no image or mask field to augment")
-            sides: Any = manifest.fields[manifest.grid].sides if manifest.grid else (None,)
-            size = None if None in sides else sides
-            starts = [Outline(manifest, self.fields, size, view, views) for view in views or [None]]
-            known[steps] = [outline_after(steps, start) for start in starts]
+            known[steps] = outlines_of(manifest, self.fields, steps)
         return known[steps]
 
     def _image_names(self) -> list[str]:
@@ -181,10 +181,22 @@ class Dataset(BatchReader):
     def _read(
         self, request: Request, memory: Memory, names: Iterable[str] = (), clip: int = 1
     ) -> Batch:
-        reader = FieldReader(store_of(self.pack), request.indices, self.normalize, clip=clip)
-        return read_fields(
-            reader, self.augment, self._outlines(), names or self.fields, request, memory
-        )
+        key, known = (*self.augment, self.normalize, *names), self._known_readings
+        if not (readings := known.get(key)):
+            chosen = list(names or self.fields)
+            readings = known[key] = [Reading(o, chosen, self.normalize) for o in self._outlines()]
+        store = store_of(self.pack)
+        reader = FieldReader(store, Rows(store.samples, request.indices), clip=clip)
+        return reader.read(readings, request.keys, request.sampled, memory)
+
+
+def outlines_of(
+    manifest: Manifest, fields: Mapping[str, Field], steps: tuple[Augment, ...]
+) -> list[Outline]:
+    sides: Any = manifest.fields[manifest.grid].sides if manifest.grid else (None,)
+    size, views = None if None in sides else sides, views_of(steps)
+    starts = [Outline(manifest, fields, size, view, views, steps) for view in views or [None]]
+    return [outline_after(steps, start) for start in starts]
 
 
 def _check_plain_arrays(store: Store, fields: Mapping[str, Field]) -> None:
@@ -214,31 +226,6 @@ def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[i
                 "much, since it is stored as zstd; build with storage: tiles, which is as lossless",
                 stacklevel=4,
             )
-
-
-def read_fields(
-    reader: FieldReader, steps: Sequence[Augment], outlines: Sequence[Outline],
-    names: Iterable[str], request: Request, memory: Memory,
-) -> Batch:  # fmt: skip
-    """The reader's rows after the steps, as a batch whose pictures are not written yet."""
-    keys, sampled, reader.twins = request.keys, request.sampled, outlines[0].twins
-    plans = [reader.plan(steps, keys, o.view, sampled) if steps else None for o in outlines]
-    batch: Batch = {}
-    plan, outline = plans[0], outlines[0]
-    for name in names:
-        if reader.fields[name].has_pixels:
-            for view, own in zip(outlines, plans, strict=True):
-                batch[view.view or name] = reader.pictures(name, own, view.stacks(name))
-        elif plan and outline.classes and name == class_label(outline):
-            batch[name] = reader.shares(name, plan, outline.classes)
-        elif plan and outline.mixed and name == score_label(outline):
-            batch[name] = reader.scores(name, plan, memory)
-        else:
-            batch[name] = reader.annotation(name, plan, memory, names)
-    if plan and batch.keys() & GEOMETRY_FIELDS[1:]:
-        wanted = batch.keys() | ([SHEAR] if outline.turned and "resize_scale" in batch else [])
-        batch |= {name: v for name, v in reader.geometry(plan).items() if name in wanted}
-    return batch
 
 
 class Derived(BatchReader):

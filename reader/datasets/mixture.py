@@ -15,18 +15,16 @@ from reader.batches.joining import joined
 from reader.batches.memory import Memory
 from reader.caching import cached
 from reader.datasets.agreement import PART, Agreement
+from reader.datasets.apportioning import Slots, apportioned
 from reader.datasets.base import BatchReader, Origin, Request
 from reader.datasets.dataset import Dataset, Steps
-from reader.datasets.routes import Route, base_of, fingerprint, origins, rows_in_base
+from reader.datasets.routes import base_of, fingerprint, origins
 from reader.datasets.subsets import column_of, taken
 from reader.datasets.superresolution import SuperResolutionDataset
 from reader.datasets.together import Together
 from reader.errors import PackError
 from reader.format.manifest import Field
-from reader.kernels.draws import branch, uniform
-from reader.store.pack import Pack, store_of
-
-_OWN_DRAW = 2**40  # a branch of the keys that no step takes
+from reader.store.pack import Pack
 
 
 class Mixture(BatchReader):
@@ -63,16 +61,16 @@ class Mixture(BatchReader):
                 f"weights are {len(sizes)} numbers of 0 or more, not all 0; got {weights!r}"
             )
         total = sum(sizes) if length is None else whole_number("length", length, 1)
-        self._counts = _apportioned(total, shares)
-        _ = self._agreement, self._together  # whatever they refuse, they refuse now
+        self._counts = apportioned(total, shares)
+        _ = self._slots, self._agreement, self._together  # whatever they refuse, they refuse now
 
     @cached
     def _bases(self) -> list[Any]:
         return [base_of(part) for part in self.datasets]
 
     @cached
-    def _starts(self) -> np.ndarray:
-        return np.cumsum([0, *self._counts])
+    def _slots(self) -> Slots:
+        return Slots(self.datasets, self._counts)
 
     @cached
     def _agreement(self) -> Agreement:
@@ -83,7 +81,7 @@ class Mixture(BatchReader):
         return Together.of(self._bases, self._agreement)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self._slots.starts[-1])
 
     def __repr__(self) -> str:
         parts = zip(self._counts, self.datasets, strict=True)
@@ -100,8 +98,8 @@ class Mixture(BatchReader):
         """As the first part stores them."""
         return self._bases[0]._returned | {PART: Field("array", "int64")}
 
-    @property
-    def transform(self) -> Any:  # type: ignore[override]
+    @cached
+    def transform(self) -> Any:
         """Any one of the parts' transforms."""
         return next((base.transform for base in self._bases if base.transform is not None), None)
 
@@ -163,7 +161,7 @@ class Mixture(BatchReader):
     def _returned(self) -> dict[str, Field]:
         return self.fields
 
-    @property
+    @cached
     def _mixed(self) -> bool:
         return any(base._mixed for base in self._bases)
 
@@ -174,68 +172,29 @@ class Mixture(BatchReader):
     def _parts(
         self, indices: np.ndarray, keys: np.ndarray | None
     ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each part that has some of the indices: its number, its own indices, and their places.
-
-        After whole rounds of a part, each further sample is drawn from a stretch of its own.
-        """
-        owners = self._starts.searchsorted(indices, "right") - 1
-        for number in np.unique(owners).tolist():
-            places = np.flatnonzero(owners == number)
-            size, count = len(self.datasets[number]), self._counts[number]
-            slots = indices[places] - self._starts[number]
-            rows, rest = slots % size, count % size
-            if rest and keys is None:
-                raise PackError(
-                    f"part {number} of the Mixture gives other samples in each epoch, so they have "
-                    "no fixed order; split or sample the parts, or leave out weights and length"
-                )
-            if rest and keys is not None:
-                low, high = (self._stretch_start(number, rows + end) for end in (0, 1))
-                draws = uniform(branch(keys[places], _OWN_DRAW), 1)[:, 0]
-                drawn = low + (draws * (high - low)).astype(np.int64)
-                rows = np.where(slots < count - rest, rows, drawn)
-            yield number, rows, places
-
-    def _stretch_start(self, part: int, slots: np.ndarray) -> np.ndarray:
-        """Stretches end where shards do, so that no draw leads into another rank's shard."""
-        starts, size = self._shard_starts[part], len(self.datasets[part])
-        knots, firsts = np.unique(starts * (self._counts[part] % size) // size, return_index=True)
-        return (np.interp(slots, knots, starts[firsts]) + 1e-6).astype(np.int64)
-
-    @cached
-    def _shard_starts(self) -> list[np.ndarray]:
-        """Among each part's indices, if they are in the pack's order. The last is its length."""
-        found = []
-        for part, base in zip(self.datasets, self._bases, strict=True):
-            starts = store_of(base.pack).samples.starts
-            if not isinstance(part, Dataset):
-                rows = rows_in_base(part, np.arange(len(part)))
-                ordered = isinstance(base, Dataset) and (np.diff(rows) >= 0).all()
-                starts = rows.searchsorted(starts) if ordered else np.array([0, len(part)])
-            found.append(starts)
-        return found
-
-    def _routes(self, indices: np.ndarray, keys: np.ndarray) -> dict[int, Route]:
-        """By the parts' numbers."""
-        return {
-            number: Route(self._bases[number], rows_in_base(self.datasets[number], rows), places)
-            for number, rows, places in self._parts(indices, keys)
-        }
+        """Each part that has some of the indices: its number, its own indices, and their places."""
+        parts, samples = self._slots.samples(indices, keys)
+        for number in np.unique(parts).tolist():
+            places = np.flatnonzero(parts == number)
+            yield number, samples[places], places
 
     def _read(self, request: Request, memory: Memory) -> Batch:
-        routes, agreement = self._routes(request.indices, request.keys), self._agreement
+        parts, samples = self._slots.samples(request.indices, request.keys)
+        rows, agreement = self._slots.rows(parts, samples), self._agreement
         if self._together:
-            batch = self._together.read(routes, request, memory)
+            batch = self._together.read(parts, rows, request, memory)
         else:
-            batches = [
-                agreement.conformed(number, base._read(base._keyed(request.part(at, rows)), memory))
-                for number, (base, rows, at) in routes.items()
-            ]
+            numbers, batches = np.unique(parts).tolist(), []
+            places = [np.flatnonzero(parts == number) for number in numbers]
+            for number, at in zip(numbers, places, strict=True):
+                base = self._bases[number]
+                read = base._read(base._keyed(request.part(at, rows[at])), memory)
+                batches.append(agreement.conformed(number, read))
             for own in batches:  # so that a batch of one part is as `Ragged` as any other
                 for name in agreement.uneven:
                     own[name] = dataclasses.replace(own[name], stacked=False)
-            batch = joined(batches, [route.places for route in routes.values()])
-        return batch | {PART: self._starts.searchsorted(request.indices, "right") - 1}
+            batch = joined(batches, places)
+        return batch | {PART: parts}
 
     def _transformed(self, sample: dict[str, Any], index: int) -> dict[str, Any]:
         part = sample[PART]
@@ -243,15 +202,3 @@ class Mixture(BatchReader):
         if isinstance(result, dict):
             result.setdefault(PART, part)
         return result
-
-
-def _apportioned(total: int, shares: Sequence[float]) -> list[int]:
-    """Whole numbers that sum to `total`. What is left over goes to the largest remainders."""
-    exact = np.array(shares, float) / sum(shares) * total
-    counts = np.floor(exact + 1e-6).astype(np.int64)
-    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
-    for number in np.flatnonzero((counts == 0) & (exact > 0)).tolist():
-        raise ValueError(
-            f"part {number} would get none of the {total:,} samples; raise its weight, or length"
-        )
-    return [int(count) for count in counts]

@@ -1,21 +1,27 @@
 """`SuperResolutionDataset`: a random crop of a large picture, and the same crop made smaller."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
 from reader.arguments import checked_seed, whole_number
-from reader.augment import folding
 from reader.augment.containers import views_of
-from reader.augment.crops import slack_for
-from reader.augment.step import Size, numbers, size_pair
+from reader.augment.crops import too_large
+from reader.augment.program import Draw, Program, Row
+from reader.augment.step import Augment, Size, lower, numbers, size_pair
 from reader.batches.collation import Batch
-from reader.batches.fields import FieldReader
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
-from reader.batches.pictures import WIDER, Pictures
+from reader.batches.passes import WIDER, Passes
+from reader.batches.pictures import Pictures
+from reader.batches.plan import Plan
+from reader.batches.rows import Rows
+from reader.caching import cached
 from reader.datasets.base import Origin, Request, Transform
 from reader.datasets.dataset import Derived, warn_of_small_windows
 from reader.datasets.routes import origins, rows_in_base
@@ -24,8 +30,24 @@ from reader.errors import PackError
 from reader.format import resample
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, log_floor
-from reader.kernels.draws import branch, permute, uniform
+from reader.kernels.draws import branch, permute
+from reader.kernels.planner import moves
 from reader.store.pack import store_of
+
+
+@dataclass(frozen=True)
+class _Patch(Augment):
+    """The dataset's own steps, and then the crop that becomes `hr`."""
+
+    before: tuple[Augment, ...]
+    scale: tuple[float, float]
+    lr_size: tuple[int, ...]
+
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        lower(self.before, program, program.add(Row(parent, 0)))
+        error = partial(too_large, "use a smaller lr_size or scale")
+        crop = Draw(moves.patch, self.scale, self.lr_size, in_window=True, too_large=error)
+        program.add(Row(parent, -1, crop))
 
 
 class SuperResolutionDataset(Derived):
@@ -107,23 +129,20 @@ class SuperResolutionDataset(Derived):
         field = msgspec.structs.replace(self._base.fields[self._field], storage="raw")
         return {"lr": field, "hr": field}
 
+    @cached
+    def _reading(self) -> Reading:
+        outline = self._base._outlines()[0]
+        steps = (_Patch(outline.steps, self.scale, self.lr_size or ()),)
+        return Reading(replace(outline.with_size(None), steps=steps), [self._field], False)
+
     def _read(self, request: Request, memory: Memory) -> Batch:
         rows, keys = rows_in_base(self.dataset, request.indices % len(self.dataset)), request.keys
-        reader = FieldReader(store_of(self.pack), rows, normalize=False, grid=self._field)
-        plan = reader.plan(self._base.augment, branch(keys, 0), None, request.sampled)
-        scale = self.scale[0] + uniform(keys, 1) * (self.scale[1] - self.scale[0])
-        if self.lr_size:
-            small: np.ndarray = np.full(plan.sizes.shape, self.lr_size, np.int64)
-            large = np.rint(small * scale).astype(np.int64)
-            slack = slack_for(large, plan, "use a smaller lr_size or scale")
-            plan.crop(np.floor(uniform(branch(keys, 1), 2) * (slack + 1)), large)
-        else:
-            small = np.maximum(plan.sizes / scale + 1e-9, 1).astype(np.int64)
-            large = np.minimum(np.rint(small * scale).astype(np.int64), plan.sizes)
-            plan.crop(np.zeros(large.shape), large)
-
-        field = self._returned["hr"]
-        crops = HostBackend().write({"hr": reader.pictures(self._field, plan, False)})["hr"]
+        store = store_of(self.pack)
+        reader = FieldReader(store, Rows(store.samples, rows), grid=self._field)
+        read = reader.read([self._reading], keys, request.sampled, memory)[self._field]
+        crops = HostBackend().write({"hr": replace(read, stacked=False)})["hr"]
+        plan, field = cast(Plan, reader.plan), self._returned["hr"]
+        small, large = plan.samples["note"][:, 1::-1].astype(np.int64), plan.sizes
         hr = [np.ascontiguousarray(crop.transpose(1, 2, 0), field.dtype) for crop in crops]
         lr = [
             resample.resize(x, (h, w), "bicubic")
@@ -131,12 +150,11 @@ class SuperResolutionDataset(Derived):
         ]
         if (floor := log_floor(field)) is not None:  # bicubic undershoots beside a bright pixel
             lr = [np.maximum(x, x.dtype.type(floor)) for x in lr]
-        scaling = reader.scaling(self._field, plan) if self._base.normalize else None
+        scaling = reader.scaling(self._field) if self._base.normalize else None
         dtype = "float32" if scaling else WIDER.get(field.dtype, field.dtype)
 
         def pictures(arrays: list[np.ndarray], sizes: np.ndarray, stacked: bool) -> Pictures:
-            passes = folding.fold(None, [], field, sizes, folding.Units(returned=scaling))
-            return Pictures(field, arrays, passes, dtype, stacked)
+            return Pictures(field, arrays, Passes(sizes, scaling), dtype, stacked)
 
         one_scale = self.scale[0] == self.scale[1]
         stacked = bool(self.lr_size) or (

@@ -1,73 +1,99 @@
-"""Reads rows of several packs as if they were one's, so that steps can mix them."""
+"""Reads the parts of a mixture as one pack: in one call, and so that steps can mix them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from reader.augment.plan import Plan
-from reader.augment.step import Outline, outline_after
 from reader.batches.collation import Batch
-from reader.batches.fields import FieldReader
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
-from reader.batches.pictures import Stored
 from reader.batches.rows import Rows
 from reader.batches.sources import bytes_at
 from reader.datasets.agreement import Agreement
 from reader.datasets.base import Request
-from reader.datasets.dataset import Dataset, read_fields
-from reader.datasets.routes import Route
+from reader.datasets.dataset import Dataset, outlines_of
 from reader.errors import PackError
 from reader.format import codecs
+from reader.format.columns import table_columns
 from reader.format.manifest import Field
-from reader.format.normalization import Scaling
+from reader.format.normalization import Scaling, fixed_scaling, log_floor
 from reader.store.pack import store_of
+from reader.store.shards import JoinedShards
+from reader.store.store import Store
 
 Array = np.ndarray
 
 
 class Together:
-    """The parts of a mixture that all have the same steps, some of which mix samples."""
+    """Parts with the same steps, whose fields differ at most in size, labels and constants."""
 
     def __init__(self, parts: Sequence[Dataset], agreement: Agreement) -> None:
-        self._first, self._agreement = parts[0], agreement
-        manifests = [store_of(part.pack).manifest for part in parts]
-        first, grid = manifests[0], str(manifests[0].grid)
-        shared = [name for name in first.fields if all(name in m.fields for m in manifests)]
-        fields = {name: _common(name, [m.fields[name] for m in manifests]) for name in shared}
-        if len({manifest.grid for manifest in manifests}) > 1:
+        first, self.stores = parts[0], [store_of(part.pack) for part in parts]
+        if len({store.manifest.grid for store in self.stores}) > 1:
             raise PackError("steps cannot mix parts in which different pictures are the smallest")
-        manifest = msgspec.structs.replace(first, fields=fields, classes=agreement.classes)
-        sides: Any = fields[grid].shape[:2]
-        read = {name: fields[name] for name in self._first.fields if name in fields}
-        start = Outline(manifest, read, None if None in sides else sides)
-        self._fields, self._outline = fields, outline_after(self._first.augment, start)
+        every = {name: [s.fields.get(name) for s in self.stores] for name in first.pack.fields}
+        common = {name: _common(name, fields) for name, fields in every.items() if all(fields)}
+        fields = {name: field for name, field in common.items() if field}
+        manifest = self.stores[0].manifest
+        manifest = msgspec.structs.replace(manifest, fields=fields, classes=agreement.classes)
+        self.store = Store(self.stores[0].folder, manifest)
+        self.store.samples = JoinedShards([store.samples for store in self.stores], fields)
+        self.starts, self.agreement = np.cumsum([0, *map(len, self.stores)]), agreement
+        read = {name: fields[name] for name in first.fields if name in fields}
+        outlines = outlines_of(manifest, read, tuple(first.augment))
+        self.readings = [Reading(outline, list(read), first.normalize) for outline in outlines]
+        self.decoded = {n for n in read if len({s.fields[n].storage for s in self.stores}) > 1}
+        self.labelled = {name for name, field in fields.items() if field.kind == "label"}
+        self.constants = {  # of each part, where they differ
+            name: np.concatenate([fixed_scaling(s.fields[name]).constants for s in self.stores])
+            for name, field in read.items()
+            if len({s.fields[name].normalize for s in self.stores}) > 1
+            and not field.scaled_by(name)
+        }
 
     @classmethod
     def of(cls, parts: Sequence[Any], agreement: Agreement) -> "Together | None":
-        if not all(isinstance(part, Dataset) and part._mixed for part in parts):
+        """None if the parts must be read one by one."""
+        if not all(isinstance(p, Dataset) and not store_of(p.pack).manifest.pool for p in parts):
             return None
-        alike = len({(*part.augment, part.normalize) for part in parts}) == 1
-        pooled = any(store_of(part.pack).manifest.pool for part in parts)
-        return cls(parts, agreement) if alike and not pooled else None
+        if len({(*part.augment, part.normalize) for part in parts}) > 1:
+            return None
+        if parts[0]._mixed:
+            return cls(parts, agreement)
+        if len({_signature(part) for part in parts}) > 1:
+            return None
+        together, outline = cls(parts, agreement), parts[0]._outlines()[0]
+        stacks = together.readings[0].stacks.items()
+        same = all(
+            stack == (outline.stacks(n) and n not in agreement.uneven) for n, stack in stacks
+        )
+        return together if same else None
 
-    def read(self, routes: Mapping[int, Route], request: Request, memory: Memory) -> Batch:
-        parts = [
-            _Part(number, FieldReader(store_of(base.pack), rows, self._first.normalize), places)
-            for number, (base, rows, places) in routes.items()
-        ]
-        reader, outline = _Reader(parts, self._fields, self._agreement), self._outline
-        return read_fields(reader, self._first.augment, [outline], outline.fields, request, memory)
+    def read(self, parts: Array, rows: Array, request: Request, memory: Memory) -> Batch:
+        """Each sample is a row of the pack of its part."""
+        reader = _Reader(self, parts, self.starts[parts] + rows)
+        return reader.read(self.readings, request.keys, request.sampled, memory)
 
 
-def _common(name: str, fields: Sequence[Field]) -> Field:
-    """One description of a field that the parts store in different ways."""
+def _signature(part: Dataset) -> tuple[object, ...]:
+    """All that reading a part depends on, but for its sizes, labels and constants."""
+    fields = [
+        (name, f.kind, f.dtype, f.storage, f.ratio, f.flip_order, str(f.fill), log_floor(f))
+        + ((f.normalize.method, f.normalize.divisor) if f.normalize else ())
+        + ((f.channels,) if f.has_pixels or f.kind == "instance_masks" else f.shape)
+        for name, f in part.pack.fields.items()
+    ]
+    return store_of(part.pack).manifest.grid, *part.fields, *fields
+
+
+def _common(name: str, fields: Sequence[Any]) -> Field | None:
+    """One description of a field that the parts store in different ways, if there is one."""
     first = fields[0]
-    sides = zip(*(field.shape for field in fields), strict=False)
-    shape = tuple(own[0] if len(set(own)) == 1 else None for own in sides)
     if not first.has_pixels:
-        return first
+        columns = [table_columns({name: field}, pooled=False) for field in fields]
+        return first if columns.count(columns[0]) == len(columns) else None
     forms = [
         f"{f.dtype} stored as {f.storage if f.prenormalized else 'it is'}, with "
         f"{f.normalize.method if f.normalize else 'no'} normalization"
@@ -78,99 +104,60 @@ def _common(name: str, fields: Sequence[Field]) -> Field:
             f"steps cannot mix the parts, since {name!r} is {forms[0]} in part 0, but {forms[odd]} "
             f"in part {odd}; build the packs alike"
         )
+    if len({(field.kind, field.channels, field.is_volume) for field in fields}) > 1:
+        return None
+    sides = zip(*(field.shape for field in fields), strict=True)
     return msgspec.structs.replace(
         first,
-        shape=shape,
+        shape=tuple(side[0] if len(set(side)) == 1 else None for side in sides),
         storage=first.storage if len({field.storage for field in fields}) == 1 else "raw",
         ratio=first.ratio if len({field.ratio for field in fields}) == 1 else None,
     )
 
 
-class _Part(NamedTuple):
-    number: int
-    reader: FieldReader
-    places: Array
-
-
 class _Reader(FieldReader):
-    def __init__(self, parts: list[_Part], fields: dict[str, Field], agreement: Agreement) -> None:
-        first = parts[0].reader
-        self.store, self.normalize, self.grid = first.store, first.normalize, first.grid
-        self._parts, self._joined = parts, _Rows(parts, fields, agreement)
-        self.fields, self.rows, self._instances = fields, cast(Rows, self._joined), None
+    def __init__(self, together: Together, parts: Array, rows: Array) -> None:
+        self._together, self._parts = together, parts
+        super().__init__(together.store, _Rows(together, parts, rows))
 
-    def source(self, name: str) -> Stored:
-        return Stored(self.rows, name)
-
-    def scaling(self, name: str, plan: Plan | None = None) -> Scaling | None:
+    def scaling(self, name: str, joined: bool = True) -> Scaling | None:
         """A mixed sample is normalized as its own part's are."""
-        each = [part.reader.scaling(name) for part in self._parts]
-        how = self.fields[name].normalize
-        if not how or how.method in ("minmax", "log1p"):
-            return super().scaling(name, plan)
-        constants = [
-            np.repeat(cast(Scaling, own).constants, len(part.places), axis=0)
-            for part, own in zip(self._parts, each, strict=True)
-        ]
-        return Scaling(self._joined.in_order(constants), log=False)
+        scaling, constants = super().scaling(name, joined), self._together.constants.get(name)
+        if scaling and constants is not None:
+            return scaling._replace(constants=constants[self._parts])
+        return scaling
 
 
-class _Rows:
-    """What `Rows` gives, for the rows of several packs in the order of the batch."""
+class _Rows(Rows):
+    """With the mixture's labels, and with pictures in one storage."""
 
-    def __init__(self, parts: list[_Part], fields: dict[str, Field], agreement: Agreement) -> None:
-        self._parts, self._fields, self._agreement = parts, fields, agreement
-        self._order = np.concatenate([part.places for part in parts]).argsort()
+    def __init__(self, together: Together, parts: Array, rows: Array) -> None:
+        super().__init__(together.store.samples, rows)
+        self._together, self._parts = together, parts
         self._decoded: list[Array] = []
 
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def in_order(self, each: Sequence[Array]) -> Array:
-        return np.concatenate(each)[self._order]
-
-    def _items_in_order(self, each: Sequence[Array], counts: Sequence[Array]) -> Array:
-        owners = [np.repeat(p.places, own) for p, own in zip(self._parts, counts, strict=True)]
-        return np.concatenate(each)[np.concatenate(owners).argsort(kind="stable")]
-
     def fixed(self, name: str) -> Array:
-        column = self._agreement.column
-        return self.in_order([column(n, name, own.rows.fixed(name)) for n, own, _ in self._parts])
-
-    def extents(self, stored: str) -> Array:
-        return self.in_order([part.reader.rows.extents(stored) for part in self._parts])
-
-    def spans(self, name: str) -> tuple[Array, Array, Array]:
-        addresses, sizes, counts = zip(
-            *(p.reader.rows.spans(name) for p in self._parts), strict=True
+        values = super().fixed(name)
+        return (
+            self._together.agreement.labels(self._parts, values)
+            if name in self._together.labelled
+            else values
         )
-        if self._fields[name].kind != "instance_masks":
-            return self.in_order(addresses), self.in_order(sizes), self.in_order(counts)
-        each = self._items_in_order(addresses, counts), self._items_in_order(sizes, counts)
-        return *each, self.in_order(counts)
 
     def items(self, name: str, empty: Callable[..., Any] = np.empty) -> tuple[Array, Array]:
-        values, counts = zip(*(part.reader.rows.items(name) for part in self._parts), strict=True)
-        own = zip(self._parts, values, strict=True)
-        joined = self._items_in_order(
-            [self._agreement.column(p.number, name, v) for p, v in own], counts
-        )
-        result = empty(joined.shape, joined.dtype)
-        result[...] = joined
-        return result, self.in_order(counts)
-
-    def text(self, name: str) -> list[Any]:
-        texts = [text for part in self._parts for text in part.reader.rows.text(name)]
-        return [texts[at] for at in self._order.tolist()]
+        values, counts = super().items(name, empty)
+        if name in self._together.labelled:
+            values[...] = self._together.agreement.labels(self._parts.repeat(counts), values)
+        return values, counts
 
     def pictures(self, stored: str) -> Array:
         """Where the parts' storages differ, the encoded pictures are decoded here."""
-        tables = [part.reader.rows.pictures(stored) for part in self._parts]
-        for part, table in zip(self._parts, tables, strict=True):
-            field = part.reader.fields[stored]
-            for row in table if field.encoded and not self._fields[stored].encoded else ():
+        table, stores = super().pictures(stored), self._together.stores
+        if stored not in self._together.decoded:
+            return table
+        for row, part in zip(table, self._parts.tolist(), strict=True):
+            if (field := stores[part].fields[stored]).encoded:
                 address, size, height, width = row.tolist()
-                pixels = codecs.decode(bytes_at(address, size), field, height, width)
-                self._decoded.append(pixels)
-                row[:2] = pixels.ctypes.data, pixels.nbytes
-        return self.in_order(tables)
+                self._decoded.append(codecs.decode(bytes_at(address, size), field, height, width))
+                row[:2] = self._decoded[-1].ctypes.data, self._decoded[-1].nbytes
+        return table

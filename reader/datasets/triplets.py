@@ -17,7 +17,7 @@ from reader.datasets.routes import rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.datasets.subsets import column_of, taken
 from reader.errors import PackError
-from reader.format.manifest import Field
+from reader.format.manifest import NO_LABEL, Field
 from reader.kernels.draws import branch, uniform
 from reader.ragged import axes_of
 
@@ -34,6 +34,7 @@ def class_index(dataset: Any) -> np.ndarray:
     if labels.dtype.kind == "f" and not (labels == np.rint(labels)).all():
         raise PackError("drawing by class needs classes, but 'label' holds scores; bin them first")
     order = np.argsort(labels, kind="stable")
+    order = order[labels[order] != NO_LABEL]
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     index = np.stack([order, starts.repeat(sizes), sizes.repeat(sizes), np.full(len(order), -1)])
     places = np.argsort(order)
@@ -60,7 +61,7 @@ class TripletDataset(Derived):
         self._count = int((index[ANCHORS] >= 0).sum())
         if not self._count:
             raise PackError("no triplet exists: no class has two samples, so there is no positive")
-        if index[CLASS_SIZE, 0] == len(dataset):
+        if index[CLASS_SIZE, 0] == index.shape[1]:
             raise PackError(
                 "no triplet exists: all samples have one label, so there is no negative"
             )

@@ -8,6 +8,7 @@ import msgspec
 import xxhash
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from reader.caching import cached
 from reader.errors import NewerFormat, PackError
 
 FORMAT_VERSION = 3
@@ -31,6 +32,7 @@ DType = Literal[
     "float16", "float32", "float64", "str",
 ]  # fmt: skip
 PIXEL_KINDS: tuple[str, ...] = get_args(PixelKind)
+NO_LABEL = -100  # a gap among labels. torch's losses pass over it
 # Where a field has no source pixel
 NOTHING = {"mask": 255, "flow": float("nan"), "depth": 0, "disparity": 0}
 
@@ -93,7 +95,7 @@ class Statistics(Struct, frozen=True):
         )
 
 
-class Field(Struct, frozen=True):
+class Field(Struct, frozen=True, dict=True):
     """One key of every sample. None in `shape` marks a side that differs between samples."""
 
     kind: Kind
@@ -110,43 +112,43 @@ class Field(Struct, frozen=True):
     skeleton: tuple[tuple[int, int], ...] = ()
     flip_order: tuple[int, ...] = ()
 
-    @property
+    @cached
     def has_pixels(self) -> bool:
         return self.kind in PIXEL_KINDS
 
-    @property
+    @cached
     def has_channels(self) -> bool:
         """Whether it is a pixel field whose last stored axis counts channels: all but a mask."""
         return self.has_pixels and self.kind != "mask"
 
-    @property
+    @cached
     def sides(self) -> tuple[int | None, ...]:
         """Of a pixel field: (H, W), or (D, H, W) for a volume."""
         return self.shape[:-1] if self.has_channels else self.shape
 
-    @property
+    @cached
     def is_volume(self) -> bool:
         return self.has_pixels and len(self.sides) == 3
 
-    @property
+    @cached
     def fill(self) -> float:
         """What a move or padding uncovers. In a mask of only 0 and 255, 255 is a class."""
         binary = self.kind == "mask" and self.statistics and self.statistics.only_0_and(255)
         return 0 if binary else NOTHING.get(self.kind, 0)
 
-    @property
+    @cached
     def encoded(self) -> bool:
         return self.storage in ("zstd", "jpeg", "tiles")
 
-    @property
+    @cached
     def prenormalized(self) -> bool:
         return self.storage in ("float16", "float32")
 
-    @property
+    @cached
     def stored_dtype(self) -> str:
         return self.storage if self.prenormalized else self.dtype
 
-    @property
+    @cached
     def channels(self) -> int:
         return (self.shape[-1] or 0) if self.has_channels else 1
 

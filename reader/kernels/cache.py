@@ -24,7 +24,7 @@ from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
 # Kernels import nothing from the rest of reader, so these files are all of their source.
-_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 _RELEASE = xxhash.xxh3_128_hexdigest(repr(_VERSIONS).encode() + b"\0".join(_SOURCES))
 _CHECK_BYTES = 16

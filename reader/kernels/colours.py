@@ -244,3 +244,11 @@ def equalize(band: Band, picture: Picture, change: Change) -> None:
                 below += counts[level] + counts[_LANES + level]
         for x in range(band.count if table[_RESULT + 256] else 0):
             values[x] = table[_RESULT + bins[x]]
+
+
+EFFECTS = (
+    brightness, contrast, saturation, hue, solarize, posterize, autocontrast, equalize, gamma,
+    rescale, clip, to_levels, vectors, relabel,
+)  # fmt: skip
+NEED_RGB = saturation, hue  # they leave other pictures alone
+MEASURE = contrast, autocontrast, equalize  # they first run over all bands, to take notes

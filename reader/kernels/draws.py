@@ -25,12 +25,19 @@ def _mix(x: np.uint64) -> np.uint64:
 
 @helper
 def subkey(key: np.uint64, number: int) -> np.uint64:
-    mixed: np.uint64 = _mix(_mix(key) + np.uint64(number + 1) * _GOLDEN)
+    mixed: np.uint64 = _mix(_mix(np.uint64(key)) + np.uint64(number + 1) * _GOLDEN)
     return mixed
 
 
 @helper
-def _unit(key: np.uint64, number: int) -> Any:
+def branch_of(key: int, number: int) -> Any:
+    """An independent key for the same sample."""
+    return np.int64(subkey(key, -2 - number))
+
+
+@helper
+def unit(key: Any, number: int) -> float:
+    """The key's `number`-th number in [0, 1)."""
     return (subkey(key, number) >> np.uint64(11)) * 2.0**-53
 
 
@@ -57,18 +64,15 @@ def uniform(keys: Array, count: int) -> Array:
     numbers = np.empty((len(keys), count))
     for i in range(len(keys)):
         for k in range(count):
-            numbers[i, k] = _unit(keys[i], k)
+            numbers[i, k] = unit(keys[i], k)
     return numbers
 
 
-@kernel()
-def beta(keys: Array, alpha: float) -> Array:
-    """A number from Beta(alpha, alpha) for each key: the share of one of two gamma numbers."""
-    numbers = np.empty(len(keys))
-    for i in range(len(keys)):
-        apart = _log_gamma(subkey(keys[i], -1), alpha) - _log_gamma(subkey(keys[i], -2), alpha)
-        numbers[i] = 1 / (1 + np.exp(apart))
-    return numbers
+@helper
+def beta(key: int, alpha: float) -> float:
+    """A number from Beta(alpha, alpha): the share of one of two gamma numbers."""
+    apart = _log_gamma(subkey(key, -1), alpha) - _log_gamma(subkey(key, -2), alpha)
+    return 1 / (1 + np.exp(apart))
 
 
 @helper
@@ -76,11 +80,11 @@ def _log_gamma(key: np.uint64, alpha: float) -> float:
     """Marsaglia and Tsang's method for alpha + 1, lowered to alpha by a uniform factor."""
     d, k = alpha + 2 / 3, 1
     while True:
-        x = np.sqrt(-2 * np.log(1 - _unit(key, k))) * np.cos(2 * np.pi * _unit(key, k + 1))
+        x = np.sqrt(-2 * np.log(1 - unit(key, k))) * np.cos(2 * np.pi * unit(key, k + 1))
         root = 1 + x / np.sqrt(9 * d)
         v = root * root * root
-        if v > 0 and np.log(1 - _unit(key, k + 2)) < x * x / 2 + d - d * v + d * np.log(v):
-            return np.log(d * v) + np.log(1 - _unit(key, 0)) / alpha
+        if v > 0 and np.log(1 - unit(key, k + 2)) < x * x / 2 + d - d * v + d * np.log(v):
+            return np.log(d * v) + np.log(1 - unit(key, 0)) / alpha
         k += 3
 
 

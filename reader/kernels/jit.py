@@ -21,15 +21,10 @@ from numba.extending import intrinsic
 
 from reader.kernels.cache import KernelCache
 from reader.kernels.elements import ElementType
+from reader.kernels.pointers import pointer
 
 Array = np.ndarray
 Function = Callable[..., Any]
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
-}
-
 if hasattr(os, "register_at_fork"):  # a child would inherit the lock, but not the thread with it
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -38,8 +33,13 @@ if hasattr(os, "register_at_fork"):  # a child would inherit the lock, but not t
     )
 
 
+def _options(function: Function) -> dict[str, Any]:
+    fused = ".planner." not in function.__module__  # the planner rounds alike on all processors
+    return {"error_model": "numpy", "fastmath": fused and {"contract"}, "no_cfunc_wrapper": True}
+
+
 def _cached(function: Function, **options: Any) -> Any:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_options(function), **options)(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 
@@ -62,7 +62,12 @@ def kernel(signature: str = "", nogil: bool = False) -> Callable[[Function], Any
 
 def helper(function: Function) -> Any:
     """For kernels and stages to call. It cannot allocate, and so counts no references."""
-    return _helper(function, _nrt=False, forceinline=True)
+    return _helper(function, _nrt=False, forceinline=".planner." not in function.__module__)
+
+
+def routine(function: Function) -> Any:
+    """A helper that is too long to be copied into each of its callers."""
+    return _helper(function, _nrt=False)
 
 
 def allocating_helper(function: Function) -> Any:
@@ -71,7 +76,7 @@ def allocating_helper(function: Function) -> Any:
 
 def _helper(function: Function, **options: Any) -> Any:
     """Numba would compile it once more for each constant that it is called with."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_options(function), **options)(function)
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda given, named: template_for(
         tuple(map(types.unliteral, given)), named
@@ -87,7 +92,7 @@ def stage(function: Function, *dtypes: str) -> int:
     `Element` for each of `dtypes`.
     """
     parameters = list(inspect.signature(function).parameters.values())[:3]
-    records = [numba.from_dtype(parameter.annotation.dtype) for parameter in parameters]
+    records = [parameter.annotation.type for parameter in parameters]
     signature = (*records, *map(ElementType, dtypes))
     with global_compiler_lock:
         dispatcher = _stage_dispatcher(function)
@@ -99,6 +104,31 @@ def stage(function: Function, *dtypes: str) -> int:
 @cache
 def _stage_dispatcher(function: Function) -> Any:
     return _cached(function, no_cpython_wrapper=True)
+
+
+class MissingStage(Exception):
+    """A kernel wants a stage that is not compiled yet. The caller sees to that, and tries again."""
+
+
+class StageTable:
+    """Stages by number, for `look_up`. `make` gives the address of one that is wanted."""
+
+    def __init__(self, size: int, make: Callable[[int], int]) -> None:
+        self._addresses, self._make = np.zeros(size, np.int64), make
+        self.address = self._addresses.ctypes.data
+
+    def compile_missing(self) -> None:
+        for number in np.flatnonzero(self._addresses < 0).tolist():
+            self._addresses[number] = self._make(number)
+
+
+@helper
+def look_up(table: int, number: int) -> int:
+    address = pointer(table, np.int64)[number]
+    if address <= 0:
+        pointer(table, np.int64)[number] = -1
+        raise MissingStage
+    return address
 
 
 @intrinsic

@@ -2,39 +2,53 @@
 
 import numpy as np
 
-from reader.kernels.jit import Array, allocating_helper, call, helper, kernel
+from reader.kernels.jit import Array, allocating_helper, call, helper, kernel, look_up
 from reader.kernels.layers import box_of, cut, spans_of
 from reader.kernels.picks import nearest, row_in_source
+from reader.kernels.planner.layers import is_upright
 from reader.kernels.pointers import address_of, fill_bytes, hold, pointer, record
-from reader.kernels.records import LAYER, Mask, Picture
+from reader.kernels.records import Layer, Mask, Picture
+from reader.kernels.stages import TURNED_MASK, UPRIGHT_MASK
 from reader.kernels.streaming import put_bytes
 from reader.kernels.vectors import fence
 
 _ZEROS = 8192
 
 
+class DamagedMask(Exception):
+    """Its runs do not cover its picture."""
+
+
 @kernel(nogil=True)
-def draw_masks(masks: Array, targets: Array) -> bool:
-    """Run each mask's stage. Returns whether the runs of all of them cover their picture."""
-    zeros = np.empty(_ZEROS, np.uint8)
+def draw_masks(masks: Array, counts: Array, targets: Array, stages: int) -> None:
+    """Each sample has `counts` masks. They follow one another from its target on."""
+    zeros, number = np.empty(_ZEROS, np.uint8), 0
     fill_bytes(address_of(zeros), 0, _ZEROS)
-    for i in range(len(masks)):
-        mask, target, covered = masks[i], targets[i], 0
-        runs = pointer(mask.runs, np.uint32)
-        for run in range(mask.run_count):
-            covered += runs[run]
-            mask.source_area += runs[run] * (run & 1)
-        if covered != mask.height * mask.width:
-            return False
-        for start in range(0, mask.clear, _ZEROS):
-            count = min(_ZEROS, mask.clear - start)
-            put_bytes(target.address + start, address_of(zeros), count, True)
-        mask.left, mask.top = target.width, target.height
-        if mask.source_area:
-            call(mask.stage, mask, target, mask)
+    for i in range(len(targets)):
+        target = targets[i]
+        for _ in range(counts[i]):
+            for start in range(0, target.slab, _ZEROS):
+                count = min(_ZEROS, target.slab - start)
+                put_bytes(target.address + start, address_of(zeros), count, True)
+            draw_mask(masks[number], target, stages)
+            target.address, number = target.address + target.slab, number + 1
     fence()
     hold(zeros)
-    return True
+
+
+@helper
+def draw_mask(mask: Mask, target: Picture, stages: int) -> None:
+    """Into zeros. With a target of no address, it only measures."""
+    runs, covered, mask.source_area = pointer(mask.runs, np.uint32), 0, 0
+    for run in range(mask.run_count):
+        covered += runs[run]
+        mask.source_area += runs[run] * (run & 1)
+    if covered != mask.height * mask.width:
+        raise DamagedMask
+    mask.left, mask.top = target.width, target.height
+    if mask.source_area:
+        stage = UPRIGHT_MASK if is_upright(record(mask.layer, 0, Layer)) else TURNED_MASK
+        call(look_up(stages, stage), mask, target, mask)
 
 
 @helper
@@ -48,7 +62,7 @@ def _mark(mask: Mask, target: Picture, y: int, start: int, stop: int) -> None:
 
 
 def upright(mask: Mask, target: Picture, _: Mask) -> None:
-    layer, width = record(mask.layer, 0, LAYER), mask.width
+    layer, width = record(mask.layer, 0, Layer), mask.width
     left, right, top, bottom = box_of(layer, target.height, target.width)
     xs = _boundaries(nearest(layer, 0, left, right, target.width, width), left, width)
     ys = _boundaries(nearest(layer, 1, top, bottom, target.height, mask.height), top, mask.height)
@@ -81,7 +95,7 @@ def _boundaries(taken: Array, start: int, limit: int) -> Array:
 
 def turned(mask: Mask, target: Picture, _: Mask) -> None:
     """Expands the rows that hold the mask, and looks up only outputs that fall in its box."""
-    layer, width, runs = record(mask.layer, 0, LAYER), mask.width, pointer(mask.runs, np.uint32)
+    layer, width, runs = record(mask.layer, 0, Layer), mask.width, pointer(mask.runs, np.uint32)
     last = runs[mask.run_count - 1] * (mask.run_count & 1)
     top, bottom = runs[0] // width, (mask.height * width - last - 1) // width + 1
     dense = np.empty((bottom - top) * width, np.uint8)
@@ -95,8 +109,8 @@ def turned(mask: Mask, target: Picture, _: Mask) -> None:
         at += runs[run]
     spans, m = spans_of(layer, target.height, target.width), layer.matrix
     for axis, low, high in ((0, left, right), (1, top, bottom)):
-        cut(spans, m[axis, 0], m[axis, 1], m[axis, 2] - low + 1e-6)
-        cut(spans, -m[axis, 0], -m[axis, 1], high - 1e-6 - m[axis, 2])
+        cut(spans, m[0][axis], m[1][axis], m[3][axis] - low + 1e-6)
+        cut(spans, -m[0][axis], -m[1][axis], high - 1e-6 - m[3][axis])
     values = pointer(address_of(dense), np.uint8)
     for y in range(target.height):
         u, du, v, dv = row_in_source(layer, y)

@@ -16,7 +16,7 @@ _MIRRORED = picker(3 * (15 - at // 3) + at % 3 for at in range(48))
 def nearest(layer: Layer, axis: int, start: int, stop: int, count: int, limit: int) -> Array:
     """The source pixel of outputs start..stop of `count`, along one axis of an upright layer."""
     low, high = bounds_of(layer, axis, limit, 0)
-    step, offset, flip = layer.matrix[axis, axis], layer.matrix[axis, 2], layer.flip[axis]
+    step, offset, flip = layer.matrix[axis][axis], layer.matrix[3][axis], layer.flip[axis]
     taken = np.empty(stop - start, np.int64)
     first, way = (count - 1 - start, -1) if flip else (start, 1)
     least, most = np.float64(low), np.float64(high - 1)
@@ -71,9 +71,9 @@ def pick_turned(source: Picture, target: Picture, layer: Layer) -> None:
 @helper
 def row_in_source(layer: Layer, y: int) -> tuple[float, float, float, float]:
     """The source x of row y's first pixel centre and its step, then the same for the source y."""
-    m = layer.matrix
-    u, v = m[0, 1] * (y + 0.5) + m[0, 2], m[1, 1] * (y + 0.5) + m[1, 2]
-    return u + m[0, 0] / 2, m[0, 0], v + m[1, 0] / 2, m[1, 0]
+    across, down, _, origin = layer.matrix
+    first = down * (y + 0.5) + origin + across / 2
+    return first.x, across.x, first.y, across.y
 
 
 @helper

@@ -4,8 +4,10 @@ import numpy as np
 
 from reader.kernels.jit import Array, kernel
 from reader.kernels.pointers import address_of, fill_bytes
-from reader.kernels.records import PICTURE
+from reader.kernels.records import Picture
 from reader.kernels.streaming import repeat_bytes
+
+_PICTURE = Picture.dtype
 
 
 @kernel("(i8[:], i8[:, :], i8[:, :], i8, i8, b1, b1)")
@@ -17,7 +19,7 @@ def describe(
 
     Those after the last of `addresses` follow one another. A volume fills its room.
     """
-    pictures, address = np.empty(len(sizes), PICTURE), 0
+    pictures, address = np.empty(len(sizes), _PICTURE), 0
     for i in range(len(sizes)):
         picture, address = pictures[i], addresses[i] if i < len(addresses) else address
         picture.depth = depth = sizes[i, 0] if sizes.shape[1] == 3 else 1
@@ -32,6 +34,11 @@ def describe(
         picture.plane = depth * picture.slab if planar else 0
         address += depth * room[i, -2] * room[i, -1] * channels * itemsize
     return pictures
+
+
+def picture_records(addresses: Array, sizes: Array, channels: int, itemsize: int) -> Array:
+    """Contiguous (H, W, C) pictures, or (D, H, W, C) volumes."""
+    return describe(addresses, sizes, sizes, channels, itemsize, False, False)
 
 
 @kernel(nogil=True)

@@ -21,7 +21,7 @@ def pointer(_context: Any, address: Any, kind: Any) -> Any:
 
 @intrinsic
 def record(_context: Any, address: Any, index: Any, dtype: Any) -> Any:
-    """Item `index` of the records of a NumPy dtype that start at `address`."""
+    """Item `index` of the records of a class in `records.py` that start at `address`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         offset = builder.mul(arguments[1], arguments[1].type(dtype.dtype.size))
@@ -32,12 +32,18 @@ def record(_context: Any, address: Any, index: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def bytes_of(_context: Any, kind: Any) -> Any:
+    """The size of a kind of record."""
+    return types.int64(kind), lambda *_: ir.IntType(64)(kind.dtype.size)
+
+
+@intrinsic
 def address_of(_context: Any, value: Any) -> Any:
-    """Where a record or an array starts. An array may be freed after its last use: see `hold`."""
+    """Where a record or a buffer starts. An array may be freed after its last use: see `hold`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         (start,) = arguments
-        if isinstance(value, types.Array):
+        if isinstance(value, types.Buffer):
             start = context.make_array(value)(context, builder, start).data
         return builder.ptrtoint(start, ir.IntType(64))
 

@@ -4,23 +4,71 @@ Each class gives a NumPy dtype. Python fills arrays of it, and compiled code rea
 name. Pairs of numbers are x, y, and positions are in pixels from a picture's top left corner.
 """
 
-from typing import Annotated, ClassVar, get_args
+import struct
+from typing import Annotated, Any, ClassVar, get_args
 
+import numba
 import numpy as np
+from numba import types
+from numba.core.datamodel.models import RecordModel
+from numba.extending import register_model, typeof_impl
+
+from reader.kernels.jit import helper
+from reader.kernels.pointers import pointer, record
+from reader.kernels.points import POINT, Affine, Point, lower, rint, total
 
 Array = np.ndarray
+Numbers = tuple[float, ...]
+SHIFT, SCALE, BASE, LOW, HIGH = range(5)  # the constants of a normalization
+_PLAIN = {int: ("i8",), float: ("f8",), bool: ("?",)}
+_CODES = {int: "q", float: "d", bool: "?"}
+_TUPLES = {  # NumPy sees an array, and compiled code a value
+    Point: ((3,), POINT),
+    Affine: ((4, 3), types.UniTuple(POINT, 4)),
+    Numbers: ((16,), types.UniTuple(types.float64, 16)),
+}
 
 
-class Record:
+class _WithTuples(types.Record):  # type: ignore[misc]
+    """Numba's type for a record, with tuples and points in place of some of its arrays."""
+
+    dtype = None
+
+    def __init__(self, plain: Any, kinds: dict[str, Any]) -> None:
+        self.dtype, members = plain.dtype, []
+        for name, field in plain.fields.items():
+            kind = _TUPLES[kinds[name]][1] if kinds[name] in _TUPLES else field.type
+            members.append((name, {"type": kind, "offset": field.offset}))
+        super().__init__(members, plain.size, aligned=True)
+
+
+register_model(_WithTuples)(RecordModel)
+
+
+class _RecordClass(type):
+    """Lets compiled code name a class, as in `record(address, 0, Picture)`."""
+
+
+class Record(metaclass=_RecordClass):
     dtype: ClassVar[np.dtype]
+    type: ClassVar[Any]  # Numba's
+    layout: ClassVar[
+        struct.Struct
+    ]  # of a record with only plain members: the fastest way to fill it
 
     def __init_subclass__(cls) -> None:
-        plain = {int: "i8", float: "f8", bool: "?"}
-        fields = [
-            (name, plain[kind]) if kind in plain else (name, *get_args(kind)[1:])
-            for name, kind in cls.__annotations__.items()
-        ]
+        kinds = cls.__annotations__
+        forms = _PLAIN | {kind: ("f8", shape) for kind, (shape, _) in _TUPLES.items()}
+        fields = [(name, *(forms.get(kind) or get_args(kind)[1:])) for name, kind in kinds.items()]
         cls.dtype = np.dtype(fields, align=True)
+        cls.type = numba.from_dtype(cls.dtype)
+        if _TUPLES.keys() & kinds.values():
+            cls.type = _WithTuples(cls.type, kinds)
+        if _PLAIN.keys() >= {*kinds.values()}:
+            cls.layout = struct.Struct("".join(_CODES[kind] for kind in kinds.values()) + "0q")
+
+
+typeof_impl.register(_RecordClass)(lambda kind, _: types.DType(kind.type))
 
 
 class Picture(Record):
@@ -60,51 +108,63 @@ class Band(Record):
 NOTE_FLOATS = 1024
 
 
-class Slot(Record):
-    """One place in the samples' lists of stages. Each sample has its own stage there, or none."""
+REPLACE, CHANGE, KEEP, SHARE = range(4)
 
-    role: int  # see program.py
-    arguments: int  # the address of the stages' third records
-    stride: int  # the bytes from one sample's to the next
+
+class Pass(Record):
+    """One trip over a picture's pixels. Its role is one of these:
+
+    REPLACE  stage(picture, next picture, argument), for a Painting or a Kernel
+    CHANGE   stage(band, picture, Change). Neighbours run on one band after another
+    KEEP     stores the changed bands in the next picture
+    SHARE    waits for all samples, whose pictures become the sources of what follows
+    """
+
+    role: int
+    stage: int  # its number in `stages.py`
+    element: int  # the dtype of the picture; for KEEP, of the next one
+    argument: int  # its address
+    next: int  # the address of the sample's next pass, or 0
+    address: int  # of the stage
+
+
+class Share(Record):
+    picture: int  # the address of this sample's among all samples' new Pictures
+    offset: int  # of its pixels, in the room for all
 
 
 class Scaling(Record):
-    constants: int  # the address of (5, channels) float32: shift, scale, base, low and high
-    pixel: int  # the bytes of a pixel, if it is kept in the scratch memory
+    constants: int  # the address of (5, channels) float32: SHIFT, SCALE, BASE, LOW and HIGH
+
+
+class Edge(Record):
+    """A layer lies where `normal * point + offset >= 0` for all of its edges."""
+
+    normal: Point
+    offset: float
 
 
 class Layer(Record):
-    """What one source picture, or one colour, contributes to a moved picture."""
+    """What one source picture, or one colour, contributes to a moved picture or volume."""
 
-    painter: int  # which of the painters below suits it
-    source: int  # the sample that it shows, or one of CURRENT, FILL and UNUSED
-    matrix: Annotated[Array, "f8", (3, 3)]  # from the result to the source
-    flip: Annotated[Array, "u1", (2,)]  # the result is mirrored afterwards
-    reach: Annotated[Array, "f8", (2,)]  # the source pixels to average over, against aliasing
-    low: Annotated[Array, "f8", (2,)]  # no source pixel outside low..high is read
-    high: Annotated[Array, "f8", (2,)]
-    edges: int  # the address of (edge_count, 3) float64: it lies where all a x + b y + c >= 0
+    above: int  # the address of the layer that is painted over it, or 0
+    source: int  # the sample that it shows, or CURRENT or FILL
+    matrix: Affine  # from the result to the source
+    flip: Point  # the result is mirrored afterwards along the axes that are 1
+    reach: Point  # the source pixels to average over, against aliasing; 1 in a volume
+    low: Point  # no source pixel outside low..high is read
+    high: Point
+    edges: int  # their address
     edge_count: int
+    step: int  # the row of the step whose fill it is
+    painter: int  # which of those below suits it
+    stage: int  # the painter's address
     fill: int  # the address of a pixel
 
 
-class VolumeLayer(Record):
-    """A `Layer` of a volume. Its triples are x, y, z, and its edges a x + b y + c z + d."""
-
-    painter: int
-    source: int
-    matrix: Annotated[Array, "f8", (4, 4)]
-    flip: Annotated[Array, "u1", (3,)]
-    reach: Annotated[Array, "f8", (3,)]  # always 1: a volume is not antialiased
-    low: Annotated[Array, "f8", (3,)]
-    high: Annotated[Array, "f8", (3,)]
-    edges: int
-    edge_count: int
-    fill: int
-
-
-CURRENT, FILL, UNUSED = -1, -2, -3
-NO_PAINTER, FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE = range(8)
+CURRENT, FILL = -1, -2
+PAINTER_COUNT = 7
+FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE = range(PAINTER_COUNT)
 
 
 class Painting(Record):
@@ -113,10 +173,8 @@ class Painting(Record):
     depth: int
     height: int  # of one slice
     width: int
-    layers: int  # their address
-    count: int
+    layers: int  # the address of the lowest
     inputs: int  # the address of all samples' Pictures
-    painters: int  # the address of each painter's stage
     may_view: bool  # of a volume: only the stages in `voxels.py` will read the result
 
 
@@ -131,7 +189,9 @@ class Change(Record):
     box: Annotated[Array, "i8", (4,)]  # left, top, right, bottom
     key: int
     values: int  # the address of (2, channels) float32
-    partner: int  # the address of another sample's Picture
+    sample: int  # a partner, and the dtype that it has
+    theirs: int
+    partner: int  # the address of its Picture
     stage: int  # the address of the stage that loads that, or of one to run on each channel
 
 
@@ -156,8 +216,6 @@ class Mask(Record):
     height: int
     width: int
     layer: int  # its address
-    stage: int
-    clear: int  # the bytes to zero at the target first
     source_area: int
     area: int
     left: int
@@ -177,5 +235,28 @@ class Search(Record):
     found: Annotated[Array, "f8", (TRIES, 2)]
 
 
-PICTURE, BAND, SCALING = Picture.dtype, Band.dtype, Scaling.dtype
-LAYER, VOLUME_LAYER, CHANGE = Layer.dtype, VolumeLayer.dtype, Change.dtype
+class Place(Record):
+    point: Point
+
+
+@helper
+def size_at(extents: int, index: int, axes: int) -> Point:
+    """From rows of int64 with a picture's first byte, its bytes, and then its sides."""
+    row = pointer(extents + 8 * index * (2 + axes), np.int64)
+    return Point(row[axes + 1], row[axes], row[2] if axes == 3 else 1)
+
+
+@helper
+def set_box(change: Change, low: Point, high: Point) -> None:
+    low, high = rint(low), rint(high)
+    change.box[0], change.box[1], change.box[2], change.box[3] = low.x, low.y, high.x, high.y
+
+
+@helper
+def covers(layer: Layer, size: Point) -> bool:
+    """Whether it lies on every pixel of a picture of `size`."""
+    inside = True
+    for number in range(layer.edge_count):
+        edge = record(layer.edges, number, Edge)
+        inside &= total(lower(edge.normal * 0.5, edge.normal * (size - 0.5))) >= -edge.offset
+    return inside

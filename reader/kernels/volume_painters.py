@@ -9,8 +9,8 @@ import numpy as np
 from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.jit import helper
 from reader.kernels.layers import bounds_of, narrowed
-from reader.kernels.pointers import address_of, copy_bytes, hold, pointer
-from reader.kernels.records import Picture, VolumeLayer
+from reader.kernels.pointers import address_of, copy_bytes, hold, pointer, record
+from reader.kernels.records import Edge, Layer, Picture
 from reader.kernels.streaming import repeat_bytes
 from reader.kernels.vectors import clip, convert, load, store
 
@@ -23,32 +23,29 @@ _LANES = np.arange(8.0)
 
 
 @helper
-def span_of(layer: VolumeLayer, width: int, y: int, z: int) -> tuple[int, int]:
+def span_of(layer: Layer, width: int, y: int, z: int) -> tuple[int, int]:
     """The first voxel of a row on which the layer lies, and the one after its last."""
-    edges, start, stop = pointer(layer.edges, np.float64), 0, width
-    for at in range(0, 4 * layer.edge_count, 4):
-        offset = edges[at + 1] * (y + 0.5) + edges[at + 2] * (z + 0.5) + edges[at + 3]
-        start, stop = narrowed(edges[at], offset, start, stop)
+    start, stop = 0, width
+    for which in range(layer.edge_count):
+        edge = record(layer.edges, which, Edge)
+        offset = edge.normal.y * (y + 0.5) + edge.normal.z * (z + 0.5) + edge.offset
+        start, stop = narrowed(edge.normal.x, offset, start, stop)
     return start, stop
 
 
 @helper
-def row_of(layer: VolumeLayer, target: Picture, y: int, z: int) -> tuple[Triple, Triple]:
+def row_of(layer: Layer, target: Picture, y: int, z: int) -> tuple[Triple, Triple]:
     """Where the centre of a row's first voxel lies in the source, and the step to the next."""
     m, way = layer.matrix, -1.0 if layer.flip[0] else 1.0
     a = target.width - 0.5 if layer.flip[0] else 0.5
     b = target.height // target.depth - 0.5 - y if layer.flip[1] else y + 0.5
     c = target.depth - 0.5 - z if layer.flip[2] else z + 0.5
-    first = (
-        m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3],
-        m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3],
-        m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3],
-    )
-    return first, (way * m[0, 0], way * m[1, 0], way * m[2, 0])
+    first, step = m[0] * a + m[1] * b + m[2] * c + m[3], m[0] * way
+    return (first.x, first.y, first.z), (step.x, step.y, step.z)
 
 
 @helper
-def box_of(layer: VolumeLayer, source: Picture) -> tuple[Bounds, ...]:
+def box_of(layer: Layer, source: Picture) -> tuple[Bounds, ...]:
     return (
         bounds_of(layer, 0, source.width, 0),
         bounds_of(layer, 1, source.height // source.depth, 0),
@@ -64,7 +61,7 @@ def _row_in_turn(turn: int, target: Picture) -> tuple[int, int]:
     return top + y, z
 
 
-def fill(_source: Picture, target: Picture, layer: VolumeLayer) -> None:
+def fill(_source: Picture, target: Picture, layer: Layer) -> None:
     for z in range(target.depth):
         for y in range(target.height // target.depth):
             start, stop = span_of(layer, target.width, y, z)
@@ -72,7 +69,7 @@ def fill(_source: Picture, target: Picture, layer: VolumeLayer) -> None:
             repeat_bytes(out, layer.fill, target.pixel, (stop - start) * target.pixel)
 
 
-def pick(source: Picture, target: Picture, layer: VolumeLayer, stored: Element) -> None:
+def pick(source: Picture, target: Picture, layer: Layer, stored: Element) -> None:
     """Each voxel takes the nearest one."""
     buffer, box = np.empty(3 * _PIECE, np.int32), box_of(layer, source)
     for turn in range(target.height):
@@ -115,7 +112,7 @@ def _places(first: float, step: float, x: int, low: int, high: int) -> Element:
     return clip(load(address_of(_LANES), np.float64, 8) * step + (first + x * step), low, high)
 
 
-def blend(source: Picture, target: Picture, layer: VolumeLayer, stored: Element) -> None:
+def blend(source: Picture, target: Picture, layer: Layer, stored: Element) -> None:
     """Each voxel is a blend of the eight nearest."""
     buffer, box, size = np.empty(23 * _PIECE, F), box_of(layer, source), size_of(stored)
     cells, shares, values, near = (

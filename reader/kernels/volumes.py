@@ -3,65 +3,29 @@
 import numpy as np
 
 from reader.kernels import program, records
-from reader.kernels.jit import Array, call, helper, kernel, stage
+from reader.kernels.jit import Array, call, helper, stage
+from reader.kernels.layers import lowest_seen
 from reader.kernels.pictures import describe
-from reader.kernels.pointers import pointer, record
-from reader.kernels.records import PICTURE, VOLUME_LAYER, Painting, Picture, VolumeLayer
-from reader.kernels.volume_painters import blend, box_of, pick, row_of, span_of
-
-
-@kernel()
-def choose_painters(layers: Array, on: Array, nearest: Array) -> int:
-    """As `layers.choose_painters`. SHIFTED stands for every move of whole voxels."""
-    used = 0
-    for i in range(len(layers)):
-        for which in range(layers.shape[1] if on[i] else 0):
-            layer, whole = layers[i, which], True
-            for axis in range(3):
-                steps = 0.0
-                for column in range(4):
-                    value = layer.matrix[axis, column]
-                    whole &= abs(value - np.rint(value)) < (1e-9 if column < 3 else 1e-6)
-                    steps += abs(np.rint(value)) * (column < 3)
-                whole &= steps == 1
-            layer.painter = records.PICKED if nearest[i] else records.WARPED
-            if layer.source < records.CURRENT:
-                layer.painter = records.FILLED * (layer.source == records.FILL)
-            elif whole:
-                layer.painter = records.SHIFTED
-            used |= 1 << layer.painter
-    return used
+from reader.kernels.pointers import record
+from reader.kernels.records import Layer, Painting, Picture
+from reader.kernels.volume_painters import blend, box_of, pick, row_of
 
 
 def paint(current: Picture, target: Picture, painting: Painting) -> None:
     target.depth, target.height = painting.depth, painting.depth * painting.height
     target.width, target.stride = painting.width, painting.width * target.pixel
-    target.slab, lowest, highest = painting.height * target.stride, 0, 0
-    for which in range(painting.count):  # nothing under a layer that covers all is painted
-        layer = record(painting.layers, which, VOLUME_LAYER)
-        if layer.painter:
-            lowest, highest = which if _covers(layer, target) else lowest, which
-    for which in range(lowest, highest + 1):
-        layer = record(painting.layers, which, VOLUME_LAYER)
-        source = record(painting.inputs, layer.source, PICTURE) if layer.source >= 0 else current
-        alone = painting.may_view and lowest == highest and layer.painter == records.SHIFTED
-        if layer.painter and not (alone and _viewed(source, target, layer)):
-            call(pointer(painting.painters, np.int64)[layer.painter], source, target, layer)
+    target.slab, address = painting.height * target.stride, lowest_seen(painting)
+    alone = painting.may_view and not record(address, 0, Layer).above
+    while address:
+        layer = record(address, 0, Layer)
+        source = record(painting.inputs, layer.source, Picture) if layer.source >= 0 else current
+        if not (alone and layer.painter == records.SHIFTED and _viewed(source, target, layer)):
+            call(layer.stage, source, target, layer)
+        address = layer.above
 
 
 @helper
-def _covers(layer: VolumeLayer, target: Picture) -> bool:
-    rows, covers = target.height // target.depth, True
-    for corner in range(4):
-        span = span_of(
-            layer, target.width, corner % 2 * (rows - 1), corner // 2 * (target.depth - 1)
-        )
-        covers &= span == (0, target.width)
-    return covers
-
-
-@helper
-def _viewed(source: Picture, target: Picture, layer: VolumeLayer) -> bool:
+def _viewed(source: Picture, target: Picture, layer: Layer) -> bool:
     """Make the target a view for `voxels.py`, if all of it lies in the source. Steps may be < 0."""
     (u, v, w), (du, dv, dw) = row_of(layer, target, 0, 0)
     (p, q, r), _ = row_of(layer, target, target.height // target.depth - 1, target.depth - 1)
@@ -81,11 +45,9 @@ def _viewed(source: Picture, target: Picture, layer: VolumeLayer) -> bool:
 
 
 @helper
-def _step(layer: VolumeLayer, axis: int, steps: tuple[int, int, int]) -> int:
-    m = layer.matrix
-    step = (
-        round(m[0, axis]) * steps[0] + round(m[1, axis]) * steps[1] + round(m[2, axis]) * steps[2]
-    )
+def _step(layer: Layer, axis: int, steps: tuple[int, int, int]) -> int:
+    way = layer.matrix[axis]
+    step = round(way.x) * steps[0] + round(way.y) * steps[1] + round(way.z) * steps[2]
     return -step if layer.flip[axis] else step
 
 
@@ -102,8 +64,8 @@ def resampled(
     back[:3, 3] += 0.5 - back[:3, :3].sum(axis=1) / 2 + 1e-8  # ties go to the later voxel
     sides = np.array(volume.shape[2::-1], float)
     edges = np.concatenate([back[:3], np.outer(sides, [0, 0, 0, 1]) - back[:3]])
-    layer = np.zeros(1, VOLUME_LAYER)
-    layer["matrix"], layer["high"] = back, sides
+    layer = np.zeros(1, Layer.dtype)
+    layer["matrix"], layer["high"] = back[:3].T, sides
     layer["edges"], layer["edge_count"] = edges.ctypes.data, len(edges)
 
     def described(array: Array) -> Array:

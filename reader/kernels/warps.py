@@ -65,7 +65,7 @@ def _between(first: float, second: float, share: float) -> Element:
 
 
 def warp_rgb8(source: Picture, target: Picture, layer: Layer) -> None:
-    """As `warp`, to 1/256 of a pixel, in two loops a row. See `layers.choose_painters` for when."""
+    """As `warp`, to 1/256 of a pixel, in two loops a row. See `painter_for` for when."""
     spans, room = spans_of(layer, target.height, target.width), target.width // 8 * 8 + 8
     left, right = bounds_of(layer, 0, source.width, 0)
     top, bottom = bounds_of(layer, 1, source.height, 0)

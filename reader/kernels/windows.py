@@ -24,7 +24,7 @@ def _taps(
     """
     limit, scale = source.height if axis else source.width, 1 / (1 << source.halvings)
     low, high = bounds_of(layer, axis, limit, source.halvings)
-    step, offset = layer.matrix[axis, axis] * scale, layer.matrix[axis, 2] * scale
+    step, offset = layer.matrix[axis][axis] * scale, layer.matrix[3][axis] * scale
     reach = max(layer.reach[axis] * scale, 1.0)
     most = int(np.ceil(reach)) * 2 + 1
     inputs, weights = (

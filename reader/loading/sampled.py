@@ -65,7 +65,8 @@ def sampled_batches(
         if not isinstance(batch, Iterable):
             raise TypeError(f"batch_sampler gives lists of indices, not {batch!r}; use sampler=")
         indices = checked_indices(list(batch), size)
-        skipped, indices = np.split(indices, [max(start - position, 0)])
+        skips = max(start - position, 0)
+        skipped, indices = indices[:skips], indices[skips:]
         position, found = position + len(skipped), zlib.crc32(skipped.tobytes(), found)
         if len(skipped) and position == start and trace not in (None, found):
             raise PackError(

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from reader.errors import MEND, PackError
-from reader.format.columns import Column, index_columns
+from reader.format.columns import Column, index_columns, table_columns
 from reader.format.manifest import NPY_HEADER_BYTES, STAMP_BYTES, Field, File, Shard
 from reader.store.folder import Folder
 
@@ -80,19 +80,24 @@ class Shards:
         ready, addresses = maps.ready[part], maps.addresses[part]
         missing = np.asarray(shards)[~ready[shards]]
         for shard in set(missing.tolist()):
-            file = self.file(part, shard)
-            buffer = maps.buffers.setdefault((part, shard), self.folder.map(file, self.verify))
-            try:
-                addresses[shard] = self._open(part, shard, buffer)
-            except (ValueError, OSError, pa.ArrowException) as error:
-                del maps.buffers[part, shard]
-                where = self.folder.where(file.name)
-                raise PackError(f"{where} is damaged or misplaced ({error}); {MEND}") from None
-            maps.bytes += file.bytes
+            addresses[shard] = self._mapped(maps, part, shard, shard)
             ready[shard] = True
         if missing.size and ready.all():
             maps.complete.add(part)
         return addresses
+
+    def _mapped(self, maps: Maps, part: str, shard: int, number: int) -> list[list[int]]:
+        """Map a file into `maps`, where its shard has that `number`. Gives its addresses."""
+        file = self.file(part, shard)
+        buffer = maps.buffers.setdefault((part, number), self.folder.map(file, self.verify))
+        try:
+            found = self._open(part, shard, buffer)
+        except (ValueError, OSError, pa.ArrowException) as error:
+            del maps.buffers[part, number]
+            where = self.folder.where(file.name)
+            raise PackError(f"{where} is damaged or misplaced ({error}); {MEND}") from None
+        maps.bytes += file.bytes
+        return found
 
     def _open(self, part: str, shard: int, buffer: pa.Buffer) -> list[list[int]]:
         stamp = self.file(part, shard).stamp.encode()
@@ -116,6 +121,24 @@ class Shards:
         elif len({batch[name].offsets.buffers()[1].to_pybytes() for name in self.per_instance}) > 1:
             raise ValueError("its instance fields differ in length")
         return found
+
+
+class JoinedShards(Shards):
+    """The shards of several packs, one after another, with the columns of some common `fields`."""
+
+    def __init__(self, packs: Sequence[Shards], fields: Mapping[str, Field]) -> None:
+        tightest = min((pack.folder for pack in packs), key=lambda folder: folder.max_mapped_bytes)
+        pictured = {name: field for name, field in fields.items() if field.has_pixels}
+        shards = [shard for pack in packs for shard in pack.shards]
+        super().__init__(tightest, shards, table_columns(fields, False), pictured, [], False)
+        self._sources = [(pack, shard) for pack in packs for shard in range(len(pack.shards))]
+
+    def _mapped(self, maps: Maps, part: str, shard: int, number: int) -> list[list[int]]:
+        pack, shard = self._sources[shard]
+        found = pack._mapped(maps, part, shard, number)
+        return (
+            [found[pack.columns[n][1]] for n in self.parts[part]] if part in self.parts else found
+        )
 
 
 def _numbers(array: pa.Array) -> np.ndarray:

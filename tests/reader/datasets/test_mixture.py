@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support import build_coco, noise, same_samples, shapes_coco
+from augmenting import assert_same_batch
+from support import build_coco, labelled, noise, same_samples, shapes_coco
 from torch.utils.data import ConcatDataset, DataLoader
 
 import packer
@@ -229,3 +230,30 @@ def test_what_would_be_wrong_is_said(pets, tmp_path):
     boxes = [{"boxes": torch.zeros(2, 4)}, {"boxes": torch.tensor([])}]
     with pytest.raises(reader.PackError, match=r"'boxes' .* \(2, 4\) .* \(0,\)"):
         reader.collate(boxes)
+
+
+@pytest.mark.parametrize("steps", [[], [reader.RandomResizedCrop(5), reader.RandomFlip()]])
+def test_parts_read_as_one_pack_equal_parts_read_one_by_one(tmp_path, steps):
+    parts = []
+    for number, names in enumerate([["cat", "dog"], ["dog", "ox"], ["emu", "cat"]]):
+        samples = [{"image": noise(6 + number, 8, 3, seed=i), "label": i % 2} for i in range(7)]
+        keys = {"kind": "image", "normalize": {"mean": number / 4, "std": 0.5}}
+        path = tmp_path / str(number)
+        packer.write(samples, path, fields={"image": keys}, classes=names, shard_size=400)
+        parts.append(reader.Dataset(path, augment=steps).select(slice(number, None)))
+    joined, apart = (reader.Mixture(parts, [3, 1, 2], 20) for _ in range(2))
+    assert joined._together
+    apart._together = None
+    loaders = (reader.Loader(mixture, 10, True) for mixture in (joined, apart))
+    for one, other in zip(*loaders, strict=True):
+        assert_same_batch(one, other)
+
+
+def test_a_sample_with_no_label_has_no_class(tmp_path):
+    dataset = labelled(tmp_path, [0, 0, 1, 1, 1])
+    packer.add_columns(dataset.pack, {"label": [0, 0, 1, 1, -100]}, tmp_path / "gap")
+    dataset = reader.Dataset(tmp_path / "gap")
+    assert 4 not in np.ravel(list(reader.ClassBalancedSampler(dataset, 2, 1, batches=20)))
+    assert reader.Mixture([dataset, dataset]).column("label")[4] == -100
+    (batch,) = reader.Loader(dataset.augmented(reader.MixUp()), 5)
+    assert (batch["label"].sum(dim=1) > 0.9999).tolist() == [False, True, True, True, False]

@@ -1,0 +1,260 @@
+"""Takes each sample's instances through its operations. Masks stay runs, and get a layer."""
+
+import numpy as np
+
+from reader.kernels.jit import Array, call, helper, kernel, look_up
+from reader.kernels.masks import draw_mask
+from reader.kernels.planner.affine import box_around, determinant, scaling, turned
+from reader.kernels.planner.layers import after, window_layer
+from reader.kernels.planner.operations import window_matrix
+from reader.kernels.planner.records import (
+    CLEAN,
+    MIX,
+    TILE,
+    WARP,
+    Operation,
+    Partner,
+    Plan,
+    Sample,
+    allocate,
+    new_operation,
+)
+from reader.kernels.pointers import address_of, bytes_of, copy_bytes, pointer, record
+from reader.kernels.points import Affine, Point, least, lower, upper
+from reader.kernels.records import Layer, Mask, Picture, Record
+from reader.kernels.stages import FIT
+
+_SLACK = 1e-4  # boxes are float32, so an uncut one keeps its area only so nearly
+F = np.float32
+
+
+class Instances(Record):
+    """The instances of one batch. A sample's label moves as an instance with no numbers does."""
+
+    counts: int  # the address of an int64 for each sample: as stored, and at the end as shown
+    numbers: int  # of float32 rows: `boxes` boxes of 4 numbers, then `points` keypoints of 3
+    boxes: int
+    points: int
+    has_boxes: bool  # without it, the first box only tells how much of the mask a move cuts off
+    moves: bool  # whether any step does
+    runs: int  # the address of each mask's runs' address, or 0 if masks play no part
+    lengths: int  # and of their bytes
+    lists: int  # at the end: the address of each sample's first Instance
+
+
+class Instance(Record):
+    next: int
+    index: int  # among the stored ones
+    source: int  # the sample that stores it
+    numbers: int  # their address
+    layer: int
+    weight: float  # its sample's share of the mixed picture
+    visible: float  # the share of its box that no edge has cut off
+    loose: bool  # a turn has made its box too large
+    mirrored: bool
+    gone: bool
+
+
+def follow(plan: Plan, job: Instances, _: Plan) -> None:
+    """All samples go as far as their next join, and take that together."""
+    counts, cursors = (
+        pointer(job.counts, np.int64),
+        pointer(allocate(plan, 8 * plan.count), np.int64),
+    )
+    job.lists, index, joins = allocate(plan, 8 * plan.count), 0, True
+    for i in range(plan.count):
+        _begin(plan, job, record(plan.samples, i, Sample), index)
+        cursors[i], index = record(plan.samples, i, Sample).first, index + counts[i]
+    while joins:
+        for i in range(plan.count):
+            joins = False
+            while cursors[i] and not joins:
+                operation = record(cursors[i], 0, Operation)
+                joins = (operation.kind == TILE) | (operation.kind == MIX)
+                cursors[i] = cursors[i] if joins else operation.next
+                address = pointer(job.lists, np.int64)[i]
+                while address and not joins:
+                    instance = record(address, 0, Instance)
+                    if operation.kind == WARP:
+                        _warp(plan, job, instance, operation)
+                    elif operation.kind == CLEAN and job.boxes and not instance.gone:
+                        _clean(plan, job, instance, operation)
+                    address = instance.next
+        joined = allocate(plan, 8 * plan.count) if joins else job.lists
+        for i in range(plan.count if joins else 0):
+            operation = record(cursors[i], 0, Operation)
+            _join(plan, job, record(plan.samples, i, Sample), operation, joined + 8 * i)
+            cursors[i] = operation.next
+        job.lists = joined
+    for i in range(plan.count):
+        address, counts[i] = pointer(job.lists, np.int64)[i], 0
+        while address:
+            instance = record(address, 0, Instance)
+            if instance.loose and instance.layer and job.has_boxes and not instance.gone:
+                whole = new_operation(plan, record(plan.samples, i, Sample), CLEAN)
+                whole.amount = -np.inf
+                _clean(plan, job, instance, whole)
+            address, counts[i] = instance.next, counts[i] + (not instance.gone)
+
+
+@helper
+def _row_bytes(job: Instances) -> int:
+    return 16 * job.boxes + 12 * job.points
+
+
+@helper
+def _appended(plan: Plan, job: Instances, link: int, numbers: int) -> Instance:
+    """A new instance with a copy of the numbers. Its address is written to `link`."""
+    instance = record(allocate(plan, bytes_of(Instance) + _row_bytes(job)), 0, Instance)
+    pointer(link, np.int64)[0] = address_of(instance)
+    instance.numbers = address_of(instance) + bytes_of(Instance)
+    copy_bytes(instance.numbers, numbers, _row_bytes(job))
+    return instance
+
+
+@helper
+def _begin(plan: Plan, job: Instances, sample: Sample, first: int) -> None:
+    link, matrix, zero = job.lists + 8 * sample.index, window_matrix(sample), Point(0, 0, 0)
+    layer = window_layer(plan, 0, sample.corner, sample.extent, sample.scaled, sample.flip)
+    for index in range(first, first + pointer(job.counts, np.int64)[sample.index]):
+        instance = _appended(plan, job, link, job.numbers + index * _row_bytes(job))
+        instance.index, instance.source, instance.weight = index, sample.index, 1
+        instance.visible, link = 1, address_of(instance)  # its first member is `next`
+        if job.boxes and not job.has_boxes:
+            instance.layer = window_layer(plan, 0, zero, sample.stored, sample.stored, zero)
+            call(look_up(plan.stages, FIT), plan, job, _fitting(plan, instance, sample.stored))
+        instance.layer = layer if job.runs else 0
+        if job.moves:
+            _move(job, instance, matrix, sample.scaled)
+
+
+@helper
+def _join(plan: Plan, job: Instances, sample: Sample, operation: Operation, link: int) -> None:
+    """Copy the partners' instances into a new list."""
+    pointer(link, np.int64)[0] = pointer(job.lists, np.int64)[sample.index]
+    for number in range(operation.count):
+        partner, move = (
+            record(operation.partners, number, Partner),
+            new_operation(plan, sample, WARP),
+        )
+        move.matrix, move.uncovers = scaling(Point(1, 1, 1), partner.corner), True
+        move.before, move.size = partner.size, operation.size
+        address, pointer(link, np.int64)[0] = pointer(job.lists, np.int64)[partner.sample], 0
+        while address:
+            old = record(address, 0, Instance)
+            address = old.next
+            if old.gone:
+                continue
+            instance = _appended(plan, job, link, old.numbers)
+            numbers, link = instance.numbers, address_of(instance)
+            copy_bytes(link, address_of(old), bytes_of(Instance))
+            instance.numbers, instance.next = numbers, 0
+            if operation.kind == TILE:
+                _warp(plan, job, instance, move)
+            else:
+                instance.weight *= operation.second if number else 1 - operation.second
+
+
+@helper
+def _warp(plan: Plan, job: Instances, instance: Instance, warp: Operation) -> None:
+    if not instance.gone:
+        x, y, _z, _origin = warp.matrix
+        instance.loose |= (x.x * y.x != 0) | (x.y * y.y != 0)
+        instance.layer = after(plan, instance.layer, warp) if instance.layer else 0
+        _move(job, instance, warp.matrix, warp.size)
+
+
+@helper
+def _move(job: Instances, instance: Instance, matrix: Affine, size: Point) -> None:
+    """Boxes are clipped to `size`. Keypoints outside it, and unlabelled ones, become 0, 0, 0."""
+    instance.mirrored ^= determinant(matrix) < 0
+    for number in range(job.boxes):
+        box = pointer(instance.numbers + 16 * number, F)
+        low, high = box_around(matrix, Point(box[0], box[1], 0), Point(box[2], box[3], 0))
+        whole, low, high = high - low, lower(upper(low, 0), size), lower(upper(high, 0), size)
+        box[0], box[1], box[2], box[3] = low.x, low.y, high.x, high.y
+        if not number:
+            area = max((box[2] - box[0]) * (box[3] - box[1]), 1e-30)
+            instance.visible *= area / max(whole.x * whole.y, 1e-30)
+            instance.gone = job.has_boxes and not (box[2] > box[0] and box[3] > box[1])
+    for number in range(job.points):
+        point = pointer(instance.numbers + 16 * job.boxes + 12 * number, F)
+        at = turned(matrix, Point(point[0], point[1], 0)) + matrix[3]
+        shown = point[2] > 0 and least(lower(at, size - at)) >= 0
+        point[0], point[1], point[2] = (at.x, at.y, point[2]) if shown else (0.0, 0.0, F(0))
+
+
+class Fitting(Record):
+    instance: int  # its address
+    size: Point  # of its picture
+    visible: float  # the result: the share of the instance that is left
+
+
+@helper
+def _fitting(plan: Plan, instance: Instance, size: Point) -> Fitting:
+    fitting = record(allocate(plan, bytes_of(Fitting)), 0, Fitting)
+    fitting.instance, fitting.size, fitting.visible = address_of(instance), size, instance.visible
+    return fitting
+
+
+@helper
+def _clean(plan: Plan, job: Instances, instance: Instance, clean: Operation) -> None:
+    fitting, box = _fitting(plan, instance, clean.size), pointer(instance.numbers, F)
+    if instance.layer:
+        call(look_up(plan.stages, FIT), plan, job, fitting)
+    large = min(box[2] - box[0], box[3] - box[1]) >= clean.amount
+    instance.gone = not (large and fitting.visible > 0 and fitting.visible >= clean.second - _SLACK)
+
+
+@helper
+def _describe(mask: Mask, plan: Plan, job: Instances, instance: Instance) -> None:
+    stored = record(plan.samples, instance.source, Sample).stored
+    mask.runs, mask.layer = pointer(job.runs, np.int64)[instance.index], instance.layer
+    mask.run_count = pointer(job.lengths, np.int64)[instance.index] // 4
+    mask.width, mask.height = int(stored.x), int(stored.y)
+
+
+def fit(plan: Plan, job: Instances, fitting: Fitting) -> None:
+    """Fit a box to its mask. An instance that never had a mask is judged by its box."""
+    instance, mask = (
+        record(fitting.instance, 0, Instance),
+        record(allocate(plan, bytes_of(Mask)), 0, Mask),
+    )
+    _describe(mask, plan, job, instance)
+    target = record(allocate(plan, bytes_of(Picture)), 0, Picture)
+    target.width, target.height = int(fitting.size.x), int(fitting.size.y)
+    draw_mask(mask, target, plan.stages)
+    instance.loose = False
+    if mask.source_area:
+        box = pointer(instance.numbers, F)
+        box[0], box[1], box[2], box[3] = mask.left, mask.top, mask.right, mask.bottom
+        left = mask.area * abs(determinant(record(instance.layer, 0, Layer).matrix))
+        share = min(left / mask.source_area, 1)
+        # A mask that lies wholly inside is all there, however its pixels were counted.
+        fitting.visible = 1 if fitting.visible > 1 - _SLACK and share > 0 else share
+
+
+SHOWN = np.dtype([("index", "i8"), ("owner", "i8"), ("weight", "f8"), ("mirrored", "?")], True)
+
+
+@kernel()
+def collect(
+    address: int, instances: int, mirror: Array, shown: Array, numbers: Array, masks: Array
+) -> None:
+    """Write the instances that are left into arrays. `mirror` orders a mirrored one's numbers."""
+    plan, job, row = record(address, 0, Plan), record(instances, 0, Instances), 0
+    for i in range(plan.count):
+        address = pointer(job.lists, np.int64)[i]
+        while address:
+            instance = record(address, 0, Instance)
+            address = instance.next
+            if instance.gone:
+                continue
+            one, values = shown[row], pointer(instance.numbers, F)
+            one.index, one.owner, one.weight = instance.index, i, instance.weight
+            one.mirrored = instance.mirrored
+            for at in range(len(mirror)):
+                numbers[row, at] = values[mirror[at] if instance.mirrored else at]
+            if len(masks):
+                _describe(masks[row], plan, job, instance)
+            row += 1

@@ -1,0 +1,111 @@
+"""The planner's records. `next` links a list, which ends at the address 0."""
+
+from reader.kernels.jit import helper
+from reader.kernels.pointers import bytes_of, fill_bytes, record
+from reader.kernels.points import Affine, Point
+from reader.kernels.records import Numbers, Record
+
+
+class Plan(Record):
+    """One batch."""
+
+    free: int  # the next free address in the arena
+    end: int
+    samples: int  # the address of `count` Samples
+    count: int
+    axes: int  # 2, or 3 for volumes
+    sampled: bool  # a sampler of the user's may have put like samples side by side
+    stages: int  # the address of the table `table.PLANNING`
+    labelled: int  # the address of each foreground crop's TRIES Points for each sample
+    affines: int  # of volumes: the address of each sample's (4, 4) affine
+
+
+class Step(Record):
+    """One row of a lowered list of steps. Its key and its samples follow from its parent's."""
+
+    draw: int  # the address of the stage that draws for one sample, or 0
+    parent: int  # its row
+    branch: int  # which branch of the parent's key it takes; -1 is that key itself
+    gate: Point  # it counts where x <= z * (the parent's first number) < y
+    joins: int  # TILE or MIX, if it joins samples
+    windows: bool  # only crops and flips have come before it
+    size: Point  # 0 keeps a side as it is
+    values: Numbers
+
+
+class Sample(Record):
+    """A window of the stored picture, then a list of operations. All is in the grid's pixels."""
+
+    index: int  # in the batch
+    step: int  # the row that is drawing, and its key
+    key: int
+    stored: Point  # the size
+    corner: Point  # of the window, in stored pixels
+    extent: Point
+    scaled: Point  # the size that the window is scaled to
+    flip: Point  # 1 along the axes that are then mirrored
+    size: Point  # after the operations so far
+    first: int  # operation
+    last: int
+    anchor: int  # the last one that a flip cannot go ahead of
+    joined: bool  # it shows other samples too
+    matrix: Affine  # at the end: from its stored pixels to its present ones
+    note: Point  # what a step tells Python
+
+
+WARP, RECOLOUR, BLUR, SHARPEN, NOISE, ERASE, TILE, MIX, CLEAN = range(1, 10)
+
+
+class Operation(Record):
+    """What a step asks for. Each kind uses some of the members."""
+
+    kind: int
+    next: int
+    step: int  # its row
+    matrix: Affine  # WARP: from a picture of `before` to one of `size`
+    before: Point
+    size: Point
+    uncovers: bool  # WARP: the result may reach beyond the picture
+    antialiased: bool
+    exact: bool  # it only rearranges pixels, and must not be folded into a blend
+    effect: int  # RECOLOUR
+    amount: float  # a factor, a sigma, a partner's weight, or the least side
+    second: float  # a share of white for `amount`, a mean, a partner's share, or the least one
+    low: Point  # ERASE and MIX: a box. BLUR: `high` is its radius
+    high: Point
+    key: int  # NOISE and ERASE
+    clips: bool  # NOISE
+    partners: int  # TILE and MIX: the address of `count` Partners. Every sample gets such an
+    count: int  # operation in turn, with a count of 0 if it stays as it is
+
+
+class Partner(Record):
+    sample: int
+    corner: Point  # on a canvas
+    size: Point
+
+
+class ArenaFull(Exception):
+    """The caller tries again with a larger one."""
+
+
+class CropTooLarge(Exception):
+    """The sample whose `step` is negative has the size that was too small in its `note`."""
+
+
+@helper
+def allocate(plan: Plan, size: int) -> int:
+    """The address of so many zeroed bytes."""
+    address, plan.free = plan.free, plan.free + (size + 7) // 8 * 8
+    if plan.free > plan.end:
+        raise ArenaFull
+    fill_bytes(address, 0, size)
+    return address
+
+
+@helper
+def new_operation(plan: Plan, sample: Sample, kind: int) -> Operation:
+    operation = record(allocate(plan, bytes_of(Operation)), 0, Operation)
+    operation.kind, operation.step = kind, sample.step
+    operation.before = operation.size = sample.size
+    return operation

@@ -1,0 +1,24 @@
+"""The planner's stages by their numbers."""
+
+from reader.kernels import masks, stages
+from reader.kernels.jit import StageTable, stage
+from reader.kernels.planner import folding, instances, records, values
+
+_STAGES = {
+    records.WARP: folding.warp,
+    records.TILE: folding.tile,
+    records.MIX: folding.mix,
+    records.RECOLOUR: values.recolour,
+    records.BLUR: values.blur,
+    records.SHARPEN: values.sharpen,
+    records.NOISE: values.noise,
+    records.ERASE: values.erase,
+    stages.UNDO: values.undo_normalization,
+    stages.MOVE_VECTORS: values.move_vectors,
+    stages.SCALE_WITH_WIDTH: values.scale_with_width,
+    stages.SWAP_CLASSES: values.swap_classes,
+    stages.FIT: instances.fit,
+    stages.UPRIGHT_MASK: masks.upright,
+    stages.TURNED_MASK: masks.turned,
+}
+PLANNING = StageTable(max(_STAGES) + 1, lambda number: stage(_STAGES[number]))

@@ -23,20 +23,20 @@ def read(source: Table, context: SourceContext) -> Source:
     files = files_named(source.table, ("source", "table"), context)
     root = source.root and context.origin.existing(source.root, ("source", "root"), folder=True)
     headings = [source.image] if source.image else source.label_columns
-    parts = [_rows(path, name, headings) for name, path in files.items()]
+    parts = [read_rows(path, name, headings) for name, path in files.items()]
     roots: list[Path] = []
     for path, part in zip(files.values(), parts, strict=True):
         roots += [root or path.parent] * len(part.places)
-    split = Split(next(iter(files.values())), lambda path, _: _rows(path, path.name, headings))
+    split = Split(next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings))
     return samples_of(joined(parts), roots, split, source, context)
 
 
 def likely_columns(table: Path, root: Path) -> column_roles.Roles:
     """What a recipe for this file would say. Raises `PackError` if it is no table."""
-    return column_roles.likely(_rows(table, table.name, ()), root)
+    return column_roles.likely(read_rows(table, table.name, ()), root)
 
 
-def _rows(path: Path, name: str, headings: Collection[str]) -> Rows:
+def read_rows(path: Path, name: str, headings: Collection[str]) -> Rows:
     extension = path.suffix.lower()
     if extension in _UNREAD:
         raise PackError(f"{path} is not read as a table; save it as CSV, JSON lines or parquet")

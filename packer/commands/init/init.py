@@ -109,7 +109,7 @@ def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Gue
         flow = ", only optical flow with no frames" * bool(with_extension(names, ".flo"))
         raise PackError(f"there are no pictures under {root}{flow}")
     if not guess or (guess.doubtful and not named):
-        flows = splits.training(with_extension(names, ".flo", ".dpt"))
+        flows = splits.training(with_extension(names, ".flo"))
         guess = volumes.guess(root, pictures, examiner) or _plain(
             root, pictures, flows, every, examiner
         )

@@ -21,7 +21,7 @@ from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
-from packer.sources.table import _rows as read_rows
+from packer.sources.table import read_rows
 from packer.sources.tables.column_roles import Roles, label_columns, likely
 from packer.sources.tables.label_column import by_heading
 from reader.errors import PackError

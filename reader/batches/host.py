@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from reader.batches.arranging import arranged
+from reader.batches.backend import Backend
 from reader.batches.collation import Batch
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, InstanceMasks, Layout, Parts
@@ -26,26 +25,19 @@ Array = np.ndarray
 _STREAM_BYTES = 4 << 20  # a smaller batch may still be in the cache when it is used
 
 
-class HostBackend:
+class HostBackend(Backend):
     def __init__(self, memory: Memory | None = None, layout: Layout | None = None) -> None:
         self.memory, self.layout = memory or Memory(), layout or Layout()
 
-    @contextmanager
-    def making(self) -> Iterator[None]:
-        """Surrounds the making of one batch, on the thread that makes it."""
-        yield
+    def for_transforms(self, scratch: Memory | None) -> Backend:
+        return HostBackend(scratch)
 
     def finish(self, batch: Batch) -> Batch:
-        """Write the pictures and masks, and make tensors of all arrays."""
         done = {name: on_values(v, self.memory.tensor) for name, v in self.write(batch).items()}
         for name, value in batch.items() if self.layout.pad else ():
             if isinstance(value, UNWRITTEN) and (field := Parts.of(value).parts[0].field).is_volume:
                 done[name] = arranged(done[name], field, self.layout)
         return done
-
-    def deliver(self, batch: Batch) -> Batch:
-        """Runs on the caller's thread."""
-        return batch
 
     def write(self, batch: Batch) -> Batch:
         """The batch with arrays in place of its unwritten fields. Views share their decoding."""

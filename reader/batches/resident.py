@@ -1,5 +1,6 @@
 """`Loader(resident=True)`: the pack's pixels lie on the device, and batches are made there."""
 
+import copy
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import cast
@@ -7,14 +8,16 @@ from typing import cast
 import numpy as np
 import torch
 
+from reader.batches.backend import Backend
 from reader.batches.collation import Batch
-from reader.batches.device import DeviceBackend
+from reader.batches.memory import Memory
 from reader.batches.passes import Passes
 from reader.batches.pictures import Layout, Pictures, Stored
 from reader.batches.programs import Destination
 from reader.batches.rows import Rows
 from reader.batches.sources import write_pictures
 from reader.batches.torch_passes import Canvas, run_passes, widest_float
+from reader.batches.transfer import Transfer
 from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.kernels.pictures import picture_records
@@ -29,7 +32,7 @@ _USABLE = 0.9  # of the free memory
 _SIGNED = {"uint16": "int16", "uint32": "int32", "uint64": "int64"}
 
 
-class ResidentBackend(DeviceBackend):
+class ResidentBackend(Backend):
     """Holds the pixel fields. The other fields still come from the mapped pages.
 
     It too works on the side stream, since each copy from the host waits for all work on its stream.
@@ -39,8 +42,8 @@ class ResidentBackend(DeviceBackend):
         self, layout: Layout, device: torch.device, store: Store, names: Iterable[str],
         transforms: bool = False,
     ) -> None:  # fmt: skip
-        super().__init__(layout, device)
-        self._transforms = transforms
+        self._transfer, self._transforms = Transfer(device), transforms
+        self.memory, self.layout, self.device = self._transfer.memory, layout, device
         pictured = [name for name in names if store.fields[name].has_pixels]
         fields = {store.manifest.stored_as(name): store.fields[name] for name in pictured}
         if any(field.is_volume for field in fields.values()):
@@ -54,10 +57,20 @@ class ResidentBackend(DeviceBackend):
         )
         self._pixels = {name: self._upload(store, name, field) for name, field in fields.items()}
 
-    def making(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        if self._stream is not None and self._transforms:  # which may read what the caller wrote
-            self._stream.wait_stream(torch.cuda.current_stream(self.device))
-        return super().making()
+    def making(self) -> AbstractContextManager[None]:
+        """A transform may read what the training step has written."""
+        return self._transfer.on_side_stream(after_caller=self._transforms)
+
+    def for_transforms(self, scratch: Memory | None) -> Backend:
+        unpadded = copy.copy(self)
+        unpadded.layout = self.layout._replace(pad=None)
+        return unpadded
+
+    def finish(self, batch: Batch) -> Batch:
+        return self._transfer.finish(batch, self.layout, self._gathered)
+
+    def deliver(self, batch: Batch) -> Batch:
+        return self._transfer.deliver(batch)
 
     def _check_fit(self, store: Store, needed: int) -> None:
         free = available_memory()
@@ -78,7 +91,7 @@ class ResidentBackend(DeviceBackend):
         starts, dtype = self._starts[name], _SIGNED.get(field.stored_dtype, field.stored_dtype)
         shape = (int(starts[-1]), field.channels)
         kept = widest_float(self.device) if dtype == "float64" else getattr(torch, dtype)
-        held = torch.empty(shape, dtype=kept, device=self.device)
+        pixels = torch.empty(shape, dtype=kept, device=self.device)
         first, step = 0, _CHUNK_BYTES // _pixel_bytes(field)
         while first < len(starts) - 1:
             stop = max(int(starts.searchsorted(starts[first] + step, "right")) - 1, first + 1)
@@ -95,11 +108,11 @@ class ResidentBackend(DeviceBackend):
                     )
                 ]
             )
-            held[starts[first] : starts[stop]] = torch.from_numpy(chunk).to(kept)
+            pixels[starts[first] : starts[stop]] = torch.from_numpy(chunk).to(kept)
             first = stop
-        return held
+        return pixels
 
-    def _before_normalizing(self, fields: dict[str, Pictures]) -> Batch:
+    def _gathered(self, fields: dict[str, Pictures]) -> Batch:
         return {name: self._run(pictures) for name, pictures in fields.items()}
 
     def _run(self, pictures: Pictures) -> torch.Tensor | Ragged:

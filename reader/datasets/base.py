@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 import numpy as np
 import torch
 
+from reader.batches.backend import Backend
 from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, as_clips, unbatch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
@@ -142,7 +143,7 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
             return request
         return request._replace(keys=keys_at(key_of(self._fixed_seed), request.indices))
 
-    def _batch(self, request: Request, backend: HostBackend) -> Batch:
+    def _batch(self, request: Request, backend: Backend) -> Batch:
         batch = self._read(self._keyed(request), backend.memory)
         return as_clips(backend.finish(batch), self._clip)
 
@@ -150,7 +151,7 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
         """Samples are read one by one, so that each owns its memory, unless they are mixed."""
         return [slice(count)] if self._mixed else [slice(i, i + 1) for i in range(count)]
 
-    def _samples(self, request: Request, backend: HostBackend) -> Iterator[Any]:
+    def _samples(self, request: Request, backend: Backend) -> Iterator[Any]:
         """Samples that are read together. The user's code runs on each as it is taken."""
         if not self._overridden:
             return self._plain_samples(request, backend)
@@ -170,7 +171,7 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
 
         return indexing.through_getitem(self, request.indices.tolist(), read)
 
-    def _plain_samples(self, request: Request, backend: HostBackend) -> Iterator[dict[str, Any]]:
+    def _plain_samples(self, request: Request, backend: Backend) -> Iterator[dict[str, Any]]:
         samples = unbatch(self._batch(request, backend))
         return map(self._transformed, samples, request.indices.tolist())
 

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 from torch.utils.data import ConcatDataset, Subset
 
-from reader.batches.host import HostBackend
+from reader.batches.backend import Backend
 from reader.datasets.base import BatchReader, Origin, Request
 from reader.datasets.indexing import through_getitem
 from reader.store.pack import Pack, checked_index
@@ -47,7 +47,7 @@ class Foreign(BatchReader):
         packed = isinstance(self.dataset, Pack)
         return [Origin(self.dataset, indices, np.arange(len(indices)))] if packed else []
 
-    def _samples(self, request: Request, backend: HostBackend) -> Iterator[Any]:
+    def _samples(self, request: Request, backend: Backend) -> Iterator[Any]:
         return through_getitem(self.dataset, request.indices.tolist(), None)
 
 

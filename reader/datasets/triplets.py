@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.arguments import checked_seed
+from reader.batches.backend import Backend
 from reader.batches.collation import Batch, Sample
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
@@ -117,7 +118,7 @@ class TripletDataset(Derived):
             batch |= {f"{role}_label": read["label"], f"{role}_index": samples}
         return batch
 
-    def _plain_samples(self, request: Request, backend: HostBackend) -> Iterator[dict[str, Any]]:
+    def _plain_samples(self, request: Request, backend: Backend) -> Iterator[dict[str, Any]]:
         """The dataset's own transform sees each of the three as a sample of its own."""
         if self.transform is None:
             return super()._plain_samples(request, backend)

@@ -1,18 +1,16 @@
 """Makes one batch of any map-style dataset for the `Loader`, and says which sample failed."""
 
-import copy
 from typing import Any
 
 import numpy as np
 import torch
 
 from reader.batches.arranging import arranged, shapes_of
+from reader.batches.backend import Backend
 from reader.batches.collation import Batch, as_clips, stack
-from reader.batches.host import HostBackend
 from reader.batches.joining import can_join, joined
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, Parts
-from reader.batches.resident import ResidentBackend
 from reader.datasets.base import Request
 from reader.datasets.routes import Route, routes
 from reader.errors import PackError
@@ -25,7 +23,7 @@ Array = np.ndarray
 
 
 def make_batch(
-    dataset: Any, request: Request, backend: HostBackend, scratch: Memory | None = None
+    dataset: Any, request: Request, backend: Backend, scratch: Memory | None = None
 ) -> Batch:
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, request.indices)), backend.layout
@@ -60,12 +58,11 @@ def _frames(places: Array, clip: int | None) -> Array:
 
 
 def _samples(
-    found: list[Route], request: Request, backend: HostBackend, scratch: Memory | None,
+    found: list[Route], request: Request, backend: Backend, scratch: Memory | None,
     alone: bool = False,
 ) -> list[Any]:  # fmt: skip
     """The batch sample by sample, each after its dataset's transform."""
-    plain = copy.copy(backend) if isinstance(backend, ResidentBackend) else HostBackend(scratch)
-    plain.layout, samples = plain.layout._replace(pad=None), [None] * len(request.indices)
+    plain, samples = backend.for_transforms(scratch), [None] * len(request.indices)
     for dataset, rows, places in found:
         groups = [slice(None)] if scratch else dataset._groups(len(rows))
         for group in [slice(i, i + 1) for i in range(len(rows))] if alone else groups:

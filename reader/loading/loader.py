@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 import torch
 
 from reader.arguments import check_dataset, checked_seed, whole_number
+from reader.batches.backend import Backend
 from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
 from reader.batches.host import HostBackend
@@ -133,7 +134,7 @@ class Loader(Pickled):
         return ReadAhead(self.dataset, self._share, self.shuffle)
 
     @cached
-    def _backend(self) -> HostBackend:
+    def _backend(self) -> Backend:
         layout, base = Layout(*self._layout), as_ours(base_of(self.dataset))
         if self._resident:
             names = base._stored()

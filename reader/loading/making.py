@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from reader.arguments import whole_number
+from reader.batches.backend import Backend
 from reader.batches.collation import CUDA_IN_WORKER, Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
@@ -60,7 +61,7 @@ class Maker:
         self._workers: Workers | None = None
         self._memory, self._scratch = ReusedMemory(spares=3), ReusedMemory(spares=2)
 
-    def ready(self, dataset: Any, backend: HostBackend) -> Make:
+    def ready(self, dataset: Any, backend: Backend) -> Make:
         """Starts the workers if need be. Call it before any thread starts, as they may fork."""
         if self._count is None:
             return lambda request: make_batch(dataset, request, backend)

@@ -10,7 +10,7 @@ from augmenting import photo, written
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import reader
-from reader.batches import device, resident
+from reader.batches import resident, transfer
 from reader.batches.memory import Memory
 
 
@@ -55,7 +55,7 @@ class OnGpuOne(str):
 
 @pytest.fixture
 def cuda(monkeypatch):
-    cuda, to = FakeCuda([], set()), device.DeviceBackend.tensor
+    cuda, to = FakeCuda([], set()), transfer.Transfer.tensor
 
     def copying(backend, array):
         cuda.calls.append(("copy", cuda.current))  # which waits for all work on that stream
@@ -64,8 +64,8 @@ def cuda(monkeypatch):
     for name in ("Stream", "device", "stream", "current_stream"):
         monkeypatch.setattr(torch.cuda, name, lambda *a, n=name, **k: getattr(cuda, n)(*a, **k))
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda _, s: cuda.calls.append(("use", s)))
-    monkeypatch.setattr(device, "PinnedMemory", Memory)
-    monkeypatch.setattr(device.DeviceBackend, "tensor", copying)
+    monkeypatch.setattr(transfer, "PinnedMemory", Memory)
+    monkeypatch.setattr(transfer.Transfer, "tensor", copying)
     monkeypatch.setattr(resident.ResidentBackend, "_check_fit", lambda *_: None)
     monkeypatch.setattr("reader.loading.loader.checked_device", lambda _: OnGpuOne("cpu"))
     return cuda

@@ -3,11 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from statistics import mode
 from typing import NamedTuple
 
 from packer import text
 from packer.files.locators import Locator, read_bytes
+from packer.sources.labels.numbers import number
 from packer.sources.pictures.slices import looks_like_picture
 from reader.errors import PackError
 
@@ -24,44 +27,82 @@ _OTHER_NAMES = {
         {"classid", "labelid", "breed", "species", "diagnosis", "dx"},
     ],
 }
-HEADER_WITHIN = 50  # lines
-DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # lines
+
+Line = tuple[int, list[str]]  # its number, and its cells
 
 
-class Table(NamedTuple):
-    rows: list[tuple[int, list[str]]]  # each with its line number
+class Cells(NamedTuple):
+    rows: list[Line]
     delimiter: str
 
 
-def read_table(file: Locator, columns: Sequence[str]) -> Table:
+def read_table(file: Locator, columns: Sequence[str]) -> Cells:
     """Each row's cells in the order of `columns`.
 
     The header may follow title rows, and may be left out if the table has just those columns.
     """
     path = file.location
     content = text.decode(read_bytes(file), path)
-    readings = {delimiter: list(lines_of(content, delimiter, path)) for delimiter in DELIMITERS}
-    for delimiter, rows in readings.items():
-        for at, (line, header) in enumerate(rows[:HEADER_WITHIN]):
-            if places := _places(header, columns, f"{path}:{line}"):
-                body = [
-                    (line, _picked(row, places, len(header), f"{path}:{line}"))
-                    for line, row in rows[at + 1 :]
-                    if row != header
-                ]
-                return Table(body, delimiter)
-    for delimiter, rows in readings.items():
-        if rows and all(len(cells) == len(columns) for _, cells in rows) and "." in rows[0][1][0]:
-            return Table(rows, delimiter)
+    delimiter, _ = sniff(content, columns, path)
+    rows = list(lines_of(content, delimiter, path))
+    for at, (line, header) in enumerate(rows[:_HEADER_WITHIN]):
+        if places := _places(header, columns, f"{path}:{line}"):
+            body = [
+                (line, _picked(row, places, len(header), f"{path}:{line}"))
+                for line, row in rows[at + 1 :]
+                if row != header
+            ]
+            return Cells(body, delimiter)
+    if rows and all(len(cells) == len(columns) for _, cells in rows) and "." in rows[0][1][0]:
+        return Cells(rows, delimiter)
     first = content.strip().partition("\n")[0][:80]
     raise PackError(
         f"{path} needs a header with the columns {','.join(columns)}; it starts {first!r}"
     )
 
 
+def sniff(content: str, headings: Collection[str], path: str) -> tuple[str, int]:
+    """The delimiter, and the number of title rows. `headings` are some that the table may have."""
+    layouts = {
+        delimiter: _layout(start, headings)
+        for delimiter in ",;\t|"
+        if (start := [*islice(lines_of(content[: 1 << 20], delimiter, path), 2 * _HEADER_WITHIN)])
+    }
+    best = max(layouts, key=lambda delimiter: layouts[delimiter][0], default=",")
+    return best, layouts[best][1] if layouts else 0
+
+
+def _layout(start: list[Line], headings: Collection[str]) -> tuple[tuple[int, ...], int]:
+    """How well a delimiter fits, and which row is the first after any titles."""
+    lines = [cells for _, cells in start]
+    given, width = {heading.casefold() for heading in headings}, mode(map(len, lines))
+    pictured = next((at for at, cells in enumerate(lines) if has_picture(cells)), len(lines))
+    wide = next(at for at, cells in enumerate(lines) if len(cells) >= width)
+    if wide + 1 < pictured < len(lines):  # a full row between a blank line and the first picture
+        (before, _), (line, cells) = start[pictured - 2 : pictured]
+        wide = pictured - 1 if line > before + 1 and all(cells) and len(cells) >= width else wide
+    known = [
+        at
+        for at, cells in enumerate(lines[: min(pictured, _HEADER_WITHIN)])
+        if len(cells) >= min(width, 2)
+        and (
+            given.intersection(map(str.casefold, cells))
+            or (headed(cells, "path") and all(number(cell) is None for cell in cells))
+        )
+    ]
+    first = min(known, key=lambda at: len(lines[at]) < width, default=min(wide, pictured))
+    fitting = sum(1 < len(cells) <= len(lines[first]) for cells in lines[first:])
+    return (bool(known), fitting, len(lines[first])), first
+
+
+def has_picture(cells: list[str]) -> bool:
+    return any(map(looks_like_picture, cells))
+
+
 def lines_of(
     content: str, delimiter: str, path: str, *, strict: bool = False, quoted: bool = True
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[Line]:
     """Each row that has a value, with the line on which it ends."""
     lines = csv.reader(
         io.StringIO(content, newline=""),
@@ -106,7 +147,7 @@ def too_wide(row: list[str], width: int) -> str:
 
 
 def _places(cells: list[str], columns: Sequence[str], where: str) -> list[int] | None:
-    if any(map(looks_like_picture, cells)):
+    if has_picture(cells):
         return None  # a row, though its class be named id or image
     choices = [headed(cells, column) for column in columns]
     if columns[-1] == "label" and len(choices[0]) == 1:

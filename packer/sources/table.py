@@ -8,7 +8,6 @@ from packer.recipe.table_keys import Table
 from packer.sources.context import SourceContext
 from packer.sources.paths.file_sets import files_named
 from packer.sources.source import Source
-from packer.sources.tables import column_roles
 from packer.sources.tables.csv_rows import read_csv
 from packer.sources.tables.json_rows import read_json_lines
 from packer.sources.tables.parquet_rows import read_parquet
@@ -29,11 +28,6 @@ def read(source: Table, context: SourceContext) -> Source:
         roots += [root or path.parent] * len(part.places)
     split = Split(next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings))
     return samples_of(joined(parts), roots, split, source, context)
-
-
-def likely_columns(table: Path, root: Path) -> column_roles.Roles:
-    """What a recipe for this file would say. Raises `PackError` if it is no table."""
-    return column_roles.likely(read_rows(table, table.name, ()), root)
 
 
 def read_rows(path: Path, name: str, headings: Collection[str]) -> Rows:

@@ -149,17 +149,10 @@ def _likely_label(rows: Rows, names: list[str]) -> list[str]:
     if known := labels or declared or [names[at] for at in headed(names, "label")] or usual:
         return known[:1]
     values = {name: set(map(str, rows.columns[name].cells)) - {"", "None"} for name in names}
-    flags = [name for name, own in values.items() if own and own <= {"0", "1", "0.0", "1.0"}]
+    flags = [name for name in names if set() < values[name] <= {"0", "1", "0.0", "1.0"}]
     if len(flags) > 1:
         return flags
-    repeating = [
-        name
-        for name, own in values.items()
-        if 1 < len(own) <= (len(rows.places) / 2 if len(names) > 1 else len(rows.places) * 0.7)
-        and all(len(cell) < 60 for cell in own)
-        and all(isinstance(cell, str | int) for cell in _first(rows.columns[name]))
-    ]
-    return repeating if len(repeating) == 1 else []
+    return names if len(names) == 1 and len(values[names[0]]) < len(rows.places) else []
 
 
 def _likely_separator(column: Column) -> str | None:

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from remedies import following
 
-from packer.sources.table import likely_columns
+from packer.sources.table import read_rows
+from packer.sources.tables.column_roles import likely
 from reader import PackError
 from tests.support import build, finding, found, noise, save, stopped
 
@@ -338,7 +339,7 @@ def test_bad_tables(tmp_path, name, content, keys, message):
 def test_likely_columns(tmp_path, content, roles):
     pictures(tmp_path)
     (tmp_path / "t.csv").write_text(content)
-    assert likely_columns(tmp_path / "t.csv", tmp_path) == roles
+    assert likely(read_rows(tmp_path / "t.csv", "t.csv", ()), tmp_path) == roles
 
 
 @pytest.mark.parametrize(
@@ -355,7 +356,11 @@ def test_real_captions(corpus, tmp_path, name):
 def test_a_real_multi_label_export(corpus, tmp_path):
     path = corpus / "tables/roboflow_multilabel/_classes.csv"
     header, *rows = csv.reader(path.read_text().splitlines())
-    assert likely_columns(path, path.parent)[:2] == ("filename", tuple(header[1:]))
+    roles = likely(read_rows(path, path.name, ()), path.parent)
+    assert roles[:2] == (
+        "filename",
+        tuple(header[1:]),
+    )
     source = {"type": "table", "table": path, "label": header[1:]}
     pack = build({"source": source, "on_error": "skip", "resize": [8, 8]}, tmp_path / "o")
     assert column(pack, "label") == [[*map(float, row[1:])] for row in rows[:25]]

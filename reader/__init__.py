@@ -52,94 +52,42 @@ if TYPE_CHECKING:
     from reader.ragged import Ragged
     from reader.store.pack import Pack
 
-_MODULES = {
-    "augment.colours": [
-        "ColorJitter",
-        "GaussianBlur",
-        "GaussianNoise",
-        "RandomErasing",
-        "RandomGamma",
-        "RandomGrayscale",
-        "RandomSolarize",
-    ],
-    "augment.containers": ["RandomApply", "RandomChoice", "Views"],
-    "augment.crops": ["CenterCrop", "RandomCrop", "RandomResizedCrop"],
-    "augment.mixing": ["CleanInstances", "CutMix", "MixUp", "Mosaic"],
-    "augment.policies": ["RandAugment", "TrivialAugmentWide"],
-    "augment.resizes": ["RandomShortestSize", "Resize", "ScaleJitter"],
-    "augment.turns": [
-        "RandomAffine",
-        "RandomFlip",
-        "RandomHorizontalFlip",
-        "RandomRot90",
-        "RandomRotation",
-        "RandomVerticalFlip",
-    ],
-    "batches.collation": ["collate", "unbatch"],
-    "datasets.clips": ["ClipDataset"],
-    "datasets.dataset": ["Dataset"],
-    "datasets.mixture": ["Mixture"],
-    "datasets.original": ["to_original"],
-    "datasets.splitting": ["split"],
-    "datasets.superresolution": ["SuperResolutionDataset"],
-    "datasets.triplets": ["TripletDataset"],
-    "datasets.tv": ["ToTVTensors"],
-    "datasets.units": ["Normalize"],
-    "errors": ["PackError"],
-    "loading.loader": ["Loader"],
-    "loading.samplers": ["AspectRatioSampler", "ClassBalancedSampler"],
-    "ragged": ["Ragged"],
-    "store.pack": ["Pack"],
-}
-
 __all__ = [
-    "AspectRatioSampler",
-    "CenterCrop",
-    "ClassBalancedSampler",
-    "CleanInstances",
-    "ClipDataset",
-    "ColorJitter",
-    "CutMix",
-    "Dataset",
-    "GaussianBlur",
-    "GaussianNoise",
-    "Loader",
-    "MixUp",
-    "Mixture",
-    "Mosaic",
-    "Normalize",
-    "Pack",
-    "PackError",
-    "Ragged",
-    "RandAugment",
-    "RandomAffine",
-    "RandomApply",
-    "RandomChoice",
-    "RandomCrop",
-    "RandomErasing",
-    "RandomFlip",
-    "RandomGamma",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomRot90",
-    "RandomRotation",
-    "RandomShortestSize",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Resize",
-    "ScaleJitter",
-    "SuperResolutionDataset",
-    "ToTVTensors",
-    "TripletDataset",
-    "TrivialAugmentWide",
-    "Views",
-    "collate",
-    "split",
-    "to_original",
-    "unbatch",
-]
-
+    "AspectRatioSampler", "CenterCrop", "ClassBalancedSampler", "CleanInstances", "ClipDataset",
+    "ColorJitter", "CutMix", "Dataset", "GaussianBlur", "GaussianNoise", "Loader", "MixUp",
+    "Mixture", "Mosaic", "Normalize", "Pack", "PackError", "Ragged", "RandAugment", "RandomAffine",
+    "RandomApply", "RandomChoice", "RandomCrop", "RandomErasing", "RandomFlip", "RandomGamma",
+    "RandomGrayscale", "RandomHorizontalFlip", "RandomResizedCrop", "RandomRot90", "RandomRotation",
+    "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "Resize", "ScaleJitter",
+    "SuperResolutionDataset", "ToTVTensors", "TripletDataset", "TrivialAugmentWide", "Views",
+    "collate", "split", "to_original", "unbatch",
+]  # fmt: skip
+_MODULES = {
+    "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "
+    "RandomGrayscale RandomSolarize",
+    "augment.containers": "RandomApply RandomChoice Views",
+    "augment.crops": "CenterCrop RandomCrop RandomResizedCrop",
+    "augment.mixing": "CleanInstances CutMix MixUp Mosaic",
+    "augment.policies": "RandAugment TrivialAugmentWide",
+    "augment.resizes": "RandomShortestSize Resize ScaleJitter",
+    "augment.turns": "RandomAffine RandomFlip RandomHorizontalFlip RandomRot90 "
+    "RandomRotation RandomVerticalFlip",
+    "batches.collation": "collate unbatch",
+    "datasets.clips": "ClipDataset",
+    "datasets.dataset": "Dataset",
+    "datasets.mixture": "Mixture",
+    "datasets.original": "to_original",
+    "datasets.splitting": "split",
+    "datasets.superresolution": "SuperResolutionDataset",
+    "datasets.triplets": "TripletDataset",
+    "datasets.tv": "ToTVTensors",
+    "datasets.units": "Normalize",
+    "errors": "PackError",
+    "loading.loader": "Loader",
+    "loading.samplers": "AspectRatioSampler ClassBalancedSampler",
+    "ragged": "Ragged",
+    "store.pack": "Pack",
+}
 _TORCHVISION = ("Auto", "Compose", "Grayscale", "Interpolation", "Pad", "Random", "Sanitize", "To")
 
 torch_load.install()
@@ -147,7 +95,7 @@ torch_load.install()
 
 def __getattr__(name: str) -> object:
     for module, names in _MODULES.items():
-        if name in names:
+        if name in names.split():
             value = globals()[name] = getattr(importlib.import_module(f"reader.{module}"), name)
             return value
     advice = f"; {PORTING}" if name.startswith(_TORCHVISION) else ""

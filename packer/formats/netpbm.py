@@ -1,4 +1,8 @@
-"""PBM, PGM, PPM and PFM. Pillow would cut 16-bit colour to 8 bits, and reads no colour PFM."""
+"""PBM, PGM, PPM and PFM.
+
+Pillow cuts 16-bit colour to 8 bits, rescales a mask's numbers, and reads no colour PFM. OpenCV
+divides a PFM by its scale. Both take a header's last CR LF for a line end and a pixel.
+"""
 
 import math
 import re

@@ -1,5 +1,6 @@
 """NRRD volumes. pynrrd reads the header; it would unpack voxels with no limit, so `scans` does."""
 
+import io
 import math
 import re
 from typing import Any
@@ -139,6 +140,14 @@ def probe(data: bytes) -> Header:
     return replace(scans.header("nrrd", shape, *_geometry(fields), doubts), segments=segments)
 
 
+def _dtype(fields: dict[str, Any], encoding: str) -> np.dtype:
+    """pynrrd tells a type by reading no voxels of it. Text needs no byte order."""
+    empty = {key: fields[key] for key in ("type", "endian") if key in fields}
+    empty |= {"dimension": 1, "sizes": np.array([0])}
+    empty["encoding"] = "text" if encoding == "text" else "raw"
+    return nrrd.read_data(empty, io.BytesIO()).dtype
+
+
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     fields, body = _fields(data), detached.body_of(data)
     encoding = _ENCODINGS.get(fields["encoding"])
@@ -149,7 +158,7 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
         )
     for _ in range(fields.get("line skip", 0)):
         body = body[data.index(b"\n", len(data) - len(body)) + 1 - len(data) :]
-    dtype = nrrd.reader._determine_datatype(fields)
+    dtype = _dtype(fields, encoding)
     sizes, skip = fields["sizes"].tolist(), fields.get("byte skip", 0)
     stored = scans.voxels(body, encoding, dtype, math.prod(sizes), skip).reshape(sizes, order="F")
     spatial, _ = _axes(fields)

@@ -37,7 +37,7 @@ def files_named(
 
 
 def _expanded(written: str, key: KeyPath) -> list[str]:
-    """As a shell expands {08..10} and {a,b}."""
+    """As a shell expands {08..10} and {a,b}. `braceexpand` has no limit on a range."""
     if not (found := _BRACES.search(written)):
         return [written]
     first, last, listed = found.groups()

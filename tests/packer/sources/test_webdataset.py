@@ -96,6 +96,11 @@ def test_naming_shards(tmp_path, monkeypatch, written, labels):
         build({"source": {"type": "webdataset", "shards": "s-{08..11}.tar"}}, tmp_path / "o")
 
 
+def test_braces_are_counted_before_they_are_listed(tmp_path):
+    with pytest.raises(PackError, match="the braces name over 1,000,000 files"):
+        build({"source": {"type": "webdataset", "shards": "{0..999999999999}.tar"}}, tmp_path / "o")
+
+
 def test_an_array_is_a_picture_only_alone_or_when_named(tmp_path):
     np.save(file := io.BytesIO(), np.float32([[1, 2], [3, 4]]))
     members = {"a.png": PNG, "a.depth.npy": file.getvalue()}

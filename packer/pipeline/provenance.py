@@ -40,7 +40,8 @@ def labels_table(recipe: Recipe) -> str | None:
 
 
 def settings_of(context: SourceContext) -> dict[str, Any]:
-    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(context.recipe))
+    recipe = msgspec.structs.replace(context.recipe, **context.resolved)
+    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(recipe))
     for group in (settings, settings["source"]):
         for key in _UNRECORDED & group.keys():
             del group[key]

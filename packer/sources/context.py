@@ -28,7 +28,9 @@ class SourceContext:
     like: Manifest | None
     probe: Callable[[Sequence[Locator]], list[Header | ProbeFailure]]
     findings: Findings = field(default_factory=Findings)  # rows are the source's samples
-    rejected: dict[str, None] = field(default_factory=dict)
+    rejected: dict[str, str] = field(default_factory=dict)  # each message, and its file's name
+    # Values for recipe keys that the data or `like` decide, such as `spacing: median`.
+    resolved: dict[str, object] = field(default_factory=dict)
     corrections: set[str] = field(default_factory=set)  # codes in `packer.corrections`
 
     def headers(
@@ -72,7 +74,7 @@ class SourceContext:
 
     def reject(self, name: str, reason: str) -> None:
         """A file cannot be read or matched. The source goes on, so that all can be listed."""
-        self.rejected[f"{name}: {reason}"] = None
+        self.rejected[f"{name}: {reason}"] = name
 
     def report_rejected(self, usable: bool) -> None:
         problems = list(self.rejected)

@@ -80,7 +80,7 @@ def read(source: LabelMe, context: SourceContext) -> Source:
     names = namesakes.label_names(folder, ".json")
     shapes, files, embedded, others = _ShapeReader(source, context), [], set(), set()
     for name in names:
-        with label_files.rejecting(context):
+        with label_files.rejecting(name, context):
             if document := _document(content(folder, name), name):
                 files.append(shapes.read(document, name))
                 embedded.update([name] if document.image_data else [])
@@ -225,7 +225,7 @@ def _classes_in(folder: Path, source: LabelMe, context: SourceContext) -> set[Ke
     aside = dataclasses.replace(context, findings=Findings(), rejected={}, corrections=set())
     shapes, classes = _ShapeReader(source, aside), set()
     for name in namesakes.label_names(folder, ".json"):
-        with label_files.rejecting(aside):
+        with label_files.rejecting(name, aside):
             if document := _document(content(folder, name), name):
                 classes.update(shapes.read(document, name).classes)
     return classes

@@ -49,7 +49,7 @@ def read(source: Voc, context: SourceContext) -> Source:
         chosen = _listed(_lines(source.files, names), "files", present, context)
     objects, files, others = voc_objects.ObjectReader(source, context), [], set()
     for name in chosen:
-        with label_files.rejecting(context):
+        with label_files.rejecting(name, context):
             root = xml_files.parse(content(folder, name), name)
             if root.tag == "annotation":
                 files.append(objects.read(root, name))

@@ -105,7 +105,7 @@ def _scans(root: Path, member: str, files: list[Match], context: SourceContext) 
         header, name = item.picture.header, item.picture.name
         in_series = header.series and header.frames == 1
         groups[(posixpath.dirname(name) or ".") if in_series else name].append(item)
-    rejected = {problem.partition(": ")[0] for problem in context.rejected}
+    rejected = set(context.rejected.values())
     damaged = {posixpath.dirname(n) or "." for n in map(recorded, names) if n in rejected}
     scans = []
     for name, group in groups.items():

@@ -59,7 +59,7 @@ def read(source: Yolo, context: SourceContext) -> Source:
         found = Found(locate(picture), layout.name_of(picture))
         shown = f"{bare(found.relative)}.txt"
         own = LabelFile(upright=True, name=shown, counts=":", picture=found, in_shares=True)
-        with label_files.rejecting(context):
+        with label_files.rejecting(shown, context):
             if label:
                 rows.read(content(label.parent, label.name), own)
             files.append(own)
@@ -173,7 +173,7 @@ class _Layout:
         for folder in filter(tree.is_folder, dict.fromkeys(folders)):
             for name in walk(folder):
                 if name.lower().endswith(".txt") and folder / name not in used:
-                    with label_files.rejecting(self._context):
+                    with label_files.rejecting(name, self._context):
                         if is_label_file(content(folder, name)):
                             raise PackError(
                                 f"{name}: no picture has this label file; add the picture, name "

@@ -121,13 +121,12 @@ def content(folder: Path | str, name: str) -> bytes:
 
 
 @contextmanager
-def rejecting(context: SourceContext) -> Iterator[None]:
-    """Rejects the label file that a `PackError` begins with, and goes on."""
+def rejecting(name: str, context: SourceContext) -> Iterator[None]:
+    """Rejects a label file at a `PackError`, whose message says where in it, and goes on."""
     try:
         yield
     except PackError as error:
-        where, _, reason = str(error).partition(": ")
-        context.reject(where, reason)
+        context.rejected[str(error)] = name
 
 
 def source_of(

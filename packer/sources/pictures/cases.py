@@ -49,7 +49,7 @@ def beside(stack: Stack, first: Stack, mask: bool, note: Note) -> Stack:
 
 
 def stored_grids(firsts: Sequence[Stack], context: SourceContext) -> list[Grid]:
-    """For each case's first stack. The recipe is left with the values that held."""
+    """For each case's first stack."""
     theirs = context.like.settings if context.like else {}
     given = {key: getattr(context.recipe, key) for key in ("orientation", "spacing")}
     orientation = given["orientation"] or theirs.get("orientation", _ORIENTATION)
@@ -58,7 +58,7 @@ def stored_grids(firsts: Sequence[Stack], context: SourceContext) -> list[Grid]:
         for stack in firsts
     ]
     spacing = _spacing(given["spacing"], theirs.get("spacing"), firsts, grids, context)
-    context.recipe = structs.replace(context.recipe, orientation=orientation, spacing=spacing)
+    context.resolved |= {"orientation": orientation, "spacing": spacing}
     for key, value in (("orientation", orientation), ("spacing", spacing and list(spacing))):
         if context.like and (value or None) != theirs.get(key):
             context.findings.add("like_grid_differs", f"{key} is {theirs.get(key, 'unset')} there")

@@ -215,8 +215,8 @@ def duplicates(pack: str, other: str | None, output: str | None, overwrite: bool
     """Find pictures that look the same, within a pack or between two."""
     from packer.commands.duplicates import search
 
-    second = None if other is None else _open(other)
-    return search.duplicates(_open(pack), second, output, progress=True, overwrite=overwrite)
+    other_pack = None if other is None else _open(other)
+    return search.duplicates(_open(pack), other_pack, output, progress=True, overwrite=overwrite)
 
 
 @command(display.exported)

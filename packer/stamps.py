@@ -1,7 +1,5 @@
 """A stamp is a hash of all that goes into a shard file. Equal stamps mean equal contents."""
 
-from typing import Any
-
 import msgspec
 import xxhash
 
@@ -9,5 +7,5 @@ import xxhash
 PIPELINE = 1
 
 
-def stamp_of(*inputs: Any) -> str:
+def stamp_of(*inputs: object) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode([PIPELINE, *inputs]))

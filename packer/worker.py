@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import traceback
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from reader.errors import PackError
 
@@ -28,7 +28,7 @@ def main() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
 
-    def send(*message: Any) -> None:
+    def send(*message: object) -> None:
         replies.write(pickle.dumps(message))
         replies.flush()
 

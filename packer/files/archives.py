@@ -16,7 +16,7 @@ from typing import BinaryIO
 import msgspec
 
 from packer.files.index import Index, broken_link, tidy
-from packer.files.members import ZIP_METHODS, Entry
+from packer.files.members import ZIP_METHODS, ArchiveEntry
 from reader.errors import PackError
 
 # The name says that a file is an archive, and the content says of which kind.
@@ -114,7 +114,7 @@ def _tar_index(stream: BinaryIO, path: str) -> Index:
         elif info.isreg():
             sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
             pieces = None if sparse is None else tuple(piece for piece in sparse if piece[1])
-            index.add_file(Entry(name, info.offset_data, info.size, pieces=pieces))
+            index.add_file(ArchiveEntry(name, info.offset_data, info.size, pieces=pieces))
     return index
 
 
@@ -155,7 +155,7 @@ def _zip_index(stream: BinaryIO, path: str) -> Index:
         slashes = any("/" in info.orig_filename for info in archive.infolist())
         for info in archive.infolist():
             written = _utf8_name(info) or _legacy_name(info.orig_filename, slashes, path)
-            entry = Entry(
+            entry = ArchiveEntry(
                 tidy(written),
                 info.header_offset,
                 info.file_size,

@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 
-from packer.files.members import Entry
+from packer.files.members import ArchiveEntry
 
 _MOST_LINKS = 40  # in one path, as on Linux
 
@@ -18,20 +18,22 @@ def tidy(name: str) -> str:
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
-def broken_link(name: str, target: str) -> Entry:
-    return Entry(name, problem=f"is a link to {target}, which the archive lacks", broken_link=True)
+def broken_link(name: str, target: str) -> ArchiveEntry:
+    return ArchiveEntry(
+        name, problem=f"is a link to {target}, which the archive lacks", broken_link=True
+    )
 
 
 class Index:
     """All names are tidy. Of two members with one name the last counts, as with `tar -x`."""
 
     def __init__(self) -> None:
-        self.stored: list[Entry] = []  # the regular files, in the archive's order
-        self.files: dict[str, Entry] = {}
+        self.stored: list[ArchiveEntry] = []  # the regular files, in the archive's order
+        self.files: dict[str, ArchiveEntry] = {}
         self.folders: dict[str, list[str]] = {"": []}  # the whole names of what each holds
         self.links: dict[str, str] = {}
 
-    def add_file(self, entry: Entry) -> None:
+    def add_file(self, entry: ArchiveEntry) -> None:
         if self._make_room(entry.name):
             self.files[entry.name] = entry
             self.stored.append(entry)
@@ -74,7 +76,7 @@ class Index:
                 done = "" if step == "." else step
         return done
 
-    def file(self, name: str) -> Entry | None:
+    def file(self, name: str) -> ArchiveEntry | None:
         real = self.real(name)
         return None if real is None else self.files.get(real)
 

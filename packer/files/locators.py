@@ -19,7 +19,7 @@ from msgspec import Struct
 from packer.errors import NotAPicture, Unreadable
 from packer.files.archives import ARCHIVE_EXTENSIONS, quoted, read_index
 from packer.files.index import Index, broken_link, tidy
-from packer.files.members import Entry, MemberStream
+from packer.files.members import ArchiveEntry, MemberStream
 from reader.errors import PackError
 
 # On Windows `st_ctime` is the time of creation, which overwriting a file leaves as it was.
@@ -90,12 +90,12 @@ class Member(Struct, frozen=True, gc=False):
     location: str
     archive: Locator
     archive_signature: Signature  # when the entry was read
-    entry: Entry
+    entry: ArchiveEntry
 
     def signature(self) -> Signature:
         self._check()
-        own = self.archive_signature
-        return Signature(self.entry.size, own.modified_ns, own.changed_ns, own.inode)
+        archive = self.archive_signature
+        return Signature(self.entry.size, archive.modified_ns, archive.changed_ns, archive.inode)
 
     def open(self) -> BinaryIO:
         self._check()
@@ -133,16 +133,18 @@ class Archive(Struct, frozen=True):
     signature: Signature
     index: Index
 
-    def member(self, name: str, entry: Entry | None) -> Member:
+    def member(self, name: str, entry: ArchiveEntry | None) -> Member:
         if entry is None:
             link = self.index.links.get(name)
-            entry = broken_link(name, link) if link else Entry(name, problem="does not exist")
+            entry = (
+                broken_link(name, link) if link else ArchiveEntry(name, problem="does not exist")
+            )
         elif entry.expands and entry.size > (limit := _unpacked_bytes.get()):
             problem = (
                 f"unpacks to {entry.size:,} bytes; "
                 f"raise limits.unpacked_bytes (now {limit:,}) if that is right"
             )
-            entry = Entry(name, problem=problem)
+            entry = ArchiveEntry(name, problem=problem)
         return Member(os.path.join(self.file.location, name), self.file, self.signature, entry)
 
 

@@ -16,7 +16,7 @@ _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the two 
 _CHUNK = 1 << 18
 
 
-class Entry(Struct, frozen=True, gc=False):
+class ArchiveEntry(Struct, frozen=True, gc=False):
     name: str
     offset: int = 0  # of its data in a tar, of its own header in a zip
     size: int = 0
@@ -39,7 +39,7 @@ class MemberStream(io.RawIOBase):
     """
 
     def __init__(
-        self, archive: BinaryIO, entry: Entry, damaged: Callable[[str], Exception]
+        self, archive: BinaryIO, entry: ArchiveEntry, damaged: Callable[[str], Exception]
     ) -> None:
         self._archive, self._entry, self._damaged = archive, entry, damaged
         self._position = self._checked = self._crc = 0
@@ -125,7 +125,7 @@ def _blocks(archive: BinaryIO, size: int) -> Iterator[bytes]:
         yield block
 
 
-def _decompressed(archive: BinaryIO, entry: Entry) -> Iterator[bytes]:
+def _decompressed(archive: BinaryIO, entry: ArchiveEntry) -> Iterator[bytes]:
     """In small chunks. zipfile's own reader puts no bound on what bzip2 or LZMA give at once."""
     blocks = _blocks(archive, entry.stored_size)
     if entry.method == zipfile.ZIP_DEFLATED:
@@ -145,7 +145,7 @@ def _decompressed(archive: BinaryIO, entry: Entry) -> Iterator[bytes]:
             block = b""
 
 
-def _with_holes(archive: BinaryIO, entry: Entry) -> Iterator[bytes]:
+def _with_holes(archive: BinaryIO, entry: ArchiveEntry) -> Iterator[bytes]:
     position = 0
     for start, length in [*(entry.pieces or ()), (entry.size, 0)]:
         for at in range(position, start, _CHUNK):

@@ -3,7 +3,6 @@
 import importlib.util
 import io
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -18,6 +17,7 @@ from reader.errors import missing_extra
 try:
     import pydicom
     import pydicom.pixels
+    from pydicom import Dataset
 except ImportError:
     raise missing_extra("reading DICOM", "ct") from None
 
@@ -29,7 +29,7 @@ _UNDERSTOOD = (
 )  # fmt: skip
 
 
-def _open(data: bytes) -> Any:
+def _open(data: bytes) -> Dataset:
     marked = data[128:132] == b"DICM"
     try:
         file = pydicom.dcmread(io.BytesIO(data), force=True)
@@ -52,7 +52,7 @@ def _open(data: bytes) -> Any:
     return file
 
 
-def _plugin(file: Any) -> str:
+def _plugin(file: Dataset) -> str:
     """The decoder to ask pydicom for; the empty name leaves the choice to it."""
     syntax = file.file_meta.TransferSyntaxUID
     try:
@@ -76,7 +76,7 @@ def _plugin(file: Any) -> str:
     return _PLUGIN
 
 
-def _origin(file: Any, frame: int) -> tuple[np.ndarray, np.ndarray] | None:
+def _origin(file: Dataset, frame: int) -> tuple[np.ndarray, np.ndarray] | None:
     """A frame's first pixel, and its directions across and down, in LPS."""
     origin = attribute(file, frame, "PlanePositionSequence", "ImagePositionPatient")
     axes = attribute(file, frame, "PlaneOrientationSequence", "ImageOrientationPatient")
@@ -88,13 +88,13 @@ def _origin(file: Any, frame: int) -> tuple[np.ndarray, np.ndarray] | None:
     return np.array(origin, float) + shift * np.cross(*directions), directions
 
 
-def _position(file: Any, frame: int) -> float | None:
+def _position(file: Dataset, frame: int) -> float | None:
     """Millimetres along the slice's normal."""
     placed = _origin(file, frame)
     return float(np.cross(*placed[1]) @ placed[0]) if placed else None
 
 
-def _plane(file: Any, frame: int) -> tuple[float, ...]:
+def _plane(file: Dataset, frame: int) -> tuple[float, ...]:
     """See `Header.planes`. PixelSpacing gives the rows' distance first."""
     placed = _origin(file, frame)
     spacing = attribute(file, frame, "PixelMeasuresSequence", "PixelSpacing")
@@ -105,7 +105,7 @@ def _plane(file: Any, frame: int) -> tuple[float, ...]:
     return tuple((plane * (-1, -1, 1)).ravel().tolist())
 
 
-def _is_picture(file: Any) -> bool:
+def _is_picture(file: Dataset) -> bool:
     """Colour or plain 8-bit data, as from ultrasound, and not a measurement."""
     colour = file.get("SamplesPerPixel", 1) > 1 or "PALETTE" in file.PhotometricInterpretation
     plain = file.BitsAllocated == 8 and not file.get("PixelRepresentation")
@@ -113,7 +113,7 @@ def _is_picture(file: Any) -> bool:
     return colour or (plain and not scaled and file.get("Modality") != "CT")
 
 
-def _is_corrected(file: Any, frames: int) -> bool:
+def _is_corrected(file: Dataset, frames: int) -> bool:
     """Whether the first release gave it in other units."""
     table = file.get("ModalityLUTSequence") and file.BitsAllocated == 8
     lines = (dicom_values.line(file, n) != dicom_values.rescale(file, n) for n in range(frames))

@@ -1,23 +1,28 @@
 """DICOM segmentations. Their frames are read as slices, which is right for only some of them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from packer.formats.dicom_values import attribute
 from packer.formats.interface import Doubt
 
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 _GAP = 1.5  # times the slices' spacing
 
 
-def _numbers(file: Any, frames: int) -> set[int]:
+def _numbers(file: Dataset, frames: int) -> set[int]:
     """Of the segments that have frames to themselves."""
     key = "SegmentIdentificationSequence", "ReferencedSegmentNumber"
     return {attribute(file, frame, *key) for frame in range(frames)} - {None}
 
 
-def segments(file: Any, frames: int) -> tuple[tuple[str, int], ...]:
+def segments(file: Dataset, frames: int) -> tuple[tuple[str, int], ...]:
     """See `Header.segments`. Only a label map stores its segments' numbers."""
     names = {s.get("SegmentNumber"): s.get("SegmentLabel") for s in file.get("SegmentSequence", [])}
     if file.get("SegmentationType") == "LABELMAP":
@@ -26,7 +31,7 @@ def segments(file: Any, frames: int) -> tuple[tuple[str, int], ...]:
     return tuple((str(names[number]), 1) for number in used if len(used) == 1 and names.get(number))
 
 
-def doubts(file: Any, positions: Sequence[float | None]) -> Iterator[Doubt]:
+def doubts(file: Dataset, positions: Sequence[float | None]) -> Iterator[Doubt]:
     if (count := len(_numbers(file, len(positions)))) > 1:
         yield Doubt("segments_merged", f"{count} segments")
     elif "SegmentSequence" in file and len(positions) > 1 and None not in positions:

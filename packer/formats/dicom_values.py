@@ -1,11 +1,16 @@
 """From a DICOM file's stored numbers to values in its modality's units."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from packer.formats.interface import Doubt
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 _PADDING = (
     "PixelPaddingValue", "PixelPaddingRangeLimit",
@@ -16,12 +21,12 @@ _IN_UNITS = ("PT", "NM", "RTDOSE", "SEG")
 _MAPPINGS = "RealWorldValueMappingSequence"
 
 
-def _groups(file: Any, frame: int) -> list[Any]:
-    own = list(file.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1])
-    return own + list(file.get("SharedFunctionalGroupsSequence", []))
+def _groups(file: Dataset, frame: int) -> list[Dataset]:
+    per_frame = list(file.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1])
+    return per_frame + list(file.get("SharedFunctionalGroupsSequence", []))
 
 
-def attribute(file: Any, frame: int, group: str, key: str) -> Any:
+def attribute(file: Dataset, frame: int, group: str, key: str) -> Any:
     """Of a frame. An enhanced file keeps it in a per-frame or a shared functional group."""
     for holder in _groups(file, frame):
         for item in holder.get(group, []):
@@ -30,18 +35,18 @@ def attribute(file: Any, frame: int, group: str, key: str) -> Any:
     return file.get(key)
 
 
-def is_ct(file: Any) -> bool:
+def is_ct(file: Dataset) -> bool:
     kind = getattr(file.get("SOPClassUID"), "name", "")
     return file.get("Modality") == "CT" or (not file.get("Modality") and "CT Image" in kind)
 
 
-def rescale(file: Any, frame: int) -> tuple[float, float]:
+def rescale(file: Dataset, frame: int) -> tuple[float, float]:
     keys = "RescaleSlope", "RescaleIntercept"
     slope, intercept = (attribute(file, frame, "PixelValueTransformationSequence", k) for k in keys)
     return float(slope or 1), float(intercept or 0)
 
 
-def _mappings(file: Any, frame: int) -> set[tuple[float, float] | None]:
+def _mappings(file: Dataset, frame: int) -> set[tuple[float, float] | None]:
     """Each real-world mapping's slope and intercept; None for a table. CT stays in HU."""
     holders = [] if is_ct(file) else [*_groups(file, frame), file]
     items: Any = next((holder.get(_MAPPINGS) for holder in holders if holder.get(_MAPPINGS)), [])
@@ -49,7 +54,7 @@ def _mappings(file: Any, frame: int) -> set[tuple[float, float] | None]:
     return {None if a is None else (float(a), float(b or 0)) for a, b in lines}
 
 
-def line(file: Any, frame: int) -> tuple[float, float]:
+def line(file: Dataset, frame: int) -> tuple[float, float]:
     """The slope and intercept to apply: the rescale, or else whatever else gives units."""
     if (given := rescale(file, frame)) != (1, 0):
         return given
@@ -59,7 +64,7 @@ def line(file: Any, frame: int) -> tuple[float, float]:
     return (mappings.pop() if len(mappings) == 1 else None) or given
 
 
-def padding(file: Any) -> list[float]:
+def padding(file: Dataset) -> list[float]:
     """The ends of the padding range. Scanners often write a signed value as an unsigned one."""
     ends = [file.get(key) for key in _PADDING]
     ends = [int.from_bytes(e, "little") if isinstance(e, bytes) else e for e in ends]
@@ -67,7 +72,7 @@ def padding(file: Any) -> list[float]:
     return [e - 65536 if signed and e >= 32768 else e for e in ends if e is not None]
 
 
-def doubts(file: Any, frames: int) -> Iterator[Doubt]:
+def doubts(file: Dataset, frames: int) -> Iterator[Doubt]:
     if any(
         mapping is None or not np.allclose(mapping, line(file, frame), rtol=1e-3, atol=0)
         for frame in range(frames)
@@ -81,14 +86,14 @@ def doubts(file: Any, frames: int) -> Iterator[Doubt]:
         yield Doubt("dicom_mosaic", f"{file.Rows} x {file.Columns} pixels")
 
 
-def _is_mosaic(file: Any) -> bool:
+def _is_mosaic(file: Dataset) -> bool:
     """Siemens and UIH lay the slices of a volume side by side in one frame."""
     uih = str(file.get("Manufacturer")).startswith("UIH")
     words = ("MOSAIC", "GRID", "VFRAME") if uih else ("MOSAIC",)
     return any(word in (file.get("ImageType") or ()) for word in words)
 
 
-def ends(file: Any) -> float | None:
+def ends(file: Dataset) -> float | None:
     """See `Header.ends`. A value in units means the same however it is shown."""
     gray = file.PhotometricInterpretation.startswith("MONOCHROME") and file.get("BitsStored")
     if not gray or is_ct(file) or file.get("Modality") in _IN_UNITS:

@@ -67,8 +67,8 @@ def _plain(names: Any) -> str:
 
 def _rank(name: str) -> tuple[str, int, str]:
     """Layer by layer, with R, G, B and A before the rest."""
-    layer, _, own = name.rpartition(".")
-    return layer, ("R", "G", "B", "A", own).index(own), own
+    layer, _, channel = name.rpartition(".")
+    return layer, ("R", "G", "B", "A", channel).index(channel), channel
 
 
 def _size(window: Any) -> tuple[int, int]:

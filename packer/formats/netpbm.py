@@ -18,7 +18,7 @@ _NUMBER = rb"(?:\s|#[^\r\n]*+)++([-+.\deE]+)"
 _BITMAPS, _TEXT, _COLOUR, _FLOATS = b"14", b"123", b"36F", b"Ff"
 
 
-class _Layout(NamedTuple):
+class _Raster(NamedTuple):
     kind: bytes
     shape: tuple[int, int, int]
     top: float  # the value of white; in a PFM, its sign gives the byte order
@@ -31,7 +31,7 @@ class _Layout(NamedTuple):
         return np.dtype(">u2" if self.top > 255 else "u1")
 
 
-def _layout(data: bytes) -> _Layout:
+def _layout(data: bytes) -> _Raster:
     kind = data[1:2]
     numbers = _NUMBER * (2 if kind in _BITMAPS else 3)
     found = re.match(rb"P.%b(?:%b)?\s" % (numbers, _COMMENT), data)
@@ -43,7 +43,7 @@ def _layout(data: bytes) -> _Layout:
     shape = int(found[2]), int(found[1]), 3 if kind in _COLOUR else 1
     # A header that was written as text on Windows ends all its lines with two bytes.
     windows = data[2:4] == data[found.end() - 1 : found.end() + 1] == b"\r\n"
-    return _Layout(kind, shape, top, found.end() + windows)
+    return _Raster(kind, shape, top, found.end() + windows)
 
 
 def probe(data: bytes) -> Header:
@@ -67,7 +67,7 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     return lambda frame: pixels
 
 
-def _stored(data: bytes, layout: _Layout, note: Note) -> np.ndarray:
+def _stored(data: bytes, layout: _Raster, note: Note) -> np.ndarray:
     height, width, _ = layout.shape
     if layout.kind in _TEXT:
         text = re.sub(_COMMENT, b"", data[layout.start :])

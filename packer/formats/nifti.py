@@ -58,9 +58,9 @@ class _Nifti2(nibabel.Nifti2Image):
 def _open(data: bytes) -> Any:
     file: Any = io.BytesIO(data)
     file = _Gzip(fileobj=file) if data.startswith(b"\x1f\x8b") else file
-    second = file.read(8)[4:7] == b"n+2"
+    is_nifti2 = file.read(8)[4:7] == b"n+2"
     file.seek(0)
-    image = (_Nifti2 if second else _Nifti1).from_stream(file)
+    image = (_Nifti2 if is_nifti2 else _Nifti1).from_stream(file)
     if image.get_data_dtype().kind not in "iuf" or sum(side != 1 for side in image.shape[3:]) > 1:
         raise Unreadable(f"it is not one gray volume (its shape is {image.shape}); split it first")
     return image, file

@@ -23,6 +23,7 @@ _ENCODINGS = {
     "raw": "raw", "gzip": "zlib", "gz": "zlib", "bzip2": "bzip2", "bz2": "bzip2",
     "ascii": "text", "text": "text", "txt": "text",
 }  # fmt: skip
+_Fields = dict[str, Any]  # as pynrrd parses them
 _SPATIAL = ("domain", "space", "???", "none")
 # The signs that lead to RAS. Like ITK, take a space with no anatomical name for LPS.
 _SIGNS = {
@@ -44,7 +45,7 @@ def _lines(data: bytes) -> list[str]:
     return [line.decode(errors="replace") for line in detached.split(data)[0].splitlines()]
 
 
-def _fields(data: bytes) -> dict[str, Any]:
+def _fields(data: bytes) -> _Fields:
     magic, *lines = _lines(data)
     spelt = [magic]
     for name, colon, value in (line.lower().partition(":") for line in lines):
@@ -52,7 +53,7 @@ def _fields(data: bytes) -> dict[str, Any]:
             name = name.replace(" ", "")
             value = re.sub(r"\([^()]*\)", lambda vector: "".join(vector[0].split()) + " ", value)
             spelt.append(f"{_SPELLINGS.get(name, name)}: {value}")
-    fields: dict[str, Any] = nrrd.read_header(spelt)
+    fields: _Fields = nrrd.read_header(spelt)
     if missing := [key for key in ("type", "sizes", "encoding") if key not in fields]:
         raise ValueError(f"its header has no {missing[0]}")
     return fields
@@ -68,7 +69,7 @@ def _segments(data: bytes) -> tuple[tuple[str, int], ...]:
     )
 
 
-def _axes(fields: dict[str, Any]) -> tuple[list[int], list[int]]:
+def _axes(fields: _Fields) -> tuple[list[int], list[int]]:
     """Those that run through space, fastest first, and the one of channels if there is one."""
     sizes = fields["sizes"].tolist()
     kinds = fields.get("kinds", ["domain"] * len(sizes))
@@ -84,21 +85,21 @@ def _axes(fields: dict[str, Any]) -> tuple[list[int], list[int]]:
     return spatial, others
 
 
-def _shape(fields: dict[str, Any]) -> tuple[int, ...]:
+def _shape(fields: _Fields) -> tuple[int, ...]:
     """(slices, H, W, C)."""
     sizes, (spatial, others) = fields["sizes"], _axes(fields)
     width, height, slices = (*sizes[spatial].tolist(), 1)[:3]
     return slices, height, width, math.prod(sizes[others].tolist())
 
 
-def _signs(fields: dict[str, Any]) -> np.ndarray:
+def _signs(fields: _Fields) -> np.ndarray:
     space = re.sub(r"[\W_]", "", fields.get("space", "")).removesuffix("time")
     if space not in _SIGNS:
         raise Unreadable(f"NRRD has no space {fields['space']!r}; save it in RAS, LAS or LPS")
     return np.array(_SIGNS[space])[:, None]
 
 
-def _of_axes(fields: dict[str, Any], key: str) -> np.ndarray:
+def _of_axes(fields: _Fields, key: str) -> np.ndarray:
     """A number for each spatial axis; NaN where the file gives none."""
     return np.asarray(fields.get(key, np.full(len(fields["sizes"]), np.nan)))[_axes(fields)[0]]
 
@@ -107,7 +108,7 @@ def _in_millimetres(units: list[str]) -> np.ndarray:
     return np.array([*(millimetres(unit) or 1.0 for unit in units), 1, 1, 1][:3])[:, None]
 
 
-def _geometry(fields: dict[str, Any]) -> tuple[np.ndarray | None, bool]:
+def _geometry(fields: _Fields) -> tuple[np.ndarray | None, bool]:
     """The affine, and whether it says where the volume lies."""
     spatial, _ = _axes(fields)
     origin = np.nan_to_num(fields.get("space origin", ()))
@@ -140,9 +141,9 @@ def probe(data: bytes) -> Header:
     return replace(scans.header("nrrd", shape, *_geometry(fields), doubts), segments=segments)
 
 
-def _dtype(fields: dict[str, Any], encoding: str) -> np.dtype:
+def _dtype(fields: _Fields, encoding: str) -> np.dtype:
     """pynrrd tells a type by reading no voxels of it. Text needs no byte order."""
-    empty = {key: fields[key] for key in ("type", "endian") if key in fields}
+    empty: _Fields = {key: fields[key] for key in ("type", "endian") if key in fields}
     empty |= {"dimension": 1, "sizes": np.array([0])}
     empty["encoding"] = "text" if encoding == "text" else "raw"
     return nrrd.read_data(empty, io.BytesIO()).dtype

@@ -28,9 +28,9 @@ class Colours:
         if self.space == _YCBCR and page.samplesperpixel == 1:
             self.space = _BLACK_IS_ZERO
         self._check(samples)
-        self._own, extras = _SAMPLES[self.space], list(page.extrasamples)
+        self._colour_samples, extras = _SAMPLES[self.space], list(page.extrasamples)
         kinds = [kind for kind in extras if kind in (_PREMULTIPLIED, _STRAIGHT)]
-        self.alpha = bool(kinds) and samples == page.samplesperpixel > self._own
+        self.alpha = bool(kinds) and samples == page.samplesperpixel > self._colour_samples
         self._alpha_at = samples - len(extras) + extras.index(kinds[0]) if self.alpha else None
         self._premultiplied = self.alpha and kinds[0] == _PREMULTIPLIED
         self.channels = samples - self.alpha + {PALETTE: 2, _CMYK: -1}.get(self.space, 0)
@@ -87,23 +87,27 @@ class Colours:
             return self._colours(stored, bits, indices)
         alpha, rest = stored[..., [self._alpha_at]], np.delete(stored, self._alpha_at, axis=2)
         if self._premultiplied:
-            rest[..., : self._own] = _straight(rest[..., : self._own], alpha)
+            rest[..., : self._colour_samples] = _straight(rest[..., : self._colour_samples], alpha)
         return np.dstack([self._colours(rest, bits, indices), alpha])
 
     def _colours(self, stored: np.ndarray, bits: int, indices: bool) -> np.ndarray:
-        own, others = stored[..., : self._own], stored[..., self._own :]
+        colour, others = stored[..., : self._colour_samples], stored[..., self._colour_samples :]
         if self.space == PALETTE and not indices:
-            own = (self.palette if own.itemsize == 1 else self._page.colormap.T)[own[..., 0]]
+            colour = (self.palette if colour.itemsize == 1 else self._page.colormap.T)[
+                colour[..., 0]
+            ]
         elif self.space == _CMYK:
-            own = np.rint(~own[..., :3] * (~own[..., 3:] / opaque(own.dtype))).astype(own.dtype)
+            colour = np.rint(~colour[..., :3] * (~colour[..., 3:] / opaque(colour.dtype))).astype(
+                colour.dtype
+            )
         elif self.space == _LAB:
-            lab = Image.frombytes("LAB", own.shape[1::-1], own.tobytes())
-            own = np.asarray(lab.convert("RGB"))
+            lab = Image.frombytes("LAB", colour.shape[1::-1], colour.tobytes())
+            colour = np.asarray(lab.convert("RGB"))
         elif self.inverted and not indices:
             return min(2**bits - 1, opaque(stored.dtype)) - stored
         else:
             return stored
-        return np.dstack([own, others])
+        return np.dstack([colour, others])
 
 
 def _straight(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:

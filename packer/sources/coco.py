@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import UNSET
@@ -32,7 +31,7 @@ class _Group(AnnotatedImage):
     png_name: str | None = None
 
 
-class _Scan:
+class _AnnotationPass:
     """One pass over the annotations."""
 
     def __init__(self, source: Coco, path: Path, context: SourceContext) -> None:
@@ -164,7 +163,7 @@ def read(source: Coco, context: SourceContext) -> Source:
     path = origin.existing(source.annotations, ("source", "annotations"), folder=False)
     written = [source.images] if isinstance(source.images, str) else source.images
     folders = [origin.existing(folder, ("source", "images"), folder=True) for folder in written]
-    scan = _Scan(source, path, context)
+    scan = _AnnotationPass(source, path, context)
     labels, classes = categories.labels_of(source, scan.names, scan.used, context)
     text_ids = any(isinstance(key, str) for key in scan.groups)
     groups = annotated.wanted(scan.groups.values(), source, context)
@@ -204,7 +203,7 @@ def _found_pictures(
     return annotated.probed(found, context)
 
 
-def _keypoint_field(scan: _Scan) -> Field:
+def _keypoint_field(scan: _AnnotationPass) -> Field:
     """Names are known only if all categories with keypoints agree on them."""
     kept = [category for category in scan.categories if key_of(category.id) in scan.names]
     named = [c for c in kept if isinstance(c.keypoints, list) and c.keypoints]
@@ -214,7 +213,7 @@ def _keypoint_field(scan: _Scan) -> Field:
     return annotated.keypoint_field(scan.source, count, names, skeleton)
 
 
-def _skeleton(links: Any, count: int) -> tuple[tuple[int, int], ...]:
+def _skeleton(links: object, count: int) -> tuple[tuple[int, int], ...]:
     try:
         pairs = msgspec.convert(links, list[tuple[int, int]], strict=False)
     except msgspec.ValidationError:

@@ -40,9 +40,9 @@ class SourceContext:
 
         `volumes` says that the field holds whole volumes, which may have a fourth axis.
         """
-        own = self.recipe.fields.get(field, FieldSettings())
+        settings = self.recipe.fields.get(field, FieldSettings())
         like = self.like.stored_fields.get(field) if self.like else None
-        keys = FieldKeys(field, self.recipe, own)
+        keys = FieldKeys(field, self.recipe, settings)
         wanted, pads = keys.channels(like), keys.get("padding", "keep") != "keep"
         names = wanted if isinstance(wanted, tuple) else ()
 
@@ -55,13 +55,13 @@ class SourceContext:
                     f"it is not one gray volume (its channels, slices, rows and columns are "
                     f"{shape}); use the source type: volumes, or split it first"
                 )
-            if header.format == "flo" and own.kind != "flow":
+            if header.format == "flo" and settings.kind != "flow":
                 return ProbeFailure("it holds optical flow; give its field kind: flow", False)
-            if header.format == "dpt" and own.kind == "flow":
+            if header.format == "dpt" and settings.kind == "flow":
                 return ProbeFailure("it holds one value for each pixel: a depth, or half a flow")
-            if header.stretched and own.kind != "image" and not own.colors:
-                header = _as_numbers(header, own)
-            if header.ends is not None and (own.kind != "image" or (header.padded and pads)):
+            if header.stretched and settings.kind != "image" and not settings.colors:
+                header = _as_numbers(header, settings)
+            if header.ends is not None and (settings.kind != "image" or (header.padded and pads)):
                 header = replace(header, ends=None)  # classes and padding must not be inverted
             if like:
                 header = polarity.turned(header, like.display == "inverted")
@@ -69,7 +69,7 @@ class SourceContext:
 
         headers = list(map(serving, self.probe(files)))
         if any(isinstance(h, Header) and "mask_stretched" in h.corrections for h in headers):
-            return [_as_0_and_1(header, own) for header in headers]
+            return [_as_0_and_1(header, settings) for header in headers]
         return headers
 
     def reject(self, name: str, reason: str) -> None:
@@ -90,34 +90,34 @@ class SourceContext:
         for problem in problems:
             self.findings.add("file_skipped", problem)
 
-    def labels_like(self, own: dict[Any, tuple[int, str]], used: set[Any]) -> dict[Any, int]:
+    def labels_like(self, classes: dict[Any, tuple[int, str]], used: set[Any]) -> dict[Any, int]:
         """For each class, given as (label, name), its label in the `like` pack."""
         theirs = self.like.classes if self.like else {}
         by_name = {name: label for label, name in reversed(theirs.items())}
         labels = {
             key: label if theirs.get(label) == name else by_name[name]
-            for key, (label, name) in own.items()
+            for key, (label, name) in classes.items()
             if name in by_name
         }
-        if unknown := [own[key][1] for key in own if key in used and key not in labels]:
+        if unknown := [classes[key][1] for key in classes if key in used and key not in labels]:
             raise RecipeError(
                 f"that pack has no class {text.some(unknown)}; leave those samples out", ["like"]
             )
         return labels
 
 
-def _as_numbers(header: Header, own: FieldSettings) -> Header:
+def _as_numbers(header: Header, settings: FieldSettings) -> Header:
     """2 or 4 bits keep their numbers, unless the recipe speaks of them as they are shown."""
     step = header.stretched
-    shown = [value for value in own.map if value % step == 0]
-    if max([*shown, own.threshold or 0]) > 255 // step:
+    shown = [value for value in settings.map if value % step == 0]
+    if max([*shown, settings.threshold or 0]) > 255 // step:
         return replace(header, rescale=(step, 0))
     return replace(header, corrections=(*header.corrections, "mask_stretched"))
 
 
-def _as_0_and_1(header: Header | ProbeFailure, own: FieldSettings) -> Header | ProbeFailure:
+def _as_0_and_1(header: Header | ProbeFailure, settings: FieldSettings) -> Header | ProbeFailure:
     """Beside masks that keep their numbers, one of 1 bit does too."""
-    if isinstance(header, ProbeFailure) or not header.one_bit or 255 in own.map:
+    if isinstance(header, ProbeFailure) or not header.one_bit or 255 in settings.map:
         return header
     corrections = (*header.corrections, "mask_stretched")
     return replace(header, rescale=(1 / 255, 0), corrections=corrections)

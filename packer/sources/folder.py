@@ -33,8 +33,8 @@ def read(source: Folder, context: SourceContext) -> Source:
         # Files that are skipped or past the limit still count, so that they shift no label.
         pictures = {names[item.file_number] for item in items}
         pictures.update(filter(looks_like_picture, names))
-        own = {name: parts.get(name, {}) for name in sorted(pictures)}
-        labelled = folder_labels.from_paths(source, root, own, context)
+        parts_by_name = {name: parts.get(name, {}) for name in sorted(pictures)}
+        labelled = folder_labels.from_paths(source, root, parts_by_name, context)
     if labelled:
         items = [item for item in items if names[item.file_number] in labelled.class_of]
 

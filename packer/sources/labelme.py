@@ -23,7 +23,7 @@ from packer.sources.context import SourceContext
 from packer.sources.instances import categories, label_files, labelme_shapes, namesakes, units
 from packer.sources.instances.annotated import keypoint_field
 from packer.sources.instances.annotation import Key, packed
-from packer.sources.instances.label_files import Instance, LabelFile, bare, content
+from packer.sources.instances.label_files import LabelFile, LabelledInstance, bare, content
 from packer.sources.instances.labelme_groups import Group, Grouper
 from packer.sources.instances.labelme_shapes import Shape
 from packer.sources.paths.finder import Found
@@ -142,7 +142,9 @@ class _ShapeReader:
     def __init__(self, source: LabelMe, context: SourceContext) -> None:
         self._source, self._context = source, context
         self._grouper = Grouper(source, context)
-        self._posed: list[tuple[LabelFile, int, Instance, Group]] = []  # each with its place
+        self._posed: list[
+            tuple[LabelFile, int, LabelledInstance, Group]
+        ] = []  # each with its place
 
     def read(self, document: _Document, name: str) -> LabelFile:
         file = LabelFile(

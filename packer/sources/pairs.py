@@ -18,13 +18,16 @@ from reader.format.pairs import covered_size
 def read(source: Pairs, context: SourceContext) -> Source:
     root = context.origin.existing(source.root, ("source", "root"), folder=True)
     files = members.disjoint(
-        {name: members.files_of(root, name, own, context) for name, own in source.members.items()}
+        {
+            name: members.files_of(root, name, written, context)
+            for name, written in source.members.items()
+        }
     )
     kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in files}
     model = min(files, key=lambda name: kinds[name] != "image")
     matcher = Matcher(members.shared_parts(files.values()), context)
     files = members.chosen(files, source, root, context)
-    found = {name: _halves(root, name, own, context) for name, own in files.items()}
+    found = {name: _halves(root, name, matches, context) for name, matches in files.items()}
     keyed = matcher.keyed(found, source.match, model)
     keys = members.complete(keyed, files, matcher, source.match, root, context)
     fields, records, classes = members.described(source, keyed, keys, context)
@@ -58,7 +61,7 @@ def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
         return picture
     slices = picture.header.format == model.picture.header.format == "dicom"
     if item.position is not None and model.position is not None and (all(planes) or slices):
-        distance = alignment.Stack([model]).nearest(item)[1]
+        distance = alignment.ParallelSlices([model]).nearest(item)[1]
         laid = alignment.laid_on(picture, model.picture) if all(planes) else picture
         if distance > same_place(model.picture):
             note("pair_misaligned", f"{picture.name} is {distance:.3g} mm off the slice")
@@ -81,6 +84,6 @@ def _check_sizes(sizes: set[tuple[int, int]], note: Note) -> None:
     small, *others = sorted(sizes)
     if others:
         covered = [covered_size(size, small) for size in others]
-        whole = all((own == own[0] // small[0] * np.array(small)).all() for own in covered)
+        whole = all((large == large[0] // small[0] * np.array(small)).all() for large in covered)
         shown = " and ".join(f"{height}x{width}" for height, width in [small, *others])
         note("pair_scaled" if whole else "pair_unequal", shown)

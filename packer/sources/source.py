@@ -43,7 +43,7 @@ class Picture(Struct, frozen=True, gc=False):
         return self.name if isinstance(self.content, np.ndarray) else self.content.location
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> tuple[object, ...]:
         """All that decides its pixels, for a stamp."""
         return self.header.hash, self.frame, self.orientation, *self.header.corrections
 
@@ -68,7 +68,7 @@ class Annotator(Protocol):
 
     def __call__(self, record: Any, note: Note) -> dict[str, Any]: ...
 
-    def identity(self) -> Any:
+    def identity(self) -> tuple[object, ...]:
         """The settings that affect its results."""
 
 

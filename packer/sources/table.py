@@ -11,8 +11,8 @@ from packer.sources.source import Source
 from packer.sources.tables.csv_rows import read_csv
 from packer.sources.tables.json_rows import read_json_lines
 from packer.sources.tables.parquet_rows import read_parquet
-from packer.sources.tables.row_samples import Split, samples_of
-from packer.sources.tables.rows import Rows, joined
+from packer.sources.tables.row_samples import TableSplit, samples_of
+from packer.sources.tables.rows import TableRows, joined
 from reader.errors import PackError
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2", ".xz", ".zst")
@@ -26,11 +26,13 @@ def read(source: Table, context: SourceContext) -> Source:
     roots: list[Path] = []
     for path, part in zip(files.values(), parts, strict=True):
         roots += [root or path.parent] * len(part.places)
-    split = Split(next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings))
+    split = TableSplit(
+        next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings)
+    )
     return samples_of(joined(parts), roots, split, source, context)
 
 
-def read_rows(path: Path, name: str, headings: Collection[str]) -> Rows:
+def read_rows(path: Path, name: str, headings: Collection[str]) -> TableRows:
     extension = path.suffix.lower()
     if extension in _UNREAD:
         raise PackError(f"{path} is not read as a table; save it as CSV, JSON lines or parquet")

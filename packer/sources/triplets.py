@@ -18,7 +18,7 @@ def read(source: Triplets, context: SourceContext) -> Source:
     rows = read_table(locate(table), ROLES).rows[: context.recipe.limit]
     first_line = {cell: line for line, cells in reversed(rows) for cell in cells}
     found = {}
-    for written, file in find_files([root], (c for _, own in rows for c in own), context).items():
+    for written, file in find_files([root], (c for _, row in rows for c in row), context).items():
         if isinstance(file, Unreadable):
             reason = f"{written}: {file}" if written else "a cell is empty"
             context.reject(f"{table.name}:{first_line[written]}", reason)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
@@ -52,15 +51,15 @@ class Volume(Picture, frozen=True, kw_only=True):
 
     @property
     def location(self) -> str:
-        own = super().location
-        return own if self.name == self.stacks[0].slices[0].name else os.path.dirname(own)
+        file = super().location
+        return file if self.name == self.stacks[0].slices[0].name else os.path.dirname(file)
 
     @property
     def files(self) -> list[Picture]:
         return [file for stack in self.stacks for file in stack.files]
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> tuple[object, ...]:
         """With the files' names, since the findings in a receipt hold them."""
         return self.grid.size, [
             (

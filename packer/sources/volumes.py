@@ -46,14 +46,18 @@ def read(source: Volumes, context: SourceContext) -> Source:
             name = member if isinstance(given, str) else f"{member}[{number}]"
             member_of[name], files[name] = member, _files(root, member, written, context)
     files = members.chosen(members.disjoint(files), source, root, context)
-    scans = {name: _scans(root, member_of[name], own, context) for name, own in files.items()}
-    parts = [[scan.match for scan in own] for own in scans.values()]
-    matcher = Matcher(members.shared_parts([match] for own in parts for match in own), context)
-    keyed = {name: matcher.by_stem(own) for name, own in scans.items()}
+    scans = {
+        name: _scans(root, member_of[name], matches, context) for name, matches in files.items()
+    }
+    parts = [[scan.match for scan in listed] for listed in scans.values()]
+    matcher = Matcher(
+        members.shared_parts([match] for listed in parts for match in listed), context
+    )
+    keyed = {name: matcher.by_stem(listed) for name, listed in scans.items()}
     keys = members.complete(keyed, files, matcher, "name", root, context)
     found: dict[str, dict[str, Stack]] = {}
     for key in keys:
-        findings, case = Findings(), {name: own[key] for name, own in keyed.items()}
+        findings, case = Findings(), {name: by_key[key] for name, by_key in keyed.items()}
         room = len(found) != context.recipe.limit
         if room and (stacks := _stacks(case, member_of, findings.about(0), context)):
             context.findings.merge(findings, [len(found)])
@@ -70,8 +74,10 @@ def read(source: Volumes, context: SourceContext) -> Source:
     grids = cases.stored_grids(firsts, context)
     volumes: dict[str, list[Picture]] = {member: [] for member in source.members}
     for record, stacks, first, grid in zip(records, found.values(), firsts, grids, strict=True):
-        for member, own in volumes.items():
-            own.append(Volume.of([s for n, s in stacks.items() if member_of[n] == member], grid))
+        for member, of_member in volumes.items():
+            of_member.append(
+                Volume.of([s for n, s in stacks.items() if member_of[n] == member], grid)
+            )
         record["affine"], record["original_affine"] = grid.affine, first.grid.affine
         record["original_size"] = np.array(first.grid.size, np.int64)
     return Source(volumes, fields | VOLUME_GEOMETRY, records, classes=classes)
@@ -111,8 +117,8 @@ def _scans(root: Path, member: str, files: list[Match], context: SourceContext) 
     for name, group in groups.items():
         first, match, problem = group[0], files[group[0].file_number], ""
         if name != first.picture.name:
-            own = [files[item.file_number].parts.items() for item in group]
-            parts = dict(part for part in own[0] if all(part in other for other in own))
+            of_slices = [files[item.file_number].parts.items() for item in group]
+            parts = dict(part for part in of_slices[0] if all(part in other for other in of_slices))
             match = replace(match, parts=parts, wild=match.in_folder)
             if (count := len({item.series for item in group})) > 1:
                 problem = f"it holds {count} DICOM series; give each a folder of its own"

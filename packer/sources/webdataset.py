@@ -18,9 +18,9 @@ from packer.sources.paths.file_sets import files_named
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
 from packer.sources.tables.json_rows import parse_json
-from packer.sources.tables.row_samples import Split, samples_of
-from packer.sources.tables.rows import Embedded, Rows, columns_of
-from packer.sources.tables.shard_keys import Member, Sample, samples_among
+from packer.sources.tables.row_samples import TableSplit, samples_of
+from packer.sources.tables.rows import Embedded, TableRows, columns_of
+from packer.sources.tables.shard_keys import Sample, ShardMember, samples_among
 from reader.errors import PackError
 
 _ABOUT_THE_SHARD = re.compile(r"__[^/]*__($|/)")
@@ -39,20 +39,20 @@ def read(source: WebDataset, context: SourceContext) -> Source:
     keys = _by_columns(source, column_of)
     rows = _rows(samples, column_of)
     _refuse_incomplete(rows, samples, column_of, keys)
-    split = Split(next(iter(shards.values())), partial(_label_rows, source))
+    split = TableSplit(next(iter(shards.values())), partial(_label_rows, source))
     return samples_of(rows, [context.origin.folder] * len(samples), split, keys, context)
 
 
-def _members(shard: str, path: Path) -> Iterator[Member]:
+def _members(shard: str, path: Path) -> Iterator[ShardMember]:
     for name, file in members_in_order(path):
         stem, dot, extension = name.rpartition("/")[2].partition(".")
         if stem and dot and not _ABOUT_THE_SHARD.match(name):
-            yield Member(shard, name[: -len(extension) - 1], Embedded(file, name))
+            yield ShardMember(shard, name[: -len(extension) - 1], Embedded(file, name))
 
 
-def _rows(samples: list[Sample], column_of: dict[str, str]) -> Rows:
+def _rows(samples: list[Sample], column_of: dict[str, str]) -> TableRows:
     places = [f"{first.shard}: sample {first.key}" for first, *_ in samples]
-    rows, records = Rows("the data set", places, {}), []
+    rows, records = TableRows("the data set", places, {}), []
     for row, members in enumerate(samples):
         try:
             records.append(_record(members, column_of))
@@ -63,7 +63,7 @@ def _rows(samples: list[Sample], column_of: dict[str, str]) -> Rows:
     return rows
 
 
-def _label_rows(source: WebDataset, shard: Path, label: str) -> Rows:
+def _label_rows(source: WebDataset, shard: Path, label: str) -> TableRows:
     """Of another split's shard, only the members that can hold the label are read."""
     samples = samples_among(list(_members(shard.name, shard)), source)
     column_of = _columns(samples, source)
@@ -74,15 +74,17 @@ def _label_rows(source: WebDataset, shard: Path, label: str) -> Rows:
 
 def _columns(samples: list[Sample], source: WebDataset) -> dict[str, str]:
     """Each extension's column: seg for seg.png, and image for jpg and png unless they meet."""
-    own = dict.fromkeys(tuple(member.extension for member in members) for members in samples)
-    column_of = {extension: extension for extensions in own for extension in extensions}
+    combinations = dict.fromkeys(
+        tuple(member.extension for member in members) for members in samples
+    )
+    column_of = {extension: extension for extensions in combinations for extension in extensions}
     pictures = [extension for extension in column_of if looks_like_picture(f".{extension}")]
     if len(pictures) > 1 and "npy" in pictures and source.image != "npy":
         pictures.remove("npy")  # as features, it is no form of the picture
     short = {e: re.sub(r"\.?(nii\.gz|[^.]+)$", "", e, count=1) or "image" for e in pictures}
     for extension, name in short.items():
         alike = {other for other in short if short[other] == name}
-        if name not in column_of and all(len(alike.intersection(e)) < 2 for e in own):
+        if name not in column_of and all(len(alike.intersection(e)) < 2 for e in combinations):
             column_of[extension] = name
     return column_of
 
@@ -128,7 +130,7 @@ def _value(cell: Embedded, kind: str) -> Any:
 
 
 def _refuse_incomplete(
-    rows: Rows, samples: list[Sample], column_of: dict[str, str], source: WebDataset
+    rows: TableRows, samples: list[Sample], column_of: dict[str, str], source: WebDataset
 ) -> None:
     """A JSON member's keys may have gaps, but each member that is used must be there."""
     needed = set(column_of.values())

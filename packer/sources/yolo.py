@@ -58,13 +58,13 @@ def read(source: Yolo, context: SourceContext) -> Source:
             continue
         found = Found(locate(picture), layout.name_of(picture))
         shown = f"{bare(found.relative)}.txt"
-        own = LabelFile(upright=True, name=shown, counts=":", picture=found, in_shares=True)
+        labelled = LabelFile(upright=True, name=shown, counts=":", picture=found, in_shares=True)
         with label_files.rejecting(shown, context):
             if label:
-                rows.read(content(label.parent, label.name), own)
-            files.append(own)
+                rows.read(content(label.parent, label.name), labelled)
+            files.append(labelled)
     rows.finish()
-    classes: dict[Key, str] = {key: _unnamed(key) for own in files for key in own.classes}
+    classes: dict[Key, str] = {key: _unnamed(key) for labelled in files for key in labelled.classes}
     classes.update((names or {}).items())
     further = {}
     if shape and source.keypoints != "none":
@@ -214,8 +214,8 @@ def _names_among(folders: set[Path], context: SourceContext) -> dict[int, str]:
             lists[path] = given_classes(str(path), context)
     longest = max(lists, key=lambda path: len(lists[path]), default=None)
     names = lists[longest] if longest else {}
-    for path, own in lists.items():
-        if not own.items() <= names.items():
+    for path, listed in lists.items():
+        if not listed.items() <= names.items():
             raise PackError(
                 f"{path} and {longest} number the classes differently; renumber the labels of "
                 "one, or build the folders apart"

@@ -11,7 +11,7 @@ from packer.recipe.instance_keys import Coco, InstanceKeys, LabelMe, Yolo
 from packer.sources.context import SourceContext
 from packer.sources.instances import repeats, sides
 from packer.sources.instances.annotated_image import AnnotatedImage
-from packer.sources.instances.annotator import InstanceAnnotator, PanopticPng, Record
+from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator, PanopticPng
 from packer.sources.instances.review import Review
 from packer.sources.paths.finder import Found
 from packer.sources.pictures.probing import ProbeFailure
@@ -68,7 +68,7 @@ def source_of(
         elif picture:
             review(image, picture.size, len(pictures))
             key = image.id if isinstance(image.id, str) else int(image.id or 0)
-            record = Record(key, picture.name, picture.size, image.annotations, image.captions)
+            record = ImageRecord(key, picture.name, picture.size, image.annotations, image.captions)
             if png:
                 name = os.path.relpath(png.location, annotator.png_folder)
                 record.png = PanopticPng(name, png.header.hash)

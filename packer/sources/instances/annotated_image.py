@@ -7,7 +7,7 @@ import msgspec
 
 from packer.geometry.placement import Size
 from packer.sources.instances.annotation import UNKNOWN_SIDE, Annotation, Id
-from packer.sources.instances.annotator import Record
+from packer.sources.instances.annotator import ImageRecord
 from packer.sources.source import Picture
 
 
@@ -34,7 +34,7 @@ class AnnotatedImage:
     def instances(self) -> list[Annotation]:
         return [msgspec.msgpack.decode(item, type=Annotation) for item in self.annotations]
 
-    def record(self, plain: Record) -> Record:
+    def record(self, plain: ImageRecord) -> ImageRecord:
         """All that the annotator needs."""
         return plain
 

@@ -17,7 +17,7 @@ UNKNOWN_SIDE = 2**30  # of a picture whose annotations give no size: every box f
 REVIEWED = 2  # a value of `judged_anew` that release 0.2, which wrote True, did not use
 
 
-class Rle(Struct, gc=False):
+class CocoRle(Struct, gc=False):
     counts: str | list[int]
     size: tuple[int, int]
 
@@ -31,7 +31,7 @@ class Annotation(Struct, gc=False, omit_defaults=True):
     bbox: Numbers | None = None
     area: float | None = None
     iscrowd: bool | float | None = False
-    segmentation: list[Numbers] | Rle | None = None
+    segmentation: list[Numbers] | CocoRle | None = None
     keypoints: Numbers | None = None
     caption: str | None = None
     segments_info: list[Any] | None = None  # panoptic, with the PNG's file_name
@@ -46,13 +46,13 @@ def packed(item: Annotation) -> bytes:
 
 
 def has_mask(item: Annotation) -> bool:
-    return isinstance(item.segmentation, Rle) or any(item.segmentation or [])
+    return isinstance(item.segmentation, CocoRle) or any(item.segmentation or [])
 
 
 def draws(item: Annotation) -> bool:
     """Whether its mask is more than rings of under three points."""
     written = item.segmentation
-    return isinstance(written, Rle) or any(len(ring) >= 6 for ring in written or [])
+    return isinstance(written, CocoRle) or any(len(ring) >= 6 for ring in written or [])
 
 
 def rings_of(item: Annotation) -> list[np.ndarray]:

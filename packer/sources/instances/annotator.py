@@ -15,7 +15,7 @@ from packer.geometry import masks
 from packer.geometry.masks import Polygons, Shape
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
-from packer.sources.instances.annotation import Annotation, Numbers, Rle, corners, has_mask
+from packer.sources.instances.annotation import Annotation, CocoRle, Numbers, corners, has_mask
 from packer.sources.source import read_unchanged
 from reader.errors import PackError
 
@@ -27,7 +27,7 @@ class PanopticPng(NamedTuple):
     hash: str
 
 
-class Record(msgspec.Struct, array_like=True, gc=False):
+class ImageRecord(msgspec.Struct, array_like=True, gc=False):
     image_id: int | str
     path: str
     size: Size
@@ -44,11 +44,11 @@ class InstanceAnnotator:
     limits: Limits
     png_folder: str = ""
 
-    def identity(self) -> Any:
+    def identity(self) -> tuple[object, ...]:
         limits = self.limits.polygon_points, self.limits.polygon_length
         return list(self.labels.items()), self.has_masks, self.keypoints, limits
 
-    def __call__(self, record: Record, note: Note) -> dict[str, Any]:
+    def __call__(self, record: ImageRecord, note: Note) -> dict[str, Any]:
         names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]
         columns: dict[str, list[Any]] = {name: [] for name in names}
         segments = self._segments(record.png) if record.png else None
@@ -79,7 +79,7 @@ class InstanceAnnotator:
             "captions": record.captions,
         } | columns
 
-    def annotations(self, record: Record) -> Iterator[tuple[str, Annotation]]:
+    def annotations(self, record: ImageRecord) -> Iterator[tuple[str, Annotation]]:
         """Each in pixels, with what a finding calls it."""
         for packed in record.annotations:
             item = msgspec.msgpack.decode(packed, type=Annotation)
@@ -102,7 +102,7 @@ class InstanceAnnotator:
         if not has_mask(item):
             return None
         try:
-            if isinstance(written, Rle):
+            if isinstance(written, CocoRle):
                 return _rle(written, size)
             return self._polygons(written or [], size, note)
         except (ValueError, OverflowError) as error:
@@ -149,7 +149,7 @@ class InstanceAnnotator:
         return points
 
 
-def _rle(written: Rle, size: Size) -> masks.Rle:
+def _rle(written: CocoRle, size: Size) -> masks.Rle:
     if written.size != size:
         raise ValueError(f"its RLE has size {list(written.size)}, its image {list(size)}")
     text = written.counts

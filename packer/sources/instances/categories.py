@@ -101,8 +101,8 @@ def labels_of(
     else:
         labels = {key: rank for rank, key in enumerate(ranked, source.first_label)}
     if context.like and context.like.classes and not isinstance(source.labels, dict):
-        own = {key: (label, names[key]) for key, label in labels.items()}
-        return context.labels_like(own, used), context.like.classes
+        named = {key: (label, names[key]) for key, label in labels.items()}
+        return context.labels_like(named, used), context.like.classes
     in_use = Counter(names[key] for key in ranked if key in used)
     for name, count in Counter(names.values()).items():
         if in_use[name] > 1 and not isinstance(source.labels, dict):

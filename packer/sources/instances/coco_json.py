@@ -95,13 +95,13 @@ def _decoded(data: Any) -> CocoFile:
         if not re.search(rb"NaN|Infinity", data):
             raise
     # Python's json module writes these, though JSON has no such numbers.
-    mended, at = bytearray(), 0
+    repaired, at = bytearray(), 0
     for match in _STRING_OR_NAN.finditer(data):
         if not match[1]:
-            mended += bytes(data[at : match.start()]) + b"null"
+            repaired += bytes(data[at : match.start()]) + b"null"
             at = match.end()
-    mended += data[at:]
-    return msgspec.json.decode(mended, type=CocoFile, strict=False)
+    repaired += data[at:]
+    return msgspec.json.decode(repaired, type=CocoFile, strict=False)
 
 
 def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
@@ -130,5 +130,5 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
     return WrittenAnnotation(**usable)
 
 
-def _is_points(ring: Any) -> bool:
+def _is_points(ring: object) -> bool:
     return isinstance(ring, list) and all(isinstance(p, list) and len(p) == 2 for p in ring)

@@ -26,7 +26,7 @@ from packer.sources.instances.annotation import (
     lacks_area,
     packed,
 )
-from packer.sources.instances.annotator import InstanceAnnotator, Record
+from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator
 from packer.sources.paths.finder import Found
 from packer.sources.paths.listing import recorded
 from packer.sources.source import ID_PREFIX, Picture, Source
@@ -34,14 +34,14 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 
 
-class Instance(Annotation, gc=False):
+class LabelledInstance(Annotation, gc=False):
     """Its id is its line or its number in its file, so that no other file can change it."""
 
     difficult: bool = False
     overhangs: bool = False  # its shape may leave the picture, and its box is clipped quietly
 
 
-class _Record(Record, kw_only=True):
+class _Record(ImageRecord, kw_only=True):
     prefix: str
     in_shares: bool
 
@@ -59,7 +59,7 @@ class LabelFile(AnnotatedImage):
 
     boxes_from_outlines: ClassVar[bool] = True
 
-    def add(self, item: Instance, only_a_box: bool = False) -> None:
+    def add(self, item: LabelledInstance, only_a_box: bool = False) -> None:
         """The polygon of what is `only_a_box` counts if other instances have masks."""
         self.has_masks |= has_mask(item) and not only_a_box
         self.classes.append(item.category_id)  # type: ignore[arg-type]
@@ -70,7 +70,7 @@ class LabelFile(AnnotatedImage):
     def instances(self) -> list[Annotation]:
         return [*_instances(self.annotations)]
 
-    def record(self, plain: Record) -> Record:
+    def record(self, plain: ImageRecord) -> ImageRecord:
         plain.captions = self.flags
         prefix = recorded(self.name) + self.counts
         return _Record(*msgspec.structs.astuple(plain), prefix=prefix, in_shares=self.in_shares)
@@ -99,8 +99,8 @@ class _Annotator(InstanceAnnotator):
             yield f"{record.prefix}{item.id}", item
 
 
-def _instances(annotations: list[bytes]) -> list[Instance]:
-    return [msgspec.msgpack.decode(item, type=Instance) for item in annotations]
+def _instances(annotations: list[bytes]) -> list[LabelledInstance]:
+    return [msgspec.msgpack.decode(item, type=LabelledInstance) for item in annotations]
 
 
 def _clipped(box: Any, size: Size) -> list[float | None]:

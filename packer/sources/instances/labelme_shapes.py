@@ -17,9 +17,9 @@ from packer.formats.interface import DecodeRequest
 from packer.geometry import masks
 from packer.geometry.placement import Size
 from packer.recipe.keys import Limits
-from packer.sources.instances.annotation import Rle, box_around
+from packer.sources.instances.annotation import CocoRle, box_around
 from packer.sources.instances.categories import class_key
-from packer.sources.instances.label_files import Instance, LabelFile
+from packer.sources.instances.label_files import LabelFile, LabelledInstance
 from packer.sources.paths.listing import composed
 from reader.errors import PackError
 
@@ -71,10 +71,10 @@ class Shape(Struct):
 
 def instance(
     shapes: dict[int, Shape], holes: dict[int, Shape], file: LabelFile, limits: Limits
-) -> Instance:
+) -> LabelledInstance:
     """`shapes` are one group's, and `holes` the background over them, by their numbers."""
     number, first = next(iter(shapes.items()))
-    item = Instance(number, category_id=class_key(first.name))
+    item = LabelledInstance(number, category_id=class_key(first.name))
     kinds = {shape.shape_type for shape in shapes.values()}
     item.overhangs = not kinds <= {None, "polygon", "rectangle"}
     if "mask" in kinds:
@@ -95,7 +95,7 @@ def extent(shapes: dict[int, Shape]) -> list[float]:
 
 
 def _cut(
-    item: Instance,
+    item: LabelledInstance,
     shapes: dict[int, Shape],
     holes: dict[int, Shape],
     file: LabelFile,
@@ -129,9 +129,9 @@ def _checked(shape: Shape, number: int, file: LabelFile, limits: Limits) -> list
     return rings
 
 
-def _set_mask(item: Instance, pixels: np.ndarray) -> None:
+def _set_mask(item: LabelledInstance, pixels: np.ndarray) -> None:
     coded = coco_mask.encode(np.asfortranarray(pixels))
-    item.segmentation = Rle(coded["counts"].decode(), tuple(coded["size"]))
+    item.segmentation = CocoRle(coded["counts"].decode(), tuple(coded["size"]))
     item.bbox, item.area = coco_mask.toBbox(coded).tolist(), int(coco_mask.area(coded))
 
 

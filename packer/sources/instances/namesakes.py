@@ -105,12 +105,12 @@ def _check_disputes(
 
 def _names(file: LabelFile, owners: Collection[str], named_first: bool) -> list[str]:
     """What to look for, in order. Another label file's namesake is not this one's picture."""
-    own, written = bare(file.name), file.written.replace("\\", "/")
+    namesake, written = bare(file.name), file.written.replace("\\", "/")
     # The written name tells a.jpg from a.png.
     if stem_of(written) == stem_of(file.name) or (written and named_first):
-        beside = posixpath.join(posixpath.dirname(own), posixpath.basename(written))
-        return [beside, written, own]
-    return [own, written] if written and stem_of(written) not in owners else [own]
+        beside = posixpath.join(posixpath.dirname(namesake), posixpath.basename(written))
+        return [beside, written, namesake]
+    return [namesake, written] if written and stem_of(written) not in owners else [namesake]
 
 
 def stem_of(path: str) -> str:

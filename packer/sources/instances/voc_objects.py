@@ -11,7 +11,7 @@ from packer.sources.context import SourceContext
 from packer.sources.instances import box_formats, turned_boxes, units
 from packer.sources.instances.annotation import Key, Numbers, box_around
 from packer.sources.instances.categories import class_key
-from packer.sources.instances.label_files import Instance, LabelFile
+from packer.sources.instances.label_files import LabelFile, LabelledInstance
 from reader.errors import PackError
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
@@ -54,14 +54,14 @@ class ObjectReader:
         if many and self._sizes and self._source.box_format is UNSET:
             self._context.findings.add("boxes_as_sizes", self._reversed[0])
 
-    def _instance(self, element: Element, number: int, file: LabelFile) -> Instance:
+    def _instance(self, element: Element, number: int, file: LabelFile) -> LabelledInstance:
         where = f"{file.name}: object {number}"
         name, difficult = _text(element, "name"), _text(element, "difficult").lower()
         if not name:
             raise PackError(f"{where}: it has no <name>; give its class")
         if difficult not in _FLAGS:
             raise PackError(f"{where}: <difficult> is {difficult!r}; write 0 or 1")
-        item = Instance(number, category_id=class_key(name), difficult=_FLAGS[difficult])
+        item = LabelledInstance(number, category_id=class_key(name), difficult=_FLAGS[difficult])
         rings = [_turned(box, where) for box in element.findall("robndbox")]
         item.overhangs = bool(rings)
         rings += filter(None, (_polygon(polygon, where) for polygon in element.findall("polygon")))
@@ -100,7 +100,9 @@ class ObjectReader:
             x, y = (max(low - 1, 0) if low >= 0 else low - 1 for low in (x, y))
         return [x, y, right - x, bottom - y]
 
-    def _apply_angle(self, item: Instance, element: Element, file: LabelFile, where: str) -> None:
+    def _apply_angle(
+        self, item: LabelledInstance, element: Element, file: LabelFile, where: str
+    ) -> None:
         """CVAT's attribute is in degrees. No two tools agree on the tags."""
         unit = self._source.box_angle
         named = {_text(e, "name"): _text(e, "value") for e in element.findall("attributes/*")}

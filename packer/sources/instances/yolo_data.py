@@ -80,7 +80,7 @@ def splits_of(file: Path) -> list[str]:
     except PackError:
         return []
     splits = data.splits if data.names or data.nc else {}
-    return [split for split, own in splits.items() if all(found(file, data, p) for p in own)]
+    return [split for split, paths in splits.items() if all(found(file, data, p) for p in paths)]
 
 
 def paths_of(file: Path, data: DataFile, split: str) -> list[Path]:
@@ -117,7 +117,7 @@ def _places(here: Path, data: DataFile, written: str) -> Iterator[Path]:
         if parts[0] == "..":  # Roboflow writes ../train/images for train/images
             yield base.joinpath(*parts[1:])
         yield base / "/".join(parts)
-    others = [own for paths in data.splits.values() for p in paths if (own := _parts(p)) != parts]
+    others = [_parts(p) for paths in data.splits.values() for p in paths if _parts(p) != parts]
     for end in (parts[start:] for start in range(1, len(parts))):
         # The end of a path must still tell its split from the others.
         names_split = any(map(split_of, end)) or not any(map(split_of, parts[-2:]))

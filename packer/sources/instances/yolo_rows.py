@@ -8,7 +8,7 @@ from packer import text
 from packer.sources.context import SourceContext
 from packer.sources.instances import box_formats
 from packer.sources.instances.annotation import box_around
-from packer.sources.instances.label_files import Instance, LabelFile
+from packer.sources.instances.label_files import LabelFile, LabelledInstance
 from reader.errors import PackError
 
 _FAR = 2  # no share of a picture is this large
@@ -83,7 +83,7 @@ class RowReader:
             )
         return int(number)
 
-    def _instance(self, numbers: tuple[float, ...], where: str) -> Instance:
+    def _instance(self, numbers: tuple[float, ...], where: str) -> LabelledInstance:
         self._check_count(numbers, where)
         size = 4 + math.prod(self.keypoints) if self.keypoints else len(numbers) // 2 * 2
         if len(numbers) > size:
@@ -98,14 +98,14 @@ class RowReader:
                 box = box_formats.in_order(box)
                 self.context.findings.add("box_reversed", where)
                 self.context.corrections.add("instances")
-            item = Instance(bbox=[*box])
+            item = LabelledInstance(bbox=[*box])
             if self.keypoints:
                 points = _keypoints(numbers[4:], self.keypoints[1], where)
                 item.keypoints = [value for point in points for value in point]
                 shares += tuple(value for point in points for value in point[:2])
         else:
             shares, around = numbers, box_around(zip(numbers[::2], numbers[1::2], strict=True))
-            item = Instance(bbox=around, segmentation=[list(numbers)], overhangs=size == 8)
+            item = LabelledInstance(bbox=around, segmentation=[list(numbers)], overhangs=size == 8)
         if abs(far := max(shares, key=abs)) >= _FAR:
             raise PackError(
                 f"{where}: {far:g} is not within 0..1, so the row seems to be in pixels; divide "

@@ -31,12 +31,12 @@ MODES = ("folders", "top", "number", "none")
 _COLUMNS = ("path", "label")
 
 
-class Labelled(NamedTuple):
+class FileLabels(NamedTuple):
     class_of: dict[str, str]  # by file; one that is missing has been rejected or reported
     labels: Labels
 
 
-def from_table(source: Folder, root: Path, names: list[str], context: SourceContext) -> Labelled:
+def from_table(source: Folder, root: Path, names: list[str], context: SourceContext) -> FileLabels:
     written, key = str(source.labels), ("source", "labels")
     if advice := "." not in written and text.suggestion(written, MODES):
         raise RecipeError(f"expected {', '.join(MODES)} or a CSV file{advice}", key)
@@ -64,12 +64,12 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
     labels = naming.of_cells(cells, source.classes, str(path), comma, context)
     if labels.ranked:
         check_other_splits(path, cells, _classes_in_table, context)
-    return Labelled(class_of, labels)
+    return FileLabels(class_of, labels)
 
 
 def from_paths(
     source: Folder, root: Path, parts: dict[str, dict[str, str]], context: SourceContext
-) -> Labelled | None:
+) -> FileLabels | None:
     """`parts` has the pattern's parts for each picture."""
     class_of = {name: _class_of(name, named, source.labels) for name, named in parts.items()}
     if source.labels == "none" or (source.labels is None and not any(class_of.values())):
@@ -91,7 +91,7 @@ def from_paths(
     labels = of_names(source, class_of.values(), context)
     if labels.ranked and class_of:
         _check_other_splits(source, root, class_of, context)
-    return Labelled(class_of, labels)
+    return FileLabels(class_of, labels)
 
 
 def of_names(

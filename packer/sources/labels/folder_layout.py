@@ -71,7 +71,7 @@ def _masks_beside(names: Collection[str]) -> dict[str, str]:
     for name in names:
         if (marked := _MASK_SUFFIX.fullmatch(stem_of(name))) and marked[1] in by_stem:
             start = "{label}/{name}" if name.count("/") == 1 else "**/{name}"
-            image, mask = (own[len(marked[1]) :] for own in (by_stem[marked[1]], name))
+            image, mask = (path[len(marked[1]) :] for path in (by_stem[marked[1]], name))
             masks[name] = f'{{image: "{start}{image}", mask: "{start}{mask}"}}'
     files, marks = (Counter(map(posixpath.dirname, some)) for some in (names, masks))
     often = {folder for folder, count in marks.items() if 5 * count >= files[folder]}

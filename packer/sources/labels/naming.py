@@ -67,8 +67,8 @@ def declared(
         return _like(places, classes, context)
     if set(classes.values()).isdisjoint(given_classes(given, context).values()):
         return listed(places, given, context)
-    own = listed({classes[place] for place in places.values()}, given, context)
-    return own._replace(values={cell: own.values[classes[at]] for cell, at in places.items()})
+    labels = listed({classes[place] for place in places.values()}, given, context)
+    return labels._replace(values={cell: labels.values[classes[at]] for cell, at in places.items()})
 
 
 def ranked(names: Iterable[str], context: SourceContext, in_cells: bool = False) -> Labels:
@@ -125,8 +125,8 @@ def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labe
 def _like(values: dict[str, int], classes: dict[int, str], context: SourceContext) -> Labels:
     if not (context.like and context.like.classes):
         return Labels(values, classes)
-    own = {name: (label, classes[label]) for name, label in values.items()}
-    return Labels(context.labels_like(own, set(own)), context.like.classes)
+    named = {name: (label, classes[label]) for name, label in values.items()}
+    return Labels(context.labels_like(named, set(named)), context.like.classes)
 
 
 def check_twins(names: Iterable[str], context: SourceContext) -> None:

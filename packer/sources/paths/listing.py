@@ -76,9 +76,9 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
 def empty_folders(root: Path) -> list[str]:
     """The folders right under `root` that hold nothing. A pack that is being built is none."""
     folders = (name for name, is_folder in entries_in(root).items() if is_folder)
-    held = {name: names_in(root / name) for name in folders if not _is_litter(name)}
-    empty = (name for name, own in held.items() if all(map(_is_litter, own)))
-    return sorted(name for name in empty if ".packer" not in held[name])
+    contents = {name: names_in(root / name) for name in folders if not _is_litter(name)}
+    empty = (name for name, inside in contents.items() if all(map(_is_litter, inside)))
+    return sorted(name for name in empty if ".packer" not in contents[name])
 
 
 def _is_litter(name: str) -> bool:

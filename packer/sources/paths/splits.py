@@ -18,7 +18,7 @@ def words(path: str) -> set[str]:
 def split_of(folder: str) -> str | None:
     """seg_train and train2017 name the split train. val and test are the others."""
     kinds = {"train": TRAIN, "val": VALIDATION, "test": TEST}
-    found = [split for split, own in kinds.items() if words(folder) & own]
+    found = [split for split, spellings in kinds.items() if words(folder) & spellings]
     return found[0] if len(found) == 1 else None
 
 

@@ -56,7 +56,7 @@ def unplaced_code(unplaced: Header, placed: Header) -> str:
     return "pair_unplaced" if restacked or transposed else "pair_by_index"
 
 
-class Stack:
+class ParallelSlices:
     """Parallel slices that have positions."""
 
     def __init__(self, slices: Sequence[ListedPicture]) -> None:
@@ -84,8 +84,8 @@ def conformed(volume: list[ListedPicture], models: Sequence[ListedPicture]) -> l
     if not (model.header.planes and all(item.picture.header.planes for item in volume)):
         return volume
     cuts = (volume if axis == 0 else _resliced(first, axis) for axis in range(3))
-    slices = next((own for own in cuts if own and laid_on(own[0].picture, model)), volume)
-    (low, off_low), (high, off_high) = map(Stack(models).nearest, (slices[0], slices[-1]))
+    slices = next((cut for cut in cuts if cut and laid_on(cut[0].picture, model)), volume)
+    (low, off_low), (high, off_high) = map(ParallelSlices(models).nearest, (slices[0], slices[-1]))
     if low.slice > high.slice and max(off_low, off_high) <= same_place(model):
         slices = slices[::-1]
     return [item._replace(slice=number) for number, item in enumerate(slices)]

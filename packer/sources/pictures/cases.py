@@ -87,7 +87,7 @@ def _spacing(
 
 
 def _check_orientations(
-    firsts: Sequence[Stack], grids: Sequence[Grid], given: Any, context: SourceContext
+    firsts: Sequence[Stack], grids: Sequence[Grid], given: object, context: SourceContext
 ) -> None:
     placed = {row: grids[row].orientation for row, stack in enumerate(firsts) if stack.placed}
     usual = Counter(placed.values()).most_common(1)
@@ -106,7 +106,7 @@ def _check_spacings(firsts: Sequence[Stack], grids: Sequence[Grid], context: Sou
         return
     median = np.median(spacings, axis=0)
     apart = np.maximum(spacings / median, median / spacings).max(axis=1)
-    for (row, own), factor in zip(known.items(), apart, strict=True):
+    for (row, spacing), factor in zip(known.items(), apart, strict=True):
         if factor >= min(_VERY_DIFFERENT, apart.max()):
-            ours, usual = (" x ".join(f"{mm:.3g}" for mm in three) for three in (own, median))
+            ours, usual = (" x ".join(f"{mm:.3g}" for mm in three) for three in (spacing, median))
             context.findings.add("spacings_differ", f"{ours} mm; the median is {usual}", row)

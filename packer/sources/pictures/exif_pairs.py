@@ -22,24 +22,26 @@ def turn_partners(
         if (photo := next((one for one in sample if one.header.orientation != 1), None))
         and not any(one.header.planes for one in sample)
     }
-    for member, own in pictures.items():
+    for member, partners in pictures.items():
         told = {
-            row: _drawn_as_stored(own[row], photo)
+            row: _drawn_as_stored(partners[row], photo)
             for row, photo in photos.items()
-            if own[row].orientation == 1
+            if partners[row].orientation == 1
         }
         ways = set(told.values()) - {None}
         usual = ways.pop() if len(ways) == 1 else None
         for row, way in told.items():
             as_stored, orientation = usual if way is None else way, photos[row].orientation
-            detail = f"{photos[row].name} has orientation {orientation}, and {own[row].name} none"
+            detail = (
+                f"{photos[row].name} has orientation {orientation}, and {partners[row].name} none"
+            )
             directed = kinds[member] in ("flow", "disparity")  # a turn would change its values
             if as_stored is None or (as_stored and directed):
                 context.findings.add("pair_turned", detail, row)
                 continue
             context.findings.add("pair_oriented", detail, row)
             if as_stored:
-                own[row] = replace(own[row], orientation=orientation)
+                partners[row] = replace(partners[row], orientation=orientation)
                 context.corrections.add("pairs_turned")
 
 

@@ -51,17 +51,17 @@ def names_of(files: Sequence[Match], root: Path) -> list[str]:
 
 def shared_parts(files: Iterable[Sequence[Match]]) -> list[str]:
     """The pattern parts that all members have."""
-    parts = [own[0].parts for own in files if own]
-    return [part for part in (parts[0] if parts else ()) if all(part in own for own in parts)]
+    parts = [matches[0].parts for matches in files if matches]
+    return [part for part in (parts[0] if parts else ()) if all(part in other for other in parts)]
 
 
 def disjoint(files: Files) -> Files:
     """a_mask.png fits {name}.png too, but belongs to the member with the narrower pattern."""
-    names = {member: {file.name for file in own} for member, own in files.items()}
+    names = {member: {file.name for file in matches} for member, matches in files.items()}
     kept = {}
-    for member, own in files.items():
+    for member, matches in files.items():
         taken = set().union(*(other for other in names.values() if other < names[member]))
-        kept[member] = [file for file in own if file.name not in taken]
+        kept[member] = [file for file in matches if file.name not in taken]
     return kept
 
 
@@ -90,7 +90,9 @@ def chosen(files: Files, source: Pairs | Volumes, root: Path, context: SourceCon
             context.reject(name, f"{next(iter(files))} has no file of this name")
         else:
             wanted.add(paths[folder / found.relative])
-    return {m: [f for f in own if wanted.intersection(names(f))] for m, own in files.items()}
+    return {
+        m: [f for f in matches if wanted.intersection(names(f))] for m, matches in files.items()
+    }
 
 
 def complete(
@@ -101,7 +103,7 @@ def complete(
     advice = "" if common else '; if names differ, give members patterns such as "{id}-rgb.jpg"'
     if how == "slice_position":
         advice = "; if one has a default affine and the slices are in order, use match: sorted"
-    elif not common and any(h.item.series for own in keyed.values() for h in own.values()):
+    elif not common and any(h.item.series for by_key in keyed.values() for h in by_key.values()):
         advice = "; for the slices of scans, use match: slice_position"
     for other, partners in keyed.items():
         used = {half.match.name for half in partners.values()}
@@ -128,7 +130,7 @@ def described(
         records.append(record)
     fields: dict[str, Field] = {f"{member}_path": TEXT for member in keyed} | {"key": TEXT}
     parts = (shared_parts([half.match] for half in halves.values()) for halves in keyed.values())
-    named = list(dict.fromkeys(part for own in parts for part in own))
+    named = list(dict.fromkeys(part for found in parts for part in found))
     if taken := set(named) & (fields.keys() | keyed.keys()):
         raise RecipeError(f"{min(taken)} is taken; name that part otherwise", ["source", "members"])
     if any(first[key].item.series for key in keys):
@@ -147,7 +149,7 @@ def _check_other_splits(
     source: Pairs | Volumes, keyed: Keyed, key: str, names: set[str], context: SourceContext
 ) -> None:
     """The split is told by the root, the pattern that has {label}, or the list of files."""
-    member = next(name for name, own in keyed.items() if "label" in own[key].match.parts)
+    member = next(name for name, by_key in keyed.items() if "label" in by_key[key].match.parts)
     written, root = source.members[member], context.origin.path(source.root)
     written = written if isinstance(written, str) else written[0]
     pattern = Pattern(written, ("source", "members", member))

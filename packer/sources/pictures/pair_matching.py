@@ -78,18 +78,18 @@ class Matcher:
     def _conformed(self, halves: list[Half], scans: dict[str, list[ListedPicture]]) -> list[Half]:
         result = []
         for _, group in groupby(halves, lambda half: half.item.file_number):
-            own = list(group)
-            if len(own) > 1 and (models := scans.get(self._scan(own[0]))):
-                items = alignment.conformed([half.item for half in own], models)
-                if items[0].picture is not own[0].item.picture:
+            slices = list(group)
+            if len(slices) > 1 and (models := scans.get(self._scan(slices[0]))):
+                items = alignment.conformed([half.item for half in slices], models)
+                if items[0].picture is not slices[0].item.picture:
                     self._context.corrections.add("scans_aligned")
-                own = [replace(own[0], item=item) for item in items]
-            result += own
+                slices = [replace(slices[0], item=item) for item in items]
+            result += slices
         return result
 
     def _position_key(self, members: Members) -> Callable[[Half], str]:
         scans = {
-            scan: alignment.Stack(items)
+            scan: alignment.ParallelSlices(items)
             for scan, items in self._scans(next(iter(members.values()))).items()
         }
 
@@ -132,7 +132,7 @@ class Matcher:
         names = [list(map(self._name_key, halves)) for halves in members.values()]
         common = set.intersection(*map(set, names))
         if len(set(counts.values())) > 1 or self._context.rejected:
-            lone = sorted({name for own in names for name in own} - common)
+            lone = sorted({name for listed in names for name in listed} - common)
             raise PackError(
                 "match: sorted needs equally many usable files in each member, but there are "
                 f"{counts} ({'; '.join([*self._context.rejected, *lone][:10])}); one gap would "
@@ -144,4 +144,4 @@ class Matcher:
                 placed = all(half.item.picture.header.planes for half in halves)  # which decides
                 if len(row) > 1 and row & common and not placed:
                     self._context.findings.add("pair_shifted", " with ".join(sorted(row)))
-        return {m: {str(i): half for i, half in enumerate(own)} for m, own in members.items()}
+        return {m: {str(i): half for i, half in enumerate(listed)} for m, listed in members.items()}

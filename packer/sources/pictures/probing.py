@@ -100,10 +100,10 @@ class Prober:
         results = self._runner.map("scanning", probe, chunks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip((file for file, _ in chunk), headers, strict=True))
-        for file, own in signatures.items():
+        for file, current in signatures.items():
             header = found[file]
-            if isinstance(header, Header) and all(_shows_changes(each, now) for each in own):
-                self._used[os.fsencode(file.location)] = _Remembered(own, header)
+            if isinstance(header, Header) and all(_shows_changes(each, now) for each in current):
+                self._used[os.fsencode(file.location)] = _Remembered(current, header)
         return [self._within_limit(found[file]) for file in files]
 
     def _within_limit(self, header: Header | ProbeFailure) -> Header | ProbeFailure:

@@ -13,7 +13,7 @@ from packer.errors import Unreadable
 from packer.sources.context import SourceContext
 from packer.sources.labels.naming import NO_VALUE
 from packer.sources.labels.numbers import SPREADSHEET_ERROR, are_codes, number, numbers_of
-from packer.sources.tables.rows import Column, Embedded, Rows, Unread
+from packer.sources.tables.rows import Embedded, TableColumn, TableRows, Unread
 from reader.errors import PackError
 from reader.format.manifest import DType, Field
 
@@ -42,7 +42,7 @@ def is_gap(cell: str) -> bool:
     )
 
 
-def field_of(rows: Rows, heading: str, name: str, context: SourceContext) -> Values:
+def field_of(rows: TableRows, heading: str, name: str, context: SourceContext) -> Values:
     """Raises `Unreadable`, with the column and a row, if no field can hold it."""
     column = rows.columns[heading]
     like = context.like.fields.get(name) if context.like else None
@@ -51,27 +51,30 @@ def field_of(rows: Rows, heading: str, name: str, context: SourceContext) -> Val
     else:
         cells = _parsed(column, like) if column.untyped else _without_words(column.cells)
     listed = any(isinstance(cell, list) for cell in cells)
-    held = [cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
+    row_items = [cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
             for cell in cells]  # fmt: skip
-    _check_kinds(rows, heading, held)
-    dtype = _dtype([item for own in held for item in own], column, like)
+    _check_kinds(rows, heading, row_items)
+    dtype = _dtype([item for items in row_items for item in items], column, like)
     if dtype == "str":
-        texts = [["" if item is None else text.storable(str(item)) for item in own] for own in held]
+        texts = [
+            ["" if item is None else text.storable(str(item)) for item in items]
+            for items in row_items
+        ]
         field = Field("text", "str", (None,) * listed)
-        return Values(field, texts if listed else [own[0] for own in texts])
-    if gaps := [row for row, own in enumerate(held) if None in own]:
+        return Values(field, texts if listed else [items[0] for items in texts])
+    if gaps := [row for row, items in enumerate(row_items) if None in items]:
         context.findings.add(
             "column_gaps", f"{heading}: {len(gaps):,}, from {rows.places[gaps[0]]}"
         )
     if not listed:
         return Values(Field("array", dtype), np.array(cells, dtype).tolist())
-    lengths = set(map(len, held))
+    lengths = set(map(len, row_items))
     varies = len(lengths) > 1 or (like and like.shape == (None,))
     shape = (None,) if varies else (lengths.pop(),)
-    return Values(Field("array", dtype, shape), [np.array(own, dtype) for own in held])
+    return Values(Field("array", dtype, shape), [np.array(items, dtype) for items in row_items])
 
 
-def _parsed(column: Column, like: Field | None) -> list[Any]:
+def _parsed(column: TableColumn, like: Field | None) -> list[Any]:
     """Numbers or booleans if every cell is plainly one, and else the text as it stands."""
     given = {cell for cell in set(column.cells) if cell and not is_gap(cell)}
     infinite = {cell: INFINITIES[cell.lower()] for cell in given if cell.lower() in INFINITIES}
@@ -99,10 +102,10 @@ def _without_words(cells: list[Any]) -> list[Any]:
     return [INFINITIES.get(cell.lower()) if isinstance(cell, str) else cell for cell in cells]
 
 
-def _check_kinds(rows: Rows, heading: str, held: list[list[Any]]) -> None:
+def _check_kinds(rows: TableRows, heading: str, row_items: list[list[Any]]) -> None:
     first = None
-    for place, own in zip(rows.places, held, strict=True):
-        for item in {type(item): item for item in own if item is not None}.values():
+    for place, items in zip(rows.places, row_items, strict=True):
+        for item in {type(item): item for item in items if item is not None}.values():
             kind = item.kind if isinstance(item, Unread) else _KINDS[type(item)]
             if kind not in ("a number", "text"):
                 raise Unreadable(f"column {heading!r} holds {kind} at {place}")
@@ -110,7 +113,7 @@ def _check_kinds(rows: Rows, heading: str, held: list[list[Any]]) -> None:
                 raise Unreadable(f"column {heading!r} holds {first}, but {kind} at {place}")
 
 
-def _dtype(items: list[Any], column: Column, like: Field | None) -> DType:
+def _dtype(items: list[Any], column: TableColumn, like: Field | None) -> DType:
     """Whole numbers that no fitting type holds exactly are kept as text."""
     kinds, floats = set(map(type, items)), like and "float" in like.dtype
     if str in kinds or (kinds <= {type(None)} and not floats):

@@ -19,7 +19,7 @@ from packer.sources.paths.finder import Found
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.delimited import headed
 from packer.sources.tables.row_pictures import find_named, written_name
-from packer.sources.tables.rows import Column, Embedded, Rows
+from packer.sources.tables.rows import Embedded, TableColumn, TableRows
 from reader.errors import PackError
 
 _SAMPLE = 20  # cells
@@ -36,7 +36,7 @@ class Roles(NamedTuple):
     others: list[str]
 
 
-def label_columns(rows: Rows, keys: RowKeys) -> list[str]:
+def label_columns(rows: TableRows, keys: RowKeys) -> list[str]:
     """Those that the recipe or the file itself calls the label."""
     if keys.label is not UNSET:
         return [rows.named(written, "label") for written in keys.label_columns]
@@ -46,7 +46,7 @@ def label_columns(rows: Rows, keys: RowKeys) -> list[str]:
     return declared if len(declared) == 1 else []
 
 
-def image_column(rows: Rows, root: Path, keys: RowKeys, label: Collection[str]) -> str:
+def image_column(rows: TableRows, root: Path, keys: RowKeys, label: Collection[str]) -> str:
     if keys.image:
         return rows.named(keys.image, "image")
     names = [name for name in rows.columns if name not in label]
@@ -63,7 +63,7 @@ def image_column(rows: Rows, root: Path, keys: RowKeys, label: Collection[str]) 
     raise RecipeError(problem, ["source", "image"])
 
 
-def holds_pictures(column: Column) -> bool:
+def holds_pictures(column: TableColumn) -> bool:
     """Whether its cells are the bytes of pictures. An npy file may as well hold features."""
     if column.pictures:
         return True
@@ -75,7 +75,7 @@ def holds_pictures(column: Column) -> bool:
     return False
 
 
-def file_name_field(rows: Rows, name: str, root: Path) -> str | None:
+def file_name_field(rows: TableRows, name: str, root: Path) -> str | None:
     """For Hugging Face, the column depth_file_name names the pictures of the field depth."""
     if not name.endswith(_FILE_NAME):
         return None
@@ -84,7 +84,7 @@ def file_name_field(rows: Rows, name: str, root: Path) -> str | None:
     return name.removesuffix(_FILE_NAME) if mostly(cell in there for cell in written) else None
 
 
-def likely(rows: Rows, root: Path) -> Roles:
+def likely(rows: TableRows, root: Path) -> Roles:
     """A guess, for a recipe that a person will look over."""
     names = [name for name in rows.columns if name.casefold() != "label"]
     fitting = _image_candidates(rows, root, names)
@@ -99,16 +99,16 @@ def likely(rows: Rows, root: Path) -> Roles:
     return Roles(image, label[0] if len(label) == 1 else tuple(label) or None, separator, others)
 
 
-def _image_candidates(rows: Rows, root: Path, names: list[str]) -> list[str]:
+def _image_candidates(rows: TableRows, root: Path, names: list[str]) -> list[str]:
     """Bytes count before paths, and paths before ids. Among equals, the heading decides."""
     fitting = [name for name in names if holds_pictures(rows.columns[name])]
     written = {name: _written(rows.columns[name]) for name in names}
-    paths = [name for name, own in written.items() if mostly(map(looks_like_picture, own))]
+    paths = [name for name, cells in written.items() if mostly(map(looks_like_picture, cells))]
     if not fitting and len(paths) == 1:
         return paths
     if not fitting:
         untyped = [name for name in names if rows.columns[name].untyped]
-        there = _present(root, [*untyped, *(cell for own in written.values() for cell in own)])
+        there = _present(root, [*untyped, *(cell for cells in written.values() for cell in cells)])
         found = [name for name in names if mostly(cell in there for cell in written[name])]
         fitting = [name for name in found if name in paths] or found or paths
         if data := [name for name in fitting if name in there and name not in written[name]]:
@@ -122,11 +122,11 @@ def _image_candidates(rows: Rows, root: Path, names: list[str]) -> list[str]:
     return [fitting[at] for at in headed(fitting, "path")] or fitting
 
 
-def _first(column: Column) -> list[Any]:
+def _first(column: TableColumn) -> list[Any]:
     return list(islice((cell for cell in column.cells if cell not in (None, "")), _SAMPLE))
 
 
-def _written(column: Column) -> list[str]:
+def _written(column: TableColumn) -> list[str]:
     return [name for name in map(written_name, _first(column)) if name and len(name) < 1000]
 
 
@@ -142,7 +142,7 @@ def _present(root: Path, names: list[str]) -> set[str]:
     return {name for name, file in found.items() if isinstance(file, Found)}
 
 
-def _likely_label(rows: Rows, names: list[str]) -> list[str]:
+def _likely_label(rows: TableRows, names: list[str]) -> list[str]:
     declared = [name for name in names if rows.columns[name].class_names]
     usual = [name for name in names if name.casefold() == "tags"]
     labels = [name for name in names if name.casefold() == "label"]
@@ -155,7 +155,7 @@ def _likely_label(rows: Rows, names: list[str]) -> list[str]:
     return names if len(names) == 1 and len(values[names[0]]) < len(rows.places) else []
 
 
-def _likely_separator(column: Column) -> str | None:
+def _likely_separator(column: TableColumn) -> str | None:
     """One that joins names which also stand alone, or few names in many ways."""
     cells = {cell for cell in column.cells if isinstance(cell, str)}
     for mark in "|;, ":

@@ -9,7 +9,7 @@ from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Resize
 from packer.sources.context import SourceContext
 from packer.sources.source import Picture
-from packer.sources.tables.rows import Column, Rows
+from packer.sources.tables.rows import TableColumn, TableRows
 
 _LISTS = re.compile(r"b?box(es)?|bounding_?box(es)?|keypoints|landmarks|polygons?")
 _X = re.compile(r"(?<![a-z])x(?=(_?(min|max|center|centre))?(?![a-z]))|(?<=^c)x$")
@@ -18,7 +18,7 @@ _SAMPLE = 1000  # rows
 
 
 def check_coordinates(
-    rows: Rows, label: Collection[str], further: Collection[str], pictures: Sequence[Picture],
+    rows: TableRows, label: Collection[str], further: Collection[str], pictures: Sequence[Picture],
     context: SourceContext,
 ) -> None:  # fmt: skip
     """`label` and `further` are the columns that are packed."""
@@ -51,6 +51,6 @@ def _named_like_coordinates(names: Sequence[str]) -> Iterator[list[str]]:
             yield [name, spelt[partner]]
 
 
-def _largest(column: Column) -> float:
+def _largest(column: TableColumn) -> float:
     written = " ".join(map(str, column.cells[:_SAMPLE]))
     return max(map(float, _NUMBER.findall(written)), default=0)

@@ -9,11 +9,11 @@ from packer import text
 from packer.files.locators import Locator, read_bytes
 from packer.sources.tables import delimited
 from packer.sources.tables.delimited import Line, has_picture
-from packer.sources.tables.rows import Column, Rows, distinct
+from packer.sources.tables.rows import TableColumn, TableRows, distinct
 from reader.errors import PackError
 
 
-def read_csv(file: Locator, name: str, headings: Collection[str]) -> Rows:
+def read_csv(file: Locator, name: str, headings: Collection[str]) -> TableRows:
     """`headings` are some that it is known to have. Without a header, it has column_1, ..."""
     path = file.location
     content = text.decode(read_bytes(file), path)
@@ -24,11 +24,13 @@ def read_csv(file: Locator, name: str, headings: Collection[str]) -> Rows:
     header, body = lines[0][1], [line for line in lines[1:] if line[1] != lines[0][1]]
     if has_picture(header):
         header, body = [""] * max(len(cells) for _, cells in lines), lines
-    rows = Rows(name, [f"{name}:{line}" for line, _ in body], {})
+    rows = TableRows(name, [f"{name}:{line}" for line, _ in body], {})
     for place, heading in enumerate(distinct(header)):
-        own = [cells[place] if place < len(cells) else "" for _, cells in body]
-        if header[place] or any(own):
-            rows.columns[heading] = Column(own, untyped=True, decimal_comma=delimiter != ",")
+        values = [cells[place] if place < len(cells) else "" for _, cells in body]
+        if header[place] or any(values):
+            rows.columns[heading] = TableColumn(
+                values, untyped=True, decimal_comma=delimiter != ","
+            )
     for row, (_, cells) in enumerate(body):
         if len(cells) > len(header):
             rows.problems[row] = delimited.too_wide(cells, len(header))

@@ -129,7 +129,7 @@ def headed(cells: Sequence[str], column: str) -> list[int]:
     """The places of the headings that best mean `column`."""
     names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
     sets = [{column}, *_OTHER_NAMES.get(column, ())]
-    fitting = ([at for at, name in enumerate(names) if name in own] for own in sets)
+    fitting = ([at for at, name in enumerate(names) if name in spellings] for spellings in sets)
     return next(filter(None, fitting), [])
 
 

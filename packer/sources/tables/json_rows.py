@@ -7,11 +7,11 @@ from typing import Any
 from packer import text
 from packer.errors import Unreadable
 from packer.files.locators import Locator, read_bytes
-from packer.sources.tables.rows import Rows, columns_of
+from packer.sources.tables.rows import TableRows, columns_of
 from reader.errors import PackError
 
 
-def read_json_lines(file: Locator, name: str) -> Rows:
+def read_json_lines(file: Locator, name: str) -> TableRows:
     content = text.decode(read_bytes(file), file.location)
     places: list[str] = []
     records, problems = [], {}
@@ -29,7 +29,7 @@ def read_json_lines(file: Locator, name: str) -> Rows:
     if problems and not any(records):
         row = min(problems)
         raise PackError(f"{places[row]}: {problems[row]}")
-    return Rows(name, places, columns_of(records), problems)
+    return TableRows(name, places, columns_of(records), problems)
 
 
 def parse_json(content: str) -> Any:

@@ -14,7 +14,7 @@ from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.column_fields import is_gap
 from packer.sources.tables.column_roles import NO_LABELS, holds_pictures, mostly
 from packer.sources.tables.delimited import label_places
-from packer.sources.tables.rows import Column, Rows
+from packer.sources.tables.rows import TableColumn, TableRows
 from reader.errors import PackError
 
 _DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}\b")
@@ -26,7 +26,7 @@ _OTHER_HEADINGS = {
 _ENOUGH = 20  # rows, to tell that names do not repeat
 
 
-def by_heading(rows: Rows, image: str, keys: RowKeys, context: SourceContext) -> list[str]:
+def by_heading(rows: TableRows, image: str, keys: RowKeys, context: SourceContext) -> list[str]:
     """As in a folder's table of labels. But this table need not have one: it may hold captions."""
     if context.like and "label" not in context.like.fields:
         return []
@@ -39,7 +39,7 @@ def by_heading(rows: Rows, image: str, keys: RowKeys, context: SourceContext) ->
     return fitting
 
 
-def _fits(rows: Rows, name: str) -> bool:
+def _fits(rows: TableRows, name: str) -> bool:
     column = rows.columns[name]
     items = [item for cell in column.cells for item in (cell if isinstance(cell, list) else [cell])]
     given = [item for item in items if item is not None and str(item).lower() not in NO_VALUE]
@@ -63,7 +63,7 @@ def _fits(rows: Rows, name: str) -> bool:
     return 2 * len(given) > len(items) and not (unique and (prose or len(given) >= _ENOUGH))
 
 
-def _are_plain_numbers(cells: Collection[str], column: Column) -> bool:
+def _are_plain_numbers(cells: Collection[str], column: TableColumn) -> bool:
     """Measurements with gaps, or in a doubtful notation, stay a column."""
     with suppress(PackError):
         return are_codes(cells) or bool(numbers_of(cells, "", column.decimal_comma))

@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 
 from packer.files.locators import Locator
 from packer.files.parquet_cells import ParquetCell, ParquetColumn, byte_batches, opened
-from packer.sources.tables.rows import Column, Embedded, Rows, Unread
+from packer.sources.tables.rows import Embedded, TableColumn, TableRows, Unread
 from reader.errors import PackError
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def read_parquet(file: Locator, name: str) -> Rows:
+def read_parquet(file: Locator, name: str) -> TableRows:
     try:
         with opened(file) as parquet:
             columns = _columns(parquet, file, name)
@@ -25,10 +25,10 @@ def read_parquet(file: Locator, name: str) -> Rows:
             f"{file.location} cannot be read as parquet ({error}); if it is cut short or a Git LFS "
             "pointer, fetch it again"
         ) from None
-    return Rows(name, places, columns)
+    return TableRows(name, places, columns)
 
 
-def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, Column]:
+def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, TableColumn]:
     schema, count = parquet.schema_arrow, parquet.metadata.num_rows
     if len(set(schema.names)) < len(schema.names):
         raise PackError(f"{file.location} has two columns of one name; rename one")
@@ -40,7 +40,7 @@ def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, Co
         if name in plain:
             single = getattr(kind, "value_type", kind) in (pa.float32(), pa.float16())
             names = _class_names(features.get(name))
-            columns[name] = Column(small[name], float32=single, class_names=names)
+            columns[name] = TableColumn(small[name], float32=single, class_names=names)
         elif name in structs or kind in _BYTES:
             leaf = f"{name}.bytes" if name in structs else name
             stored = ParquetColumn(file, file.signature(), leaf, count)
@@ -51,10 +51,12 @@ def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, Co
                     zip(_filled(parquet, leaf), paths, strict=True)
                 )
             ]
-            declared = isinstance(own := features.get(name), dict) and own.get("_type") == "Image"
-            columns[name] = Column(cells, pictures=declared)
+            declared = (
+                isinstance(feature := features.get(name), dict) and feature.get("_type") == "Image"
+            )
+            columns[name] = TableColumn(cells, pictures=declared)
         else:
-            columns[name] = Column([Unread(str(kind)[:80])] * count)
+            columns[name] = TableColumn([Unread(str(kind)[:80])] * count)
     return columns
 
 
@@ -63,8 +65,8 @@ def _read(parquet: pq.ParquetFile, names: list[str]) -> dict[str, list[Any]]:
     cells: dict[str, list[Any]] = defaultdict(list)
     for group in range(parquet.num_row_groups):
         table = parquet.read_row_group(group, names, use_threads=False)
-        for name, own in zip(table.column_names, table.columns, strict=True):
-            values = own.cast(pa.string()) if pa.types.is_temporal(own.type) else own
+        for name, array in zip(table.column_names, table.columns, strict=True):
+            values = array.cast(pa.string()) if pa.types.is_temporal(array.type) else array
             cells[name].extend(values.to_pylist())
     return cells
 
@@ -104,7 +106,7 @@ def _features(schema: pa.Schema) -> dict[str, Any]:
     return described.get("info", {}).get("features") or {}
 
 
-def _class_names(feature: Any) -> tuple[str, ...]:
+def _class_names(feature: object) -> tuple[str, ...]:
     """Of a ClassLabel, or of a list of them in any of the ways in which that is written."""
     if isinstance(feature, list) and feature:
         return _class_names(feature[0])

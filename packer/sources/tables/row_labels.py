@@ -17,7 +17,7 @@ from packer.sources.labels.naming import Labels
 from packer.sources.labels.numbers import is_whole, number, numbers_of
 from packer.sources.paths.listing import recorded
 from packer.sources.tables.column_fields import BOOLEANS, INFINITIES, Values, is_gap
-from packer.sources.tables.rows import Column, Rows
+from packer.sources.tables.rows import TableColumn, TableRows
 from reader.format.manifest import Field
 
 _UNLABELLED = "-1"  # among classes that the file names, as in Hugging Face's test splits
@@ -25,13 +25,15 @@ _MOST_PLACES = 1 << 17
 _KEY = ("source", "label")
 
 
-class Labelled(NamedTuple):
+class RowLabels(NamedTuple):
     values: Values
     classes: dict[int, str]
     ranked: bool = False
 
 
-def labels_of(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
+def labels_of(
+    rows: TableRows, names: list[str], keys: RowKeys, context: SourceContext
+) -> RowLabels:
     """Rows with no usable label are refused."""
     labelled = _labels(rows, names, keys, context)
     theirs = context.like.fields.get("label") if context.like else None
@@ -41,23 +43,23 @@ def labels_of(rows: Rows, names: list[str], keys: RowKeys, context: SourceContex
     return labelled
 
 
-def class_names(column: Column, keys: RowKeys) -> set[str]:
+def class_names(column: TableColumn, keys: RowKeys) -> set[str]:
     """All that its cells name."""
     items = (item for cell in column.cells for item in _split(cell, keys.separator or None))
     cells = {recorded(_written(item)) for item in items}
     return cells - naming.missing_among(cells, ())
 
 
-def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
+def _labels(rows: TableRows, names: list[str], keys: RowKeys, context: SourceContext) -> RowLabels:
     if isinstance(keys.label, tuple):
         return _from_columns(rows, names, keys, context)
     name, column = names[0], rows.columns[names[0]]
     given = list(naming.given_classes(keys.classes, context).values())
     if not (keys.separator or any(isinstance(cell, list) for cell in column.cells)):
-        held = _names(rows, name, [[cell] for cell in column.cells], set(given))
-        own = _classes(rows, name, held, keys, context)
-        values = Values(own.field, [own.values[h[0]] if h else 0 for h in held])
-        return Labelled(values, own.classes, own.ranked)
+        row_names = _names(rows, name, [[cell] for cell in column.cells], set(given))
+        labels = _classes(rows, name, row_names, keys, context)
+        values = Values(labels.field, [labels.values[h[0]] if h else 0 for h in row_names])
+        return RowLabels(values, labels.classes, labels.ranked)
     lists = [_split(cell, keys.separator or None) for cell in column.cells]
     if not column.class_names and _are_vectors(lists):
         like = list(context.like.classes.values()) if context.like else []
@@ -65,14 +67,14 @@ def _labels(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext)
         if len(headings) != len(lists[0]):
             problem = f"each row has {len(lists[0])} numbers, for {len(headings)} classes"
             raise RecipeError(problem, _KEY)
-        parts = {h: Column([own[at] for own in lists]) for at, h in enumerate(headings)}
-        spread = Rows(rows.name, rows.places, parts, rows.problems)
+        parts = {h: TableColumn([items[at] for items in lists]) for at, h in enumerate(headings)}
+        spread = TableRows(rows.name, rows.places, parts, rows.problems)
         return _from_columns(spread, headings, keys, context)
-    held = _names(rows, name, lists, set(given))
-    return _multi_hot(held, _classes(rows, name, held, keys, context), context)
+    row_names = _names(rows, name, lists, set(given))
+    return _multi_hot(row_names, _classes(rows, name, row_names, keys, context), context)
 
 
-def _split(cell: Any, separator: str | None) -> list[Any]:
+def _split(cell: object, separator: str | None) -> list[Any]:
     if isinstance(cell, str) and separator:
         if doubts.PYTHON_LIST.fullmatch(cell):  # as pandas writes a list
             return [part.strip("'\"") for part in _split(cell[1:-1], separator)]
@@ -80,7 +82,7 @@ def _split(cell: Any, separator: str | None) -> list[Any]:
     return cell if isinstance(cell, list) else [cell]
 
 
-def _written(cell: Any) -> str:
+def _written(cell: object) -> str:
     """A number or a name, as a CSV file would have it."""
     if isinstance(cell, bool) or (isinstance(cell, float) and cell.is_integer()):
         return str(int(cell))
@@ -89,89 +91,101 @@ def _written(cell: Any) -> str:
 
 def _are_vectors(lists: list[list[Any]]) -> bool:
     """Whether each row has a number for every class, and not the classes that apply."""
-    if any(len(own) != len(lists[0]) for own in lists) or len(lists[0]) < 2:
+    if any(len(items) != len(lists[0]) for items in lists) or len(lists[0]) < 2:
         return False
     if any(isinstance(item, float) for item in lists[0]):
         return True
-    values = {number(_written(item)) for own in lists for item in own}
+    values = {number(_written(item)) for items in lists for item in items}
     fractions = [value for value in values if value and not is_whole(value)]
     return all(value in (0, 1) for value in values) or (bool(fractions) and None not in values)
 
 
 def _names(
-    rows: Rows, name: str, lists: list[list[Any]], named: Collection[str]
+    rows: TableRows, name: str, lists: list[list[Any]], named: Collection[str]
 ) -> list[tuple[str, ...]]:
     """What each row calls its classes. A row that is refused has none."""
     count = len(rows.columns[name].class_names)
     allowed = {_UNLABELLED, *map(str, range(count))}
-    held: list[tuple[str, ...]] = []
+    row_names: list[tuple[str, ...]] = []
     missing = naming.missing_among((recorded(_written(i)) for items in lists for i in items), named)
     for row, items in enumerate(lists):
-        own = tuple(recorded(_written(item)) for item in items)
-        for item, cell in zip(items, own, strict=True):
+        written_items = tuple(recorded(_written(item)) for item in items)
+        for item, cell in zip(items, written_items, strict=True):
             if cell in missing:
                 rows.refuse(row, name, "it has no label; label: null packs rows without one")
             elif not (isinstance(item, str) or _is_number(item)):
                 rows.refuse(row, name, f"{cell[:60]} is neither a number nor a name")
             elif count and cell not in allowed:
                 rows.refuse(row, name, f"{cell} is none of the file's classes, 0 to {count - 1}")
-        held.append(() if row in rows.problems else own)
-    return held
+        row_names.append(() if row in rows.problems else written_items)
+    return row_names
 
 
-def _is_number(cell: Any) -> bool:
+def _is_number(cell: object) -> bool:
     return isinstance(cell, int | float | Decimal) and -(2**62) < cell < 2**62
 
 
 def _classes(
-    rows: Rows, name: str, held: list[tuple[str, ...]], keys: RowKeys, context: SourceContext
+    rows: TableRows,
+    name: str,
+    row_names: list[tuple[str, ...]],
+    keys: RowKeys,
+    context: SourceContext,
 ) -> Labels:
-    column, cells = rows.columns[name], {cell for own in held for cell in own}
+    column, cells = rows.columns[name], {cell for row in row_names for cell in row}
     if column.class_names:
-        own = naming.declared(column.class_names, cells - {_UNLABELLED}, keys.classes, context)
-        return own._replace(values={**own.values, _UNLABELLED: -1})
+        labels = naming.declared(column.class_names, cells - {_UNLABELLED}, keys.classes, context)
+        return labels._replace(values={**labels.values, _UNLABELLED: -1})
     items = (item for cell in column.cells for item in _split(cell, None))
     if keys.classes is UNSET and cells and not any(isinstance(item, str) for item in items):
         return naming.numbered({cell: Decimal(cell) for cell in cells}, context)
-    where = _where(rows, name, held)
+    where = _where(rows, name, row_names)
     return naming.of_cells(cells, keys.classes, where, column.decimal_comma, context)
 
 
-def _where(rows: Rows, name: str, held: Sequence[Sequence[str]]) -> str:
+def _where(rows: TableRows, name: str, row_names: Sequence[Sequence[str]]) -> str:
     """The column, and the first row in it that is no number, since that is what goes wrong."""
-    odd = (row for row, own in enumerate(held) if any(number(cell) is None for cell in own))
+    odd = (
+        row for row, cells in enumerate(row_names) if any(number(cell) is None for cell in cells)
+    )
     return f"{next(map(rows.places.__getitem__, odd), rows.name)}: column {name!r}"
 
 
-def _multi_hot(held: list[tuple[str, ...]], own: Labels, context: SourceContext) -> Labelled:
-    if own.field != naming.LABEL:
+def _multi_hot(
+    row_names: list[tuple[str, ...]], labels: Labels, context: SourceContext
+) -> RowLabels:
+    if labels.field != naming.LABEL:
         raise RecipeError("its cells list scores, and not equally many in each row", _KEY)
-    classes = _places(own.classes)
+    classes = _places(labels.classes)
 
     @cache
     def vector(names: tuple[str, ...]) -> np.ndarray:
         values = np.zeros(len(classes), np.float32)
-        values[[int(own.values[name]) for name in names if own.values[name] >= 0]] = 1
+        values[[int(labels.values[name]) for name in names if labels.values[name] >= 0]] = 1
         return values
 
-    return Labelled(Values(_vector_field(classes), list(map(vector, held))), classes, own.ranked)
+    return RowLabels(
+        Values(_vector_field(classes), list(map(vector, row_names))), classes, labels.ranked
+    )
 
 
-def _from_columns(rows: Rows, names: list[str], keys: RowKeys, context: SourceContext) -> Labelled:
+def _from_columns(
+    rows: TableRows, names: list[str], keys: RowKeys, context: SourceContext
+) -> RowLabels:
     if len(set(names)) < len(names):
         raise RecipeError("a column is there twice", _KEY)
-    own = naming.declared(names, [*map(str, range(len(names)))], keys.classes, context)
-    classes = _places(own.classes)
-    places = [int(own.values[str(at)]) for at in range(len(names))]
+    labels = naming.declared(names, [*map(str, range(len(names)))], keys.classes, context)
+    classes = _places(labels.classes)
+    places = [int(labels.values[str(at)]) for at in range(len(names))]
     if lacking := [name for place, name in classes.items() if place not in places]:
         raise RecipeError(f"no column is given for the class {text.some(lacking)}", _KEY)
     vectors = np.zeros((len(rows.places), len(classes)), np.float32)
     for name, place in zip(names, places, strict=True):
         vectors[:, place] = _scores(rows, name, context)
-    return Labelled(Values(_vector_field(classes), list(vectors)), classes)
+    return RowLabels(Values(_vector_field(classes), list(vectors)), classes)
 
 
-def _scores(rows: Rows, name: str, context: SourceContext) -> list[float]:
+def _scores(rows: TableRows, name: str, context: SourceContext) -> list[float]:
     column = rows.columns[name]
     cells = [_written(cell).lower() for cell in column.cells]
     plain = {cell for cell in cells if number(cell) is not None}

@@ -14,38 +14,43 @@ from packer.sources.paths.listing import recorded, stem_of, walk
 from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Picture
-from packer.sources.tables.rows import Embedded, Rows
+from packer.sources.tables.rows import Embedded, TableRows
 
 File = Embedded | Found | Unreadable
 
 
 def pictures_of(
-    rows: Rows, roots: Sequence[Path], columns: Mapping[str, str], context: SourceContext
+    rows: TableRows, roots: Sequence[Path], columns: Mapping[str, str], context: SourceContext
 ) -> tuple[list[int], dict[str, list[Picture]]]:
     """The rows that give samples, and their pictures. `columns` has each pixel field's column.
 
     Every other row within the recipe's limit is rejected.
     """
-    files = {name: _files(rows.columns[own].cells, roots, context) for name, own in columns.items()}
+    files = {
+        name: _files(rows.columns[heading].cells, roots, context)
+        for name, heading in columns.items()
+    }
     _report_unlisted(files.values(), roots, context)
     kept: list[int] = []
     pictures: dict[str, list[Picture]] = {name: [] for name in columns}
     waiting, limit = iter(range(len(rows.places))), context.recipe.limit or len(rows.places)
     while some := list(islice(waiting, limit - len(kept))):
-        read = {n: _probed(rows, some, own, files[n], n, context) for n, own in columns.items()}
+        read = {
+            n: _probed(rows, some, heading, files[n], n, context) for n, heading in columns.items()
+        }
         for row in some:
             if row in rows.problems:
                 context.reject(rows.places[row], rows.problems[row])
                 continue
             kept.append(row)
-            for name, own in read.items():
-                pictures[name].append(own[row])
-                if own[row].orientation != 1:
-                    context.findings.add("exif_applied", own[row].name)
+            for name, by_row in read.items():
+                pictures[name].append(by_row[row])
+                if by_row[row].orientation != 1:
+                    context.findings.add("exif_applied", by_row[row].name)
     return kept, pictures
 
 
-def written_name(cell: Any) -> str | None:
+def written_name(cell: object) -> str | None:
     """The path or the id that a cell gives."""
     if isinstance(cell, dict) and cell.keys() <= {"bytes", "path"} and not cell.get("bytes"):
         cell = cell.get("path")
@@ -64,9 +69,9 @@ def find_named(
         for file in filter(looks_like_picture, walk(root)):
             stem = stem_of(posixpath.basename(file))
             stems[stem.lstrip("0")].add(stem)
-        meant |= {name: min(own) for name in ids if len(own := stems[name.lstrip("0")]) == 1}
+        meant |= {name: min(alike) for name in ids if len(alike := stems[name.lstrip("0")]) == 1}
     found = find_files([root], meant.values(), context)
-    return {name: found[own] for name, own in meant.items()}
+    return {name: found[path] for name, path in meant.items()}
 
 
 def _files(cells: Sequence[Any], roots: Sequence[Path], context: SourceContext) -> list[File]:
@@ -75,7 +80,9 @@ def _files(cells: Sequence[Any], roots: Sequence[Path], context: SourceContext) 
     for root, name in zip(roots, names, strict=True):
         if name:
             by_root[root].append(name)
-    found = {root: find_named(root, own, context) for root, own in by_root.items()}
+    found = {
+        root: find_named(root, written_names, context) for root, written_names in by_root.items()
+    }
     files: list[File] = []
     for cell, root, name in zip(cells, roots, names, strict=True):
         if name:
@@ -96,7 +103,12 @@ def _missing(name: str, error: Unreadable) -> Unreadable:
 
 
 def _probed(
-    rows: Rows, some: list[int], column: str, files: list[File], field: str, context: SourceContext
+    rows: TableRows,
+    some: list[int],
+    column: str,
+    files: list[File],
+    field: str,
+    context: SourceContext,
 ) -> dict[int, Picture]:
     there = {}
     for row in some:

@@ -18,7 +18,7 @@ from packer.sources.tables.coordinates import check_coordinates
 from packer.sources.tables.label_column import by_heading
 from packer.sources.tables.row_labels import class_names, labels_of
 from packer.sources.tables.row_pictures import pictures_of
-from packer.sources.tables.rows import Rows
+from packer.sources.tables.rows import TableRows
 from reader.errors import PackError
 
 # The build and the reader give these names to fields of their own.
@@ -28,15 +28,15 @@ _TAKEN = {
 }  # fmt: skip
 
 
-class Split(NamedTuple):
+class TableSplit(NamedTuple):
     """Where the rows come from, and how to read some columns of another split's file."""
 
     path: Path
-    rows_in: Callable[[Path, str], Rows]  # given the label's column
+    rows_in: Callable[[Path, str], TableRows]  # given the label's column
 
 
 def samples_of(
-    rows: Rows, roots: Sequence[Path], split: Split, keys: RowKeys, context: SourceContext
+    rows: TableRows, roots: Sequence[Path], split: TableSplit, keys: RowKeys, context: SourceContext
 ) -> Source:
     """`roots` has, for each row, the folder in which its paths are looked up."""
     if not rows.places:
@@ -68,15 +68,15 @@ def samples_of(
     packed = [column for name, column in further.items() if name in fields or name in pictured]
     check_coordinates(rows, label, packed, pictures["image"], context)
     records: list[dict[str, Any]] = [
-        {name: own.values[row] for name, own in fields.items()} for row in kept
+        {name: values.values[row] for name, values in fields.items()} for row in kept
     ]
     context.corrections.clear()  # no earlier release has packed rows
-    layout = {name: own.field for name, own in fields.items()}
+    layout = {name: values.field for name, values in fields.items()}
     return Source(pictures, layout, records, classes=classes)
 
 
 def _check_other_splits(
-    split: Split, label: str, classes: dict[int, str], keys: RowKeys, context: SourceContext
+    split: TableSplit, label: str, classes: dict[int, str], keys: RowKeys, context: SourceContext
 ) -> None:
     def classes_in(path: Path) -> set[str]:
         rows = split.rows_in(path, label)
@@ -86,7 +86,7 @@ def _check_other_splits(
 
 
 def _further_pictures(
-    rows: Rows, root: Path, further: dict[str, str], labelled: bool, context: SourceContext
+    rows: TableRows, root: Path, further: dict[str, str], labelled: bool, context: SourceContext
 ) -> dict[str, str]:
     """The columns that are pixel fields, by the names of those."""
     pictured = {}
@@ -99,7 +99,9 @@ def _further_pictures(
     return pictured
 
 
-def _further(rows: Rows, keys: RowKeys, used: set[str], context: SourceContext) -> dict[str, str]:
+def _further(
+    rows: TableRows, keys: RowKeys, used: set[str], context: SourceContext
+) -> dict[str, str]:
     """The other columns to keep, by the names of their fields."""
     if keys.columns is UNSET:
         columns = [column for column in rows.columns if column not in used]

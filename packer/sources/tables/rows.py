@@ -24,7 +24,7 @@ class Unread(NamedTuple):
 
 
 @dataclass
-class Column:
+class TableColumn:
     cells: list[Any]  # None is a gap
     untyped: bool = False  # the cells are text that may mean numbers, as in a CSV file
     decimal_comma: bool = False
@@ -34,10 +34,10 @@ class Column:
 
 
 @dataclass
-class Rows:
+class TableRows:
     name: str  # what a message calls the table
     places: list[str]  # what a message calls each row
-    columns: dict[str, Column]
+    columns: dict[str, TableColumn]
     problems: dict[int, str] = field(default_factory=dict)  # why a row gives no sample
 
     def named(self, written: str, key: str) -> str:
@@ -55,9 +55,9 @@ class Rows:
         self.problems.setdefault(row, f"column {column!r}: {reason}")
 
 
-def columns_of(records: Sequence[Mapping[str, Any]]) -> dict[str, Column]:
+def columns_of(records: Sequence[Mapping[str, Any]]) -> dict[str, TableColumn]:
     names = dict.fromkeys(name for record in records for name in record)
-    return {name: Column([record.get(name) for record in records]) for name in names}
+    return {name: TableColumn([record.get(name) for record in records]) for name in names}
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -71,24 +71,24 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def joined(parts: Sequence[Rows]) -> Rows:
+def joined(parts: Sequence[TableRows]) -> TableRows:
     """One after another. A column that a part lacks has gaps there."""
-    whole = Rows(parts[0].name, [], {})
+    whole = TableRows(parts[0].name, [], {})
     for part in parts:
         before = len(whole.places)
-        for name, own in part.columns.items():
+        for name, added in part.columns.items():
             if name not in whole.columns:
-                whole.columns[name] = replace(own, cells=[None] * before)
+                whole.columns[name] = replace(added, cells=[None] * before)
             column = whole.columns[name]
-            if (own.class_names, own.untyped) != (column.class_names, column.untyped):
+            if (added.class_names, added.untyped) != (column.class_names, column.untyped):
                 raise PackError(
                     f"{part.name} and {whole.name} differ in their format, or in the class names "
                     f"of the column {name!r}; make a pack of each"
                 )
-            column.float32 &= own.float32
-            column.decimal_comma &= own.decimal_comma
-            column.pictures |= own.pictures
-            column.cells += own.cells
+            column.float32 &= added.float32
+            column.decimal_comma &= added.decimal_comma
+            column.pictures |= added.pictures
+            column.cells += added.cells
         for name in whole.columns.keys() - part.columns.keys():
             whole.columns[name].cells += [None] * len(part.places)
         whole.places += part.places

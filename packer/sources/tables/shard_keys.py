@@ -18,7 +18,7 @@ from packer.sources.tables.rows import Embedded
 _EXTENSION = re.compile(r"(?i)\.(nii\.gz|[^./]*)$")
 
 
-class Member(NamedTuple):
+class ShardMember(NamedTuple):
     shard: str
     key: str
     cell: Embedded
@@ -28,10 +28,10 @@ class Member(NamedTuple):
         return self.cell.name[len(self.key) + 1 :].lower()
 
 
-Sample = list[Member]
+Sample = list[ShardMember]
 
 
-def samples_among(members: list[Member], source: WebDataset) -> list[Sample]:
+def samples_among(members: list[ShardMember], source: WebDataset) -> list[Sample]:
     """`members` have the keys that end at the first dot."""
     short = _grouped(members)
     if source.key_end == "first_dot":
@@ -44,11 +44,11 @@ def samples_among(members: list[Member], source: WebDataset) -> list[Sample]:
     return short
 
 
-def _grouped(members: list[Member]) -> list[Sample]:
+def _grouped(members: list[ShardMember]) -> list[Sample]:
     return [list(group) for _, group in groupby(members, lambda one: (one.shard, one.key))]
 
 
-def _with_long_keys(sample: Sample) -> Iterator[Member]:
+def _with_long_keys(sample: Sample) -> Iterator[ShardMember]:
     """Up to the last dot, though a lone 22.05.seg.png still belongs to 22.05."""
     stems = [_EXTENSION.sub("", member.cell.name) for member in sample]
     counts = Counter(stems)
@@ -58,7 +58,7 @@ def _with_long_keys(sample: Sample) -> Iterator[Member]:
 
 
 def _dots_are_in_keys(
-    short: list[Sample], long: list[Sample], moved: list[Member], source: WebDataset
+    short: list[Sample], long: list[Sample], moved: list[ShardMember], source: WebDataset
 ) -> bool:
     """`moved` are the members to which the two readings give different keys."""
     extensions = Counter(member.extension for member in moved)

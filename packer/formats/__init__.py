@@ -104,13 +104,13 @@ def check_size(header: Header, max_pixels: int) -> None:
 
 
 def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
-    """`packed_before` also looks for what an earlier release packed wrongly and no header shows."""
+    """With `packed_before`, a PNG's rows are counted now, since it may not be decoded again."""
     module = module_of(data)
     with _blaming_the_file():
         header = module.probe(data)
         check_size(header, max_pixels)
         if packed_before and data.startswith(png.SIGNATURE) and png.is_short(data):
-            header = msgspec.structs.replace(header, corrections=("png_short",))
+            header = msgspec.structs.replace(header, defects=("png_short",))
     if not survey.is_needed(header):
         return header
     request = DecodeRequest(indices=bool(header.palette), alpha=header.alpha)

@@ -113,13 +113,6 @@ def _is_picture(file: Dataset) -> bool:
     return colour or (plain and not scaled and file.get("Modality") != "CT")
 
 
-def _is_corrected(file: Dataset, frames: int) -> bool:
-    """Whether the first release gave it in other units."""
-    table = file.get("ModalityLUTSequence") and file.BitsAllocated == 8
-    lines = (dicom_values.line(file, n) != dicom_values.rescale(file, n) for n in range(frames))
-    return bool(table) or any(lines)
-
-
 def probe(data: bytes) -> Header:
     file = _open(data)
     _plugin(file)
@@ -152,7 +145,6 @@ def probe(data: bytes) -> Header:
         doubts=(*dicom_values.doubts(file, count), *dicom_segments.doubts(file, positions)),
         ends=dicom_values.ends(file),
         segments=dicom_segments.segments(file, count),
-        corrections=("dicom_units",) * _is_corrected(file, count),
     )
 
 

@@ -40,7 +40,7 @@ def is_ct(file: Dataset) -> bool:
     return file.get("Modality") == "CT" or (not file.get("Modality") and "CT Image" in kind)
 
 
-def rescale(file: Dataset, frame: int) -> tuple[float, float]:
+def _rescale(file: Dataset, frame: int) -> tuple[float, float]:
     keys = "RescaleSlope", "RescaleIntercept"
     slope, intercept = (attribute(file, frame, "PixelValueTransformationSequence", k) for k in keys)
     return float(slope or 1), float(intercept or 0)
@@ -56,7 +56,7 @@ def _mappings(file: Dataset, frame: int) -> set[tuple[float, float] | None]:
 
 def line(file: Dataset, frame: int) -> tuple[float, float]:
     """The slope and intercept to apply: the rescale, or else whatever else gives units."""
-    if (given := rescale(file, frame)) != (1, 0):
+    if (given := _rescale(file, frame)) != (1, 0):
         return given
     if file.get("DoseGridScaling"):
         return float(file.DoseGridScaling), 0

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from packer.errors import Unreadable
 from packer.findings import Note
+from packer.stamps import DECODER_VERSIONS
 
 # A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
 BY_VALUES = ""
@@ -62,7 +63,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     channel_axis: int | None = None  # if it is taken for one picture
     doubts: tuple[Doubt, ...] = ()
     hash: str = ""  # of the file's bytes
-    corrections: tuple[str, ...] = ()  # codes in `packer.corrections`
+    defects: tuple[str, ...] = ()  # for which decoding will refuse it
     fourth_axis: bool = False  # a volume whose channels are contrasts, times or layers
     spacing: tuple[float, ...] = ()  # mm along slices, rows and columns; empty if unknown
     fits_uint8: bool = False  # the survey saw only whole values of 0..255
@@ -71,6 +72,21 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     alpha_draws: bool = False  # without alpha, next to nothing is left of the picture
     segments: tuple[tuple[str, int], ...] = ()  # a segmentation's names, with their voxels' values
     one_bit: bool = False  # gray; it is decoded as 0 and 255, also for a mask
+    keeps_numbers: bool = False  # a mask of under 8 bits is not stretched to 0..255
+
+    @property
+    def version(self) -> int:
+        """Of its decoder."""
+        return DECODER_VERSIONS.get(self.format, 1)
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether `polarity` inverts it."""
+        return self.rescale is not None and self.rescale[0] < 0
+
+    @property
+    def corrections(self) -> tuple[str, ...]:
+        return ("polarity_mixed",) * self.is_turned + ("mask_stretched",) * self.keeps_numbers
 
 
 class DecodeRequest(Struct, frozen=True):

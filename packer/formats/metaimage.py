@@ -7,7 +7,6 @@ import tempfile
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from packer.errors import Unreadable
 from packer.findings import Note
@@ -23,7 +22,7 @@ except ImportError:
 _ORIGINS = ("Offset", "Position", "Origin", "ImagePosition")
 _DIRECTIONS = ("TransformMatrix", "Rotation", "Orientation")
 _SPACINGS = ("ElementSpacing", "ElementSize")
-_LINE = re.compile(r"(?m)^[ \t]*(\w+)[ \t]*([=:])[=: \t]*(.*)")
+_LINE = re.compile(r"(?m)^[ \t]*(\w+)[ \t]*[=:][=: \t]*(.*)")
 _TYPES = {
     "CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4",
     "LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4",
@@ -31,13 +30,9 @@ _TYPES = {
 }  # fmt: skip
 
 
-def _lines(data: bytes) -> list[tuple[str, str, str]]:
-    """Each key, the sign that follows it, and its value."""
-    return _LINE.findall(detached.split(data)[0].decode("latin-1"))
-
-
 def _fields(data: bytes) -> dict[str, str]:
-    fields = {key: value.strip() for key, _, value in _lines(data)}
+    lines = _LINE.findall(detached.split(data)[0].decode("latin-1"))
+    fields = {key: value.strip() for key, value in lines}
     if missing := [k for k in ("NDims", "ElementType", "ElementDataFile") if k not in fields]:
         raise ValueError(f"its header has no {missing[0]}")
     return fields
@@ -90,12 +85,7 @@ def probe(data: bytes) -> Header:
     placed = any(key in fields for key in (*_ORIGINS, *_DIRECTIONS))
     shape, (slope, intercept) = (slices, height, width, times * components), _line(fields)
     doubts = scale_applied([slope], [intercept])
-    applies = {
-        "scale_applied": doubts,
-        "byte_order": any(sign == ":" and "MSB" in key for key, sign, _ in _lines(data)),
-    }
-    header = scans.header("metaimage", shape, _affine(fields), placed, doubts)
-    return replace(header, corrections=tuple(code for code, does in applies.items() if does))
+    return scans.header("metaimage", shape, _affine(fields), placed, doubts)
 
 
 def _says(fields: dict[str, str], key: str, default: str = "False") -> bool:

@@ -36,9 +36,8 @@ def _channels_last(array: np.ndarray) -> np.ndarray:
 def probe(data: bytes) -> Header:
     array = _array(data)
     dtype = stored_dtype(array.dtype)
-    corrections = ("uint64",) * (
-        array.dtype.name == "uint64" and int(array.max(initial=0)) >= 2**63
-    )
+    overflows = array.dtype.name == "uint64" and int(array.max(initial=0)) >= 2**63
+    defects = ("uint64",) * overflows
     if array.ndim == 4:
         slices, height, width, channels = _channels_last(array).shape
         if not array.size:
@@ -46,12 +45,12 @@ def probe(data: bytes) -> Header:
         return Header("npy", (height, width), channels, dtype, frames=slices, fourth_axis=True)
     first, second, third = (*array.shape, 1)[:3]
     if not _is_volume(array):
-        return Header("npy", (first, second), third, dtype, corrections=corrections)
+        return Header("npy", (first, second), third, dtype, defects=defects)
     two = (Doubt("axes_assumed", f"shape {array.shape}"),) * (first == 2)
     few = (Doubt("volume_assumed", f"shape {array.shape}"),) * (first in (3, 4))
     return Header(
         "npy", (second, third), 1, dtype, frames=first, unnamed_axes=True,
-        doubts=two or few or axes.doubts(first, second, third), corrections=corrections,
+        doubts=two or few or axes.doubts(first, second, third), defects=defects,
     )  # fmt: skip
 
 

@@ -21,5 +21,4 @@ def turned(header: Header, negative: bool) -> Header:
         dtype=header.dtype if fits else "float32",
         display="inverted" if negative else "plain",
         rescale=(-1, header.ends),
-        corrections=(*header.corrections, "polarity_mixed"),
     )

@@ -47,9 +47,7 @@ class _Stack:
         self.page: Any = first.keyframe
         self.series = [series for series in full if _likeness(series) == _likeness(first)]
         self.others = len(full) > len(self.series)
-        earlier = [s for s in file.series if _likeness(s)[:2] == _likeness(file.series[0])[:2]]
         self._channel_axes = [first.axes.index(axis) for axis in "CS" if axis in first.axes]
-        self.regrouped = earlier != self.series or len(self._channel_axes) > 1
         self.samples = math.prod(first.shape[axis] for axis in self._channel_axes)
         self.size = first.shape[first.axes.index("Y")], first.shape[first.axes.index("X")]
         self.frames = len(self.series) * first.size // (math.prod(self.size) * self.samples)
@@ -166,12 +164,6 @@ def probe(data: bytes) -> Header:
     measured = bool(stack.calibration) or stack.gdal_applied
     turn, nodata = int(page.tags.valueof(_ORIENTATION, 1)), page.tags.valueof(_GDAL_NODATA)
     palette = b"" if measured else colours.palette.tobytes()
-    corrections = {
-        "scale_applied": stack.gdal_applied,
-        "tiff_colours": colours.corrected,
-        "tiff_pages": stack.regrouped,
-        "uint64": page.dtype.name == "uint64",
-    }
     return Header(
         "tiff",
         stack.size,
@@ -190,7 +182,6 @@ def probe(data: bytes) -> Header:
         nodata=None if nodata is None else _nodata(stack),
         unnamed_axes=stack.unnamed_axes and stack.frames > 1,
         doubts=tuple(stack.doubts()),
-        corrections=tuple(code for code, applies in corrections.items() if applies),
         fourth_axis=stack.frames > 1 and "C" in stack.first.axes and stack.samples > 1,
         spacing=stack.spacing() if stack.frames > 1 else (),
     )

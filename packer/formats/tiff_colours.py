@@ -68,16 +68,6 @@ class Colours:
         table = self._page.colormap if self.space == PALETTE else np.zeros((3, 0), np.uint8)
         return (table >> (8 if table.max(initial=0) > 255 else 0)).T.astype(np.uint8)
 
-    @property
-    def corrected(self) -> bool:
-        """Whether the first release gave other colours."""
-        page = self._page
-        odd_white = self.inverted and page.bitspersample not in (1, 2, 4, 8, 16, 32)
-        untagged = _PHOTOMETRIC not in page.tags and page.photometric == WHITE_IS_ZERO
-        lost_alpha = self.alpha and (self.inverted or self.space in (PALETTE, _CMYK))
-        other_space = self.needs_libtiff or self.space == _LAB
-        return other_space or self._premultiplied or odd_white or untagged or lost_alpha
-
     def values(self, stored: np.ndarray, indices: bool) -> np.ndarray:
         """Gray or RGB, then any other channels, then alpha. `indices` keeps a mask's numbers."""
         bits = self._page.bitspersample

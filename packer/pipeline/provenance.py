@@ -50,8 +50,8 @@ def settings_of(context: SourceContext) -> dict[str, Any]:
         source["labels"] = "table"
     if "members" in source:
         source["members"] = list(source["members"])
-    if context.corrections:
-        settings["corrections"] = sorted(context.corrections)
+    if corrected := context.versions | (context.corrections & CORRECTIONS.keys()):
+        settings["corrections"] = sorted(corrected)
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 
@@ -75,6 +75,8 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     reasons += ["the added columns were dropped"] * (ADDED in before and ADDED not in now)
     reasons += [
         f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
+        if code in CORRECTIONS
+        else f"read with {code}, which the earlier pack was not"
         for code in sorted(corrected)
     ]
     for name, field in manifest.fields.items():

@@ -31,6 +31,7 @@ class SourceContext:
     rejected: dict[str, str] = field(default_factory=dict)  # each message, and its file's name
     # Values for recipe keys that the data or `like` decide, such as `spacing: median`.
     resolved: dict[str, object] = field(default_factory=dict)
+    versions: set[str] = field(default_factory=set)  # of its decoders and source, if above 1
     corrections: set[str] = field(default_factory=set)  # codes in `packer.corrections`
 
     def headers(
@@ -68,7 +69,7 @@ class SourceContext:
             return _with_channels(as_asked(header, wanted, like), names)
 
         headers = list(map(serving, self.probe(files)))
-        if any(isinstance(h, Header) and "mask_stretched" in h.corrections for h in headers):
+        if any(isinstance(h, Header) and h.keeps_numbers for h in headers):
             return [_as_0_and_1(header, settings) for header in headers]
         return headers
 
@@ -112,15 +113,14 @@ def _as_numbers(header: Header, settings: FieldSettings) -> Header:
     shown = [value for value in settings.map if value % step == 0]
     if max([*shown, settings.threshold or 0]) > 255 // step:
         return replace(header, rescale=(step, 0))
-    return replace(header, corrections=(*header.corrections, "mask_stretched"))
+    return replace(header, keeps_numbers=True)
 
 
 def _as_0_and_1(header: Header | ProbeFailure, settings: FieldSettings) -> Header | ProbeFailure:
     """Beside masks that keep their numbers, one of 1 bit does too."""
     if isinstance(header, ProbeFailure) or not header.one_bit or 255 in settings.map:
         return header
-    corrections = (*header.corrections, "mask_stretched")
-    return replace(header, rescale=(1 / 255, 0), corrections=corrections)
+    return replace(header, rescale=(1 / 255, 0), keeps_numbers=True)
 
 
 def _with_channels(header: Header, names: Sequence[str]) -> Header | ProbeFailure:

@@ -44,8 +44,16 @@ class Picture(Struct, frozen=True, gc=False):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """All that decides its pixels, for a stamp."""
-        return self.header.hash, self.frame, self.orientation, *self.header.corrections
+        """All that decides its pixels, for a stamp. What is as usual is left out."""
+        header = self.header
+        facts = {
+            "version": header.version > 1 and header.version,
+            "axis": header.axis,
+            "rescale": header.rescale,
+            "keeps_numbers": header.keeps_numbers,
+        }
+        unusual = [(name, value) for name, value in facts.items() if value]
+        return header.hash, self.frame, self.orientation, *header.defects, *unusual
 
     def with_header(self, change: Callable[[Header], Header]) -> "Picture":
         return structs.replace(self, header=change(self.header))
@@ -65,6 +73,8 @@ def read_unchanged(file: Locator, hash: str) -> bytes:
 
 class Annotator(Protocol):
     """Turns a record into a sample's values, in the source's pixels. It runs in a worker."""
+
+    version: int  # of its source
 
     def __call__(self, record: Any, note: Note) -> dict[str, Any]: ...
 

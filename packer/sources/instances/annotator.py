@@ -43,10 +43,12 @@ class InstanceAnnotator:
     keypoints: int
     limits: Limits
     png_folder: str = ""
+    version: int = 1
 
     def identity(self) -> tuple[object, ...]:
         limits = self.limits.polygon_points, self.limits.polygon_length
-        return list(self.labels.items()), self.has_masks, self.keypoints, limits
+        settings = list(self.labels.items()), self.has_masks, self.keypoints, limits
+        return (*settings, self.version) if self.version > 1 else settings
 
     def __call__(self, record: ImageRecord, note: Note) -> dict[str, Any]:
         names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]

@@ -108,7 +108,6 @@ def _resliced(item: ListedPicture, axis: int) -> list[ListedPicture]:
         positions=tuple((origins @ step / np.linalg.norm(step)).tolist()),
         planes=tuple(tuple(np.concatenate([at, *steps]).tolist()) for at in origins),
         axis=axis,
-        corrections=(*header.corrections, "scans_aligned"),
     )
     picture = msgspec.structs.replace(item.picture, header=header)
     return [

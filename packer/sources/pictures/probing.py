@@ -47,6 +47,7 @@ class ProbeFailure(msgspec.Struct, frozen=True):
 class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
     signatures: tuple[Signature, ...]  # the file's, and its data file's
     header: Header
+    version: int = 1  # of the decoder
 
 
 _Cache = dict[bytes, _Remembered]  # by location
@@ -88,7 +89,10 @@ class Prober:
                 found[file] = ProbeFailure(reason, picture=False, data_file=True)
                 continue
             known = self._known.get(os.fsencode(file.location))
-            if known and known.signatures == signatures[file]:
+            if known and (known.signatures, known.version) == (
+                signatures[file],
+                known.header.version,
+            ):
                 found[file] = known.header
                 continue
             if not chunks or len(chunks[-1]) == _CHUNK_FILES or weight > _CHUNK_BYTES:
@@ -103,7 +107,9 @@ class Prober:
         for file, current in signatures.items():
             header = found[file]
             if isinstance(header, Header) and all(_shows_changes(each, now) for each in current):
-                self._used[os.fsencode(file.location)] = _Remembered(current, header)
+                self._used[os.fsencode(file.location)] = _Remembered(
+                    current, header, header.version
+                )
         return [self._within_limit(found[file]) for file in files]
 
     def _within_limit(self, header: Header | ProbeFailure) -> Header | ProbeFailure:

@@ -10,16 +10,17 @@ import numpy as np
 
 from packer.pipeline.classes import classes_owner
 from packer.pipeline.sample_values import PlacedSample, as_array
-from packer.planning.field_plan import DENSE_KINDS, MASK_PADDING, FieldPlan
+from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.recipe.key_types import PixelType
 from reader.errors import PackError
 from reader.format.geometry import GEOMETRY_FIELDS
-from reader.format.manifest import PIXEL_KINDS, VOLUME_GEOMETRY, Field, Manifest
+from reader.format.kinds import KINDS
+from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, Field, Manifest
 from reader.store.pack import Pack, store_of
 
 Declared = Mapping[str, Mapping[str, Any]]
-_MOVING = ("boxes", "keypoints", "instance_masks")
-_PLACED = (*_MOVING, "mask", *DENSE_KINDS)  # a pack with one of these has geometry fields
+# A pack with one of these has geometry fields.
+_PLACED = [name for name, kind in KINDS.items() if kind.on_picture]
 _SHEAR = "resize_shear"
 
 
@@ -96,7 +97,7 @@ class Repacked:
             return False
         own = self._declared.get(name, {})
         member = field.normalize and field.normalize.range_from
-        ranged = field.storage == "jpeg" and field.scaled_by(name)  # the range was the source's
+        ranged = not field.codec.lossless and field.scaled_by(name)  # the range was the source's
         changed = own.keys() & {"normalize", "dtype", "channels"}
         return not (field.prenormalized or ranged or changed) and member in (None, *self._old)
 
@@ -108,9 +109,9 @@ class Repacked:
             if blended and as_array(self._base[0][name]).dtype.kind == "f":
                 keys["kind"] = "array"
             return keys | {"per_instance": field.per_instance}
-        if field.kind in ("mask", "flow", "disparity") and field.dtype in get_args(PixelType):
+        if not field.normalizable and field.dtype in get_args(PixelType):
             keys["dtype"] = field.dtype
-        if field.storage in ("zstd", "tiles"):
+        if field.encoded and field.codec.lossless:
             keys["storage"] = field.storage
         return keys | {"nonfinite": "keep"}
 
@@ -119,7 +120,7 @@ class Repacked:
         kinds |= {name: own["kind"] for name, own in self.fields.items()}
         pictured = [name for name, kind in kinds.items() if kind in PIXEL_KINDS and name in read]
         if not any(name == manifest.grid or read[name].ratio == (1, 1) for name in pictured):
-            for name in (n for n, field in self._old.items() if field.kind in _MOVING):
+            for name in (n for n, field in self._old.items() if field.kind in INSTANCE_KINDS):
                 each = self._old[name].kind != "instance_masks"  # they have no picture to move with
                 self.fields[name] = {"kind": "array", "per_instance": each}
                 kinds[name] = self._declared.get(name, {}).get("kind")

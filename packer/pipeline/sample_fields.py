@@ -15,9 +15,7 @@ from packer.sources.instances import sides
 from packer.sources.source import Picture
 from packer.sources.volume import Volume
 from reader.errors import PackError
-from reader.format.manifest import PIXEL_KINDS, VOLUME_GEOMETRY, Field
-
-_INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks")
+from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, Field
 
 
 def _is_texts(value: Any) -> bool:
@@ -53,7 +51,7 @@ class SampleFields:
                 self.fields[name] = _field(name, value, kind, own)
             except (ValueError, TypeError) as error:
                 raise PackError(f"sample 0: {name}: {error}") from None
-        if not self.pixel_kinds and any(f.kind in _INSTANCE_KINDS for f in self.fields.values()):
+        if not self.pixel_kinds and any(f.kind in INSTANCE_KINDS for f in self.fields.values()):
             raise RecipeError("boxes, keypoints and instance masks need a field of kind image")
         if self._volumes and any(field.per_instance for field in self.fields.values()):
             raise RecipeError("volumes have no instances; give such fields kind array")
@@ -119,12 +117,12 @@ class SampleFields:
             raise ValueError(f"expected the shape {field.shape}, got {array.shape}")
         if field.kind == "instance_masks":
             return array != 0
-        if field.kind in _INSTANCE_KINDS and not np.isfinite(array).all():
+        if field.kind in INSTANCE_KINDS and not np.isfinite(array).all():
             raise ValueError("a coordinate is NaN or Inf")
         with np.errstate(all="ignore"):
             cast = array.astype(field.dtype, copy=False)
         lossy = cast is not array and not np.array_equal(cast, array, equal_nan=True)
-        if lossy and field.kind not in _INSTANCE_KINDS:
+        if lossy and field.kind not in INSTANCE_KINDS:
             raise ValueError(f"{array.dtype} does not fit {field.dtype}; declare a dtype in fields")
         seen = zip(self._shapes.get(name, array.shape), array.shape, strict=True)
         self._shapes[name] = tuple(a if a == b else None for a, b in seen)

@@ -188,7 +188,7 @@ def _have_palettes(pictures: Sequence[Picture]) -> bool:
 def _in_doubt(plan: FieldPlan, pictures: Sequence[Picture]) -> bool:
     """Whether its values can stop the build."""
     how, headers = plan.normalize, (picture.header for picture in files_of(pictures))
-    if plan.kind == "flow":
+    if plan.traits.follows == "vectors":
         return not plan.all_valid and any(map(is_coded_flow, headers))
     if plan.kind == "mask" or "fractions_rounded" in plan.corrections:
         return True

@@ -13,7 +13,6 @@ from reader.errors import PackError
 from reader.format.manifest import Field
 
 _COUNTS = {"gray": 1, "rgb": 3, "rgba": 4}
-_FIXED = {"flow": 2, "depth": 1, "disparity": 1}
 _FEW = 0.05
 
 
@@ -29,8 +28,7 @@ def choose_channels(
     wanted, mask = keys.channels(like), keys.own.kind == "mask"
     if volumes := volumes_in(pictures):
         return _of_volumes(keys, volumes, like)
-    if keys.own.kind in _FIXED:
-        number = _FIXED[keys.own.kind]
+    if number := keys.traits.channels:
         if wanted != "auto" and not (isinstance(wanted, tuple) and len(wanted) == number):
             raise keys.error("channels", f"a {keys.own.kind} takes a list of {number} EXR name(s)")
         return Channels(number, () if wanted == "auto" else wanted)

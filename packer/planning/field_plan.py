@@ -10,11 +10,11 @@ from packer.formats.interface import DecodeRequest
 from packer.output.histogram import Histogram
 from packer.recipe.keys import Resize
 from reader.errors import PackError
-from reader.format.manifest import Field, Normalization, PixelKind, Statistics
+from reader.format.codecs import CODECS, Codec
+from reader.format.kinds import KINDS, Kind
+from reader.format.manifest import Field, Normalization, Statistics
 
 MASK_PADDING = 255
-DEPTH_KINDS = ("depth", "disparity")  # one number for each pixel, with holes
-DENSE_KINDS = ("flow", *DEPTH_KINDS)
 KITTI_STEPS = 64.0  # to a pixel
 
 
@@ -32,13 +32,13 @@ _NO_CONTEXT = Context()
 class FieldPlan(Struct, frozen=True, omit_defaults=True):
     """It is part of a stamp, so a new field needs a default that means what was done before."""
 
-    kind: PixelKind
+    kind: str
     channels: int
     names: tuple[str, ...]  # EXR channels
     dtype: Any
     depth: str | None  # the unsigned type whose range is black to white, for ordinary pictures
     resize: Resize | None
-    storage: Any
+    storage: str
     quality: int | None
     normalize: Normalization | None
     nonfinite: str | float
@@ -61,6 +61,14 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     # In a mask field of only 0 and 255, the class that 255 is stored as. If 255, padding is 0.
     white: int | None = None
     context: Context = _NO_CONTEXT  # no part of a stamp
+
+    @property
+    def traits(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
+    def codec(self) -> Codec:
+        return CODECS[self.storage]
 
     @property
     def request(self) -> DecodeRequest:
@@ -97,7 +105,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
 
     def field(self, size: tuple[int | None, ...] = ()) -> Field:
         size = size or (None,) * (2 + self.volume)
-        shape = (*size, self.channels) if self.kind != "mask" else size
+        shape = (*size, self.channels) if self.traits.has_channels else size
         return Field(
             self.kind, self.dtype, shape, self.storage, False, self.normalize, None, self.names
         )

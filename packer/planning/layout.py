@@ -18,7 +18,6 @@ _GEOMETRY = {
     "resize_scale": Field("array", "float32", (2,)),
     "resize_offset": Field("array", "float32", (2,)),
 }
-_SPATIAL = ("boxes", "keypoints", "instance_masks")
 
 
 @dataclass
@@ -34,8 +33,8 @@ class PixelFacts:
 def is_spatial(fields: Mapping[str, Field], plans: Mapping[str, FieldPlan]) -> bool:
     if any(plan.volume for plan in plans.values()):  # they have an affine instead
         return False
-    kinds = [field.kind for field in fields.values()]
-    return any(kind in _SPATIAL for kind in kinds) or any(p.kind != "image" for p in plans.values())
+    kinds = [*(field.traits for field in fields.values()), *(p.traits for p in plans.values())]
+    return any(kind.on_picture for kind in kinds)
 
 
 def grid_of(sizes: Mapping[str, np.ndarray]) -> str | None:

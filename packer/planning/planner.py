@@ -11,26 +11,18 @@ from packer.errors import RecipeError
 from packer.findings import Findings
 from packer.planning import field_names, mask_classes, volume_keys
 from packer.planning.channels import choose_channels
-from packer.planning.field_plan import DENSE_KINDS, KITTI_STEPS, MASK_PADDING, Context, FieldPlan
+from packer.planning.field_plan import KITTI_STEPS, MASK_PADDING, Context, FieldPlan
 from packer.planning.file_checks import FileChecks
 from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import FieldSettings, Jpeg, Pixels, Resize
+from packer.recipe.key_types import either
+from packer.recipe.keys import FieldSettings, Pixels, Resize
 from packer.sources.source import Picture, Source
 from packer.sources.volume import files_of, volumes_in
 from reader.errors import PackError
+from reader.format.codecs import CODECS
+from reader.format.kinds import KINDS
 from reader.format.manifest import Field, Manifest
-
-_NEVER_NORMALIZED = {
-    "mask": "a mask holds class indices",
-    "flow": "a flow is in pixels",
-    "disparity": "a disparity scales with its picture",
-}
-_KINDS_OF_KEYS = {
-    **dict.fromkeys(("map", "threshold", "colors", "classes"), ("mask",)),
-    "steps_per_pixel": ("flow", "disparity"),
-    "all_valid": ("flow",),
-}
 
 
 def plan_fields(
@@ -75,9 +67,10 @@ def plan_field(
 ) -> FieldPlan:  # fmt: skip
     """`fields` has the pictures of this field and of those beside it."""
     settings, image = FieldKeys(name, shared, own), own.kind == "image"
-    for key, kinds in _KINDS_OF_KEYS.items():
-        if own.kind not in kinds and settings.given(key):
-            raise settings.error(key, f"{key} goes with kind: {' or '.join(kinds)}")
+    for key in (key for kind in KINDS.values() for key in kind.keys):
+        if key not in settings.traits.keys and settings.given(key):
+            kinds = [name for name, kind in KINDS.items() if key in kind.keys]
+            raise settings.error(key, f"{key} goes with kind: {either(kinds)}")
     if own.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
     if volume := bool(volumes_in(pictures)):
@@ -92,9 +85,8 @@ def plan_field(
     pictures = files_of(pictures)
     dtype, depth = _dtype(settings, pictures, names, like, volume, findings)
     resize, (storage, quality) = settings.get("resize"), _storage(settings, dtype, channels)
-    if own.kind in _NEVER_NORMALIZED and settings.get("normalize", shared=False):
-        problem = f"{_NEVER_NORMALIZED[own.kind]} and is never normalized"
-        raise settings.error("normalize", problem)
+    if (reason := settings.traits.never_normalized) and settings.get("normalize", shared=False):
+        raise settings.error("normalize", f"{reason} and is never normalized")
     normalize = choose_normalization(settings, channels, depth, like)
     if like and like.normalize != normalize:
         findings.add("like_differs", name)
@@ -109,7 +101,7 @@ def plan_field(
         storage,
         quality,
         normalize,
-        settings.get("nonfinite", "keep" if own.kind in DENSE_KINDS else "error"),
+        settings.get("nonfinite", "keep" if settings.traits.dense else "error"),
         None if padding == "keep" else padding,
         tuple(sorted(own.map.items())),
         alpha,
@@ -144,7 +136,7 @@ def _context(settings: FieldKeys, like: Field | None) -> Context:
 
 def _steps(settings: FieldKeys, pictures: Sequence[Picture], findings: Findings) -> float | None:
     name, steps = settings.name, settings.get("steps_per_pixel")
-    if settings.own.kind != "flow":
+    if settings.traits.follows != "vectors":
         return None if steps == 1 else steps
     coded = [picture for picture in pictures if field_names.is_coded_flow(picture.header)]
     others = [picture.name for picture in coded if not field_names.in_kitti_layout(picture)]
@@ -154,16 +146,17 @@ def _steps(settings: FieldKeys, pictures: Sequence[Picture], findings: Findings)
 
 
 def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
-    """With its JPEG quality. Only images follow the recipe's own choice into a lossy storage."""
-    storage, kind = settings.get("storage", "raw"), settings.own.kind
-    storage, quality = ("jpeg", storage.jpeg) if isinstance(storage, Jpeg) else (storage, None)
-    if kind != "image" and storage not in ("raw", "zstd", "tiles"):
+    """With its quality. Only images follow the recipe's `storage` into a lossy one."""
+    (storage, quality), kind = settings.storage(), settings.own.kind
+    codec = CODECS[storage]
+    if kind != "image" and not codec.lossless:
         if settings.own.storage is not UNSET:
-            raise settings.error("storage", f"a {kind} is stored exactly: use raw, zstd or tiles")
-        return "zstd" if storage == "jpeg" else "raw", None
-    if storage == "jpeg" and (dtype != "uint8" or channels not in (1, 3)):
+            exact = either([name for name, other in CODECS.items() if other.lossless])
+            raise settings.error("storage", f"a {kind} is stored exactly: use {exact}")
+        return "zstd" if codec.encoded else "raw", None
+    if needed := codec.needs(dtype, channels):
         has = f"{settings.name} has {channels} channels of {dtype}"
-        raise settings.error("storage", f"jpeg holds 8-bit gray or RGB, but {has}; use zstd")
+        raise settings.error("storage", f"{storage} holds {needed}, but {has}; use zstd")
     return storage, quality
 
 
@@ -173,7 +166,7 @@ def _corrections(
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
     counts = {header.channels for header in headers} - {0, 1, 3}
     floats = any("float" in header.dtype for header in headers)
-    if plan.kind in DENSE_KINDS or plan.volume:
+    if plan.traits.dense or plan.volume:
         return ()
     applies = {
         "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),
@@ -195,7 +188,7 @@ def _dtype(
         for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
             example.setdefault(own, picture)
     given = settings.get("dtype", like and like.dtype, shared=kind == "image")
-    if kind in ("flow", "disparity"):
+    if settings.traits.follows:
         if "int" in (given or ""):
             raise settings.error("dtype", f"a {kind} holds floats, since a resize scales it")
         return given or "float32", None
@@ -222,7 +215,7 @@ def _dtype(
             )
         findings.add("dtype_mixed", example[whole].name)
     dtype = given or np.result_type(*example).name
-    if measured or kind == "depth" or not example.keys() <= {"uint8", "uint16"}:
+    if measured or settings.traits.dense or not example.keys() <= {"uint8", "uint16"}:
         return dtype, None
     depth = dtype if dtype in ("uint8", "uint16") else np.result_type(*example).name
     if depth == "uint16" and "uint8" in example and settings.get("dtype") != "uint16":

@@ -12,7 +12,6 @@ from packer.sources.source import Picture
 from packer.sources.volume import volumes_in
 from reader.errors import PackError
 
-_USUAL_SHARE = {"zstd": 0.8, "tiles": 0.8, "jpeg": 0.15}  # of the raw size, for photographs
 _VOLUME_FACTOR = 4  # a volume may have this many times `limits.pixels`
 
 
@@ -41,12 +40,7 @@ def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) 
 
 def stored_bytes(plans: Mapping[str, FieldPlan], sizes: Mapping[str, np.ndarray]) -> np.ndarray:
     """Each row's pixel bytes: exact, or a guess if they are encoded."""
-    costs = [
-        sizes[name].prod(axis=1)
-        * (plan.channels * np.dtype(plan.field().stored_dtype).itemsize)
-        * _USUAL_SHARE.get(plan.storage, 1)
-        for name, plan in plans.items()
-    ]
+    costs = [plan.codec.estimate(sizes[name], plan.field()) for name, plan in plans.items()]
     return np.sum(costs, axis=0).astype(np.int64) if costs else np.zeros(0, np.int64)
 
 

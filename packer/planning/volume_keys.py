@@ -4,18 +4,18 @@ from msgspec import structs
 
 from packer.planning.field_plan import FieldPlan
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import Jpeg
+from reader.format.codecs import CODECS
 from reader.format.manifest import Normalization
 
 
 def check(settings: FieldKeys) -> None:
-    storage = settings.get("storage")
-    if settings.own.kind not in ("image", "mask"):
+    storage, _ = settings.storage()
+    if not settings.traits.takes_volumes:
         raise settings.error("kind", "a volume is an image or a mask; use kind: image")
     if settings.get("resize"):
         raise settings.error("resize", "volumes are not resized; set spacing, such as [3, 1, 1]")
-    if storage == "jpeg" or isinstance(storage, Jpeg):
-        raise settings.error("storage", "jpeg holds no volumes; use tiles, or raw")
+    if not CODECS[storage].takes_volumes:
+        raise settings.error("storage", f"{storage} holds no volumes; use tiles, or raw")
     if settings.given("channels"):
         problem = "a volume keeps the channels of its files; a list of patterns chooses files"
         raise settings.error("channels", problem)

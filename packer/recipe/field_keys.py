@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import UNSET
 
 from packer.errors import RecipeError
-from packer.recipe.keys import ASSUMED, FieldSettings, Pixels
+from packer.recipe.keys import ASSUMED, FieldSettings, Jpeg, Pixels
+from reader.format.kinds import KINDS
 from reader.format.manifest import Field
 
 
@@ -14,6 +15,7 @@ class FieldKeys:
 
     def __init__(self, name: str, shared: Pixels, own: FieldSettings) -> None:
         self.name, self.shared, self.own = name, shared, own
+        self.traits = KINDS[own.kind]
 
     @property
     def may_be_mistaken(self) -> bool:
@@ -27,6 +29,11 @@ class FieldKeys:
     def error(self, key: str, message: str) -> RecipeError:
         own = getattr(self.own, key) is not UNSET
         return RecipeError(message, ["fields", self.name, key] if own else [key])
+
+    def storage(self) -> tuple[str, int | None]:
+        """With its quality."""
+        wanted = self.get("storage", "raw")
+        return ("jpeg", wanted.jpeg) if isinstance(wanted, Jpeg) else (wanted, None)
 
     def channels(self, like: Field | None) -> Any:
         wanted = self.get("channels", "auto", shared=self.own.kind == "image")

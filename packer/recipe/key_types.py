@@ -1,5 +1,6 @@
 """What all of the recipe's keys are made of."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, UnsetType
@@ -15,6 +16,10 @@ PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "
 
 def hint(text: str) -> Meta:
     return Meta(description=text)
+
+
+def either(choices: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
 Classes = Annotated[

@@ -1,7 +1,7 @@
 """The recipe's keys. The JSON Schema and the hints in error messages come from here."""
 
 from enum import StrEnum
-from typing import Annotated, Final, Literal, cast
+from typing import Annotated, Final, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
@@ -17,10 +17,12 @@ from packer.recipe.key_types import (
     Positive,
     Side,
     Spread,
+    either,
     hint,
 )
 from packer.recipe.table_keys import Table, WebDataset
-from reader.format.manifest import PixelKind
+from reader.format.codecs import CODECS
+from reader.format.manifest import PIXEL_KINDS, CodecName, PixelKindName
 from reader.sizes import SIZE
 
 Level = Annotated[int, Meta(ge=0, le=255)]
@@ -107,10 +109,9 @@ class Pixels(Keys, frozen=True):
             "{zscore: volume} or {zscore: foreground}"
         ),
     ] = UNSET
-    storage: Annotated[
-        Literal["raw", "float16", "float32", "zstd", "tiles", "jpeg"] | Jpeg | UnsetType,
-        hint("raw, float16, float32, zstd, tiles, jpeg or {jpeg: quality}"),
-    ] = UNSET
+    storage: Annotated[CodecName | Jpeg | UnsetType, hint(either([*CODECS, "{jpeg: quality}"]))] = (
+        UNSET
+    )
     channels: Annotated[
         Literal["auto", "rgb", "rgba", "gray", "all", "alpha"]
         | Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -135,11 +136,11 @@ class _Assumed(StrEnum):
 
 
 # The kind of a field that names none. It equals "image" and is recorded so; `is` tells them apart.
-ASSUMED: Final = cast(PixelKind, _Assumed.IMAGE)
+ASSUMED: Final = _Assumed.IMAGE
 
 
 class FieldSettings(Pixels, frozen=True):
-    kind: Annotated[PixelKind, hint("image, mask, flow, depth or disparity")] = ASSUMED
+    kind: Annotated[PixelKindName, hint(either(PIXEL_KINDS))] = ASSUMED
     map: Annotated[dict[Label, Label], hint("for a mask: {old index: new index}")] = {}
     threshold: Annotated[
         Finite | UnsetType, hint("for a mask: values from this one up become 1, the others 0")

@@ -20,8 +20,6 @@ from packer.tasks.prepared import Copied, measures_of
 from reader.format import codecs
 from reader.format.manifest import NPY_HEADER_BYTES
 
-_EXACT = ("raw", "zstd", "tiles")
-
 
 def take(task: PixelTask, name: str, row: int) -> Copied | None:
     """A picture from the place that the task was given for it, unless that fails a check."""
@@ -38,16 +36,14 @@ def take(task: PixelTask, name: str, row: int) -> Copied | None:
 
 def restored(stored: Any, index: dict[str, Any], plan: FieldPlan) -> np.ndarray:
     """(H, W, C) or (D, H, W, C), from what a storage without loss holds."""
-    field, sides = plan.field(), index["extent"][2:]
-    pixels = codecs.decode(stored, field, *sides) if field.encoded else stored
-    return pixels.reshape(*sides, field.channels)
+    return codecs.decode(stored, plan.field(), *index["extent"][2:])
 
 
 def list_again(task: PixelTask, shard: TaskResult, heartbeat: Heartbeat) -> None:
     """Give a whole shard the lists that it lacks, by measuring its stored pixels."""
     pack = Path(task.pack)
     for name, file in shard.receipt.pixels.items():
-        if task.plans[name].storage in _EXACT and catalog.table_of(pack, file.name) is None:
+        if task.plans[name].codec.lossless and catalog.table_of(pack, file.name) is None:
             with draft(pack) as target:
                 writer = ListWriter(target)
                 if _list_field(task, shard, name, writer, heartbeat):
@@ -71,8 +67,8 @@ def _list_field(
             picture, data = task.pictures[name][row], file.read(index["extent"][1])
             stored = np.frombuffer(data, plan.file_dtype)
             pixels = restored(stored, index, plan)
-            shape = pixels.shape[:-1] if plan.kind == "mask" else pixels.shape
-            shape = stored.shape if plan.field().encoded else shape
+            shape = pixels.shape if plan.traits.has_channels else pixels.shape[:-1]
+            shape = stored.shape if plan.codec.encoded else shape
             if not plan.volume:
                 height, width = place(picture.size, plan.resize).valid
                 pixels = np.ascontiguousarray(pixels[:height, :width])

@@ -11,7 +11,18 @@ _UNKNOWN = 1e9  # Middlebury's files mark a vector as unknown by a larger number
 _KITTI_ZERO = 2**15
 
 
-def flow_vectors(pixels: np.ndarray, header: Header, plan: FieldPlan, note: Note) -> np.ndarray:
+def values(pixels: np.ndarray, header: Header, plan: FieldPlan, note: Note) -> np.ndarray:
+    """(H, W, C), with the channels of the field's kind."""
+    if plan.traits.follows == "vectors":
+        return _vectors(pixels, header, plan, note)
+    if plan.channels == 1:
+        return _depths(pixels, plan)
+    if (channels := pixels.shape[2]) != plan.channels:
+        raise Unreadable(f"it has {channels} channel(s), but a {plan.kind} has {plan.channels}")
+    return pixels
+
+
+def _vectors(pixels: np.ndarray, header: Header, plan: FieldPlan, note: Note) -> np.ndarray:
     """(H, W, 2) as x, y in pixels. Both numbers of an unknown vector are NaN."""
     channels, third = pixels.shape[2], pixels[..., 2:3]
     if (channels, pixels.dtype.name) == (3, "uint16") and (plan.all_valid or third.max() <= 1):
@@ -33,7 +44,7 @@ def flow_vectors(pixels: np.ndarray, header: Header, plan: FieldPlan, note: Note
     return np.where(known, vectors, vectors.dtype.type(np.nan))
 
 
-def depths(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
+def _depths(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
     """(H, W, 1). Renderers often write one depth into all three colours."""
     first = pixels[..., :1]
     if not np.array_equal(pixels, np.broadcast_to(first, pixels.shape), equal_nan=True):

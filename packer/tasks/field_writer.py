@@ -14,7 +14,6 @@ from packer.planning.field_plan import FieldPlan
 from packer.stamps import stamp_of
 from packer.tasks import pixels, voxels, white_masks
 from packer.tasks.definitions import PixelTask
-from packer.tasks.encoding import encoded
 from packer.tasks.prepared import Copied, Prepared, hash_of
 from reader.format.manifest import File
 from reader.format.normalization import scaling_of
@@ -49,12 +48,11 @@ class FieldWriter:
 
 def _stored(prepared: Prepared, sample: Sample, plan: FieldPlan) -> np.ndarray:
     """What the pixel file holds of it."""
-    if prepared.jpeg:
-        return np.frombuffer(prepared.jpeg, np.uint8)
-    if (field := plan.field()).encoded:
-        return encoded(prepared.pixels, plan)
-    data = _normalized(prepared, sample, plan) if field.prenormalized else prepared.pixels
-    return np.ascontiguousarray(data[..., 0] if plan.kind == "mask" else data)
+    codec = plan.codec
+    data = _normalized(prepared, sample, plan) if codec.normalized_as else prepared.pixels
+    if codec.encoded:
+        return np.frombuffer(prepared.file or codec.encode(data, plan.quality), np.uint8)
+    return np.ascontiguousarray(data if plan.traits.has_channels else data[..., 0])
 
 
 def _columns(prepared: Prepared, plan: FieldPlan) -> dict[str, Any]:
@@ -65,7 +63,7 @@ def _columns(prepared: Prepared, plan: FieldPlan) -> dict[str, Any]:
         "hash": hash_of(prepared.pixels),
         "source": prepared.source,
     }
-    if plan.kind == "flow":
+    if plan.traits.follows == "vectors":
         columns["unknown"] = int(np.isnan(prepared.pixels[..., 0]).sum())
     if plan.kind == "mask" and plan.volume:
         mask = white_masks.with_white_labelled(prepared.pixels, plan)
@@ -79,10 +77,10 @@ def _normalized(prepared: Prepared, sample: Sample, plan: FieldPlan) -> np.ndarr
     ends = (sample[member] if member else prepared).measures.range
     own = [zscore_constants(zscore)] if zscore else np.array(ends, np.float32)
     scaling = scaling_of(field, *own[: len(field.scaled_by(""))])
-    result = np.empty(prepared.pixels.shape, plan.storage)
+    result = np.empty(prepared.pixels.shape, field.stored_dtype)
     for at in np.ndindex(result.shape[:-3]):  # a volume's slices, or a whole picture
         values = scaling.apply(prepared.pixels[at].astype(np.float32))
         result[at] = pixels.narrowed(
-            values, plan.storage, "use storage: raw or float32, or normalize it"
+            values, field.stored_dtype, "use storage: raw or float32, or normalize it"
         )
     return result

@@ -7,13 +7,12 @@ from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
-from packer.planning.field_plan import DENSE_KINDS, FieldPlan
+from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
 from packer.tasks import dense
 from packer.tasks.class_indices import class_indices
 from reader.errors import PackError
 from reader.format import resample
-from reader.format.manifest import NOTHING
 
 _LUMA = np.array([19595, 38470, 7471])  # Pillow's weights, out of 65,536
 _HIGH_THRESHOLD = 32  # a lower one may choose among class indices
@@ -32,12 +31,8 @@ def prepare(
         pixels = pixels[..., : header.channels or 1]
     elif plan.kind == "mask":
         pixels = pixels[..., -1:]
-    elif plan.kind in DENSE_KINDS:
-        pixels = pixels[..., : len(plan.names) or header.channels]
-        if plan.kind == "flow":
-            pixels = dense.flow_vectors(pixels, header, plan, note)
-        else:
-            pixels = dense.depths(pixels, plan)
+    elif plan.traits.dense:
+        pixels = dense.values(pixels[..., : len(plan.names) or header.channels], header, plan, note)
     elif not plan.names:
         pixels = _channels(pixels, header.channels, plan)
     if plan.pads_nodata and header.nodata is not None:
@@ -54,9 +49,9 @@ def prepare(
     placement = place(picture.size, plan.resize)
     if plan.resize:
         # A blend with an unknown vector is unknown, and a sparse flow would have none left.
-        blends = plan.kind == "image" or (plan.kind == "flow" and not np.isnan(pixels).any())
+        blends = plan.traits.blends and not (plan.traits.dense and np.isnan(pixels).any())
         pixels = _resized(pixels, placement, plan.resize.filter if blends else "nearest")
-        if plan.kind in ("flow", "disparity"):  # x, then y
+        if plan.traits.follows:  # x, then y
             scale = placement.scale[: plan.channels]
             pixels = narrowed(pixels * scale, plan.dtype, "set dtype to a wider type")
     return np.ascontiguousarray(pixels), placement
@@ -99,7 +94,7 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
             f"{count} are NaN or Inf; set nonfinite to keep, or to the number to put in their place"
         )
     if plan.nonfinite == "keep":
-        if plan.kind in DENSE_KINDS:
+        if plan.traits.dense:
             note("unknown_kept", f"{np.count_nonzero(~finite[..., 0]):,} pixels of a {plan.kind}")
         else:
             note("nonfinite_kept", count)
@@ -154,6 +149,6 @@ def _resized(pixels: np.ndarray, placement: Placement, filter: str) -> np.ndarra
 def padded(pixels: np.ndarray, size: tuple[int, int], plan: FieldPlan) -> np.ndarray:
     if pixels.shape[:2] == size:
         return pixels
-    canvas = np.full((*size, pixels.shape[2]), NOTHING.get(plan.kind, 0), pixels.dtype)
+    canvas = np.full((*size, pixels.shape[2]), plan.traits.fill, pixels.dtype)
     canvas[: pixels.shape[0], : pixels.shape[1]] = pixels
     return canvas

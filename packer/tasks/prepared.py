@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
     measures: Measures
     pixels: np.ndarray
     source: int  # a hash of the pixels as decoded
-    jpeg: bytes | None = None  # the source's own bytes, if they can be stored as they are
+    file: bytes | None = None  # the source's bytes, if they can be stored as they are
     copied: bool = False  # its pixels come from an earlier shard
 
 
@@ -71,15 +71,16 @@ class Decoder:
         if whole is not valid:
             measures.range = min(measures.range[0], 0.0), max(measures.range[1], 0.0)
         untouched = placement.original == placement.scaled == placement.size
-        own = plan.storage == "jpeg" and untouched and self._readable_as_is(picture)
-        return Prepared(measures, whole, hash_of(decoded), self._data if own else None)
+        as_is = untouched and self._readable_as_is(picture)
+        return Prepared(measures, whole, hash_of(decoded), self._data if as_is else None)
 
     def _readable_as_is(self, picture: Picture) -> bool:
-        header, channels = picture.header, self._plan.channels
-        if header.format != "jpeg" or picture.orientation != 1 or header.channels > channels:
+        header, plan = picture.header, self._plan
+        unchanged = picture.orientation == 1 and header.channels <= plan.channels
+        if header.format != plan.codec.file_format or not unchanged:
             return False
         try:  # the reader's decoder takes fewer kinds of JPEG than the build's
-            codecs.decode(np.frombuffer(self._data, np.uint8), self._plan.field(), *header.size)
+            codecs.decode(np.frombuffer(self._data, np.uint8), plan.field(), *header.size)
         except PackError:
             return False
         return True

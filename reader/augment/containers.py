@@ -8,7 +8,6 @@ from typing import Any
 from reader.augment.program import Program, Row
 from reader.augment.step import Augment, Outline, lower, numbers, outline_after, step_list
 from reader.format.geometry import GEOMETRY_FIELDS
-from reader.format.manifest import PIXEL_KINDS
 
 
 class _Branching(Augment):
@@ -119,7 +118,7 @@ class Views(Augment):
     def _outline(self, outline: Outline) -> Outline:
         images = outline.of_kind("image")
         placed = [name for name in outline.fields if name in GEOMETRY_FIELDS[1:]]
-        placed += outline.of_kind(*PIXEL_KINDS[1:], "instance_masks", "boxes", "keypoints")
+        placed += outline.having(lambda kind: kind.on_picture)
         placed += ["affine"] * (outline.of_volumes and "affine" in outline.fields)
         placed += [name for name, field in outline.fields.items() if field.per_instance]
         if len(images) != 1 or placed:

@@ -12,9 +12,9 @@ class _Joining(Augment):
     def _outline(self, outline: Outline) -> Outline:
         if outline.views:
             raise self._unsuitable("does not go with Views")
-        if flows := outline.of_kind("flow", "disparity"):
+        if flows := outline.having(lambda kind: kind.follows):
             raise self._unsuitable(f"would make {min(flows)!r} point into other samples")
-        for name, field in outline.of_kind("image", "mask", "depth").items():
+        for name, field in outline.having(lambda kind: kind.has_pixels).items():
             if not (field.ratio or outline.manifest.pool):
                 raise self._unsuitable(
                     f"needs {name!r} to keep one ratio to {outline.manifest.grid!r} in size; "
@@ -105,10 +105,10 @@ class MixUp(_Mixing):
     """
 
     def _outline(self, outline: Outline) -> Outline:
-        if masks := outline.of_kind("mask"):
-            raise self._unsuitable(f"cannot blend the class indices of {min(masks)!r}; use CutMix")
-        if depths := outline.of_kind("depth"):
-            raise self._unsuitable(f"cannot blend the depths of {min(depths)!r}; use CutMix")
+        if exact := outline.having(lambda k: k.has_pixels and not (k.blends or k.follows)):
+            name = min(outline.of_kind("mask") or exact)
+            values = exact[name].traits.holds
+            raise self._unsuitable(f"cannot blend the {values} of {name!r}; use CutMix")
         return super()._outline(outline)
 
     def _draw(self) -> Draw:

@@ -1,7 +1,7 @@
 """What every step is, and what is known of a dataset's samples before any is read."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -11,6 +11,7 @@ import numpy as np
 from reader.augment.program import Colour, Draw, Program, Row
 from reader.caching import cached
 from reader.errors import PORTING, PackError
+from reader.format.kinds import Kind
 from reader.format.manifest import Field, Manifest
 from reader.format.normalization import log_floor
 from reader.format.sides import Twins
@@ -47,6 +48,9 @@ class Outline:
 
     def of_kind(self, *kinds: str) -> dict[str, Field]:
         return {name: field for name, field in self.fields.items() if field.kind in kinds}
+
+    def having(self, trait: Callable[[Kind], object]) -> dict[str, Field]:
+        return {name: field for name, field in self.fields.items() if trait(field.traits)}
 
     def with_size(self, size: Any) -> "Outline":
         if size and len(size) == 2 and self.of_volumes:
@@ -218,7 +222,7 @@ def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
                 "GaussianBlur; the recipe's spacing resizes them"
             )
         outline = step._outline(outline)
-        stereo = len(outline.of_kind("image")) > 1 and outline.of_kind("disparity")
+        stereo = len(outline.of_kind("image")) > 1 and outline.having(lambda kind: kind.stereo)
         if stereo and (outline.turned or outline.flipped_across):
             raise step._unsuitable(
                 f"would make {min(stereo)!r} wrong for the two pictures, which must stay left and "

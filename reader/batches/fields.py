@@ -166,7 +166,8 @@ class FieldReader:
         # A field that stacks by its stored size alone must keep that size.
         whole = not reading.has_steps or (reading.stacks[name] and not field.ratio)
         covered = source.extents if whole else self._covered(name)
-        unknown = source.rows.fixed(f"{source.stored_as}.unknown") if field.kind == "flow" else None
+        vectors = field.traits.follows == "vectors"
+        unknown = source.rows.fixed(f"{source.stored_as}.unknown") if vectors else None
         stored = self.scaling(name, joined=False) if pixels.undoes else None
         return Folded(pixels, source.extents, covered, unknown, stored, returned)
 

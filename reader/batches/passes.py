@@ -18,7 +18,7 @@ from reader.kernels.stages import DTYPES
 
 Array = np.ndarray
 WIDER = {"uint16": "int32", "uint32": "int64"}  # torch has almost no operations on those
-_FOLLOWING = {"flow": stages.MOVE_VECTORS, "disparity": stages.SCALE_WITH_WIDTH}
+_FOLLOWING = {None: 0, "vectors": stages.MOVE_VECTORS, "width": stages.SCALE_WITH_WIDTH}
 
 
 class PixelField:
@@ -65,10 +65,10 @@ class PixelField:
             field.channels, DTYPES.index(field.stored_dtype),
             DTYPES.index(field.dtype if self.has_levels else "float32"),
             full_range(field) or np.inf, np.nan if floor is None else floor,
-            2e-3 if field.dtype == "uint8" else 1e-9, field.kind not in ("image", "flow"),
+            2e-3 if field.dtype == "uint8" else 1e-9, not field.traits.blends,
             self.undoes, np.dtype(field.dtype).kind in "iu", bool(how and how.method == "log1p"),
             address_of(self._concerns), address_of(self.colours),
-            stages.SWAP_CLASSES if twins else _FOLLOWING.get(field.kind, 0),
+            stages.SWAP_CLASSES if twins else _FOLLOWING[field.traits.follows],
             address_of(self.twins), self.twins.shape[1],
         )  # fmt: skip
         self._record = np.array([members], records.Field.dtype)

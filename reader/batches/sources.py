@@ -47,7 +47,8 @@ def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
     itemsize, count = np.dtype(field.stored_dtype).itemsize, len(table)
     inputs = picture_records(table[:, 0], table[:, 2:], field.channels, itemsize)
     every = [pictures.passes for pictures, _ in fields]
-    if not isinstance(source, list) and field.storage != "tiles" and _DEMAND.cold():
+    seeks = field.encoded and field.codec.reads == "part"  # only its codec knows where parts lie
+    if not (isinstance(source, list) or seeks) and _DEMAND.cold():
         _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2:]))
     if not field.encoded:
         for pictures, to in fields:
@@ -69,16 +70,9 @@ def _decoded(
     reduction: float,
 ) -> Array:  # fmt: skip
     """Decode at least the part from `low` to `high`, and point a `Picture` record at it."""
-    origin = [0] * len(sides)
-    if field.storage == "tiles":
-        pixels, origin = codecs.decode_tiles(data, field, sides, low, high)
-    elif field.storage == "jpeg":
-        pixels, record["halvings"] = codecs.decode_top(
-            data, field, sides[0], sides[1], high[0], reduction
-        )
-        record["height"], record["width"] = pixels.shape[:2]
-    else:
-        pixels = codecs.decode(data, field, *sides)
+    pixels, origin, size, halvings = codecs.decode_part(data, field, sides, low, high, reduction)
+    if size:
+        (record["height"], record["width"]), record["halvings"] = size, halvings
     # Stages count from the whole picture's corner, and read nothing outside their layer's box.
     steps = [math.prod(pixels.shape[n + 1 :]) * pixels.itemsize for n in range(len(sides))]
     record["address"] = pixels.ctypes.data - sum(map(operator.mul, origin, steps))

@@ -215,7 +215,7 @@ def _check_plain_arrays(store: Store, fields: Mapping[str, Field]) -> None:
 def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[int]) -> None:
     """It judges by the first sample. A mask alone is quick to decode."""
     fields = {name: store.fields[name] for name in names}
-    whole = [name for name, own in fields.items() if own.storage == "zstd" and own.has_channels]
+    whole = [name for name, f in fields.items() if f.codec.reads == "whole" and f.has_channels]
     if whole and len(store):
         sides = store.size(str(store.manifest.grid), 0)
         times = math.prod(sides[-len(window) :]) / math.prod(window)
@@ -223,7 +223,8 @@ def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[i
             crop, stored = ("x".join(map(str, own)) for own in (window, sides))
             warnings.warn(
                 f"each {crop} crop decodes all {stored} of {whole[0]!r}, {times:.0f} times as "
-                "much, since it is stored as zstd; build with storage: tiles, which is as lossless",
+                f"much, since it is stored as {fields[whole[0]].storage}; build with storage: "
+                "tiles, which is as lossless",
                 stacklevel=4,
             )
 

@@ -27,13 +27,14 @@ class ToTVTensors(FieldTransform):
         sizes = [sample[name].shape[-2:] for name in kinds if self._fields[name].has_pixels]
         size = tuple(min(sizes, key=lambda sides: sides.numel(), default=()))
         for name, kind in kinds.items():
+            field = self._fields[name]
             if kind in ("boxes", "keypoints") and not size:
                 raise PackError(f"to wrap {name!r}, the sample needs its image too")
-            if kind in ("flow", "disparity") or self._fields[name].is_volume:
+            if field.traits.follows or field.is_volume:
                 raise PackError(f"torchvision cannot move {name!r} rightly; use steps in augment=")
-            if kind == "image":
+            if field.traits.blends:
                 result[name] = tv_tensors.Image(sample[name])
-            elif kind in ("mask", "depth", "instance_masks"):
+            elif field.has_pixels or kind == "instance_masks":
                 result[name] = tv_tensors.Mask(sample[name])
             elif kind == "boxes":
                 result[name] = tv_tensors.BoundingBoxes(

@@ -94,7 +94,7 @@ def denormalize(
 
 
 def _scaling(name: str, field: Field, sample: Mapping[str, Any] | None) -> Scaling:
-    if field.kind not in ("image", "depth"):
+    if not field.normalizable:
         raise PackError(f"{name!r} is not an image field, so it has no normalization")
     keys, given = list(field.scaled_by(name)), sample or {}
     if not given.keys() >= set(keys):

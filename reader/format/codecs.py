@@ -1,106 +1,199 @@
-"""Decoding of the encoded storages. The decoders release the GIL."""
+"""The storages of a pixel field: a class for each, listed in `CODECS`.
 
+Pixels are (H, W, C), or (D, H, W, C) for a volume. The decoders release the GIL.
+"""
+
+import itertools
 import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import simplejpeg
 import zstandard
 
 from reader.errors import MEND, PackError
-from reader.format import tiles
-from reader.format.manifest import Field
 
+if TYPE_CHECKING:
+    from reader.format.manifest import Field
+
+Array = np.ndarray
+Ints = Sequence[int]  # one for each axis but the channels'
+_TILE_SIDE = {2: 128, 3: 32}  # of a picture's tile, and of a volume's
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
 _MARGIN = 17  # rows: chroma is interpolated from the next block of up to 16
 
 
+class Part(NamedTuple):
+    """Some of a picture, which starts at the pixel `origin`."""
+
+    pixels: Array
+    origin: Ints
+    size: Ints = ()  # the picture's height and width, if the decoder has cut or shrunk it
+    halvings: int = 0
+
+
+class Codec:
+    """Pixels as they are, which are read in place. The other storages say how they differ."""
+
+    version = 1  # of the format
+    lossless = True  # only images may have a storage that is not
+    encoded = False  # the file holds the bytes from `encode`
+    normalized_as: str | None = None  # the file holds normalized values of this dtype
+    reads: Literal["part", "top", "whole"] = "part"  # of a picture's bytes, for a crop
+    takes_volumes = True
+    file_format: str | None = None  # source files in this format can be stored as they are
+    usual_share = 1.0  # of the raw size, for photographs
+
+    def needs(self, dtype: str, channels: int) -> str | None:
+        """If it refuses such pixels, what it holds instead."""
+        return None
+
+    def estimate(self, sizes: Array, field: "Field") -> Array:
+        """The bytes of pictures with these (pictures, axes) sizes."""
+        pixel_bytes = field.channels * np.dtype(field.stored_dtype).itemsize
+        return sizes.prod(axis=1) * pixel_bytes * self.usual_share
+
+    def encode(self, pixels: Array, quality: int | None) -> bytes:
+        return pixels.tobytes()
+
+    def decode(self, data: Array, field: "Field", sides: Ints) -> Array:
+        """The whole picture. Damaged bytes raise a `ValueError`."""
+        return data.view(field.stored_dtype).reshape(*sides, field.channels)
+
+    def decode_part(
+        self, data: Array, field: "Field", sides: Ints, low: Ints, high: Ints, reduction: float
+    ) -> Part:
+        """At least the pixels from `low` to before `high`, which will shrink by `reduction`."""
+        return Part(self.decode(data, field, sides), [0] * len(sides))
+
+
+class Normalized(Codec):
+    """The floats that a model sees."""
+
+    lossless = False
+
+    def __init__(self, dtype: str) -> None:
+        self.normalized_as = dtype
+
+
+class Zstd(Codec):
+    """One frame, with a plane for each byte of a value, since high bytes barely vary."""
+
+    encoded = True
+    reads = "whole"
+    usual_share = 0.8
+
+    def encode(self, pixels: Array, quality: int | None) -> bytes:
+        return _as_planes(pixels)
+
+    def decode(self, data: Array, field: "Field", sides: Ints) -> Array:
+        shape = (*sides, field.channels)
+        return _from_planes(zstandard.ZstdDecompressor(), data, shape, np.dtype(field.dtype))
+
+
+class Tiles(Codec):
+    """A table of offsets, and then such a frame for each square or cube."""
+
+    version = 2
+    encoded = True
+    usual_share = 0.8
+
+    def encode(self, pixels: Array, quality: int | None) -> bytes:
+        sides = pixels.shape[:-1]
+        frames = [_as_planes(pixels[at]) for _, at in _tiles(sides, [0] * len(sides), sides)]
+        offsets = np.cumsum([8 * (len(frames) + 1), *map(len, frames)], dtype="<u8")
+        return b"".join([offsets.tobytes(), *frames])
+
+    def decode(self, data: Array, field: "Field", sides: Ints) -> Array:
+        return self.decode_part(data, field, sides, [0] * len(sides), sides, 1).pixels
+
+    def decode_part(
+        self, data: Array, field: "Field", sides: Ints, low: Ints, high: Ints, reduction: float
+    ) -> Part:
+        touched, decompressor = list(_tiles(sides, low, high)), zstandard.ZstdDecompressor()
+        origin = [part.start for part in touched[0][1]]
+        shape = [part.stop - first for part, first in zip(touched[-1][1], origin, strict=True)]
+        pixels = np.empty((*shape, field.channels), field.dtype)
+        for number, place in touched:
+            start, stop = struct.unpack_from("<2Q", data.data, 8 * number)
+            within = (slice(p.start - at, p.stop - at) for p, at in zip(place, origin, strict=True))
+            tile = pixels[tuple(within)]
+            tile[...] = _from_planes(decompressor, data[start:stop], tile.shape, tile.dtype)
+        return Part(pixels, origin)
+
+
+class Jfif(Codec):
+    """A JPEG file."""
+
+    lossless = False
+    encoded = True
+    reads = "top"
+    takes_volumes = False
+    file_format = "jpeg"
+    usual_share = 0.15
+
+    def needs(self, dtype: str, channels: int) -> str | None:
+        return None if dtype == "uint8" and channels in (1, 3) else "8-bit gray or RGB"
+
+    def encode(self, pixels: Array, quality: int | None) -> bytes:
+        if max(pixels.shape) > 65500:
+            raise PackError("a JPEG cannot be larger than 65,500 pixels a side; use storage: tiles")
+        space, sampling = ("GRAY", "Gray") if pixels.shape[2] == 1 else ("RGB", "420")
+        return simplejpeg.encode_jpeg(pixels, quality or 90, space, sampling, fastdct=False)
+
+    def decode(self, data: Array, field: "Field", sides: Ints) -> Array:
+        _frame_header(data.data, sides)
+        return simplejpeg.decode_jpeg(data, _colours(field))
+
+    def decode_part(
+        self, data: Array, field: "Field", sides: Ints, low: Ints, high: Ints, reduction: float
+    ) -> Part:
+        top = decode_top(data, field, sides, high[0], reduction)
+        return top or super().decode_part(data, field, sides, low, high, reduction)
+
+
+CODECS: dict[str, Codec] = {
+    "raw": Codec(),
+    "float16": Normalized("float16"),
+    "float32": Normalized("float32"),
+    "zstd": Zstd(),
+    "tiles": Tiles(),
+    "jpeg": Jfif(),
+}
+
+
+def decode(data: Array, field: "Field", *sides: int) -> Array:
+    """One stored picture: a new array if it is encoded, and otherwise a view."""
+    with _damage_explained(field):
+        return field.codec.decode(data, field, sides)
+
+
+def decode_part(
+    data: Array, field: "Field", sides: Ints, low: Ints, high: Ints, reduction: float = 1
+) -> Part:
+    with _damage_explained(field):
+        return field.codec.decode_part(data, field, sides, low, high, reduction)
+
+
 @contextmanager
-def _damage_explained(field: Field) -> Iterator[None]:
+def _damage_explained(field: "Field") -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, struct.error, zstandard.ZstdError) as error:
         raise PackError(f"a stored {field.storage} picture is damaged ({error}); {MEND}") from None
 
 
-def decode(data: np.ndarray, field: Field, *sides: int) -> np.ndarray:
-    """One stored picture as a new (H, W, C) array, or a volume as (D, H, W, C)."""
-    if field.storage == "tiles":
-        return decode_tiles(data, field, sides, [0] * len(sides), sides)[0]
-    with _damage_explained(field):
-        if field.storage == "zstd":
-            shape = (*sides, field.channels)
-            return _from_planes(zstandard.ZstdDecompressor(), data, shape, np.dtype(field.dtype))
-        _frame_header(data.data, *sides)
-        return simplejpeg.decode_jpeg(data, _colours(field))
-
-
-def decode_tiles(
-    data: np.ndarray, field: Field, sides: Sequence[int], low: Sequence[int], high: Sequence[int]
-) -> tuple[np.ndarray, list[int]]:
-    """The tiles that hold the pixels from `low` to before `high`, joined, and their first pixel."""
-    touched, decompressor = list(tiles.touched(sides, low, high)), zstandard.ZstdDecompressor()
-    origin = [part.start for part in touched[0][1]]
-    shape = [part.stop - first for part, first in zip(touched[-1][1], origin, strict=True)]
-    pixels = np.empty((*shape, field.channels), field.dtype)
-    with _damage_explained(field):
-        for number, place in touched:
-            start, stop = struct.unpack_from("<2Q", data.data, 8 * number)
-            own = (slice(p.start - at, p.stop - at) for p, at in zip(place, origin, strict=True))
-            tile = pixels[tuple(own)]
-            tile[...] = _from_planes(decompressor, data[start:stop], tile.shape, tile.dtype)
-    return pixels, origin
-
-
-def decode_top(
-    data: np.ndarray, field: Field, height: int, width: int, bottom: float, reduction: float
-) -> tuple[np.ndarray, int]:
-    """As much of a JPEG as is needed to read down to `bottom`, and how often it was halved.
-
-    Its decoder is told that the picture ends there, and shrinks it by 2, 4 or 8 if the reader
-    would shrink it by at least as much, which is `reduction`.
-    """
-    with _damage_explained(field):
-        at, baseline = _frame_header(data.data, height, width)
-        halvings = next((n for n in (3, 2, 1) if reduction >= 1 << n), 0)
-        needed = min(int(bottom) + _MARGIN, height) if baseline else height
-        shortened = bytearray(data.data)
-        struct.pack_into(">H", shortened, at, needed)
-        size = -(-needed >> halvings), -(-width >> halvings)
-        pixels = simplejpeg.decode_jpeg(
-            shortened,
-            _colours(field),
-            min_height=size[0],
-            min_width=size[1],
-            strict=needed == height,  # the unread rows count as excess data
-        )
-    if pixels.shape[:2] != size or (halvings and min(size) < 16):  # too small to tell its scale
-        return decode(data, field, height, width), 0
-    return pixels, halvings
-
-
-def _colours(field: Field) -> str:
-    return "GRAY" if field.channels == 1 else "RGB"
-
-
-def _frame_header(jpeg: memoryview, height: int, width: int) -> tuple[int, bool]:
-    """Where the height is written, and whether the rows come in one scan from top to bottom."""
-    at = 2
-    while jpeg[at + 1] not in _FRAME_MARKERS:
-        at += 2 + struct.unpack_from(">H", jpeg, at + 2)[0]
-    if struct.unpack_from(">HH", jpeg, at + 5) != (height, width):
-        raise ValueError("it has another size than its index says")
-    return at + 5, jpeg[at + 1] != 0xC2
+def _as_planes(pixels: Array) -> bytes:
+    planes = np.ascontiguousarray(pixels).reshape(-1, 1).view(np.uint8).T
+    return zstandard.compress(np.concatenate(list(planes)).data, level=1)
 
 
 def _from_planes(
-    decompressor: zstandard.ZstdDecompressor,
-    data: np.ndarray,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-) -> np.ndarray:
+    decompressor: zstandard.ZstdDecompressor, data: Array, shape: tuple[int, ...], dtype: np.dtype
+) -> Array:
     if zstandard.frame_content_size(data.data) != math.prod(shape) * dtype.itemsize:
         raise ValueError("it has another size than its index says")
     planes = np.frombuffer(decompressor.decompress(data.data), np.uint8).reshape(dtype.itemsize, -1)
@@ -110,3 +203,56 @@ def _from_planes(
     for byte, plane in enumerate(planes):
         pixels[:, byte] = plane
     return pixels.view(dtype).reshape(shape)
+
+
+def _tiles(sides: Ints, low: Ints, high: Ints) -> Iterator[tuple[int, tuple[slice, ...]]]:
+    """The number and the place of each tile with a pixel from `low` to before `high`, in order."""
+    side, along = _TILE_SIDE[len(sides)], []
+    counts = [-(-whole // side) for whole in sides]
+    for axis, whole in enumerate(sides):
+        stride = math.prod(counts[axis + 1 :])
+        touched = range(low[axis] // side, -(-high[axis] // side))
+        along.append([(n * stride, slice(n * side, min((n + 1) * side, whole))) for n in touched])
+    for tile in itertools.product(*along):
+        numbers, place = zip(*tile, strict=True)
+        yield sum(numbers), place
+
+
+def decode_top(
+    data: Array, field: "Field", sides: Ints, bottom: int, reduction: float
+) -> Part | None:
+    """As much of a JPEG as is needed to read down to `bottom`. None if its scale is in doubt.
+
+    Its decoder is told that the picture ends there, and shrinks it by 2, 4 or 8 if the reader
+    would shrink it by at least as much, which is `reduction`.
+    """
+    (height, width), (at, baseline) = sides, _frame_header(data.data, sides)
+    halvings = next((n for n in (3, 2, 1) if reduction >= 1 << n), 0)
+    needed = min(bottom + _MARGIN, height) if baseline else height
+    shortened = bytearray(data.data)
+    struct.pack_into(">H", shortened, at, needed)
+    size = -(-needed >> halvings), -(-width >> halvings)
+    pixels = simplejpeg.decode_jpeg(
+        shortened,
+        _colours(field),
+        min_height=size[0],
+        min_width=size[1],
+        strict=needed == height,  # the unread rows count as excess data
+    )
+    if pixels.shape[:2] != size or (halvings and min(size) < 16):
+        return None
+    return Part(pixels, (0, 0), size, halvings)
+
+
+def _colours(field: "Field") -> str:
+    return "GRAY" if field.channels == 1 else "RGB"
+
+
+def _frame_header(jpeg: memoryview, sides: Ints) -> tuple[int, bool]:
+    """Where the height is written, and whether the rows come in one scan from top to bottom."""
+    at = 2
+    while jpeg[at + 1] not in _FRAME_MARKERS:
+        at += 2 + struct.unpack_from(">H", jpeg, at + 2)[0]
+    if struct.unpack_from(">HH", jpeg, at + 5) != tuple(sides):
+        raise ValueError("it has another size than its index says")
+    return at + 5, jpeg[at + 1] != 0xC2

@@ -62,7 +62,7 @@ def index_columns(pictured: Mapping[str, Field]) -> dict[str, Column]:
         columns[f"{name}.extent"] = Column("int64", (2 + len(field.sides),))  # start, bytes, sides
         columns[f"{name}.range"] = Column("float64", (2,))
         columns[f"{name}.hash"] = columns[f"{name}.source"] = Column("uint64")
-        if field.kind == "flow":
+        if field.traits.follows == "vectors":
             columns[f"{name}.unknown"] = Column("int64")  # vectors
         if field.kind == "mask" and field.is_volume:
             columns[f"{name}.labelled"] = Column("int64", lists=1)  # some voxels, by flat index

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import xxhash
@@ -10,8 +10,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from reader.caching import cached
 from reader.errors import NewerFormat, PackError
+from reader.format.codecs import CODECS, Codec
+from reader.format.kinds import KINDS, Kind
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = max(*(c.version for c in CODECS.values()), *(k.version for k in KINDS.values()))
 MANIFEST = "manifest.json"
 NPY_HEADER_BYTES = 128
 STAMP_BYTES = 32
@@ -24,17 +26,21 @@ PACK_ID = r"^[0-9a-f]{32}$(?!\n)"
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 Side = Annotated[int, Meta(ge=0, lt=2**31)]
 Ratio = Annotated[float, Meta(gt=0, le=2**20)]
-PixelKind = Literal["image", "mask", "flow", "depth", "disparity"]
-Kind = Literal[PixelKind, "instance_masks", "boxes", "keypoints", "label", "text", "array"]
-Storage = Literal["raw", "float16", "float32", "zstd", "jpeg", "tiles", "column", "flat"]
+PIXEL_KINDS = tuple(name for name, kind in KINDS.items() if kind.has_pixels)
+INSTANCE_KINDS = tuple(n for n, kind in KINDS.items() if kind.on_picture and not kind.has_pixels)
+if TYPE_CHECKING:  # msgspec checks the names; mypy cannot read them from a table
+    KindName = str
+    PixelKindName = str
+    CodecName = str
+    Storage = str
+else:
+    KindName, PixelKindName = Literal[*KINDS], Literal[*PIXEL_KINDS]
+    CodecName, Storage = Literal[*CODECS], Literal[*CODECS, "column", "flat"]
 DType = Literal[
     "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
     "float16", "float32", "float64", "str",
 ]  # fmt: skip
-PIXEL_KINDS: tuple[str, ...] = get_args(PixelKind)
 NO_LABEL = -100  # a gap among labels. torch's losses pass over it
-# Where a field has no source pixel
-NOTHING = {"mask": 255, "flow": float("nan"), "depth": 0, "disparity": 0}
 
 
 class File(Struct, frozen=True, gc=False):
@@ -98,7 +104,7 @@ class Statistics(Struct, frozen=True):
 class Field(Struct, frozen=True, dict=True):
     """One key of every sample. None in `shape` marks a side that differs between samples."""
 
-    kind: Kind
+    kind: KindName
     dtype: DType
     shape: tuple[Side | None, ...] = ()
     storage: Storage = "column"
@@ -113,13 +119,22 @@ class Field(Struct, frozen=True, dict=True):
     flip_order: tuple[int, ...] = ()
 
     @cached
+    def traits(self) -> Kind:
+        return KINDS[self.kind]
+
+    @cached
+    def codec(self) -> Codec:
+        """The values of a table are stored as they are, like raw pixels."""
+        return CODECS.get(self.storage, CODECS["raw"])
+
+    @cached
     def has_pixels(self) -> bool:
-        return self.kind in PIXEL_KINDS
+        return self.traits.has_pixels
 
     @cached
     def has_channels(self) -> bool:
         """Whether it is a pixel field whose last stored axis counts channels: all but a mask."""
-        return self.has_pixels and self.kind != "mask"
+        return self.traits.has_channels
 
     @cached
     def sides(self) -> tuple[int | None, ...]:
@@ -134,19 +149,23 @@ class Field(Struct, frozen=True, dict=True):
     def fill(self) -> float:
         """What a move or padding uncovers. In a mask of only 0 and 255, 255 is a class."""
         binary = self.kind == "mask" and self.statistics and self.statistics.only_0_and(255)
-        return 0 if binary else NOTHING.get(self.kind, 0)
+        return 0 if binary else self.traits.fill
+
+    @cached
+    def normalizable(self) -> bool:
+        return self.has_pixels and not self.traits.never_normalized
 
     @cached
     def encoded(self) -> bool:
-        return self.storage in ("zstd", "jpeg", "tiles")
+        return self.codec.encoded
 
     @cached
     def prenormalized(self) -> bool:
-        return self.storage in ("float16", "float32")
+        return self.codec.normalized_as is not None
 
     @cached
     def stored_dtype(self) -> str:
-        return self.storage if self.prenormalized else self.dtype
+        return self.codec.normalized_as or self.dtype
 
     @cached
     def channels(self) -> int:
@@ -222,13 +241,8 @@ VOLUME_GEOMETRY = {
 
 def version_for(fields: Mapping[str, Field]) -> int:
     """The lowest format version that holds these fields, so that older releases read the most."""
-    pictured = [field for field in fields.values() if field.has_pixels]
-    if any(field.kind == "disparity" for field in pictured):
-        return 3
-    return 1 + any(
-        field.is_volume or field.kind in ("flow", "depth") or field.storage == "tiles"
-        for field in pictured
-    )
+    each = (max(f.traits.version, f.codec.version, 1 + f.is_volume) for f in fields.values())
+    return max(each, default=1)
 
 
 class _Version(Struct):
@@ -286,7 +300,7 @@ def _check(manifest: Manifest) -> None:
         _require(len(forms) == 1, "fields that share pictures differ")
     for name, field in fields.items():
         _require(_well_formed(field), f"field {name!r} has an impossible shape, dtype or storage")
-        if field.kind in ("boxes", "keypoints", "instance_masks"):
+        if field.traits.on_picture:
             _require(manifest.grid, f"field {name!r} has no picture to refer to")
         for key, own in field.scaled_by(name).items():
             _require(fields.get(key) == own, f"field {name!r} has no range")
@@ -303,13 +317,11 @@ def _check_volumes(manifest: Manifest) -> None:
 
 
 def _well_formed(field: Field) -> bool:
-    shape, scaling = field.shape, field.normalize
-    if (field.kind == "text") != (field.dtype == "str"):
-        return False
-    if field.has_pixels and len(field.sides) not in (2, 3):
+    scaling = field.normalize
+    if (field.kind == "text") != (field.dtype == "str") or not field.traits.fits(field):
         return False
     if scaling and not (
-        field.kind in ("image", "depth")
+        field.normalizable
         and {len(scaling.mean), len(scaling.std)} <= {1, field.channels}
         and (not scaling.clip or len(scaling.clip) == field.channels)
         and (scaling.method != "zscore" or field.is_volume)
@@ -318,33 +330,4 @@ def _well_formed(field: Field) -> bool:
         and scaling.window[0] < scaling.window[1]
     ):
         return False
-    if field.has_pixels:
-        plain = field.dtype == "uint8" and field.channels in (1, 3) and not field.is_volume
-        return (
-            0 < field.channels <= 4096
-            and field.storage not in ("column", "flat")
-            and field.dtype != "bool"
-            and not field.per_instance
-            and (field.storage != "jpeg" or plain)
-            and (field.kind != "flow" or (field.channels == 2 and "float" in field.dtype))
-            and (field.kind != "disparity" or (field.channels == 1 and "float" in field.dtype))
-            and (field.kind in ("image", "mask") or not field.is_volume)
-        )
-    if field.per_instance and shape[:1] != (None,):
-        return False
-    if field.storage == "flat":
-        return field.kind == "array" and len(shape) > 0 and not field.per_instance
-    if field.storage != "column":
-        return False
-    if field.kind == "instance_masks":
-        return field.per_instance and field.dtype == "uint8" and len(shape) == 3
-    if field.kind == "boxes":
-        return field.per_instance and field.dtype == "float32" and shape == (None, 4)
-    if field.kind == "keypoints":
-        points = shape[1] if len(shape) == 3 and shape[2] == 3 else 0
-        order = sorted(field.flip_order)
-        swaps = not order or (len(order) == points and order == list(range(len(order))))
-        return bool(field.per_instance and field.dtype == "float32" and points and swaps)
-    if field.kind == "text":
-        return shape in ((), (None,))
-    return all(shape[1:]) and shape[:1] != (0,)
+    return not (field.per_instance and field.shape[:1] != (None,))

@@ -59,9 +59,9 @@ class Store:
         field = self.fields[name]
         if field.has_pixels:
             data, sides = self.stored(name, row)
-            pixels = codecs.decode(data, field, *sides) if field.encoded else data
+            pixels = codecs.decode(data, field, *sides)
             pixels.flags.writeable = False
-            return pixels.view(field.stored_dtype).reshape(*sides, *field.shape[len(sides) :])
+            return pixels if field.has_channels else pixels[..., 0]
         at = Row(self.samples, row)
         value = at.value(name)
         if field.kind == "instance_masks" and expand:

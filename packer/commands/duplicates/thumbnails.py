@@ -58,7 +58,7 @@ def thumbnails(store: Store, name: str, row: int, trim: bool) -> list[Thumbnail]
         gray = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         lit = np.abs(gray - np.float32(padding))
         if hides_padding(store):
-            lossy = field.storage == "jpeg"
+            lossy = field.encoded and not field.codec.lossless
             sizes = [_lit_size(lit, white * (_RINGING if lossy else _ROUNDING), lossy)]
         sizes += [_lit_size(lit, white * _DARK, True)] * trim
     return [

@@ -9,7 +9,6 @@ import numpy as np
 
 from packer.commands.save_volume import write_nifti
 from packer.geometry.grids import Grid
-from packer.planning.field_plan import DEPTH_KINDS
 from reader.errors import missing_extra
 from reader.format.manifest import Field
 
@@ -41,9 +40,9 @@ def write(root: Path, stem: str, pixels: np.ndarray, field: Field) -> str:
     pixels = np.ascontiguousarray(np.atleast_3d(pixels))
     usual = field.channels in (1, 3, 4)
     exr = field.display == "linear" and field.dtype in ("float16", "float32", "uint32")
-    if field.kind == "flow":
+    if field.traits.follows == "vectors":
         name, writer = (f"{stem}.npy", _npy) if field.dtype == "float64" else (f"{stem}.flo", _flo)
-    elif field.kind in DEPTH_KINDS and field.dtype in ("float16", "float32"):
+    elif field.traits.dense and field.channels == 1 and field.dtype in ("float16", "float32"):
         name, writer = f"{stem}.pfm", _pfm
     elif exr and field.kind == "image" and (usual or field.channel_names):
         name, writer = f"{stem}.exr", _exr

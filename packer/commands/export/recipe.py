@@ -9,7 +9,6 @@ from ruamel.yaml import YAML
 
 from packer.commands.export.files import new_text, safe
 from packer.commands.look.inspection import grid_of
-from packer.planning.field_plan import DENSE_KINDS
 from packer.recipe.key_types import PixelType
 from packer.sources.labels.naming import NO_VALUE, SCORE
 from reader.format.manifest import Field
@@ -93,7 +92,7 @@ def _source(
 
 def _settings(store: Store, field: Field) -> dict[str, Any]:
     keys: dict[str, Any] = {} if field.kind == "image" else {"kind": field.kind}
-    measures = field.is_volume or field.kind in DENSE_KINDS
+    measures = field.is_volume or field.traits.dense
     if measures and field.dtype in get_args(PixelType):  # else their files' values would choose
         keys["dtype"] = field.dtype
     if field.kind == "image" and "float" in field.dtype:

@@ -9,7 +9,6 @@ import numpy as np
 
 from packer.commands.look.inspection import geometry
 from packer.pipeline.identities import comparable, name_of
-from packer.planning.field_plan import DENSE_KINDS
 from reader.store.store import Store
 
 _NAMED = 20
@@ -79,7 +78,7 @@ def _namesakes(a: Store, b: Store, shared: np.ndarray) -> np.ndarray:
     """(pairs, 2): samples of volumes, flow or depth that have one name but other sources."""
 
     def by_name(store: Store, rows: list[int]) -> dict[str, int]:
-        measures = any(f.is_volume or f.kind in DENSE_KINDS for f in store.fields.values())
+        measures = any(f.is_volume or f.traits.dense for f in store.fields.values())
         named = measures and store.fields.keys() & {"key", "path"}
         return {name_of(store, row): row for row in rows} if named else {}
 
@@ -153,6 +152,7 @@ def _alike(a: Store, b: Store, name: str, i: int, j: int) -> bool:
     """Whether values whose bytes differ mean the same."""
     if name in _AFFINES and _holds_volumes(a) and _holds_volumes(b):  # NIfTI rounds to float32
         return np.allclose(a.value(name, i), b.value(name, j), rtol=1e-6, atol=1e-6)
-    if a.fields[name].kind == b.fields[name].kind in DENSE_KINDS:  # NaN has many forms
+    field = a.fields[name]
+    if field.traits.dense and field.kind == b.fields[name].kind:  # NaN has many forms
         return np.array_equal(a.value(name, i), b.value(name, j), equal_nan=True)
     return False

@@ -7,7 +7,7 @@ import numpy as np
 
 from packer.commands.look import predictions
 from reader.errors import PackError
-from reader.format.manifest import Field, Kind, Normalization, Statistics
+from reader.format.manifest import Field, Normalization, Statistics
 
 Array = np.ndarray
 # The usual normalizations of 8-bit pictures as mean and std.
@@ -67,14 +67,14 @@ def field_of(name: str, values: list[Any], tensors: bool) -> tuple[Field, list[A
         raise PackError(f"{name!r} must be x1, y1, x2, y2 in pixels to be drawn, not from 0 to 1")
     listed = name == "labels" and values[0].ndim == 1 and values[0].dtype.kind != "f"
     per_instance = listed if kind == "label" else kind != "mask"
-    return kind and (Field(kind, "float32", per_instance=per_instance), values)
+    return (Field(kind, "float32", per_instance=per_instance), values) if kind else None
 
 
 def _are_shares(boxes: Array) -> bool:
     return bool(0 < boxes.max(initial=0) <= 1 and (boxes % 1).any())
 
 
-def _kind(name: str, values: list[Array], tensors: bool) -> Kind | None:
+def _kind(name: str, values: list[Array], tensors: bool) -> str | None:
     shape, floats = values[0].shape, values[0].dtype.kind == "f"
     if name in ("label", "labels") and len(shape) < 2:
         return "label"

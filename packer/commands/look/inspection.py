@@ -9,7 +9,6 @@ import numpy as np
 from packer.commands.look.samples import is_known
 from packer.errors import RecipeError
 from packer.geometry.grids import Grid
-from packer.planning.field_plan import DENSE_KINDS
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format import manifest as manifests
@@ -34,7 +33,9 @@ def overview(store: Store) -> dict[str, Any]:
         "pool": [_sized(shard) for shard in manifest.pool],
         "findings": msgspec.to_builtins(manifest.findings),
         "volumes": _volumes(store),
-        "unknown": {n: _unknown(store, n) for n, f in store.fields.items() if f.kind == "flow"},
+        "unknown": {
+            n: _unknown(store, n) for n, f in store.fields.items() if f.traits.follows == "vectors"
+        },
     }
 
 
@@ -123,10 +124,10 @@ def sample(store: Store, index: int) -> dict[str, Any]:
 
 def pixel_values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
     more: dict[str, Any] = {}
-    if field.kind in DENSE_KINDS:
+    if field.traits.dense:
         known = is_known(value, field)
         value, more = value[known], {"unknown": float(1 - known.mean())}
-        if field.kind == "flow" and value.size:
+        if field.traits.follows == "vectors" and value.size:
             more["longest"] = np.hypot(*value.T.astype(float)).max().item()
     elif field.kind == "mask" and field.is_volume:
         from packer.tasks.voxels import voxel_counts  # it takes a while to import

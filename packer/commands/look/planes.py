@@ -90,14 +90,14 @@ def _planes_of(volume: np.ndarray, voxel: Sequence[int]) -> list[np.ndarray]:
 
 def _stored_planes(store: Store, name: str, index: int, voxel: Sequence[int]) -> list[np.ndarray]:
     field = store.fields[name]
-    if field.storage != "tiles":
+    if not (field.encoded and field.codec.reads == "part"):
         return _planes_of(store.value(name, index), voxel)
     data, sides = store.stored(name, index)
     planes = []
     for axis, at in enumerate(voxel):
         low, high = [0, 0, 0], list(sides)
         low[axis], high[axis] = at, at + 1
-        slab, origin = codecs.decode_tiles(data, field, sides, low, high)
+        slab, origin, *_ = codecs.decode_part(data, field, sides, low, high)
         plane = slab.take(at - origin[axis], axis)
         planes.append(plane if field.has_channels else plane[..., 0])
     return planes

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from packer.planning.field_plan import DEPTH_KINDS
 from reader.format.manifest import Field
 from reader.format.normalization import scaling_of
 from reader.store.store import Store
@@ -35,7 +34,7 @@ def restored(sample: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str
 def is_known(pixels: np.ndarray, field: Field) -> np.ndarray:
     """(H, W): where an (H, W, C) picture has no NaN or Inf, and a depth map no 0 either."""
     known = np.isfinite(pixels).all(axis=-1)
-    return np.asarray(known & (pixels[..., 0] != 0) if field.kind in DEPTH_KINDS else known)
+    return np.asarray(known & (pixels[..., 0] != 0) if field.traits.zero_is_unknown else known)
 
 
 def without_padding(store: Store, name: str, index: int) -> np.ndarray:

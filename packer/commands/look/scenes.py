@@ -19,7 +19,6 @@ from packer.commands.look.shown import (
     has_rows,
     shown_of,
 )
-from packer.planning.field_plan import DEPTH_KINDS
 from reader.batches.collation import unbatch
 from reader.batches.host import HostBackend
 from reader.datasets.base import BatchReader
@@ -137,7 +136,7 @@ def _declared(index: int, tensors: Sample, dataset: Any, classes: Mapping[int, s
 
 def _undone(pixels: np.ndarray, scaling: Scaling, field: Field) -> np.ndarray:
     values = scaling.undo(pixels)
-    if field.kind in DEPTH_KINDS:  # rounding would leave a hole beside 0
+    if field.traits.zero_is_unknown:  # rounding would leave a hole beside 0
         values[np.isclose(pixels, scaling.apply(np.zeros(1, np.float32)), 1e-6, 1e-7)] = 0
     return np.asarray(values)
 

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from packer.commands.look.samples import is_known
-from packer.planning.field_plan import DENSE_KINDS
 from reader.format.manifest import Field
 
 Window = tuple[float, float]
@@ -37,10 +36,11 @@ def shown(
 
     In an image, NaN and Inf are magenta. Unknown vectors and the holes of a depth map are black.
     """
-    if field.kind in DENSE_KINDS:
+    if field.traits.dense:
         known, rgb = is_known(pixels, field), np.zeros((*pixels.shape[:2], 3), np.uint8)
         if known.any():
-            rgb[known] = (_wheel if field.kind == "flow" else _scale)(pixels[known].astype(float))
+            values, vectors = pixels[known].astype(float), field.traits.follows == "vectors"
+            rgb[known] = _wheel(values) if vectors else _scale(values[:, :1])
         return rgb
     pixels = pixels if channel is None else pixels[..., channel, None]
     how = field.normalize

@@ -32,9 +32,10 @@ def some_values(store: Store, tile: Tile) -> Iterator[tuple[str, np.ndarray]]:
             pixels = sample[name]
             if field.kind != "image":
                 pixels = pixels[is_known(pixels, field)]
-            flat = np.hypot(*pixels.T.astype(float)) if field.kind == "flow" else pixels.reshape(-1)
+            vectors = field.traits.follows == "vectors"
+            flat = np.hypot(*pixels.T.astype(float)) if vectors else pixels.reshape(-1)
             chosen = np.random.default_rng(tile.index).integers(0, flat.size or 1, 2000)
-            what = "Lengths" if field.kind == "flow" else "Values"
+            what = "Lengths" if vectors else "Values"
             yield f"{what} of {name}", flat[chosen] if flat.size else flat
 
 

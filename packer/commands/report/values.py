@@ -10,7 +10,6 @@ from packer.commands.look import inspection
 from packer.commands.report.census import Census, Masks
 from packer.commands.report.classes import mask_swatch
 from packer.commands.report.words import counted, percent, safe
-from packer.planning.field_plan import DENSE_KINDS
 from reader.store.row import Row
 from reader.store.store import Store
 
@@ -72,7 +71,7 @@ def _of_pixels(store: Store, index: int, name: str, value: Any) -> Iterator[str]
     field = store.fields[name]
     sides = store.size(name, index) + [field.channels] * field.has_channels
     facts: dict[str, Any] = {}
-    if field.kind in DENSE_KINDS:
+    if field.traits.dense:
         facts = inspection.pixel_values(value, field)
         facts["unknown"] = percent(facts["unknown"], 1)
     elif field.kind == "image":

@@ -4,8 +4,9 @@ READY := .venv/.ready
 
 ECOSYSTEM ?= .venv-ecosystem
 WINDOWS ?= .venv-windows
+ARM ?= .venv-arm
 
-.PHONY: demo test test-ecosystem test-install test-windows schemas
+.PHONY: demo test test-ecosystem test-install test-windows test-arm schemas
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -25,7 +26,7 @@ test: $(READY)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q -n 2
 
-# torchvision needs its own build of torch, of several gigabytes.
+# torchvision's models need its own build of torch, of several gigabytes.
 test-ecosystem:
 	$(PYTHON) -m venv $(ECOSYSTEM)
 	$(ECOSYSTEM)/bin/pip install --quiet -r requirements-ecosystem.txt -e ".[exr,ct]"
@@ -38,6 +39,9 @@ test-install: $(READY)
 # ARGS go to pytest: make test-windows ARGS="tests/test_examples.py -x"
 test-windows:
 	$(PYTHON) scripts/check_windows.py $(WINDOWS) $(ARGS)
+
+test-arm:
+	$(PYTHON) scripts/check_arm.py $(ARM) $(ARGS)
 
 schemas: $(READY)
 	$(BIN)/python scripts/make_schemas.py

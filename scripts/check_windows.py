@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VERSION = "3.11"
 TOOLS = {
     "wine": "sudo apt-get install --no-install-recommends wine wine64",
+    "qemu-aarch64-static": "sudo apt-get install qemu-user-static",
     "micromamba": '"${SHELL}" <(curl -L micro.mamba.pm/install.sh)',
 }
 LEFT_OUT = ("build==", "import-linter==", "mypy==", "ruff==")
@@ -89,9 +90,9 @@ def set_up(folder: Path) -> None:
         "--platform", "win_amd64", "--python-version", VERSION, "--only-binary", ":all:",
         "--target", packages,
     )  # fmt: skip
-    torch = next(pin for pin in pins if pin.startswith("torch=="))
-    run(*install, "--no-deps", torch)
-    run(*install, *(pin for pin in pins if pin != torch), *BY_NAME)
+    torch = [pin for pin in pins if pin.startswith("torch")]
+    run(*install, "--no-deps", *torch)
+    run(*install, *(pin for pin in pins if pin not in torch), *BY_NAME)
     # The code comes from the checkout. `packer --version` needs only this record of an install.
     record = packages / f"dataset_packer-{project['version']}.dist-info"
     record.mkdir()

@@ -168,7 +168,9 @@ def python(code, *arguments, **options):
 def same_samples(first, second):
     assert first.keys() == second.keys()
     for name in first:
-        np.testing.assert_array_equal(np.asarray(first[name]), np.asarray(second[name]), name)
+        ours, theirs = np.asarray(first[name]), np.asarray(second[name])
+        assert ours.dtype.name == theirs.dtype.name, f"{name}: {ours.dtype} and {theirs.dtype}"
+        np.testing.assert_array_equal(ours, theirs, name)
 
 
 def levels_apart(first, second):

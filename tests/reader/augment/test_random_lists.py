@@ -156,7 +156,9 @@ MIXES = st.sampled_from([[], [reader.RandomCrop((9, 14), pad_if_needed=True), re
 
 @settings(max_examples=200)
 @given(st.sampled_from(list(PACKS)), ANY, MIXES, lists(SMOOTH, 1), SEEDS)
-def test_the_twin_and_the_device_path_equal_the_kernels(odd, name, steps, mix, last, seed):
+def test_the_torch_back_end_and_the_device_path_equal_the_kernels(
+    odd, name, steps, mix, last, seed
+):
     """A value halfway between two levels may round either way, in each of several passes."""
     arguments = odd[name], [*steps, *mix, *last], None, ["image", "mask"]
     expected, level = batch_of(*arguments, seed=seed), PACKS[name][2]
@@ -175,11 +177,11 @@ STEEP = [
 
 @settings(max_examples=60)
 @given(st.sampled_from(["rgb", "gray", "deep", "float"]), lists(exact_moves(SMALL), 2), st.data())
-def test_the_twin_of_steps_that_would_magnify_a_rounding(odd, name, moves, data):
+def test_the_torch_back_end_on_steps_that_would_magnify_a_rounding(odd, name, moves, data):
     arguments = odd[name], [*moves, data.draw(st.sampled_from(STEEP))], [*range(6)] * 3
     seed, level = data.draw(SEEDS), PACKS[name][2]
-    twin = batch_of(*arguments, seed=seed, resident=True)
-    assert_same_batch(twin, batch_of(*arguments, seed=seed), 1.01 * level)
+    resident = batch_of(*arguments, seed=seed, resident=True)
+    assert_same_batch(resident, batch_of(*arguments, seed=seed), 1.01 * level)
 
 
 @pytest.fixture(scope="module")

@@ -245,7 +245,8 @@ def test_sizes_are_rounded_alike(tmp_path):
 def test_the_shares_of_a_mix(tmp_path, name):
     step, transform = both(name, alpha=0.6, num_classes=3)
     pack = written(tmp_path, [{"image": PHOTO, "label": i} for i in range(3)])
-    ours = batch_of(pack, [step], [0, 1, 2] * 1000)["label"][1::3]
+    loader = reader.Loader(reader.Dataset(pack, ["label"], [step]), 3, threads=0)
+    ours = torch.stack([batch["label"][1] for _ in range(1000) for batch in loader])
     given = tensor(PHOTO).float().expand(3, -1, -1, -1), torch.arange(3)
     theirs = torch.stack([transform(*given)[1][1] for _ in range(1000)])
     for label in range(3):

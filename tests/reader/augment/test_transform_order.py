@@ -1,12 +1,15 @@
 """torchvision's steps in a `transform`: a wrong order is refused, and a right one is quiet."""
 
 import warnings
+from functools import partial
+from operator import itemgetter
 
 import pytest
 import torch
-from augmenting import photo, written
+from augmenting import photo, scene, written
 from support import MEAN, STD
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import reader
@@ -70,3 +73,26 @@ def test_a_mirror_that_swaps_no_keypoints(shapes):
     transform = v2.Compose([reader.ToTVTensors(shapes), v2.RandomHorizontalFlip()])
     with pytest.raises(ValueError, match="does not swap the left and right"):
         reader.Dataset(shapes, transform=transform)
+
+
+def sanitized(pack, **options):
+    """The first sample's top left corner, without the instances that lie outside it."""
+    crop = partial(v2.functional.crop, top=0, left=0, height=24, width=24)
+    cropped = v2.Lambda(crop, tv_tensors.Image, tv_tensors.Mask, tv_tensors.BoundingBoxes)
+    steps = [reader.ToTVTensors(pack), cropped, v2.SanitizeBoundingBoxes(**options)]
+    return reader.Dataset(pack, transform=v2.Compose(steps))[0]
+
+
+def test_dropping_an_instance_needs_a_labels_getter(tmp_path):
+    whole = scene(0, 48, 48)
+    pack = written(
+        tmp_path, [whole | {"boxes": [[2, 2, 20, 20], [26, 2, 46, 20], [2, 26, 20, 46]]}]
+    )
+    with pytest.raises(reader.PackError, match=r"left 1 .* but 3 .*labels_getter"):
+        sanitized(pack)
+    others = itemgetter("labels", "keypoints", "keypoints_visibility")
+    sample = sanitized(pack, labels_getter=others)
+    assert sample["labels"].tolist() == [1]
+    assert sample["boxes"].tolist() == [[2, 2, 20, 20]]
+    assert sample["masks"].tolist() == whole["masks"][:1, :24, :24].tolist()
+    assert [len(values) for values in others(sample)] == [1, 1, 1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from packer.commands.copy import share
 from packer.output.folder import Output, explained
-from packer.output.maker import Maker, Places
+from packer.output.maker import PackMaker, Places
 from packer.pipeline.column_tables import marks_after, write_columns
 from packer.pipeline.new_columns import with_columns
 from packer.pipeline.provenance import added_columns
@@ -41,7 +41,7 @@ def add_columns(
     store.folder.manifest(store.manifest.pack_id, verify=True)  # a new id would hide its damage
     manifest, new = with_columns(store, columns)
     call = stamp_of(manifest.pack_id, sorted(new))
-    maker = Maker("add_columns", source=Places.of([store.path], folder.path), choice=call)
+    maker = PackMaker("add_columns", source=Places.of([store.path], folder.path), choice=call)
     with explained(folder.path), folder.claimed():
         in_place = os.path.realpath(folder.path) == store.path
         if in_place and store.folder.manifest().pack_id != manifest.pack_id:

@@ -10,7 +10,7 @@ from typing import Any
 
 from packer.errors import Occupied
 from packer.output.folder import Output, explained
-from packer.output.maker import Maker, Places
+from packer.output.maker import PackMaker, Places
 from packer.output.shard_files import DRAFTS, draft, keep_draft
 from packer.pipeline.provenance import added_columns
 from packer.pipeline.replacing import check_derived, has_version, names_another
@@ -58,7 +58,7 @@ def copy(
     else:
         output = Output(destination.location)
         with explained(output.path), output.claimed():
-            maker = Maker("copy", source=Places.of([origin.location], output.path))
+            maker = PackMaker("copy", source=Places.of([origin.location], output.path))
             recorded = output.maker()
             if earlier := None if overwrite else output.earlier():
                 twins = recorded == Output(origin.location).maker()  # as cp leaves them

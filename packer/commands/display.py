@@ -141,7 +141,7 @@ def inspected(result: Data) -> Iterator[str]:
         yield from overview(result)
 
 
-def _described(value: Any) -> str:
+def _described(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} {numbers(item)}" for key, item in value.items())
     shown = numbers(value)

@@ -33,8 +33,8 @@ def save_volume(
     file = SignedFile(path, "save_volume", overwrite)
     affine, original_affine, original_size = _geometry(sample)
     volume = _volume(array, sample)
-    own, original = Grid(volume.shape[1:], affine), Grid(tuple(original_size), original_affine)
-    matrix, nearest = original.matrix_to(own), volume.dtype.kind != "f"
+    stored, original = Grid(volume.shape[1:], affine), Grid(tuple(original_size), original_affine)
+    matrix, nearest = original.matrix_to(stored), volume.dtype.kind != "f"
     channels = np.empty((len(volume), *original.size), volume.dtype)
     for channel, values in zip(channels, volume, strict=True):
         channel[...] = regridded(values[..., None], matrix, original.size, nearest, 0)[..., 0]
@@ -68,8 +68,8 @@ def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
     if volume.ndim not in (3, 4) or not volume.size:
         advice = "; take one sample of the batch, as in prediction[0]" * (volume.ndim == 5)
         raise PackError(f"save_volume takes (D, H, W) or (C, D, H, W), not {volume.shape}{advice}")
-    own = [value for value in sample.values() if getattr(value, "ndim", 0) in (3, 4)]
-    sides = [tuple(value.shape[:3] if _of_a_pack(value) else value.shape[-3:]) for value in own]
+    volumes = [value for value in sample.values() if getattr(value, "ndim", 0) in (3, 4)]
+    sides = [tuple(value.shape[:3] if _of_a_pack(value) else value.shape[-3:]) for value in volumes]
     if sides and volume.shape[-3:] not in sides:
         raise PackError(
             f"the array has the shape {volume.shape}, but the sample's volumes are {sides[-1]}; "

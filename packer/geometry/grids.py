@@ -30,18 +30,18 @@ class Grid(NamedTuple):
         """The directions that D, H and W are nearest to, such as SPL."""
         cosines = self.affine[:3, :3] / self.spacing
         nearest = max(
-            itertools.permutations(range(3)), key=lambda own: np.abs(cosines[own, range(3)]).sum()
+            itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[axes, range(3)]).sum()
         )
         return "".join(_LETTERS[x][int(cosines[x, axis] > 0)] for axis, x in enumerate(nearest))
 
     def oriented(self, orientation: str) -> "Grid":
         """The same voxels, with the axes permuted and flipped."""
-        own, matrix, size = self.orientation, np.diag([0.0, 0, 0, 1]), []
+        letters, matrix, size = self.orientation, np.diag([0.0, 0, 0, 1]), []
         for axis, letter in enumerate(orientation):
             pair = next(pair for pair in _LETTERS if letter in pair)
-            source = next(at for at in range(3) if own[at] in pair)
+            source = next(at for at in range(3) if letters[at] in pair)
             size.append(self.size[source])
-            matrix[source, [axis, 3]] = (1, 0) if own[source] == letter else (-1, size[-1] - 1)
+            matrix[source, [axis, 3]] = (1, 0) if letters[source] == letter else (-1, size[-1] - 1)
         return Grid(tuple(size), self.affine @ matrix)
 
     def spaced(self, spacing: Sequence[float]) -> "Grid":

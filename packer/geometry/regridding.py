@@ -67,8 +67,8 @@ def _from_uneven(
     """A plane at a time, each from the two slices that it truly lies between."""
     (across,) = np.nonzero(np.abs(matrix[0, :3]) > _ALIGNED)
     if len(across) != 1:  # no plane of the result is parallel to the slices
-        own = (round(depths[-1]) + 1, *volume.shape[1:3])
-        even = _from_uneven(volume, np.eye(4), own, nearest, fill, depths)
+        even_size = (round(depths[-1]) + 1, *volume.shape[1:3])
+        even = _from_uneven(volume, np.eye(4), even_size, nearest, fill, depths)
         return regridded(even, matrix, size, nearest, fill)
     axis, count = int(across[0]), len(depths)
     known = [depths[0] - 1, *depths, depths[-1] + 1], range(-1, count + 1)

@@ -26,7 +26,7 @@ _TABLE = np.dtype([("content", "S16"), ("stored", "S16"), ("start", "<u8"), ("si
 _END = struct.Struct("<Q8s")
 
 
-class Keys(NamedTuple):
+class PictureKeys(NamedTuple):
     content: bytes  # a hash of all that decides a picture's values and notes
     stored: bytes  # and of what decides its bytes in a pixel file, too
 
@@ -48,15 +48,15 @@ class Measures(msgspec.Struct, array_like=True):
     file_notes: list[Noted]  # they count once for a run of frames of one file
 
 
-class Entry(msgspec.Struct, array_like=True):
-    keys: Keys
+class CatalogEntry(msgspec.Struct, array_like=True):
+    keys: PictureKeys
     measures: Measures
     index: dict[str, Any]  # its row of the index, by the ends of the columns' names
     shape: tuple[int, ...]  # of what the pixel file holds
     checksum: int  # of that
 
 
-class Place(NamedTuple):
+class CatalogPlace(NamedTuple):
     """Where an entry lies."""
 
     pixel_file: str
@@ -73,7 +73,7 @@ class ListWriter:
         self._file, self._size = file, 0
         self._table: list[tuple[bytes, bytes, int, int]] = []
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CatalogEntry) -> None:
         data = msgspec.msgpack.encode(entry)
         size = self._file.write(xxhash.xxh3_64_digest(data) + data)
         self._table.append((*entry.keys, self._size, size))
@@ -95,13 +95,13 @@ def table_of(pack: Path, pixel_file: str) -> np.ndarray | None:
     return None
 
 
-def entry_at(pack: str, place: Place) -> Entry | None:
+def entry_at(pack: str, place: CatalogPlace) -> CatalogEntry | None:
     data = _read(os.path.join(pack, list_of(place.pixel_file)), place.start, place.size)
     whole = xxhash.xxh3_64_digest(data[8:]) == data[:8]
-    return msgspec.msgpack.decode(data[8:], type=Entry) if whole else None
+    return msgspec.msgpack.decode(data[8:], type=CatalogEntry) if whole else None
 
 
-def stored_at(pack: str, place: Place, entry: Entry, dtype: str) -> np.ndarray | None:
+def stored_at(pack: str, place: CatalogPlace, entry: CatalogEntry, dtype: str) -> np.ndarray | None:
     """An entry's part of its pixel file, if every byte of it is right."""
     start, size = entry.index["extent"][:2]
     data = _read(os.path.join(pack, place.pixel_file), NPY_HEADER_BYTES + start, size)
@@ -110,7 +110,7 @@ def stored_at(pack: str, place: Place, entry: Entry, dtype: str) -> np.ndarray |
 
 
 def _read(path: str, start: int, size: int) -> bytes:
-    """No file stays open, since Windows could not put a mended one in its place."""
+    """No file stays open, since Windows could not put a repaired one in its place."""
     with suppress(OSError), open(path, "rb") as file:
         file.seek(start)
         return file.read(size)
@@ -122,7 +122,7 @@ class Catalog:
 
     def __init__(self, pack: Path, pixel_files: Iterable[str]) -> None:
         tables = {name: t for name in pixel_files if (t := table_of(pack, name)) is not None}
-        # Of equal pictures the newest is taken, which is the mended one if another was damaged.
+        # Of equal pictures the newest is taken, which is the repaired one if another was damaged.
         self._files = sorted(tables, key=lambda name: -os.stat(pack / list_of(name)).st_mtime_ns)
         self._table = np.concatenate([np.zeros(0, _TABLE), *map(tables.__getitem__, self._files)])
         self._ends = np.cumsum([len(tables[name]) for name in self._files])
@@ -131,13 +131,15 @@ class Catalog:
     def __len__(self) -> int:
         return len(self._table)
 
-    def find(self, keys: Sequence[Keys], which: str) -> list[Place | None]:
+    def find(self, keys: Sequence[PictureKeys], which: str) -> list[CatalogPlace | None]:
         """By one of the two keys. The catalog must not be empty."""
         if which not in self._sorted:
             self._sorted[which] = np.unique(self._table[which], return_index=True)
         known, rows = self._sorted[which]
-        wanted = np.array([getattr(own, which) for own in keys], "S16")
+        wanted = np.array([getattr(pair, which) for pair in keys], "S16")
         rows = rows.take(known.searchsorted(wanted), mode="clip")
         found, files = self._table[rows], self._ends.searchsorted(rows, "right").tolist()
         spans = zip(files, found[["start", "size"]].tolist(), found[which] == wanted, strict=True)
-        return [Place(self._files[file], *span) if equal else None for file, span, equal in spans]
+        return [
+            CatalogPlace(self._files[file], *span) if equal else None for file, span, equal in spans
+        ]

@@ -15,7 +15,7 @@ import msgspec
 from packer import text
 from packer.errors import Occupied
 from packer.output.catalog import LISTS, list_of
-from packer.output.maker import Maker
+from packer.output.maker import PackMaker
 from packer.output.shard_files import DRAFTS, SHARDS, draft, keep_draft
 from reader.errors import NewerFormat, PackError
 from reader.format import manifest as manifests
@@ -60,12 +60,12 @@ class Output:
                 continue
         return Store(folder, unverified) if (unverified := self.previous()) else None
 
-    def maker(self) -> Maker | None:
+    def maker(self) -> PackMaker | None:
         with suppress(OSError, ValueError):
-            return msgspec.msgpack.decode((self.path / _MAKER).read_bytes(), type=Maker)
+            return msgspec.msgpack.decode((self.path / _MAKER).read_bytes(), type=PackMaker)
         return None
 
-    def record(self, maker: Maker) -> None:
+    def record(self, maker: PackMaker) -> None:
         """Call it just before publishing."""
         if maker != self.maker():
             with draft(self.path) as file:

@@ -39,7 +39,7 @@ class Places(Struct, frozen=True):
         return bool(self) and names[0] != names[1] and all(map(os.path.exists, self.absolute))
 
 
-class Maker(Struct, frozen=True):
+class PackMaker(Struct, frozen=True):
     command: Literal["build", "write", "add_columns", "copy"]
     recipe: Places = Places()  # none for a dict
     source: Places = Places()  # the paths in a recipe's source, or the pack that was read

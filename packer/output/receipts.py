@@ -54,4 +54,4 @@ def total_foreground(written: Sequence[TaskResult], name: str) -> list[Histogram
 
 def zscore_constants(measured: Sequence[Sequence[float]]) -> np.ndarray:
     """(C, 4), as the field NAME_zscore has them, from a row of `Receipt.zscores`."""
-    return np.array([[*own, -np.inf, np.inf][:4] for own in measured], np.float32)
+    return np.array([[*constants, -np.inf, np.inf][:4] for constants in measured], np.float32)

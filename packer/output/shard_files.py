@@ -22,7 +22,7 @@ import xxhash
 from packer.output.receipts import Receipt, TaskResult
 from packer.runners.heartbeat import Heartbeat
 from reader.errors import IN_USE, PackError
-from reader.format.columns import Column
+from reader.format.columns import ColumnLayout
 from reader.format.manifest import NPY_HEADER_BYTES, File, Shard
 from reader.store.folder import Folder
 from reader.store.store import Store
@@ -151,10 +151,12 @@ class PixelWriter:
 
 
 def write_arrow(
-    pack: Path, stamp: str, columns: Mapping[str, Column], rows: Sequence[Mapping[str, Any]],
+    pack: Path, stamp: str, columns: Mapping[str, ColumnLayout], rows: Sequence[Mapping[str, Any]],
     receipt: Receipt,
 ) -> File:  # fmt: skip
-    arrays = {name: arrow_array([row[name] for row in rows], own) for name, own in columns.items()}
+    arrays = {
+        name: arrow_array([row[name] for row in rows], column) for name, column in columns.items()
+    }
     return write_arrays(pack, stamp, arrays, receipt)
 
 
@@ -179,7 +181,7 @@ def write_arrays(
     return File(name, data.size, checksum)
 
 
-def arrow_array(values: Sequence[Any], column: Column) -> pa.Array:
+def arrow_array(values: Sequence[Any], column: ColumnLayout) -> pa.Array:
     kind = column.arrow_type()
     if not column.depth:
         numbers = np.ascontiguousarray(values, column.values).reshape(-1)

@@ -165,9 +165,6 @@ def _build(
     recipe, findings, output = context.recipe, context.findings, target.output
     source, plans, sizes, costs, cuts = planned
     classes = pack_classes(source.classes, recipe.fields, context.like)
-    for own in source.pictures.values():
-        context.corrections.update(code for picture in own for code in picture.header.corrections)
-    context.corrections.update(code for plan in plans.values() for code in plan.corrections)
     pictures = next(iter(source.pictures.values()))
     result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run, "images_decoded": 0}
     maker = ShardMaker(output, runner)

@@ -10,7 +10,7 @@ from packer import text
 from packer.findings import Findings
 from packer.output.folder import Output
 from packer.output.shard_files import readable
-from packer.pipeline.classes import Labelled, class_counts, classes_owner
+from packer.pipeline.classes import LabelledColumn, class_counts, classes_owner
 from packer.pipeline.column_tables import (
     FROM_SOURCE,
     GAP,
@@ -78,7 +78,9 @@ class _Carrier:
                 continue
             if is_label:
                 classes = self._classes if owner else {}
-                labelled = Labelled(columns[name], classes, class_counts(columns[name], classes))
+                labelled = LabelledColumn(
+                    columns[name], classes, class_counts(columns[name], classes)
+                )
         if not columns:
             return manifest
         manifest = described(manifest, columns, labelled)

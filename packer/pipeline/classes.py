@@ -13,7 +13,7 @@ from reader.format.manifest import NO_LABEL, Field, Manifest
 _LABEL = Field("label", "int64")
 
 
-class Labelled(NamedTuple):
+class LabelledColumn(NamedTuple):
     column: NewColumn
     classes: dict[int, str]
     counts: dict[int, int]
@@ -29,12 +29,12 @@ def classes_owner(manifest: Manifest) -> str | None:
     return next(iter(names), None)
 
 
-def held(vectors: np.ndarray) -> np.ndarray:
+def present(vectors: np.ndarray) -> np.ndarray:
     """The classes that label vectors stand for: those from 0.5 up, and the largest if above 0."""
     return (vectors >= 0.5) | ((vectors > 0) & (vectors == vectors.max(axis=-1, keepdims=True)))
 
 
-def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
+def labelled(column: NewColumn, classes: dict[int, str]) -> LabelledColumn:
     """Whole numbers and names are labels, a vector has a number for each class, and a float is a
     score with no classes. Raises `ValueError`."""
     field, values = column
@@ -64,18 +64,18 @@ def labelled(column: NewColumn, classes: dict[int, str]) -> Labelled:
         if classes and not ((values >= 0) & (values <= 1)).all():
             raise ValueError("each class's number lies in 0..1; take the softmax of logits first")
         vectors = NewColumn(Field("array", "float32", field.shape), values.astype(np.float32))
-        return Labelled(vectors, classes, class_counts(vectors, classes))
+        return LabelledColumn(vectors, classes, class_counts(vectors, classes))
     if values.dtype.kind == "f":
         if classes and (values == np.rint(values)).all():
             raise ValueError("these floats look like labels; give them as whole numbers")
-        return Labelled(column, {}, {})
+        return LabelledColumn(column, {}, {})
     labels = values.astype(np.int64)
     if (labels != values).any():
         raise ValueError("a label must fit int64")
     return _counted(NewColumn(_LABEL, labels), labels, classes)
 
 
-def _counted(column: NewColumn, labels: np.ndarray, classes: dict[int, str]) -> Labelled:
+def _counted(column: NewColumn, labels: np.ndarray, classes: dict[int, str]) -> LabelledColumn:
     unknown = [n for n in np.unique(labels).tolist() if n not in classes and n != NO_LABEL]
     if unknown and any(name != str(label) for label, name in classes.items()):
         raise ValueError(
@@ -83,11 +83,11 @@ def _counted(column: NewColumn, labels: np.ndarray, classes: dict[int, str]) -> 
             "names in place of numbers, or give the column another name"
         )
     classes = dict(sorted((classes | {label: str(label) for label in unknown}).items()))
-    return Labelled(column, classes, class_counts(column, classes))
+    return LabelledColumn(column, classes, class_counts(column, classes))
 
 
 def class_counts(column: NewColumn, classes: dict[int, str]) -> dict[int, int]:
     values = np.concatenate(column.values) if column.field.per_instance else column.values
-    labels = np.nonzero(held(values))[1] if classes and values.ndim == 2 else values
+    labels = np.nonzero(present(values))[1] if classes and values.ndim == 2 else values
     counts = Counter(labels.tolist() if classes else ())
     return {label: counts[label] for label in classes}

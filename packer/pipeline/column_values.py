@@ -38,7 +38,7 @@ def column_of(given: Any, samples: int) -> NewColumn:
     return _arrays(items)
 
 
-def _is_list(item: Any) -> bool:
+def _is_list(item: object) -> bool:
     return isinstance(item, list | tuple)
 
 
@@ -55,12 +55,12 @@ def _stacked(array: np.ndarray) -> NewColumn:
 
 def _texts(items: list[Any], several: bool) -> NewColumn:
     for row, item in enumerate(items):
-        own = item if several else [item]
-        if not (_is_list(own) and all(isinstance(part, str) for part in own)):
+        listed = item if several else [item]
+        if not (_is_list(listed) and all(isinstance(part, str) for part in listed)):
             wanted = "a list of text" if several else "text"
             raise ValueError(f"sample {row}: expected {wanted} as in others, got {item!r:.40}")
         try:
-            "".join(own).encode()
+            "".join(listed).encode()
         except UnicodeEncodeError:
             raise ValueError(f"sample {row}: its text is not valid Unicode") from None
     plain = str.__str__  # makes a str of a subclass, such as NumPy's or an enum
@@ -88,7 +88,7 @@ def _arrays(items: list[Any]) -> NewColumn:
     if len(shapes_seen) == 1 and filled[0].size:
         return _stacked(np.stack(arrays, dtype=dtype))
     sides = zip(*shapes_seen, strict=True)
-    shape = tuple((own[0] or None) if len(set(own)) == 1 else None for own in sides)
+    shape = tuple((lengths[0] or None) if len(set(lengths)) == 1 else None for lengths in sides)
     arrays = [array.astype(dtype, copy=False) for array in arrays]
     return NewColumn(Field("array", dtype, shape, "flat"), arrays)
 

@@ -12,7 +12,7 @@ from packer.geometry.placement import place
 from packer.output.moments import Moments
 from packer.output.receipts import Receipt, TaskResult, total_foreground, total_moments
 from packer.pipeline import mask_lint, white
-from packer.pipeline.classes import held
+from packer.pipeline.classes import present
 from packer.pipeline.lint import with_lint_findings
 from packer.pipeline.pixel_columns import columns_from_pixels
 from packer.pipeline.sampler import Sampler
@@ -127,7 +127,9 @@ class Driver:
             self.class_counts.update(table.receipt.class_counts)
         if source.classes and (label := source.fields.get("label")) and label.shape:
             vectors = (source.records[n]["label"] for n in np.concatenate(groups))
-            self.class_counts.update(c for v in vectors for c in np.flatnonzero(held(v)).tolist())
+            self.class_counts.update(
+                c for v in vectors for c in np.flatnonzero(present(v)).tolist()
+            )
         self._kept.append(np.isin(np.arange(len(source.records)), np.concatenate(groups)))
         self._added += len(source.records)
 
@@ -163,8 +165,10 @@ class Driver:
         pixels = [Shard(r.receipt.rows, None, r.file, r.receipt.pixels) for r in self._pixels]
         shards, start = [], 0
         for number, table in enumerate(self._tables):
-            own = pixels[number] if pixels and not self._pooled else Shard(0)
-            shards.append(Shard(table.receipt.rows, table.file, own.index, own.pixels))
+            pixel_shard = pixels[number] if pixels and not self._pooled else Shard(0)
+            shards.append(
+                Shard(table.receipt.rows, table.file, pixel_shard.index, pixel_shard.pixels)
+            )
             findings.merge(table.receipt.findings, range(start, start + table.receipt.rows))
             start += table.receipt.rows
         fields = self._fields(facts, others)
@@ -210,8 +214,8 @@ class Driver:
             kept.append(np.delete(np.array(cut), list(result.receipt.skipped)))
             if self._white.fields and result.receipt.rows:
                 pictures = {
-                    name: list(map(white.without_pixels, own[cut.start : cut.stop]))
-                    for name, own in source.pictures.items()
+                    name: list(map(white.without_pixels, of_field[cut.start : cut.stop]))
+                    for name, of_field in source.pictures.items()
                 }
                 self._made_from.append((pictures, self._plans))
         written = [result for result in results if result.receipt.rows]
@@ -246,7 +250,9 @@ class Driver:
         if measure_only:
             plans = {name: plan.unnormalized() for name, plan in plans.items()}
         for cut in cuts:
-            pictures = {name: own[cut.start : cut.stop] for name, own in source.pictures.items()}
+            pictures = {
+                name: of_field[cut.start : cut.stop] for name, of_field in source.pictures.items()
+            }
             yield PixelTask(str(self._folder), plans, pictures, self._skip, measure_only)
 
     def _take_findings(self, source: Source, cut: range, receipt: Receipt) -> None:

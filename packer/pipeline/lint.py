@@ -29,7 +29,7 @@ def with_lint_findings(
     rounded = any(finding.code == "dtype_rounded" for finding in manifest.findings)
     for name, plan in plans.items():
         check_normalization(name, manifest.fields[name], findings)
-        from_floats = "fractions_rounded" in plan.corrections or plan.volume
+        from_floats = plan.rounds or plan.volume
         check_precision(name, manifest.fields[name], rounded and from_floats, findings)
         if plan.kind == "mask":
             check_stored(store, name, plan, findings)
@@ -53,7 +53,11 @@ def with_label_findings(store: Store) -> Manifest:
     _classes(manifest, findings)
     if image_fields(store):
         _duplicates(store, findings)
-    found = [own for own in findings.listed(partial(name_of, store)) if own.code in LABEL_CODES]
+    found = [
+        finding
+        for finding in findings.listed(partial(name_of, store))
+        if finding.code in LABEL_CODES
+    ]
     return msgspec.structs.replace(manifest, findings=manifest.findings + found)
 
 
@@ -80,8 +84,8 @@ def _duplicates(store: Store, findings: Findings) -> None:
     labels, classes = store.column(label), store.manifest.classes
 
     def conflict(row: int) -> str:
-        own, other = classes.get(labels[row]), classes.get(labels[first[row]])
-        return f"{own}, but {name_of(store, first[row])} is {other}"
+        this, other = classes.get(labels[row]), classes.get(labels[first[row]])
+        return f"{this}, but {name_of(store, first[row])} is {other}"
 
     findings.add_rows("label_conflict", repeated & (labels != labels[first]), conflict)
 

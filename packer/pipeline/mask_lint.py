@@ -18,7 +18,7 @@ def check_values(name: str, plan: FieldPlan, moments: Moments, findings: Finding
     erased = plan.threshold is not None and not plan.map and moments.count and not moments.high
     if erased and "mask_erased" not in findings.counts:
         findings.add("mask_erased", name, words=words)
-    named = plan.second_class or plan.context.knows_255
+    named = plan.white_class or plan.context.knows_255
     if plan.classes and not named and moments.only_0_and(MASK_PADDING):
         findings.add("mask_unnamed", name, words=words)
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from packer.geometry.placement import ROUNDING
-from packer.pipeline.classes import Labelled, classes_owner, labelled
+from packer.pipeline.classes import LabelledColumn, classes_owner, labelled
 from packer.pipeline.column_tables import MARK_CODES, instance_counts
 from packer.pipeline.column_values import NewColumn, as_instances, column_of
 from packer.pipeline.lint import LABEL_CODES
@@ -56,7 +56,7 @@ def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict
 
 
 def described(
-    manifest: Manifest, columns: Mapping[str, NewColumn], labels: Labelled | None
+    manifest: Manifest, columns: Mapping[str, NewColumn], labels: LabelledColumn | None
 ) -> Manifest:
     """It still names the old tables, and lacks the findings that `write_columns` makes anew."""
     stale = {*LABEL_CODES, *MARK_CODES.values()}
@@ -90,8 +90,8 @@ def check_name(name: object, manifest: Manifest) -> None:
     if name in fields and (fields[name].has_pixels or fields[name].kind == "instance_masks"):
         raise ValueError("it holds pixels, which cannot be replaced; choose another name")
     needed = {*GEOMETRY_FIELDS, "resize_shear", *index_columns(manifest.stored_fields)}
-    for own, field in fields.items():
-        needed.update(field.scaled_by(own), VOLUME_GEOMETRY if field.is_volume else ())
+    for field_name, field in fields.items():
+        needed.update(field.scaled_by(field_name), VOLUME_GEOMETRY if field.is_volume else ())
     if name in needed:
         raise ValueError("a reader needs that name to place or scale pictures; choose another")
 
@@ -118,16 +118,18 @@ def _check_inside(store: Store, boxes: list[np.ndarray]) -> None:
 
 
 def _check_instances(store: Store, columns: Mapping[str, NewColumn]) -> None:
-    new = {n: [*map(len, own.values)] for n, own in columns.items() if own.field.per_instance}
+    new = {
+        n: [*map(len, column.values)] for n, column in columns.items() if column.field.per_instance
+    }
     if not new:
         return
     kept = [n for n, field in store.fields.items() if field.per_instance and n not in columns]
     other = next(iter([*kept, *new]))
     counts = instance_counts(store) if kept else np.array(new[other])
-    for name, own in new.items():
-        for row in np.flatnonzero(counts != own)[:1].tolist():
+    for name, lengths in new.items():
+        for row in np.flatnonzero(counts != lengths)[:1].tolist():
             raise PackError(
-                f"column {name!r}: sample {row} has {own[row]} value(s), but {counts[row]} in "
+                f"column {name!r}: sample {row} has {lengths[row]} value(s), but {counts[row]} in "
                 f"{other}; give one for each instance, or give the column another name"
             )
 
@@ -136,6 +138,6 @@ def _without(finding: Finding, names: Mapping[str, Any]) -> Finding:
     """Some findings have an example for each column, which starts with its name."""
     if finding.code not in ("column_gaps", "array_as_is"):
         return finding
-    left = [own for own in finding.examples if own.partition(": ")[0] not in names]
+    left = [example for example in finding.examples if example.partition(": ")[0] not in names]
     count = finding.count - len(finding.examples) + len(left)
     return msgspec.structs.replace(finding, count=count, examples=left)

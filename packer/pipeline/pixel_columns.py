@@ -32,6 +32,8 @@ def columns_from_pixels(
         lows, highs = ranges.take(places[member], axis=0, mode="clip").T
         columns |= {f"{name}_min": lows, f"{name}_max": highs}
     for name in (name for name, plan in plans.items() if plan.zscore == "volume"):
-        own = [zscore_constants(row) for result in written for row in result.receipt.zscores[name]]
-        columns[f"{name}_zscore"] = np.take(own, places[name], axis=0, mode="clip")
+        constants = [
+            zscore_constants(row) for result in written for row in result.receipt.zscores[name]
+        ]
+        columns[f"{name}_zscore"] = np.take(constants, places[name], axis=0, mode="clip")
     return columns | places if source.references else columns

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from packer.errors import Occupied
 from packer.output.folder import Output
-from packer.output.maker import Maker, Places
+from packer.output.maker import PackMaker, Places
 from packer.pipeline.moved_labels import moved_labels
 from packer.pipeline.overlap import Overlap, overlap_of_pictures, overlap_of_shards
 from packer.pipeline.provenance import ADDED, WRITTEN, labels_table, settings_of
@@ -33,14 +33,14 @@ class RecipeTarget:
         # How many of the earlier samples must still be found among the new ones
         self.in_doubt = None if earlier is None else self._doubt(earlier)
 
-    def _maker(self) -> Maker:
+    def _maker(self) -> PackMaker:
         recipe, origin, pack = self._context.recipe, self._context.origin, self.output.path
         paths = [getattr(recipe.source, key, None) for key in _PATHS] + [labels_table(recipe)]
         choices = {key: getattr(recipe.source, key, None) for key in _CHOICES}
         if isinstance(choices["files"], str):
             paths.append(choices.pop("files"))
         written = [one for key in paths if key for one in ([key] if isinstance(key, str) else key)]
-        return Maker(
+        return PackMaker(
             "build",
             Places.of([origin.file] if origin.file else [], pack),
             Places.of(map(origin.path, written), pack),

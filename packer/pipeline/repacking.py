@@ -63,8 +63,8 @@ class Repacked:
         for name in self._left_out | self._geometry:
             self.fields.pop(name, None)
         self.classes = {} if has_classes else self._classes(manifest)
-        for name, own in declared.items():
-            self.fields[name] = self.fields.get(name, {}) | dict(own)
+        for name, given in declared.items():
+            self.fields[name] = self.fields.get(name, {}) | dict(given)
 
     def _choose_units(self, read: Mapping[str, Field]) -> None:
         """Pictures stay in their source's units wherever that gives the same values back."""
@@ -82,12 +82,12 @@ class Repacked:
             self._normalized = set(scaled)
         self._scaled: set[str] = set()
         for name in scaled:
-            own = declared.get(name, {})
-            if own.get("normalize") and name in self._normalized:
+            given = declared.get(name, {})
+            if given.get("normalize") and name in self._normalized:
                 raise PackError(f"{name} is stored normalized; write a reader.Dataset of that pack")
-            fits = self._repeatable(name) or (asked and not own.keys() & {"dtype", "channels"})
+            fits = self._repeatable(name) or (asked and not given.keys() & {"dtype", "channels"})
             plain = name in self._old and name not in self._normalized
-            if normalizes and fits and plain and "normalize" not in own:
+            if normalizes and fits and plain and "normalize" not in given:
                 self._scaled.add(name)
         anew = self._scaled | {name for name in scaled if declared.get(name, {}).get("normalize")}
         self._left_out = {key for name in anew for key in scaled[name].scaled_by(name)}
@@ -95,10 +95,10 @@ class Repacked:
     def _repeatable(self, name: str) -> bool:
         if not (field := self._old.get(name)):  # it is declared as another kind, or has views
             return False
-        own = self._declared.get(name, {})
+        given = self._declared.get(name, {})
         member = field.normalize and field.normalize.range_from
         ranged = not field.codec.lossless and field.scaled_by(name)  # the range was the source's
-        changed = own.keys() & {"normalize", "dtype", "channels"}
+        changed = given.keys() & {"normalize", "dtype", "channels"}
         return not (field.prenormalized or ranged or changed) and member in (None, *self._old)
 
     def _keys(self, name: str, field: Field) -> dict[str, Any]:
@@ -116,8 +116,8 @@ class Repacked:
         return keys | {"nonfinite": "keep"}
 
     def _choose_geometry(self, manifest: Manifest, read: Mapping[str, Field]) -> None:
-        kinds = {name: own.get("kind") for name, own in self._declared.items()}
-        kinds |= {name: own["kind"] for name, own in self.fields.items()}
+        kinds = {name: given.get("kind") for name, given in self._declared.items()}
+        kinds |= {name: given["kind"] for name, given in self.fields.items()}
         pictured = [name for name, kind in kinds.items() if kind in PIXEL_KINDS and name in read]
         if not any(name == manifest.grid or read[name].ratio == (1, 1) for name in pictured):
             for name in (n for n, field in self._old.items() if field.kind in INSTANCE_KINDS):
@@ -143,7 +143,7 @@ class Repacked:
         if owner and manifest.fields[owner].kind != "mask":
             return manifest.classes if owner in self._old else {}
         settings = manifest.settings.get("fields", {})
-        named = [n for n, own in settings.items() if own.get("classes") or own.get("colors")]
+        named = [n for n, given in settings.items() if given.get("classes") or given.get("colors")]
         if not any(manifest.class_counts.values()):  # nothing was checked against these names
             return manifest.classes
         for name in named or [str(owner)]:
@@ -195,17 +195,19 @@ class Repacked:
 
     def described(self, fields: Mapping[str, Field]) -> dict[str, Field]:
         """The new pack's fields, with what no key of `fields` can declare."""
-        return {n: self._described(n, own) for n, own in fields.items() if n not in self._unasked}
+        return {
+            n: self._described(n, given) for n, given in fields.items() if n not in self._unasked
+        }
 
     def _described(self, name: str, field: Field) -> Field:
-        old, own = self._old.get(name), self._declared.get(name, {})
+        old, given = self._old.get(name), self._declared.get(name, {})
         if not old or old.kind != field.kind:
             return field
         return msgspec.structs.replace(
             field,
             keypoint_names=old.keypoint_names,
             skeleton=old.skeleton,
-            flip_order=field.flip_order if "flip_pairs" in own else old.flip_order,
+            flip_order=field.flip_order if "flip_pairs" in given else old.flip_order,
             channel_names=old.channel_names if old.channels == field.channels else (),
             display=field.display if name in self._normalized else old.display,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from packer import text
 from packer.errors import Occupied
-from packer.output.maker import Maker
+from packer.output.maker import PackMaker
 from packer.pipeline.overlap import overlap_of_packs, starts_with
 from packer.pipeline.provenance import WRITTEN, added_columns
 from packer.planning.field_plan import FieldPlan
@@ -55,7 +55,7 @@ def check_derived(earlier: Store, source: Store, columns: list[str], by_another:
         raise other_samples(earlier)
 
 
-def names_another(recorded: Maker | None, maker: Maker) -> bool:
+def names_another(recorded: PackMaker | None, maker: PackMaker) -> bool:
     """Whether another command made the pack, or this one from another pack that is still there."""
     if recorded is None:
         return False

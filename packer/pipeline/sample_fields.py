@@ -18,7 +18,7 @@ from reader.errors import PackError
 from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, Field
 
 
-def _is_texts(value: Any) -> bool:
+def _is_texts(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
 
 
@@ -38,17 +38,17 @@ class SampleFields:
         for name, value in first.items():
             if name in self._geometry:
                 continue
-            own = declared.get(name, {})
-            kind = own.get("kind", "image" if isinstance(value, Image.Image) else None)
+            given = declared.get(name, {})
+            kind = given.get("kind", "image" if isinstance(value, Image.Image) else None)
             if not isinstance(name, str) or name.endswith(".shape"):
                 raise PackError(f"{name!r} cannot be the name of a field")
             if kind in PIXEL_KINDS:
                 self.pixel_kinds[name] = kind
                 continue
-            if extra := own.keys() - {"kind", "per_instance", "dtype", "flip_pairs"}:
+            if extra := given.keys() - {"kind", "per_instance", "dtype", "flip_pairs"}:
                 raise RecipeError(f"fields: {name}: {min(extra)} needs kind image or mask")
             try:
-                self.fields[name] = _field(name, value, kind, own)
+                self.fields[name] = _field(name, value, kind, given)
             except (ValueError, TypeError) as error:
                 raise PackError(f"sample 0: {name}: {error}") from None
         if not self.pixel_kinds and any(f.kind in INSTANCE_KINDS for f in self.fields.values()):
@@ -153,8 +153,8 @@ def _likely_kind(
     return "mask" if "mask" in name or (shape in sizes and array.dtype.kind != "f") else "image"
 
 
-def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
-    each = bool(own.get("per_instance"))
+def _field(name: str, value: Any, kind: Any, given: Mapping[str, Any]) -> Field:
+    each = bool(given.get("per_instance"))
     if kind == "text" or (
         kind is None and (isinstance(value, str) or (_is_texts(value) and value))
     ):
@@ -164,11 +164,11 @@ def _field(name: str, value: Any, kind: Any, own: Mapping[str, Any]) -> Field:
     if kind == "instance_masks":
         return Field(kind, "uint8", (None, None, None), per_instance=True)
     array = as_array(value)
-    dtype: Any = np.dtype(own.get("dtype", array.dtype)).name
+    dtype: Any = np.dtype(given.get("dtype", array.dtype)).name
     if kind == "keypoints":
         if array.ndim != 3 or array.shape[2] != 3 or not array.shape[1]:
             raise ValueError(f"keypoints have the shape (N, K, 3), got {array.shape}")
-        count, pairs = array.shape[1], own.get("flip_pairs")
+        count, pairs = array.shape[1], given.get("flip_pairs")
         order = () if pairs is None else sides.order_by_pairs(pairs, (), count, ("fields", name))
         return Field(kind, "float32", (None, count, 3), per_instance=True, flip_order=order)
     if kind == "label" or (

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from packer.finding_codes import CODES
 from packer.findings import Findings
-from packer.output.catalog import Keys
+from packer.output.catalog import PictureKeys
 from packer.output.folder import PRIVATE
 from packer.output.moments import Moments
 from packer.pipeline import lint, mask_lint
@@ -65,7 +65,7 @@ class Sampler:
                 self._see(name, msgspec.structs.replace(plan, resize=None), pictures)
                 continue
             keys = contents_of(plan, list(pictures.values()))
-            stored = self._maker.has_stored([Keys(key, b"") for key in keys])
+            stored = self._maker.has_stored([PictureKeys(key, b"") for key in keys])
             if all_stored or any(stored):
                 self.partial.add(name)
             free = {
@@ -190,7 +190,7 @@ def _in_doubt(plan: FieldPlan, pictures: Sequence[Picture]) -> bool:
     how, headers = plan.normalize, (picture.header for picture in files_of(pictures))
     if plan.traits.follows == "vectors":
         return not plan.all_valid and any(map(is_coded_flow, headers))
-    if plan.kind == "mask" or "fractions_rounded" in plan.corrections:
+    if plan.kind == "mask" or plan.rounds:
         return True
     scaled = how.method == "log1p" or how.mean == IMAGENET[0] if how else plan.storage == "float16"
     return scaled and not plan.depth

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
-from packer.output.catalog import Catalog, Keys
+from packer.output.catalog import Catalog, PictureKeys
 from packer.output.folder import Output
 from packer.output.receipts import TaskResult
 from packer.runners.progress import MeteredRunner
@@ -38,10 +38,10 @@ class ShardMaker:
             foreground = any(plan.zscore == "foreground" for plan in task.plans.values())
             if not (task.measure_only and foreground):
                 which = "content" if task.measure_only else "stored"
-                task.places = {n: self._catalog.find(own, which) for n, own in task.keys.items()}
+                task.places = {n: self._catalog.find(keys, which) for n, keys in task.keys.items()}
         return task
 
-    def has_stored(self, keys: Sequence[Keys]) -> list[bool]:
+    def has_stored(self, keys: Sequence[PictureKeys]) -> list[bool]:
         """For each picture, whether an earlier shard holds its values."""
         places = self._catalog.find(keys, "content") if self._catalog else [None] * len(keys)
         return [place is not None for place in places]
@@ -50,7 +50,7 @@ class ShardMaker:
         """How many pictures it would decode, if nothing is damaged."""
         if self.informed(task).earlier:
             return 0
-        known = sum(place is not None for own in task.places.values() for place in own)
+        known = sum(place is not None for places in task.places.values() for place in places)
         return task.rows * len(task.plans) - known
 
     def run(

@@ -34,7 +34,7 @@ class White:
         result = dict(plans)
         for name, plan in self.fields.items():
             kept = MASK_PADDING if plan.volume or name in self._padded else None
-            white = (plan.second_class or kept) if name in two_valued else None
+            white = (plan.white_class or kept) if name in two_valued else None
             result[name] = structs.replace(plans[name], white=white)
         return result
 
@@ -48,7 +48,7 @@ class White:
 
 def two_valued(moments: Mapping[str, Moments]) -> set[str]:
     """The fields whose files hold only 0 and 255."""
-    return {name for name, own in moments.items() if own.only_0_and(MASK_PADDING)}
+    return {name for name, measured in moments.items() if measured.only_0_and(MASK_PADDING)}
 
 
 def _two_valued_in(pack: Manifest) -> set[str]:

@@ -11,7 +11,7 @@ from packer.errors import RecipeError
 from packer.finding_codes.rebuilds import OF_ONE_BUILD
 from packer.findings import Findings
 from packer.output.folder import Output, explained
-from packer.output.maker import Maker
+from packer.output.maker import PackMaker
 from packer.pipeline.carrying import with_earlier_columns
 from packer.pipeline.driver import Driver
 from packer.pipeline.overlap import same_samples
@@ -86,7 +86,9 @@ def write(
         plans = {name: check.plan for name, check in checks.items()}
         if earlier := None if overwrite else folder.earlier():
             check_written(earlier, len(dataset), schema.split(first, 0)[0], plans)
-        named = pack_classes(dict(named), {name: c.keys.own for name, c in checks.items()}, None)
+        named = pack_classes(
+            dict(named), {name: c.keys.specific for name, c in checks.items()}, None
+        )
         maker = ShardMaker(folder, MeteredRunner(InProcess(), visible=False))
         driver = Driver(maker, plans, findings, skip=False)
         vectors = old and schema.declared.get("label", {}).get("kind") == "array"
@@ -113,7 +115,7 @@ def write(
         manifest = with_earlier_columns(earlier, manifest, folder, same_order=True)
         kept = [one for one in stops.check(manifest.findings) if one.code not in OF_ONE_BUILD]
         manifest = msgspec.structs.replace(manifest, findings=kept)
-        folder.record(Maker("write"))
+        folder.record(PackMaker("write"))
         return summary_of(folder, driver.publish(manifest))
 
 
@@ -143,12 +145,12 @@ def _planned(
     schema.check_undeclared(pictures, values, findings)
     plans, checks = {}, {}
     for name, picture in pictures.items():
-        own = convert(plain(schema.declared.get(name, {})), FieldSettings, ("fields", name))
+        settings = convert(plain(schema.declared.get(name, {})), FieldSettings, ("fields", name))
         rgba = getattr(first[name], "mode", None) == "RGBA"
         shared = Pixels(channels="rgba") if rgba else Pixels()
-        plans[name] = plan_field(name, shared, own, [picture], None, findings)
+        plans[name] = plan_field(name, shared, settings, [picture], None, findings)
         plans[name] = old.plan(name, plans[name]) if old else plans[name]
-        checks[name] = FileChecks(FieldKeys(name, shared, own), plans[name], findings)
+        checks[name] = FileChecks(FieldKeys(name, shared, settings), plans[name], findings)
         if plans[name].needs_measuring_first:
             raise RecipeError("normalize: dataset needs storage: raw here", ["fields", name])
     check_ranges(plans)
@@ -172,13 +174,13 @@ class _PendingShard:
         pictures, values = self._schema.split(sample, index)
         for name, picture in pictures.items():
             header, plan = picture.header, self._plans[name]
-            own = self._schema.declared.get(name, {})
-            converted = own.get("channels") in ("gray", "rgb", "rgba", "alpha")
+            given = self._schema.declared.get(name, {})
+            converted = given.get("channels") in ("gray", "rgb", "rgba", "alpha")
             rgba = self._checks[name].keys.get("channels") == "rgba"
             fitting = (1, 3, 4) if rgba else (1, 3) if plan.channels == 3 else ()
             fitting = () if plan.volume else fitting
             unlike = header.channels not in (plan.channels - plan.alpha, *fitting)
-            other = header.dtype != plan.dtype and "dtype" not in own
+            other = header.dtype != plan.dtype and "dtype" not in given
             if plan.kind == "image" and ((unlike and not converted) or other):
                 raise PackError(
                     f"sample {index}: {name} has {header.channels} channel(s) of {header.dtype}, "

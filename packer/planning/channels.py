@@ -25,12 +25,14 @@ class Channels(NamedTuple):
 def choose_channels(
     keys: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
 ) -> Channels:
-    wanted, mask = keys.channels(like), keys.own.kind == "mask"
+    wanted, mask = keys.channels(like), keys.specific.kind == "mask"
     if volumes := volumes_in(pictures):
         return _of_volumes(keys, volumes, like)
     if number := keys.traits.channels:
         if wanted != "auto" and not (isinstance(wanted, tuple) and len(wanted) == number):
-            raise keys.error("channels", f"a {keys.own.kind} takes a list of {number} EXR name(s)")
+            raise keys.error(
+                "channels", f"a {keys.specific.kind} takes a list of {number} EXR name(s)"
+            )
         return Channels(number, () if wanted == "auto" else wanted)
     if wanted == "all" and any(picture.header.every_name for picture in pictures):
         _require_alike(keys, pictures, lambda header: text.some(header.every_name) or "unnamed")
@@ -68,7 +70,7 @@ def choose_channels(
 def _of_volumes(keys: FieldKeys, volumes: Sequence[Volume], like: Field | None) -> Channels:
     """A volume keeps the channels that its files have."""
     counts = {volume.header.channels: volume.name for volume in reversed(volumes)}
-    if keys.own.kind == "mask":
+    if keys.specific.kind == "mask":
         if several := [volume.name for volume in volumes if len(volume.stacks) > 1]:
             raise keys.error("kind", f"a mask is one volume, but {several[0]} is one of a list")
         return Channels(1)
@@ -79,12 +81,12 @@ def _of_volumes(keys: FieldKeys, volumes: Sequence[Volume], like: Field | None) 
     return Channels(min(counts))
 
 
-def _as_in(like: Field, keys: FieldKeys, example: Picture, own: int) -> Channels:
-    if own == like.channels or (own in (1, 3) and like.channels in _COUNTS.values()):
+def _as_in(like: Field, keys: FieldKeys, example: Picture, count: int) -> Channels:
+    if count == like.channels or (count in (1, 3) and like.channels in _COUNTS.values()):
         return Channels(like.channels)
-    if own + 1 == like.channels and (own == 1 or example.header.alpha):
+    if count + 1 == like.channels and (count == 1 or example.header.alpha):
         return Channels(like.channels, alpha=True)
-    problem = f"{example.name} has {own} channel(s), but the like pack has {like.channels}"
+    problem = f"{example.name} has {count} channel(s), but the like pack has {like.channels}"
     raise keys.error("channels", f"{problem}; set channels as in that pack's recipe")
 
 
@@ -93,6 +95,8 @@ def _require_alike(
 ) -> None:
     examples = {channels(picture.header): picture.name for picture in reversed(pictures)}
     if len(examples) > 1:
-        listed = text.some([f"{name} has {own}" for own, name in examples.items()], 3, "; ")
+        listed = text.some(
+            [f"{name} has {described}" for described, name in examples.items()], 3, "; "
+        )
         problem = f"the files of {keys.name} differ in their channels ({listed})"
         raise keys.error("channels", f"{problem}; split them, or set channels, such as rgb")

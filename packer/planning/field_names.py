@@ -56,7 +56,7 @@ def _meanings(found: set[str]) -> set[str]:
 def check_dense(keys: FieldKeys, said: Said, header: Header, findings: Findings) -> None:
     """Adds the stops for a flow, depth or disparity that is declared as something else."""
     name = keys.name
-    if keys.own.kind == "depth" and any("disparity" in m and "depth" not in m for m in said):
+    if keys.specific.kind == "depth" and any("disparity" in m and "depth" not in m for m in said):
         findings.add("disparity_as_depth", name, words={"field": name})
     if keys.may_be_mistaken and not isinstance(keys.get("channels", shared=False), str):
         for kind in ("flow", "depth", "disparity"):

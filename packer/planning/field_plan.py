@@ -16,6 +16,8 @@ from reader.format.manifest import Field, Normalization, Statistics
 
 MASK_PADDING = 255
 KITTI_STEPS = 64.0  # to a pixel
+# Conversions: files have channels beside gray or RGB that are not alpha; floats become integers.
+EXTRA_CHANNELS, ROUNDING = "channels_dropped", "fractions_rounded"
 
 
 class Context(Struct, frozen=True):
@@ -48,7 +50,8 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     threshold: float | None = None
     pads_ct_only: bool = False  # other DICOM modalities keep their padding
     pads_nodata: bool = False  # `padding` also replaces a TIFF's no-data value
-    corrections: tuple[str, ...] = ()  # those that depend on the recipe as well as on the files
+    # What it must convert in some of its files. The name and the values are those in stamps.
+    conversions: tuple[str, ...] = msgspec.field(default=(), name="corrections")
     colours: tuple[int, ...] = ()  # a mask's, as 0xRRGGBB, by index
     classes: tuple[int, ...] = ()  # the indices that have names, and whose pixels are counted
     volume: bool = False
@@ -71,6 +74,10 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
         return CODECS[self.storage]
 
     @property
+    def rounds(self) -> bool:
+        return ROUNDING in self.conversions
+
+    @property
     def request(self) -> DecodeRequest:
         alpha, ct_only = self.alpha or self.channels == 4, self.pads_ct_only
         indices = self.kind != "image" and not self.colours
@@ -82,7 +89,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
         return "uint8" if field.encoded else field.stored_dtype
 
     @property
-    def second_class(self) -> int | None:
+    def white_class(self) -> int | None:
         """What 255 stands for, should the masks hold only 0 and 255."""
         if len(self.classes) != 2 or self.context.knows_255:
             return None
@@ -92,7 +99,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     @property
     def white_may_matter(self) -> bool:
         pads = self.resize and self.resize.fit == "pad"
-        return self.kind == "mask" and bool(pads or self.volume or self.second_class)
+        return self.kind == "mask" and bool(pads or self.volume or self.white_class)
 
     @property
     def awaits_statistics(self) -> bool:
@@ -140,6 +147,8 @@ def _over_foreground(how: Normalization, channels: Sequence[Histogram]) -> Norma
             "zscore: foreground has nothing to measure, as the masks label no voxel; "
             "use zscore: volume"
         )
-    mean, std, *clip = zip(*(own.zscore(how.percentiles or ()) for own in channels), strict=True)
+    mean, std, *clip = zip(
+        *(channel.zscore(how.percentiles or ()) for channel in channels), strict=True
+    )
     ends = tuple(zip(*clip, strict=True)) or UNSET
     return msgspec.structs.replace(how, mean=mean, std=std, clip=ends)

@@ -53,13 +53,15 @@ class FileChecks:
         headers = {picture.name: picture.header for picture in files_of(pictures)}
         drawings = sum(header.alpha_draws for header in headers.values()) >= _STRAYS * len(headers)
         for name, header in headers.items():
-            own = (
+            doubts = (
                 self._of_mask(name, header)
                 if self.plan.kind == "mask"
                 else self._of_image(header, drawings)
             )
-            self._add(name, (*header.doubts, *own))
-        negatives = {name: own for name, own in headers.items() if polarity.is_negative(own)}
+            self._add(name, (*header.doubts, *doubts))
+        negatives = {
+            name: header for name, header in headers.items() if polarity.is_negative(header)
+        }
         if self.plan.kind == "image" and len(negatives) < len(headers):
             for name, header in negatives.items():
                 if header.padded and header.ends is None:
@@ -78,14 +80,14 @@ class FileChecks:
         if header.nodata is not None:
             black = header.nodata == 0 and header.dtype.startswith("uint")
             yield Doubt("nodata_zero" if black else "nodata_kept", f"{header.nodata:g}")
-        if "polarity_mixed" in header.corrections:
+        if header.is_turned:
             yield Doubt("polarity_mixed")
 
     def _of_mask(self, name: str, header: Header) -> Iterator[Doubt]:
         applies = {
             "mask_lossy": header.lossy,
             "mask_in_alpha": header.alpha_divides,
-            "mask_stretched": "mask_stretched" in header.corrections,
+            "mask_stretched": header.keeps_numbers,
             "mask_white_is_zero": header.white_is_zero,
         }
         yield from (Doubt(code) for code, does in applies.items() if does)

@@ -19,23 +19,27 @@ def inherited(recipe: Recipe, like: Manifest | None, names: Iterable[str]) -> Re
         return recipe
     fields = dict(recipe.fields)
     for name in (name for name in names if name in like.stored_fields):
-        own, kind = fields.get(name, FieldSettings()), like.stored_fields[name].kind
+        settings, kind = fields.get(name, FieldSettings()), like.stored_fields[name].kind
         theirs = like.settings.get("fields", {}).get(name, {})
-        keys = _missing(own, theirs) if own.kind is ASSUMED or own.kind == kind else {}
-        if own.kind is ASSUMED and kind != "image":
+        keys = (
+            _missing(settings, theirs) if settings.kind is ASSUMED or settings.kind == kind else {}
+        )
+        if settings.kind is ASSUMED and kind != "image":
             keys["kind"] = kind
-        if "resize" in theirs and own.resize is UNSET and recipe.resize is UNSET:
+        if "resize" in theirs and settings.resize is UNSET and recipe.resize is UNSET:
             keys["resize"] = theirs["resize"]
         if keys:
             parsed = convert(keys, FieldSettings, ("like",))
-            fields[name] = structs.replace(own, **{key: getattr(parsed, key) for key in keys})
+            fields[name] = structs.replace(settings, **{key: getattr(parsed, key) for key in keys})
     recipe = structs.replace(recipe, fields=fields)
     if recipe.resize is UNSET and (resize := like.settings.get("resize")):
         return structs.replace(recipe, resize=convert({"resize": resize}, Pixels).resize)
     return recipe
 
 
-def _missing(own: FieldSettings, theirs: Mapping[str, Any]) -> dict[str, Any]:
-    given = [group for group in _GROUPS if any(getattr(own, k) not in (UNSET, {}) for k in group)]
+def _missing(settings: FieldSettings, theirs: Mapping[str, Any]) -> dict[str, Any]:
+    given = [
+        group for group in _GROUPS if any(getattr(settings, k) not in (UNSET, {}) for k in group)
+    ]
     keys = {key for group in _GROUPS for key in group}.difference(*given)
     return {key: value for key, value in theirs.items() if key in keys and value != {}}

@@ -9,10 +9,10 @@ from packer.sources.paths.listing import composed
 from reader.format.manifest import Manifest
 
 
-def colours_of(name: str, own: FieldSettings) -> tuple[int, ...]:
+def colours_of(name: str, settings: FieldSettings) -> tuple[int, ...]:
     """As 0xRRGGBB, in the order of the indices that they become."""
     named: dict[int, str] = {}
-    for label, colour in (own.colors or {}).items():
+    for label, colour in (settings.colors or {}).items():
         packed = int(colour[1:], 16) if isinstance(colour, str) else int.from_bytes(colour, "big")
         if named.setdefault(packed, label) != label:
             problem = f"{named[packed]} and {label} have one colour; keep one of them"
@@ -20,14 +20,18 @@ def colours_of(name: str, own: FieldSettings) -> tuple[int, ...]:
     return tuple(named)
 
 
-def names_of(own: FieldSettings) -> dict[int, str]:
+def names_of(settings: FieldSettings) -> dict[int, str]:
     """By the stored index. `colors` counts before `map`, and `classes` after it."""
-    if own.classes:
-        pairs = own.classes.items() if isinstance(own.classes, dict) else enumerate(own.classes)
+    if settings.classes:
+        pairs = (
+            settings.classes.items()
+            if isinstance(settings.classes, dict)
+            else enumerate(settings.classes)
+        )
         return {index: composed(name) for index, name in sorted(pairs)}
     names: dict[int, list[str]] = {}
-    for index, name in enumerate(own.colors or ()):
-        names.setdefault(own.map.get(index, index), []).append(composed(name))
+    for index, name in enumerate(settings.colors or ()):
+        names.setdefault(settings.map.get(index, index), []).append(composed(name))
     return {index: "+".join(names[index]) for index in sorted(names)}
 
 
@@ -36,9 +40,9 @@ def pack_classes(
 ) -> dict[int, str]:
     """A pack has one set of classes: that of its labels, or that of its masks."""
     classes = labels
-    for name, own in fields.items():
-        key = ["fields", name, "classes" if own.classes else "colors"]
-        if not (names := names_of(own)):
+    for name, settings in fields.items():
+        key = ["fields", name, "classes" if settings.classes else "colors"]
+        if not (names := names_of(settings)):
             continue
         if labels or (classes and classes != names):
             whose = "its labels; give that field another name" if labels else "another mask"

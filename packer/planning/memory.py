@@ -46,22 +46,22 @@ def source_bytes(
 
 def peak_bytes(plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]) -> int:
     """For the largest case: all its fields, and the work on one of them."""
-    held, work = [], []
+    resident, work = [], []
     for name, plan in plans.items():
         volumes, field = volumes_in(pictures[name]), plan.field()
         count = np.array([math.prod(volume.grid.size) for volume in volumes]) * plan.channels
         stored = count * np.dtype(plan.dtype).itemsize
         reading = [max(_reading(stack, plan) for stack in volume.stacks) for volume in volumes]
         writing = 2 * stored if field.encoded else count * np.dtype(field.stored_dtype).itemsize
-        held.append(stored)
+        resident.append(stored)
         work.append(np.maximum(reading + stored, writing))
-    return int((np.sum(held, axis=0) + np.max(work, axis=0)).max())
+    return int((np.sum(resident, axis=0) + np.max(work, axis=0)).max())
 
 
 def _reading(stack: Stack, plan: FieldPlan) -> int:
     """The file's bytes, its array and ours. Whole numbers are often saved as float32."""
-    own = np.result_type(stack.slices[0].header.dtype, np.float32).name
-    return 2 * _bytes(stack, own) // len(stack.files) + _bytes(stack, plan.dtype)
+    widest = np.result_type(stack.slices[0].header.dtype, np.float32).name
+    return 2 * _bytes(stack, widest) // len(stack.files) + _bytes(stack, plan.dtype)
 
 
 def _bytes(stack: Stack, dtype: str) -> int:

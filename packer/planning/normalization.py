@@ -16,8 +16,10 @@ def choose_normalization(
     settings: FieldKeys, channels: int, depth: str | None, like: Field | None
 ) -> Normalization | None:
     theirs = like and like.normalize
-    default = _as_written(theirs) if like and theirs and like.kind == settings.own.kind else None
-    wanted = settings.get("normalize", default, shared=settings.own.kind == "image")
+    default = (
+        _as_written(theirs) if like and theirs and like.kind == settings.specific.kind else None
+    )
+    wanted = settings.get("normalize", default, shared=settings.specific.kind == "image")
     divisor = float(np.iinfo(depth).max) if depth else 1.0
     if wanted is None or wanted in ("minmax", "log1p"):
         return wanted and Normalization(wanted)
@@ -49,8 +51,8 @@ def choose_normalization(
         return Normalization("window", window=wanted.window)
     if wanted.minmax:
         member = wanted.minmax.source
-        own = member == settings.name
-        return Normalization("minmax", to=wanted.minmax.to, range_from=None if own else member)
+        itself = member == settings.name
+        return Normalization("minmax", to=wanted.minmax.to, range_from=None if itself else member)
     return _standard(settings, wanted, channels, divisor)
 
 

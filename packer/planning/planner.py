@@ -11,7 +11,14 @@ from packer.errors import RecipeError
 from packer.findings import Findings
 from packer.planning import field_names, mask_classes, volume_keys
 from packer.planning.channels import choose_channels
-from packer.planning.field_plan import KITTI_STEPS, MASK_PADDING, Context, FieldPlan
+from packer.planning.field_plan import (
+    EXTRA_CHANNELS,
+    KITTI_STEPS,
+    MASK_PADDING,
+    ROUNDING,
+    Context,
+    FieldPlan,
+)
 from packer.planning.file_checks import FileChecks
 from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
@@ -26,10 +33,10 @@ from reader.format.manifest import Field, Manifest
 
 
 def plan_fields(
-    source: Source, shared: Pixels, own: Mapping[str, FieldSettings], like: Manifest | None,
+    source: Source, shared: Pixels, of_fields: Mapping[str, FieldSettings], like: Manifest | None,
     findings: Findings,
 ) -> dict[str, FieldPlan]:  # fmt: skip
-    for name in own:
+    for name in of_fields:
         if name not in source.pictures:
             names = list(source.pictures)
             advice = text.suggestion(name, names) or f"; there is {', '.join(names)}"
@@ -39,7 +46,7 @@ def plan_fields(
         raise RecipeError(f"that pack has other pixel fields: {', '.join(theirs)}", ["like"])
     plans = {}
     for name, pictures in source.pictures.items():
-        settings = own.get(name, FieldSettings())
+        settings = of_fields.get(name, FieldSettings())
         plans[name] = plan_field(
             name, shared, settings, pictures, theirs.get(name), findings, source.pictures
         )
@@ -62,23 +69,23 @@ def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
 
 
 def plan_field(
-    name: str, shared: Pixels, own: FieldSettings, pictures: Sequence[Picture],
+    name: str, shared: Pixels, specific: FieldSettings, pictures: Sequence[Picture],
     like: Field | None, findings: Findings, fields: Mapping[str, Sequence[Picture]] | None = None,
 ) -> FieldPlan:  # fmt: skip
     """`fields` has the pictures of this field and of those beside it."""
-    settings, image = FieldKeys(name, shared, own), own.kind == "image"
+    settings, image = FieldKeys(name, shared, specific), specific.kind == "image"
     for key in (key for kind in KINDS.values() for key in kind.keys):
         if key not in settings.traits.keys and settings.given(key):
             kinds = [name for name, kind in KINDS.items() if key in kind.keys]
             raise settings.error(key, f"{key} goes with kind: {either(kinds)}")
-    if own.colors and settings.given("threshold"):
+    if specific.colors and settings.given("threshold"):
         raise settings.error("threshold", "give colors or threshold, not both")
     if volume := bool(volumes_in(pictures)):
         volume_keys.check(settings)
     if like and like.is_volume != volume:
         raise RecipeError(f"that pack holds {'pictures' if volume else 'volumes'}", ["like"])
     context = _context(settings, like)
-    if not volume and (context.may_be_mistaken or own.kind == "depth"):
+    if not volume and (context.may_be_mistaken or specific.kind == "depth"):
         said = field_names.said_of(name, fields or {name: pictures})
         field_names.check_dense(settings, said, pictures[0].header, findings)
     channels, names, alpha = choose_channels(settings, pictures, like, findings)
@@ -92,7 +99,7 @@ def plan_field(
         findings.add("like_differs", name)
     padding, asked = settings.get("padding", -1024.0), settings.given("padding")
     plan = FieldPlan(
-        own.kind,
+        specific.kind,
         channels,
         names,
         dtype,
@@ -103,33 +110,33 @@ def plan_field(
         normalize,
         settings.get("nonfinite", "keep" if settings.traits.dense else "error"),
         None if padding == "keep" else padding,
-        tuple(sorted(own.map.items())),
+        tuple(sorted(specific.map.items())),
         alpha,
         settings.get("threshold"),
         pads_ct_only=not asked and any(picture.header.padded for picture in pictures),
         pads_nodata=asked
         and padding != "keep"
         and any(p.header.nodata is not None for p in pictures),
-        colours=mask_classes.colours_of(name, own),
-        classes=tuple(mask_classes.names_of(own)),
+        colours=mask_classes.colours_of(name, specific),
+        classes=tuple(mask_classes.names_of(specific)),
         volume=volume,
         fill=padding if volume and image and asked and padding != "keep" else None,
         steps=_steps(settings, pictures, findings),
-        all_valid=bool(own.all_valid),
+        all_valid=bool(specific.all_valid),
         context=context,
     )
     if normalize and normalize.method == "zscore":
         plan = volume_keys.with_zscore(settings, plan, normalize)
-    return msgspec.structs.replace(plan, corrections=_corrections(settings, plan, pictures))
+    return msgspec.structs.replace(plan, conversions=_conversions(settings, plan, pictures))
 
 
 def _context(settings: FieldKeys, like: Field | None) -> Context:
-    own, seen = settings.own, like and like.kind == "mask" and like.statistics
+    specific, seen = settings.specific, like and like.kind == "mask" and like.statistics
     ignored = seen and seen.max == MASK_PADDING and not seen.only_0_and(MASK_PADDING)
-    spoken_of = {*own.map, *own.map.values(), *mask_classes.names_of(own)}
+    spoken_of = {*specific.map, *specific.map.values(), *mask_classes.names_of(specific)}
     return Context(
         may_be_mistaken=settings.may_be_mistaken and not like,
-        channels_given=own.channels is not UNSET,
+        channels_given=specific.channels is not UNSET,
         knows_255=bool(ignored) or MASK_PADDING in spoken_of,
     )
 
@@ -147,10 +154,10 @@ def _steps(settings: FieldKeys, pictures: Sequence[Picture], findings: Findings)
 
 def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int | None]:
     """With its quality. Only images follow the recipe's `storage` into a lossy one."""
-    (storage, quality), kind = settings.storage(), settings.own.kind
+    (storage, quality), kind = settings.storage(), settings.specific.kind
     codec = CODECS[storage]
     if kind != "image" and not codec.lossless:
-        if settings.own.storage is not UNSET:
+        if settings.specific.storage is not UNSET:
             exact = either([name for name, other in CODECS.items() if other.lossless])
             raise settings.error("storage", f"a {kind} is stored exactly: use {exact}")
         return "zstd" if codec.encoded else "raw", None
@@ -160,7 +167,7 @@ def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int |
     return storage, quality
 
 
-def _corrections(
+def _conversions(
     settings: FieldKeys, plan: FieldPlan, pictures: Sequence[Picture]
 ) -> tuple[str, ...]:
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
@@ -168,25 +175,22 @@ def _corrections(
     floats = any("float" in header.dtype for header in headers)
     if plan.traits.dense or plan.volume:
         return ()
-    applies = {
-        "channels_dropped": counts if mask else counts & {2, 4} and not settings.given("channels"),
-        "padding_not_ct": plan.pads_ct_only,
-        "nodata_kept": plan.pads_nodata,
-        "mask_inverted": mask and any(header.white_is_zero for header in headers),
-        "fractions_rounded": not mask and floats and "int" in plan.dtype,
-    }
-    return tuple(code for code, does in applies.items() if does)
+    extra = counts if mask else counts & {2, 4} and not settings.given("channels")
+    rounds = not mask and floats and "int" in plan.dtype
+    return (EXTRA_CHANNELS,) * bool(extra) + (ROUNDING,) * rounds
 
 
 def _dtype(
     settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
     volume: bool, findings: Findings,
 ) -> tuple[str, str | None]:  # fmt: skip
-    kind = settings.own.kind
+    kind = settings.specific.kind
     example: dict[str, Picture] = {}
     for picture in pictures:
-        for own in [(picture.header.named or {})[name] for name in names] or [picture.header.dtype]:
-            example.setdefault(own, picture)
+        for stored in [(picture.header.named or {})[name] for name in names] or [
+            picture.header.dtype
+        ]:
+            example.setdefault(stored, picture)
     given = settings.get("dtype", like and like.dtype, shared=kind == "image")
     if settings.traits.follows:
         if "int" in (given or ""):
@@ -198,15 +202,17 @@ def _dtype(
         small = volume and all(picture.header.fits_uint8 for picture in pictures)
         if small or settings.given("threshold"):
             example = {}
-        types = ["int32" if "float" in own else own for own in example]
-        largest = max(255, len(settings.own.colors or ()))
-        types += [np.min_scalar_type(new).name for new in (largest, *settings.own.map.values())]
+        types = ["int32" if "float" in found else found for found in example]
+        largest = max(255, len(settings.specific.colors or ()))
+        types += [
+            np.min_scalar_type(new).name for new in (largest, *settings.specific.map.values())
+        ]
         common = np.result_type(*types).name
         return given or ("int64" if common in ("float64", "uint64") else common), None
     measured = any(picture.header.measured for picture in pictures)
-    floats = [own for own in example if "float" in own]
+    floats = [found for found in example if "float" in found]
     if floats and len(floats) < len(example) and not all(map(_is_scan, pictures)):
-        whole = next(own for own in example if own not in floats)
+        whole = next(found for found in example if found not in floats)
         if not given:
             raise PackError(
                 f"{example[whole].location} holds {whole} and {example[floats[0]].location} "

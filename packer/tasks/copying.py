@@ -9,7 +9,7 @@ import xxhash
 
 from packer.geometry.placement import place
 from packer.output import catalog
-from packer.output.catalog import Entry, ListWriter
+from packer.output.catalog import CatalogEntry, ListWriter
 from packer.output.moments import Moments
 from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import draft
@@ -57,7 +57,7 @@ def _list_field(
     pack, plan, receipt = Path(task.pack), task.plans[name], shard.receipt
     batch = pa.ipc.open_file((pack / shard.file.name).read_bytes()).get_batch(0)
     parts = (column.rpartition(".") for column in batch.schema.names)
-    columns = {end: batch[f"{own}.{end}"].to_pylist() for own, _, end in parts if own == name}
+    columns = {end: batch[f"{field}.{end}"].to_pylist() for field, _, end in parts if field == name}
     noted, total = _noted_rows(receipt, task.rows), Moments()
     with open(pack / receipt.pixels[name].name, "rb") as file:
         file.seek(NPY_HEADER_BYTES)
@@ -79,7 +79,7 @@ def _list_field(
             framed = picture.header.frames > 1 and not plan.volume
             if row not in noted and not (framed and (noted or receipt.skipped)):
                 checksum = xxhash.xxh3_64_intdigest(data)
-                writer.add(Entry(task.keys[name][row], measures, index, shape, checksum))
+                writer.add(CatalogEntry(task.keys[name][row], measures, index, shape, checksum))
     return total == receipt.moments[name]
 
 
@@ -87,6 +87,6 @@ def _noted_rows(receipt: Receipt, rows: int) -> set[int]:
     """Those that may have a note which their stored pixels do not show."""
     findings, noted = receipt.findings, set[int]()
     for code in findings.counts.keys() - {"blank"}:
-        own = [example.row for example in findings.examples[code]]
-        noted.update(own, range(own[-1], rows) if len(own) < findings.counts[code] else ())
+        listed = [example.row for example in findings.examples[code]]
+        noted.update(listed, range(listed[-1], rows) if len(listed) < findings.counts[code] else ())
     return noted

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from packer.geometry.placement import Placement
-from packer.output.catalog import Keys, Place
+from packer.output.catalog import CatalogPlace, PictureKeys
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Annotator, Picture
 from packer.stamps import stamp_of
@@ -27,7 +27,9 @@ class PixelTask:
     skip: bool  # leave out a sample with an unreadable picture, and go on
     measure_only: bool = False
     earlier: str | None = None  # a file with this stamp that is there already
-    places: dict[str, list[Place | None]] = field(default_factory=dict)  # to copy pictures from
+    places: dict[str, list[CatalogPlace | None]] = field(
+        default_factory=dict
+    )  # to copy pictures from
     dry_run: bool = False  # with `measure_only`: write nothing
 
     @property
@@ -38,11 +40,13 @@ class PixelTask:
     def stamp(self) -> str:
         # As dicts, since the fields that a struct omits still change how its length is written.
         plans = {name: msgspec.to_builtins(plan.identity()) for name, plan in self.plans.items()}
-        contents = [[picture.identity for picture in own] for own in self.pictures.values()]
+        contents = [
+            [picture.identity for picture in pictures] for pictures in self.pictures.values()
+        ]
         return stamp_of("pixels", plans, contents, self.measure_only)
 
     @cached_property
-    def keys(self) -> dict[str, list[Keys]]:
+    def keys(self) -> dict[str, list[PictureKeys]]:
         return keys_of(self.plans, self.pictures)
 
 
@@ -60,9 +64,9 @@ class TableTask:
     @cached_property
     def stamp(self) -> str:
         layout = {
-            name: (own.kind, own.dtype, own.shape, own.storage, own.per_instance)
-            for name, own in self.fields.items()
-            if not own.has_pixels
+            name: (field.kind, field.dtype, field.shape, field.storage, field.per_instance)
+            for name, field in self.fields.items()
+            if not field.has_pixels
         }
         annotator = self.annotator and self.annotator.identity()
         records = msgspec.Raw(msgspec.msgpack.encode(self.records, enc_hook=_array_identity))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from packer.output.catalog import Entry, ListWriter
+from packer.output.catalog import CatalogEntry, ListWriter
 from packer.output.receipts import zscore_constants
 from packer.output.shard_files import PixelWriter, draft
 from packer.planning.field_plan import FieldPlan
@@ -32,12 +32,14 @@ class FieldWriter:
 
     def add(self, row: int, sample: Sample) -> dict[str, Any]:
         """Returns the field's part of the index."""
-        own = sample[self._name]
-        data: Any = own.stored if isinstance(own, Copied) else _stored(own, sample, self._plan)
-        index = own.columns if isinstance(own, Copied) else _columns(own, self._plan)
+        picture = sample[self._name]
+        data: Any = (
+            picture.stored if isinstance(picture, Copied) else _stored(picture, sample, self._plan)
+        )
+        index = picture.columns if isinstance(picture, Copied) else _columns(picture, self._plan)
         index["extent"] = (*self._pixels.add(data), *index["extent"][2:])
         keys, checksum = self._task.keys[self._name][row], xxhash.xxh3_64_intdigest(data.data)
-        self._list.add(Entry(keys, own.measures, index, data.shape, checksum))
+        self._list.add(CatalogEntry(keys, picture.measures, index, data.shape, checksum))
         return {f"{self._name}.{end}": value for end, value in index.items()}
 
     def finish(self) -> File:
@@ -75,8 +77,8 @@ def _normalized(prepared: Prepared, sample: Sample, plan: FieldPlan) -> np.ndarr
     field, zscore = plan.field(), prepared.measures.zscore
     member = plan.normalize and plan.normalize.range_from
     ends = (sample[member] if member else prepared).measures.range
-    own = [zscore_constants(zscore)] if zscore else np.array(ends, np.float32)
-    scaling = scaling_of(field, *own[: len(field.scaled_by(""))])
+    constants = [zscore_constants(zscore)] if zscore else np.array(ends, np.float32)
+    scaling = scaling_of(field, *constants[: len(field.scaled_by(""))])
     result = np.empty(prepared.pixels.shape, field.stored_dtype)
     for at in np.ndindex(result.shape[:-3]):  # a volume's slices, or a whole picture
         values = scaling.apply(prepared.pixels[at].astype(np.float32))

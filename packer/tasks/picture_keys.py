@@ -1,13 +1,12 @@
 """The keys by which a stored picture is found again. They hold no name and no position."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
 import xxhash
 
-from packer.output.catalog import Keys
+from packer.output.catalog import PictureKeys
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import Picture
 from packer.sources.volume import Volume
@@ -16,14 +15,17 @@ from packer.stamps import stamp_of
 
 def keys_of(
     plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]
-) -> dict[str, list[Keys]]:
+) -> dict[str, list[PictureKeys]]:
     contents = {name: contents_of(plan, pictures[name]) for name, plan in plans.items()}
     keys = {}
     for name, plan in plans.items():
         how = plan.identity().normalize
         form = stamp_of(plan.storage, plan.quality, how).encode()
         pairs = zip(contents[name], contents[(how and how.range_from) or name], strict=True)
-        keys[name] = [Keys(own, xxhash.xxh3_128_digest(form + own + ends)) for own, ends in pairs]
+        keys[name] = [
+            PictureKeys(content, xxhash.xxh3_128_digest(form + content + ends))
+            for content, ends in pairs
+        ]
     return keys
 
 
@@ -37,11 +39,11 @@ def contents_of(plan: FieldPlan, pictures: Sequence[Picture]) -> list[bytes]:
     return [xxhash.xxh3_128_digest(encode((settings, _facts(one)))) for one in pictures]
 
 
-def _facts(picture: Picture) -> Any:
+def _facts(picture: Picture) -> object:
     if isinstance(picture, Volume):
         return picture.grid.size, [
             (
-                [_facts(own) for own in stack.slices],
+                [_facts(one) for one in stack.slices],
                 (np.round(picture.grid.matrix_to(stack.grid), 9) + 0.0).tolist(),  # no -0.0
                 stack.depths,
             )

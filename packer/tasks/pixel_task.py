@@ -94,22 +94,22 @@ class _FieldReader:
         if self.has_place(row):
             self._heartbeat.at(row)
             got = copying.take(self._task, self._name, row)
-        own = got or self._decoder(picture, partial(self._heartbeat.at, row))
-        for code, detail, named in own.measures.file_notes * first + own.measures.notes:
+        made = got or self._decoder(picture, partial(self._heartbeat.at, row))
+        for code, detail, named in made.measures.file_notes * first + made.measures.notes:
             words = {"field": self._name} if CODES[code].remedies else None
             findings.add(code, detail + picture.name * named, row, words)
-        return white_masks.as_planned(own, picture, self._task.plans[self._name])
+        return white_masks.as_planned(made, picture, self._task.plans[self._name])
 
 
 def _measure_zscores(sample: Sample, plans: dict[str, FieldPlan], receipt: Receipt) -> None:
     def voxels_of(name: str) -> np.ndarray:
-        if isinstance(own := sample[name], Prepared):
-            return own.pixels
-        return copying.restored(own.stored, own.columns, plans[name])
+        if isinstance(prepared := sample[name], Prepared):
+            return prepared.pixels
+        return copying.restored(prepared.stored, prepared.columns, plans[name])
 
     for name, plan in plans.items():
-        if own := sample[name].measures.zscore:
-            receipt.zscores.setdefault(name, []).append(own)
+        if zscore := sample[name].measures.zscore:
+            receipt.zscores.setdefault(name, []).append(zscore)
         elif plan.zscore == "foreground":
             mask = next(other for other in plans if plans[other].kind == "mask")
             labels = white_masks.with_white_labelled(voxels_of(mask), plans[mask])

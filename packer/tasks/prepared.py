@@ -51,7 +51,8 @@ class Decoder:
         """`opening` hears of each file before it is read."""
         plan, header = self._plan, picture.header
         if isinstance(picture, Volume):
-            return _prepared_volume(picture, plan, opening)
+            whole, source, noted = voxels.prepare(picture, plan, opening)
+            return Prepared(measures_of(whole, plan, noted, []), whole, source)
         opening(picture.location)
         if isinstance(picture.content, np.ndarray):
             decoded = picture.content
@@ -86,18 +87,8 @@ class Decoder:
         return True
 
 
-def _prepared_volume(volume: Volume, plan: FieldPlan, opening: Callable[[str], None]) -> Prepared:
-    notes: list[Noted] = []
-    whole, source = voxels.prepare(volume, plan, _into(notes, volume.name), opening)
-    return Prepared(measures_of(whole, plan, notes, []), whole, source)
-
-
-def _into(notes: list[Noted], name: str = "") -> Note:
-    def note(code: str, detail: str = "") -> None:
-        named = bool(name) and detail.endswith(f" of {name}")
-        notes.append(Noted(code, text.storable(detail.removesuffix(name * named)), named))
-
-    return note
+def _into(notes: list[Noted]) -> Note:
+    return lambda code, detail="": notes.append(Noted(code, text.storable(detail)))
 
 
 def measures_of(
@@ -109,8 +100,8 @@ def measures_of(
         notes = [*notes, Noted("blank", "")]
     count = voxels.voxel_counts if plan.volume else pixel_counts
     counts = dict(count(valid)) if plan.classes else {}
-    own = zscores.of_volume(valid, plan.percentiles) if plan.zscore == "volume" else None
-    return Measures(moments, (moments.low, moments.high), counts, own, notes, file_notes)
+    zscore = zscores.of_volume(valid, plan.percentiles) if plan.zscore == "volume" else None
+    return Measures(moments, (moments.low, moments.high), counts, zscore, notes, file_notes)
 
 
 def hash_of(pixels: np.ndarray) -> int:

@@ -8,10 +8,10 @@ import xxhash
 from msgspec import structs
 
 from packer import formats, text
-from packer.findings import Note
 from packer.formats.interface import rescaled
 from packer.geometry import grids
 from packer.geometry.regridding import regridded
+from packer.output.catalog import Noted
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.sources.source import Picture, read_unchanged
 from packer.sources.volume import Stack, Volume
@@ -23,34 +23,41 @@ _MOST_LABELLED = 10_000
 
 
 def prepare(
-    volume: Volume, plan: FieldPlan, note: Note, opening: Callable[[str], None]
-) -> tuple[np.ndarray, int]:
-    """(D, H, W, C) in the field's dtype, and a hash of the voxels as they were decoded.
+    volume: Volume, plan: FieldPlan, opening: Callable[[str], None]
+) -> tuple[np.ndarray, int, list[Noted]]:
+    """(D, H, W, C) in the field's dtype, a hash of the voxels as they were decoded, and notes.
 
     `opening` hears of each file before it is read.
     """
     size, digest, start = volume.grid.size, xxhash.xxh3_64(), 0
     notes: dict[str, str] = {}  # once for a volume, not for each slice
+    noted = []
     whole = np.empty((*size, plan.channels), plan.dtype)  # which takes no memory until written
     for stack in volume.stacks:
-        own = structs.replace(plan, channels=stack.channels) if plan.kind == "image" else plan
-        source = np.empty((len(stack.slices), *stack.grid.size[1:], own.channels), plan.dtype)
-        for number, plane in enumerate(_planes(volume, stack, own, notes, digest, opening)):
+        stack_plan = (
+            structs.replace(plan, channels=stack.channels) if plan.kind == "image" else plan
+        )
+        source = np.empty(
+            (len(stack.slices), *stack.grid.size[1:], stack_plan.channels), plan.dtype
+        )
+        for number, plane in enumerate(_planes(volume, stack, stack_plan, notes, digest, opening)):
             source[number] = plane
         matrix, mask = volume.grid.matrix_to(stack.grid), plan.kind == "mask"
         moved = regridded(source, matrix, size, mask, _fill(source, plan), stack.depths)
-        if mask:
-            _check_labels(source, moved, stack, volume.grid, plan, note)
+        named = stack.name == volume.name
+        for code, what in _lost_labels(source, moved, stack, volume.grid, plan) if mask else ():
+            noted.append(
+                Noted(code, f"{what} of {'' if named else text.storable(stack.name)}", named)
+            )
         del source
         if len(volume.stacks) == 1:
             whole = np.ascontiguousarray(moved)
         else:
-            whole[..., start : start + own.channels] = moved
-        start += own.channels
+            whole[..., start : start + stack_plan.channels] = moved
+        start += stack_plan.channels
         del moved
-    for code, detail in notes.items():
-        note(code, detail)
-    return whole, digest.intdigest()
+    noted += [Noted(code, text.storable(detail)) for code, detail in notes.items()]
+    return whole, digest.intdigest(), noted
 
 
 def _planes(
@@ -94,10 +101,10 @@ def _fill(source: np.ndarray, plan: FieldPlan) -> float:
     return float(min((values.min() for values in finite if values.size), default=0))
 
 
-def _check_labels(
-    source: np.ndarray, moved: np.ndarray, stack: Stack, grid: grids.Grid, plan: FieldPlan,
-    note: Note,
-) -> None:  # fmt: skip
+def _lost_labels(
+    source: np.ndarray, moved: np.ndarray, stack: Stack, grid: grids.Grid, plan: FieldPlan
+) -> Iterator[tuple[str, str]]:
+    """The codes of findings, each with what was lost."""
     matrix, outside = stack.grid.matrix_to(grid), 0
     reaches_out = not grids.inside(matrix @ grids.corners(stack.grid.size), grid.size).all()
     if not reaches_out and not stack.depths and grids.is_exact(matrix):
@@ -111,13 +118,13 @@ def _check_labels(
             points = np.stack(np.broadcast_arrays(depth, rows, columns, 1))
             outside += int((~grids.inside(matrix @ points, grid.size)).sum())
     if outside:
-        note("labels_outside", f"{outside:,} voxels of {stack.name}")
+        yield "labels_outside", f"{outside:,} voxels"
         if 2 * outside > (labelled := sum(counts[index] for index in classes)):
-            note("labels_gone", f"{outside:,} of the {labelled:,} labelled voxels of {stack.name}")
+            yield "labels_gone", f"{outside:,} of the {labelled:,} labelled voxels"
     elif lost := classes - voxel_counts(moved).keys():
-        note("labels_lost", f"{text.some(sorted(lost))} of {stack.name}")
+        yield "labels_lost", text.some(sorted(lost))
         if lost == classes:
-            note("labels_gone", f"every labelled voxel of {stack.name}")
+            yield "labels_gone", "every labelled voxel"
 
 
 def is_labelled(mask: np.ndarray) -> np.ndarray:
@@ -140,8 +147,8 @@ def some_labelled(mask: np.ndarray) -> np.ndarray:
     jitter = (np.random.PCG64(0).random_raw(count) >> 1).astype(np.int64)
     ranks = edges[:-1] + jitter % np.diff(edges)
     found = [np.zeros(0, np.int64)]
-    for number, own in enumerate(np.split(ranks, ranks.searchsorted(ends[1:-1]))):
-        if len(own):
+    for number, in_slice in enumerate(np.split(ranks, ranks.searchsorted(ends[1:-1]))):
+        if len(in_slice):
             places = np.flatnonzero(is_labelled(mask[number]))
-            found.append(places[own - ends[number]] + number * mask[number].size)
+            found.append(places[in_slice - ends[number]] + number * mask[number].size)
     return np.concatenate(found)

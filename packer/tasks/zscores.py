@@ -47,6 +47,6 @@ def of_foreground(volume: np.ndarray, mask: np.ndarray) -> list[Histogram]:
     found = [Histogram()] * volume.shape[3]
     for start in range(0, len(labels), _AT_ONCE):
         part = slice(start, start + _AT_ONCE)
-        if len(own := voxels[part][is_labelled(labels[part])]):
-            found = [before + Histogram.of(own[:, c]) for c, before in enumerate(found)]
+        if len(labelled := voxels[part][is_labelled(labels[part])]):
+            found = [before + Histogram.of(labelled[:, c]) for c, before in enumerate(found)]
     return found

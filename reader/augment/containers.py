@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from reader.augment.program import Program, Row
+from reader.augment.program import Program, StepRow
 from reader.augment.step import Augment, Outline, lower, numbers, outline_after, step_list
 from reader.format.geometry import GEOMETRY_FIELDS
 
@@ -44,11 +44,11 @@ class _Branching(Augment):
         )
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
-        row = program.add(Row(parent, branch))
+        row = program.add(StepRow(parent, branch))
         limits = [0, *accumulate(chance for _, chance in self._branches())]
         for number, (steps, _) in enumerate(self._branches()):
             gate = limits[number], limits[number + 1], limits[-1]
-            lower(steps, program, program.add(Row(row, number, gate=gate)))
+            lower(steps, program, program.add(StepRow(row, number, gate=gate)))
 
 
 @dataclass(frozen=True)
@@ -133,8 +133,8 @@ class Views(Augment):
         return outline_after(self.views[str(outline.view)], outline)
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
-        view, row = str(program.view), program.add(Row(parent, branch))
-        lower(self.views[view], program, program.add(Row(row, list(self.views).index(view))))
+        view, row = str(program.view), program.add(StepRow(parent, branch))
+        lower(self.views[view], program, program.add(StepRow(row, list(self.views).index(view))))
 
 
 def views_of(steps: Sequence[Augment]) -> tuple[str, ...]:

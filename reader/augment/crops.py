@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
-from reader.augment.program import Draw, Program, Row
+from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import ABOVE_ZERO, LARGEST, Augment, Fill, Outline, Size, numbers
 from reader.errors import PackError
 from reader.kernels.planner import moves
@@ -90,7 +90,7 @@ class RandomCrop(_Crop):
         search = program.search(parent, branch, self.foreground) if self.foreground else -1
         pads = self.pad_if_needed or any(sides)
         program.add(
-            Row(parent, branch, self._cropping(moves.random_crop, pads, *sides, deep, search))
+            StepRow(parent, branch, self._cropping(moves.random_crop, pads, *sides, deep, search))
         )
 
 

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from reader.augment.colours import ColourStep
-from reader.augment.program import Draw, Program, Row
+from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import Fill, Outline
 from reader.format.manifest import Field
 from reader.kernels.planner import effects
@@ -76,6 +76,6 @@ class RandAugment(_Policy):
     def _lower(self, program: Program, parent: int, branch: int) -> None:
         strength = self.magnitude / (self.num_magnitude_bins - 1)
         draw = self._one_operation(strength, 0, _Strongest(0.3, 0, 30, 0.9, 4))
-        row = program.add(Row(parent, branch))
+        row = program.add(StepRow(parent, branch))
         for number in range(self.num_ops):
-            program.add(Row(row, number, draw))
+            program.add(StepRow(row, number, draw))

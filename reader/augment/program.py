@@ -27,14 +27,14 @@ class Draw(NamedTuple):
     too_large: Callable[[str, str], Exception] | None = None  # given a crop's and a picture's size
 
 
-class Row(NamedTuple):
+class StepRow(NamedTuple):
     parent: int
     branch: int  # of the parent's key, or -1 for that key itself
     draw: Draw | None = None
     gate: tuple[float, float, float] = (0, 0, 0)  # see `Step`
 
 
-class Search(NamedTuple):
+class ForegroundSearch(NamedTuple):
     """A crop that wants labelled pixels, which are found before the planner runs."""
 
     branches: list[int]  # from a sample's key to the crop's
@@ -45,12 +45,12 @@ class Program:
     """Rows form a tree. Row 0, its root, has the samples' own keys."""
 
     def __init__(self, view: str | None = None) -> None:
-        self.view, self.rows = view, [Row(0, -1)]
-        self.searches: list[Search] = []
+        self.view, self.rows = view, [StepRow(0, -1)]
+        self.searches: list[ForegroundSearch] = []
         self.arena_bytes = 2048  # for each sample. It grows when a batch needs more
         self.arrays: list[np.ndarray] = []  # that the planner reads
 
-    def add(self, row: Row) -> int:
+    def add(self, row: StepRow) -> int:
         self.rows.append(row)
         return len(self.rows) - 1
 
@@ -60,7 +60,9 @@ class Program:
         while parent:
             parent, branch = self.rows[parent][:2]
             branches.insert(0, branch)
-        self.searches.append(Search([number for number in branches if number >= 0], chance))
+        self.searches.append(
+            ForegroundSearch([number for number in branches if number >= 0], chance)
+        )
         return len(self.searches) - 1
 
     @cached

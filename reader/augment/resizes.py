@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.augment.program import Draw, Program, Row
+from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, is_side, numbers
 from reader.kernels.planner import moves
 
@@ -70,7 +70,7 @@ class RandomShortestSize(Augment):
     def _lower(self, program: Program, parent: int, branch: int) -> None:
         program.arrays.append(sides := np.array(self.min_size, np.float64))
         values = self.max_size or 0, sides.ctypes.data, len(sides)
-        program.add(Row(parent, branch, Draw(moves.random_shortest_size, values, blends=True)))
+        program.add(StepRow(parent, branch, Draw(moves.random_shortest_size, values, blends=True)))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from reader.augment.program import Colour, Draw, Program, Row
+from reader.augment.program import Colour, Draw, Program, StepRow
 from reader.caching import cached
 from reader.errors import PORTING, PackError
 from reader.format.kinds import Kind
@@ -98,7 +98,7 @@ class Augment:
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
         """Add its rows to a program. Most steps have one, and only define `_draw`."""
-        program.add(Row(parent, branch, self._draw()))
+        program.add(StepRow(parent, branch, self._draw()))
 
     def _set(self, **values: object) -> None:
         """Keep arguments in their checked form."""
@@ -176,7 +176,7 @@ def _within(low: float, high: float) -> str:
     return f" above 0, up to {high:g}" if low == ABOVE_ZERO else f" from {low:g} to {high:g}"
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
 

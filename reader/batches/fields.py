@@ -10,7 +10,7 @@ from reader.augment.program import Program
 from reader.augment.step import Outline
 from reader.batches import foreground
 from reader.batches.collation import Batch
-from reader.batches.instances import Followed, InstanceFields, Instances
+from reader.batches.instances import BatchInstances, Followed, InstanceFields
 from reader.batches.memory import Memory
 from reader.batches.passes import Folded, Passes, PixelField
 from reader.batches.pictures import Pictures, Stored
@@ -95,7 +95,7 @@ class FieldReader:
         """The rows as a batch whose pictures are not written yet. Each view has a reading."""
         first, *others = readings
         labels = Followed() if first.labels else None
-        instances = first.instances and Instances(self.rows, self.fields, first.instances)
+        instances = first.instances and BatchInstances(self.rows, self.fields, first.instances)
         views = [self._pictures(first, keys, sampled, [job for job in (labels, instances) if job])]
         plan, batch = self.plan, Batch()
         views += [self._pictures(reading, keys, sampled, []) for reading in others]

@@ -92,7 +92,7 @@ class Followed:
         return function.reduceat(values, self.counts.cumsum() - self.counts)
 
 
-class Instances(Followed):
+class BatchInstances(Followed):
     def __init__(self, rows: Rows, fields: Mapping[str, Field], layout: InstanceFields) -> None:
         self._rows, self._fields, self._layout = rows, fields, layout
         self._mirror = layout.mirror

@@ -54,7 +54,8 @@ class PixelField:
                 self.colours[row] = draw.colour
         self._fills = _in_each_dtype(self.colours)
         self.fills = address_of(self._fills), len(draws)
-        floats = (self.normalizes and field.normalize) or (field.prenormalized and not self.undoes)
+        restores = self.undoes and field.normalize  # the source's dtype with its units
+        floats = (self.normalizes and field.normalize) or (field.prenormalized and not restores)
         indices = field.kind == "mask" and not field.is_volume  # a volume of int64 is too large
         self.dtype = (
             "float32" if floats else "int64" if indices else WIDER.get(field.dtype, field.dtype)

@@ -75,8 +75,8 @@ class Parts(NamedTuple):
     def shapes(self) -> Array:
         if len(self.parts) == 1:
             return self.parts[0].shapes
-        own = np.concatenate([part.shapes for part in self.parts])
-        return own[np.concatenate(self.places).argsort()]
+        shapes = np.concatenate([part.shapes for part in self.parts])
+        return shapes[np.concatenate(self.places).argsort()]
 
     def stacks(self, shapes: Array) -> bool:
         declared = all(part.stacked for part in self.parts)

@@ -56,7 +56,7 @@ def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
         return
     runs = [Run(pictures, inputs, to) for pictures, to in fields]
     needs, decoded = _needs(every, table[:, 2:]), []
-    parts = zip(*(own.tolist() for own in needs or _Needs.whole(table[:, 2:])), strict=True)
+    parts = zip(*(column.tolist() for column in needs or _Needs.whole(table[:, 2:])), strict=True)
     for i, ((address, size, *sides), part) in enumerate(zip(table.tolist(), parts, strict=True)):
         decoded.append(_decoded(bytes_at(address, size), field, sides, inputs[i], *part))
         if needs or i == count - 1:  # alone if it can, while it is in the cache
@@ -108,7 +108,7 @@ def _ask_for_pages(table: Array, needs: _Needs | None) -> None:
         address, size = address + needs.low[:, -2] * row, (needs.high - needs.low)[:, -2] * row
     if needs and sizes.shape[1] == 3:
         slices = [np.arange(*ends) for ends in zip(needs.low[:, 0], needs.high[:, 0], strict=True)]
-        owner = np.repeat(np.arange(len(table)), [len(own) for own in slices])
+        owner = np.repeat(np.arange(len(table)), [len(needed) for needed in slices])
         address = address[owner] + np.concatenate(slices) * (row * sizes[:, 1])[owner]
         size = size[owner]
     paging.want(address, size)

@@ -34,8 +34,13 @@ class Agreement:
         # Fields that follow from one part's steps or normalization, and their value for the others.
         neutral: dict[str, Any] = {SHEAR: np.zeros(2, np.float32)}
         for fields in self._fields:
-            scaling = [own for name, f in fields.items() for own in f.scaled_by(name).items()]
-            neutral |= {n: np.full(cast(Any, own.shape), np.nan, own.dtype) for n, own in scaling}
+            scaling = [
+                constant for name, f in fields.items() for constant in f.scaled_by(name).items()
+            ]
+            neutral |= {
+                n: np.full(cast(Any, constant.shape), np.nan, constant.dtype)
+                for n, constant in scaling
+            }
         self._filled = {n: v for n, v in neutral.items() if any(n in first for first in firsts)}
         self._check(firsts)
         self._labelled = [n for n in firsts[0] if _kind(self._fields[0].get(n)) == "label"]
@@ -86,11 +91,13 @@ class Agreement:
         if any(field.kind == "label" for field in fields.values()):
             return
         named = [name for name in first if name == "label" or _kind(fields.get(name)) == "mask"]
-        for part, own in enumerate(classes if named else ()):
-            if not own.items() <= self.classes.items() or ("label" in named and own != classes[0]):
+        for part, names in enumerate(classes if named else ()):
+            if not names.items() <= self.classes.items() or (
+                "label" in named and names != classes[0]
+            ):
                 raise PackError(
                     f"the classes of {named[0]!r} differ: part 0 has {classes[0]}, and part {part} "
-                    f"{own}; build both with one list of classes, and map if need be"
+                    f"{names}; build both with one list of classes, and map if need be"
                 )
 
     def labels(self, parts: Array | int, labels: Array) -> Array:
@@ -168,14 +175,14 @@ def _merged(
     """All classes, and for each part its sorted labels beside those that they become."""
     classes = dict(each[0])
     by_name = {name: label for label, name in reversed(classes.items())}
-    for own in each[1:]:
-        for label, name in sorted(own.items(), key=lambda item: item[0] in classes):
+    for other in each[1:]:
+        for label, name in sorted(other.items(), key=lambda item: item[0] in classes):
             if name not in by_name:
                 by_name[name] = max(classes) + 1 if label in classes else label
                 classes[by_name[name]] = name
     tables = []
-    for own in each:
-        theirs = sorted(own)
-        ours = [n if classes.get(n) == own[n] else by_name[own[n]] for n in theirs]
+    for other in each:
+        theirs = sorted(other)
+        ours = [n if classes.get(n) == other[n] else by_name[other[n]] for n in theirs]
         tables.append((np.array(theirs, np.int64), np.array(ours, np.int64)))
     return dict(sorted(classes.items())), tables

@@ -202,12 +202,12 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
         return Sample(result, sample.ragged if isinstance(sample, Sample) else {})
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
-        row = checked_index(index, len(self)) if not self._overridden else self._own_row(index)
+        row = checked_index(index, len(self)) if not self._overridden else self._subclass_row(index)
         if (sample := indexing.of_running_batch(self, row, self._mixed)) is not None:
             return sample
         return next(self._plain_samples(self._request(np.array([row])), HostBackend()))
 
-    def _own_row(self, index: SupportsIndex) -> int:
+    def _subclass_row(self, index: SupportsIndex) -> int:
         """A subclass may have another length than the class of ours under it."""
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("reader."))
         return checked_index(index, ours.__len__(self))  # type: ignore[attr-defined]

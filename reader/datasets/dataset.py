@@ -220,7 +220,7 @@ def warn_of_small_windows(store: Store, names: Iterable[str], window: Sequence[i
         sides = store.size(str(store.manifest.grid), 0)
         times = math.prod(sides[-len(window) :]) / math.prod(window)
         if times >= _WASTEFUL and math.prod(sides) >= _LARGE:
-            crop, stored = ("x".join(map(str, own)) for own in (window, sides))
+            crop, stored = ("x".join(map(str, size)) for size in (window, sides))
             warnings.warn(
                 f"each {crop} crop decodes all {stored} of {whole[0]!r}, {times:.0f} times as "
                 f"much, since it is stored as {fields[whole[0]].storage}; build with storage: "
@@ -233,21 +233,23 @@ class Derived(BatchReader):
     """A dataset that makes its samples from those of another, or of a split."""
 
     def __init__(self, dataset: Any) -> None:
-        self.dataset, base, own = dataset, base_of(dataset), type(self).__name__
+        self.dataset, base, class_name = dataset, base_of(dataset), type(self).__name__
         if not isinstance(base, Dataset):
             kind = type(base).__name__
-            raise TypeError(f"{own} takes a reader.Dataset or a split of one, not a {kind}")
+            raise TypeError(f"{class_name} takes a reader.Dataset or a split of one, not a {kind}")
         if base._overridden:
             raise TypeError(
-                f"{own} reads the pack itself, and would pass over the __getitem__ of "
+                f"{class_name} reads the pack itself, and would pass over the __getitem__ of "
                 f"{type(base).__name__}; move that code into a transform"
             )
         self.pack = base.pack
 
     def _only_image(self) -> str:
         if len(images := self._base._image_names()) != 1:
-            own = type(self).__name__
-            raise PackError(f"{own} needs one image field, not {images}; choose with fields=")
+            class_name = type(self).__name__
+            raise PackError(
+                f"{class_name} needs one image field, not {images}; choose with fields="
+            )
         return images[0]
 
     @property

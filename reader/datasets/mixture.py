@@ -134,9 +134,9 @@ class Mixture(BatchReader):
         parts = torch.as_tensor(sample[PART], device=x.device)
         result = x.float()
         for number in parts.unique().tolist():
-            own = bases[number].denormalize(x, field, sample)
+            restored = bases[number].denormalize(x, field, sample)
             result = torch.where(
-                (parts == number).view(*parts.shape, *[1] * (x.ndim - parts.ndim)), own, result
+                (parts == number).view(*parts.shape, *[1] * (x.ndim - parts.ndim)), restored, result
             )
         return result
 
@@ -190,9 +190,9 @@ class Mixture(BatchReader):
                 base = self._bases[number]
                 read = base._read(base._keyed(request.part(at, rows[at])), memory)
                 batches.append(agreement.conformed(number, read))
-            for own in batches:  # so that a batch of one part is as `Ragged` as any other
+            for part_batch in batches:  # so that a batch of one part is as `Ragged` as any other
                 for name in agreement.uneven:
-                    own[name] = dataclasses.replace(own[name], stacked=False)
+                    part_batch[name] = dataclasses.replace(part_batch[name], stacked=False)
             batch = joined(batches, places)
         return batch | {PART: parts}
 

@@ -11,7 +11,7 @@ import numpy as np
 from reader.arguments import checked_seed, whole_number
 from reader.augment.containers import views_of
 from reader.augment.crops import too_large
-from reader.augment.program import Draw, Program, Row
+from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import Augment, Size, lower, numbers, size_pair
 from reader.batches.collation import Batch
 from reader.batches.fields import FieldReader, Reading
@@ -44,10 +44,10 @@ class _Patch(Augment):
     lr_size: tuple[int, ...]
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
-        lower(self.before, program, program.add(Row(parent, 0)))
+        lower(self.before, program, program.add(StepRow(parent, 0)))
         error = partial(too_large, "use a smaller lr_size or scale")
         crop = Draw(moves.patch, self.scale, self.lr_size, in_window=True, too_large=error)
-        program.add(Row(parent, -1, crop))
+        program.add(StepRow(parent, -1, crop))
 
 
 class SuperResolutionDataset(Derived):

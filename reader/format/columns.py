@@ -10,7 +10,7 @@ import pyarrow as pa
 from reader.format.manifest import Field
 
 
-class Column(NamedTuple):
+class ColumnLayout(NamedTuple):
     """Items of shape `item`, inside `lists` levels of variable-length lists."""
 
     dtype: str
@@ -39,31 +39,35 @@ class Column(NamedTuple):
         return kind
 
 
-def table_columns(fields: Mapping[str, Field], pooled: bool) -> dict[str, Column]:
+def table_columns(fields: Mapping[str, Field], pooled: bool) -> dict[str, ColumnLayout]:
     columns = {}
     for name, field in fields.items():
         if field.has_pixels:
             if pooled:
-                columns[name] = Column("int64")
+                columns[name] = ColumnLayout("int64")
         elif field.kind == "instance_masks":
-            columns[name] = Column("uint32", lists=2)
+            columns[name] = ColumnLayout("uint32", lists=2)
         elif field.storage == "flat":
-            columns[name] = Column(field.dtype, lists=1)
-            columns[f"{name}.shape"] = Column("int64", (len(field.shape),))
+            columns[name] = ColumnLayout(field.dtype, lists=1)
+            columns[f"{name}.shape"] = ColumnLayout("int64", (len(field.shape),))
         else:
             item = tuple(side for side in field.shape if side is not None)
-            columns[name] = Column(field.dtype, item, lists=int(None in field.shape))
+            columns[name] = ColumnLayout(field.dtype, item, lists=int(None in field.shape))
     return columns
 
 
-def index_columns(pictured: Mapping[str, Field]) -> dict[str, Column]:
+def index_columns(pictured: Mapping[str, Field]) -> dict[str, ColumnLayout]:
     columns = {}
     for name, field in pictured.items():
-        columns[f"{name}.extent"] = Column("int64", (2 + len(field.sides),))  # start, bytes, sides
-        columns[f"{name}.range"] = Column("float64", (2,))
-        columns[f"{name}.hash"] = columns[f"{name}.source"] = Column("uint64")
+        columns[f"{name}.extent"] = ColumnLayout(
+            "int64", (2 + len(field.sides),)
+        )  # start, bytes, sides
+        columns[f"{name}.range"] = ColumnLayout("float64", (2,))
+        columns[f"{name}.hash"] = columns[f"{name}.source"] = ColumnLayout("uint64")
         if field.traits.follows == "vectors":
-            columns[f"{name}.unknown"] = Column("int64")  # vectors
+            columns[f"{name}.unknown"] = ColumnLayout("int64")  # vectors
         if field.kind == "mask" and field.is_volume:
-            columns[f"{name}.labelled"] = Column("int64", lists=1)  # some voxels, by flat index
+            columns[f"{name}.labelled"] = ColumnLayout(
+                "int64", lists=1
+            )  # some voxels, by flat index
     return columns

@@ -9,13 +9,14 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reader.format.manifest import Field
 
 GEOMETRY_FIELDS = ("original_size", "valid_size", "resize_scale", "resize_offset")
 
 
-def matrix_of(scale: Any = 1.0, offset: Any = 0.0) -> np.ndarray:
+def matrix_of(scale: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> np.ndarray:
     """The move `point * scale + offset`. One of them has a last axis of x, y or x, y, z."""
     *shape, axes = np.broadcast(scale, offset).shape
     matrix, side = np.zeros((*shape, (axes + 1) ** 2)), axes + 1

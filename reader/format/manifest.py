@@ -302,8 +302,8 @@ def _check(manifest: Manifest) -> None:
         _require(_well_formed(field), f"field {name!r} has an impossible shape, dtype or storage")
         if field.traits.on_picture:
             _require(manifest.grid, f"field {name!r} has no picture to refer to")
-        for key, own in field.scaled_by(name).items():
-            _require(fields.get(key) == own, f"field {name!r} has no range")
+        for key, constants in field.scaled_by(name).items():
+            _require(fields.get(key) == constants, f"field {name!r} has no range")
     if any(field.is_volume for field in fields.values()):
         _check_volumes(manifest)
 

@@ -58,11 +58,11 @@ def fixed_scaling(field: Field) -> Scaling:
     return scaling_of(field)
 
 
-def scaling_of(field: Field, *own: Any) -> Scaling:
+def scaling_of(field: Field, *per_sample: Any) -> Scaling:
     """The constants of a field. `own` are the samples' values of the fields in `scaled_by`."""
     how, count = field.normalize, 1
-    if how and own:
-        count = np.size(own[0]) // (4 * field.channels if how.method == "zscore" else 1)
+    if how and per_sample:
+        count = np.size(per_sample[0]) // (4 * field.channels if how.method == "zscore" else 1)
     constants = np.empty((count, 5, field.channels))
     constants[:] = np.array([0, 1, 0, -np.inf, np.inf])[:, None]
     if how and how.method == "standard":
@@ -70,12 +70,12 @@ def scaling_of(field: Field, *own: Any) -> Scaling:
         constants[:, SCALE] = 1 / np.multiply(how.std, how.divisor)
     elif how and how.method == "zscore":
         mean, std, low, high = how.mean, how.std, *np.transpose(how.clip or [(-np.inf, np.inf)])
-        if own:
-            mean, std, low, high = np.reshape(own[0], (count, -1, 4)).transpose(2, 0, 1)
+        if per_sample:
+            mean, std, low, high = np.reshape(per_sample[0], (count, -1, 4)).transpose(2, 0, 1)
         constants[:, SHIFT], constants[:, SCALE] = mean, np.divide(1, std)
         constants[:, LOW], constants[:, HIGH] = (low - mean) / std, (high - mean) / std
     elif how and how.method != "log1p":
-        ends = how.window if how.method == "window" else own or (0, 1)
+        ends = how.window if how.method == "window" else per_sample or (0, 1)
         low, high = (np.asarray(end, np.float64).reshape(-1, 1) for end in ends)
         constants[:, SHIFT], constants[:, BASE] = low, how.to[0]
         constants[:, SCALE] = (how.to[1] - how.to[0]) / np.where(high > low, high - low, np.inf)

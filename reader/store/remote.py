@@ -160,21 +160,25 @@ class Remote(Folder):
             raise PackError(f"a shard of {size:,} bytes does not fit the cache; raise cache_size")
         while True:
             with filelock.FileLock(self.cache / "locks" / "space"):
-                held = sorted(self._held())
+                cached_files = sorted(self._cached_files())
                 excess = (
-                    size + sum(bytes_ for _, bytes_, path in held if path != part) - self.cache_size
+                    size
+                    + sum(bytes_ for _, bytes_, path in cached_files if path != part)
+                    - self.cache_size
                 )
-                for _, bytes_, path in held:
+                for _, bytes_, path in cached_files:
                     if excess > 0 and path != part and self._evicted(path):
                         excess -= bytes_
-                if excess <= 0 or not any(p.suffix == ".part" and p != part for _, _, p in held):
+                if excess <= 0 or not any(
+                    p.suffix == ".part" and p != part for _, _, p in cached_files
+                ):
                     target = part.open("wb")
                     target.truncate(size)
                     return target
             stop_if_cancelled()
             time.sleep(0.05)  # other downloads fill the cache
 
-    def _held(self) -> Iterator[tuple[float, int, Path]]:
+    def _cached_files(self) -> Iterator[tuple[float, int, Path]]:
         for path in (self.cache / "shards").iterdir():
             if re.match(FILE_NAME, f"shards/{path.name.removesuffix('.part')}"):
                 with suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from reader.errors import MEND, PackError
-from reader.format.columns import Column, index_columns, table_columns
+from reader.format.columns import ColumnLayout, index_columns, table_columns
 from reader.format.manifest import NPY_HEADER_BYTES, STAMP_BYTES, Field, File, Shard
 from reader.store.folder import Folder
 
@@ -36,7 +36,7 @@ class Shards:
         self,
         folder: Folder,
         shards: Sequence[Shard],
-        table: Mapping[str, Column],
+        table: Mapping[str, ColumnLayout],
         pictured: Mapping[str, Field],
         per_instance: Sequence[str],
         verify: bool,
@@ -145,7 +145,7 @@ def _numbers(array: pa.Array) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], np.int64, len(array))
 
 
-def _locate(batch: pa.RecordBatch, name: str, column: Column, file: pa.Buffer) -> list[int]:
+def _locate(batch: pa.RecordBatch, name: str, column: ColumnLayout, file: pa.Buffer) -> list[int]:
     if batch.schema.get_field_index(name) < 0 or batch[name].type != column.arrow_type():
         raise ValueError(f"column {name!r} does not match the manifest")
     buffers = [buffer for buffer in batch[name].buffers() if buffer is not None]

@@ -77,7 +77,7 @@ def tint(first: Thumbnail, second: Thumbnail) -> float:
         cv2.resize(one.pixels if coloured else one.gray, (4, 4), interpolation=cv2.INTER_AREA)
         for one in (first, second)
     ]
-    a, b = (own / (np.sqrt(np.square(own).mean()) or 1) for own in areas)
+    a, b = (area / (np.sqrt(np.square(area).mean()) or 1) for area in areas)
     return float(np.abs(a - b).max())
 
 

@@ -28,13 +28,13 @@ def neighbours(queries: np.ndarray, known: np.ndarray | None = None) -> tuple[np
         planes = rng.standard_normal((queries.shape[1], 64), np.float32)
         keys = _keys(known, planes)
         order = np.argsort(keys, kind="stable")
-        own = keys if alone else _keys(queries, planes)
-        places = np.argsort(order) if alone else keys[order].searchsorted(own)
+        query_keys = keys if alone else _keys(queries, planes)
+        places = np.argsort(order) if alone else keys[order].searchsorted(query_keys)
         found = [(codes, cosines)]
         for step in range(-_REACH, _REACH + alone):
             beside = order[(places + step) % len(known)]
-            near = (own ^ keys[beside]) >> np.uint64(64 - _SHARED_BITS) == 0
-            rows = np.flatnonzero(near & (beside != np.arange(len(own)) if alone else True))
+            near = (query_keys ^ keys[beside]) >> np.uint64(64 - _SHARED_BITS) == 0
+            rows = np.flatnonzero(near & (beside != np.arange(len(query_keys)) if alone else True))
             compared += len(rows)
             for start in range(0, len(rows), _AT_ONCE):
                 some = rows[start : start + _AT_ONCE]

@@ -21,7 +21,7 @@ class Use(NamedTuple):
     field: str
 
 
-class Pictures:
+class SignedPictures:
     """Pictures with equal pixels have one number, and are read once."""
 
     def __init__(self, store: Store, trim: bool, alone: bool, progress: bool) -> None:
@@ -48,9 +48,9 @@ class Pictures:
         owners: list[int] = []
         with meter("reading", len(self.counts), progress) as show:
             for number in range(len(self.counts)):
-                for own in map(signature, read(number)):
-                    if own is not None:
-                        signatures[len(owners)] = own
+                for signed in map(signature, read(number)):
+                    if signed is not None:
+                        signatures[len(owners)] = signed
                         owners.append(number)
                 show(number + 1)
         # A flat picture has no signature, and one with a black margin may have two.

@@ -9,7 +9,7 @@ import numpy as np
 
 from packer.commands.duplicates.likeness import look_the_same
 from packer.commands.duplicates.neighbours import neighbours
-from packer.commands.duplicates.pictures import Pictures, Use
+from packer.commands.duplicates.pictures import SignedPictures, Use
 from packer.commands.duplicates.thumbnails import hides_padding
 from packer.commands.look.drawing import Tile, tile_of
 from packer.commands.look.sheet import sheet_file, sheet_of
@@ -28,7 +28,7 @@ def duplicates(
     file = None if output is None else sheet_file(output, "duplicates", overwrite)
     stores = [store] if other is None else [store, other]
     trim = any(map(hides_padding, stores))
-    each = [Pictures(own, trim, other is None, progress) for own in stores]
+    each = [SignedPictures(store, trim, other is None, progress) for store in stores]
     a, b = each[0], each[-1]
     candidates, compared = _candidates(a, b)
     matches, checked = _matches(a, b, candidates, progress)
@@ -43,8 +43,8 @@ def duplicates(
         "pairs": [list(pair) for pair in pairs],
         "fields": [fields[pair] for pair in pairs],
         "names": [[name_of(a.store, i), name_of(b.store, j)] for i, j in pairs[:_NAMED]],
-        "samples": [len(own) for own in stores],
-        "flat": [own.flat for own in each],
+        "samples": [len(store) for store in stores],
+        "flat": [pictures.flat for pictures in each],
         "compared": compared,
         "checked": checked,
         "output": output if drawn else None,
@@ -59,7 +59,7 @@ def _tiles(stores: Sequence[Store], pairs: Sequence[tuple[int, int]]) -> Iterato
         yield replace(copy, name=f"{'(second pack) ' * (len(stores) > 1)}{copy.name}")
 
 
-def _candidates(a: Pictures, b: Pictures) -> tuple[np.ndarray, int]:
+def _candidates(a: SignedPictures, b: SignedPictures) -> tuple[np.ndarray, int]:
     """(N, 2) numbers of pictures, each pair once."""
     rows, compared = neighbours(a.signatures, None if a is b else b.signatures)
     if a is not b:  # or the many copies in B of one picture in A would not all be named
@@ -72,7 +72,7 @@ def _candidates(a: Pictures, b: Pictures) -> tuple[np.ndarray, int]:
 
 
 def _matches(
-    a: Pictures, b: Pictures, candidates: np.ndarray, progress: bool
+    a: SignedPictures, b: SignedPictures, candidates: np.ndarray, progress: bool
 ) -> tuple[list[tuple[int, int]], int]:
     """The candidates that look the same, and how many were checked.
 
@@ -106,7 +106,7 @@ def _matches(
 
 
 def _pairs(
-    a: Pictures, b: Pictures, matches: Sequence[tuple[int, int]]
+    a: SignedPictures, b: SignedPictures, matches: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[Use, Use]]:
     """Within a pack, the earlier sample comes first, and none is paired with itself."""
     pairs = _between(a, b, matches)
@@ -125,15 +125,15 @@ def _within(uses: list[Use]) -> Iterator[tuple[Use, Use]]:
 
 
 def _between(
-    a: Pictures, b: Pictures, matches: Sequence[tuple[int, int]]
+    a: SignedPictures, b: SignedPictures, matches: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[Use, Use]]:
     """A picture that many samples show names them all once, and only the first from then on."""
-    named: set[tuple[Pictures, int]] = set()
+    named: set[tuple[SignedPictures, int]] = set()
 
-    def uses(own: Pictures, number: int) -> list[Use]:
-        most = 1 if (own, number) in named and own.counts[number] > _SMALL_GROUP else None
-        named.add((own, number))
-        return own.uses(number, most)
+    def uses(pictures: SignedPictures, number: int) -> list[Use]:
+        most = 1 if (pictures, number) in named and pictures.counts[number] > _SMALL_GROUP else None
+        named.add((pictures, number))
+        return pictures.uses(number, most)
 
     for i, j in matches:
         first, second = uses(a, i), uses(b, j)

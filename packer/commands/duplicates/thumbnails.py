@@ -46,7 +46,7 @@ def thumbnails(store: Store, name: str, row: int, trim: bool) -> list[Thumbnail]
         return part
 
     if field.is_volume:
-        return [_finished(_mosaic([_shrunk(restored(own), _CUBE) for own in pixels]), field)]
+        return [_finished(_mosaic([_shrunk(restored(plane), _CUBE) for plane in pixels]), field)]
     if "valid_size" in store.fields:
         shares = store.value("valid_size", row) / store.size(str(store.manifest.grid), row)
         height, width = np.rint(shares * pixels.shape[:2]).clip(1).astype(int)

@@ -16,8 +16,8 @@ class CocoWriter:
         self._names = {
             k: store.first_of(k) for k in ("boxes", "label", "instance_masks", "keypoints")
         }
-        own = store.column("annotation_id") if "annotation_id" in store.fields else [[-1]]
-        ids = np.concatenate(own)
+        stored_ids = store.column("annotation_id") if "annotation_id" in store.fields else [[-1]]
+        ids = np.concatenate(stored_ids)
         # pycocotools needs each id once. New ones count on from the highest that is kept.
         self._keeps_ids = len(np.unique(ids)) == len(ids) and not (ids < 0).any()
         self._last_id = int(ids.max(initial=0)) if self._keeps_ids else 0

@@ -16,30 +16,30 @@ _MOST_PARTNERS = 8
 _MATCHED = 0.8  # of the cases, which a further partner must have too
 
 
-class Member(NamedTuple):
+class CaseMember(NamedTuple):
     pattern: str
     files: dict[tuple[str, ...], str]  # by case; empty if two files are of one case
 
 
 class Cases(NamedTuple):
-    target: Member
-    partners: list[Member]
+    target: CaseMember
+    partners: list[CaseMember]
 
 
-def member(pattern: str, names: list[str]) -> Member:
+def member(pattern: str, names: list[str]) -> CaseMember:
     try:
         compiled = Pattern(pattern, ())
     except RecipeError:  # a name holds a brace
-        return Member(pattern, {})
+        return CaseMember(pattern, {})
     below = (n.removeprefix(compiled.prefix) for n in names if n.startswith(compiled.prefix))
     found = [match for name in below if (match := compiled.match(name))]
     files = {tuple(v for _, v in sorted(match.parts.items())): match.name for match in found}
-    return Member(pattern, files if len(files) == len(found) else {})
+    return CaseMember(pattern, files if len(files) == len(found) else {})
 
 
-def skip_lone(guess: Guess, members: list[Member]) -> None:
-    complete = set.intersection(*(set(own.files) for own in members))
-    if lone := sum(len(own.files) - len(complete) for own in members):
+def skip_lone(guess: Guess, members: list[CaseMember]) -> None:
+    complete = set.intersection(*(set(member.files) for member in members))
+    if lone := sum(len(member.files) - len(complete) for member in members):
         guess.keys["on_error"] = "skip", f"{lone:,} files have no partner"
 
 
@@ -56,17 +56,19 @@ def find(targets: list[str], pictures: list[str]) -> Cases | None:
             written = _patterns(sample, case, groups, targets)
             for target in map(of_targets, [*written, _loose(written[0])]):
                 fitting = partial(_fitting, target)
-                partners = [max(own, key=fitting) for own in choices]
+                partners = [max(candidates, key=fitting) for candidates in choices]
                 count = max(map(fitting, partners))
                 if count > most and 2 * count >= len(target.files):
                     kept = {
-                        own.pattern: own for own in partners if fitting(own) >= _MATCHED * count
+                        partner.pattern: partner
+                        for partner in partners
+                        if fitting(partner) >= _MATCHED * count
                     }
                     best, most = Cases(target, list(kept.values())), count
     return best
 
 
-def _fitting(one: Member, other: Member) -> int:
+def _fitting(one: CaseMember, other: CaseMember) -> int:
     return len(one.files.keys() & other.files.keys())
 
 
@@ -86,8 +88,8 @@ def _shared(sample: str, marked: dict[str, str]) -> Iterator[tuple[str, list[str
     for part in reversed(stem_of(sample).split("/")):
         tokens = _TOKEN.findall(part)
         ends = [at for at, token in enumerate(tokens) if token.isalnum()]
-        own = ["".join(tokens[start : end + 1]) for start in ends for end in ends if start <= end]
-        pieces += sorted(own, key=len, reverse=True)
+        spans = ["".join(tokens[start : end + 1]) for start in ends for end in ends if start <= end]
+        pieces += sorted(spans, key=len, reverse=True)
     folders, seen = set(sample.split("/")[:-1]), list[list[str]]()
     for piece in sorted(pieces, key=lambda piece: len(piece) == 1):
         wanted = _marked(piece)

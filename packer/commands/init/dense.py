@@ -36,14 +36,14 @@ def files(root: Path, pictures: list[str], examiner: Examiner) -> dict[str, list
         elif name.lower().endswith(".dpt"):
             found["depth"].append(name)
         elif re.search("(?i)flow|depth|disp", below := name[len(top) :]):
-            for kind in [kind for kind, own in _WORDS.items() if words(below) & own]:
+            for kind in [kind for kind, telling in _WORDS.items() if words(below) & telling]:
                 groups[kind, re.sub(r"\d+", "0", "/".join(_hints(below, kind)))].append(name)
     chosen = spread(list(groups), _MOST_KINDS)
     looks = examiner.examine([[locate(root, groups[key][0])] for key in chosen])
     for key, (seen,) in zip(chosen, looks, strict=True):
         if seen.header and _holds(key[0], seen.header):
             found[key[0]] += groups[key]
-    return {kind: own for kind, own in found.items() if own}
+    return {kind: files for kind, files in found.items() if files}
 
 
 def _hints(name: str, kind: str) -> list[str]:
@@ -70,15 +70,15 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
     frames = [name.removeprefix(prefix) for name in pictures if name not in dense]
     frames = [name for name in frames if not words(name) & _NO_FRAMES]
     # Of KITTI's two, flow_occ has all that is known.
-    own = sorted((name.removeprefix(prefix) for name in targets), key=lambda n: "_noc" in n)
-    if not (found := cases.find(own, frames)):
+    relative = sorted((name.removeprefix(prefix) for name in targets), key=lambda n: "_noc" in n)
+    if not (found := cases.find(relative, frames)):
         return None
     if kind == "flow":
-        found = _as_in_kitti(found, own, frames)
+        found = _as_in_kitti(found, relative, frames)
     members = {"image": found.partners[0]}
     disparity = kind == "depth" and bool(words(found.target.pattern) & _DISPARITY)
-    if (kind == "flow" or disparity) and (second := _second(found, frames, disparity)):
-        members["image2"] = second
+    if (kind == "flow" or disparity) and (next_frame := _other_frame(found, frames, disparity)):
+        members["image2"] = next_frame
     members[field := "disparity" if disparity else kind] = found.target
     why = "its vectors move with the picture" if kind == "flow" else "holes are never blended"
     result = Guess(
@@ -88,7 +88,10 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
             "root": root / top,
             "members": {k: m.pattern for k, m in members.items()},
         },
-        {name: [prefix + file for file in own.files.values()] for name, own in members.items()},
+        {
+            name: [prefix + file for file in member.files.values()]
+            for name, member in members.items()
+        },
         {"fields": ({field: {"kind": field} | _steps(top, found.target.pattern)}, why)},
     )
     cases.skip_lone(result, list(members.values()))
@@ -103,7 +106,7 @@ def _steps(top: str, pattern: str) -> dict[str, int]:
     return {"steps_per_pixel": _KITTI_STEPS[kitti[1]]} if kitti else {}
 
 
-def _second(found: cases.Cases, frames: list[str], stereo: bool) -> cases.Member | None:
+def _other_frame(found: cases.Cases, frames: list[str], stereo: bool) -> cases.CaseMember | None:
     """The next frame or the right view. In another folder, a namesake may be another rendering."""
     first, *others = found.partners
     if stereo:
@@ -111,24 +114,24 @@ def _second(found: cases.Cases, frames: list[str], stereo: bool) -> cases.Member
         if right != first.pattern and (view := cases.member(right, frames)).files:
             return view
     folder = posixpath.dirname(first.pattern)
-    return next((own for own in others if posixpath.dirname(own.pattern) == folder), None)
+    return next((member for member in others if posixpath.dirname(member.pattern) == folder), None)
 
 
 def _as_in_kitti(found: cases.Cases, flows: list[str], frames: list[str]) -> cases.Cases:
     """KITTI's flow CASE_10 leads from the frame CASE_10 to CASE_11."""
     first = found.partners[0].pattern
-    second = cases.member(first.replace("{case}.", "{case}_11."), frames)
-    if not (second.files and all(key[0].endswith("_10") for key in found.target.files)):
+    next_frame = cases.member(first.replace("{case}.", "{case}_11."), frames)
+    if not (next_frame.files and all(key[0].endswith("_10") for key in found.target.files)):
         return found
     return cases.Cases(
         cases.member(found.target.pattern.replace("{case}.", "{case}_10."), flows),
-        [cases.member(first.replace("{case}.", "{case}_10."), frames), second],
+        [cases.member(first.replace("{case}.", "{case}_10."), frames), next_frame],
     )
 
 
 def note_others(guess: Guess, found: dict[str, list[str]]) -> None:
-    served = {n for name, own in guess.pictures.items() if name in guess.fields for n in own}
-    packed = {name for own in guess.pictures.values() for name in own}
+    served = {n for name, files in guess.pictures.items() if name in guess.fields for n in files}
+    packed = {name for files in guess.pictures.values() for name in files}
     for kind, names in found.items():
         if rest := [name for name in names if name not in served]:
             fate = "packed as images" if packed.intersection(rest) else "left out"

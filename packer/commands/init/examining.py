@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -23,6 +23,7 @@ from packer.sources.pictures.probing import ProbeFailure, Prober
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.reading import read_source
 
+T = TypeVar("T")
 LOOKED_AT = 200  # files of each field
 VOLUMES_LOOKED_AT = 8
 _MOST_COLOURS = 256
@@ -43,7 +44,7 @@ class Examined(NamedTuple):
     values: frozenset[int] | None = None  # if it holds none but 0 and 255
 
 
-def spread(items: Sequence[Any], most: int = LOOKED_AT) -> list[Any]:
+def spread(items: Sequence[T], most: int = LOOKED_AT) -> list[T]:
     return list(items[:: max(-(-len(items) // most), 1)])
 
 
@@ -113,13 +114,13 @@ def _black_and_white(frames: Frames, header: Header) -> frozenset[int] | None:
 def _are_labels(frames: Frames, count: int) -> bool:
     values, labelled, in_runs = set[float](), 0, 0
     for frame in map(frames, range(count)):
-        own = frame[frame != 0]
-        if (own < 0).any() or (own != np.rint(own)).any():
+        nonzero = frame[frame != 0]
+        if (nonzero < 0).any() or (nonzero != np.rint(nonzero)).any():
             return False
         if len(values) <= _FEW_LABELS:
-            values.update(np.unique(own).tolist())
-        labelled += own.size
-        in_runs += int(np.count_nonzero(own[1:] == own[:-1]))
+            values.update(np.unique(nonzero).tolist())
+        labelled += nonzero.size
+        in_runs += int(np.count_nonzero(nonzero[1:] == nonzero[:-1]))
     return bool(values) and (len(values) <= _FEW_LABELS or in_runs >= _IN_RUNS * labelled)
 
 

@@ -31,7 +31,7 @@ def guess(root: Path, pictures: list[str], every: list[str]) -> Guess:
         path = min(paths)  # other splits lie under the same root
         level = next(level for level, folder in enumerate(path) if split_of(folder) == "train")
         word = TRAIN_WORD.search(path[level])
-        alike = len({own[level] for own in paths}) == 1 or not word
+        alike = len({parts[level] for parts in paths}) == 1 or not word
         above = ["{label}" if mode != "none" and not at else "*" for at in range(level)]
         source["pattern"] = "/".join(
             [*above, path[level] if alike else f"*{word and word[0]}*", "**"]

@@ -55,20 +55,22 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
         examiner = Examiner(pool)
         first = _guess(root, names, named, examiner)
         recipes = {path: (guess := settled(deepcopy(first), examiner))}
-        second = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
+        other_path = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
         split = "validation" if guess.held_out == "val" else "test"
-        if guess.validation and os.path.lexists(second):
-            guess.notes.append(f"a {split} split; {second} exists and is left as it is")
+        if guess.validation and os.path.lexists(other_path):
+            guess.notes.append(f"a {split} split; {other_path} exists and is left as it is")
         elif guess.validation:
             what = f"the {split} split of {path.name}"
-            recipes[second] = settled(_held_out(first, guess, what, path), examiner)
+            recipes[other_path] = settled(_held_out(first, guess, what, path), examiner)
     path.parent.mkdir(parents=True, exist_ok=True)
     notes = []
-    for target, own in recipes.items():
+    for target, guessed in recipes.items():
         with open(target, "x", encoding="utf-8") as file:
-            file.write(recipe_text(own, path))
-        notes += [note if own is guess else f"in {target.name}: {note}" for note in own.notes]
-        notes += _warnings(own, target.name)
+            file.write(recipe_text(guessed, path))
+        notes += [
+            note if guessed is guess else f"in {target.name}: {note}" for note in guessed.notes
+        ]
+        notes += _warnings(guessed, target.name)
     return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": notes}
 
 
@@ -133,8 +135,8 @@ def _plain(
     masks = set(guess.pictures.get("mask", ())) if guess else set()
     for kind, targets in found.items():
         masked = kind == "depth" and masks and masks.isdisjoint(targets)
-        if not masked and (own := dense.guess(root, pictures + flows, kind, targets)):
-            guess = own
+        if not masked and (of_kind := dense.guess(root, pictures + flows, kind, targets)):
+            guess = of_kind
             break
     guess = guess or folders.guess(root, pictures, every)
     dense.note_others(guess, found)
@@ -143,11 +145,11 @@ def _plain(
 
 def _check_validation(guess: Guess, root: Path, pictures: list[str]) -> None:
     """Its pictures must lie in class folders too."""
-    ours, theirs = (Path(own["root"]) for own in (guess.source, guess.validation or {}))
-    known, held = (
+    ours, theirs = (Path(source["root"]) for source in (guess.source, guess.validation or {}))
+    known, validated = (
         {(root / n).relative_to(top).parts[0] for n in pictures if top in (root / n).parents}
         for top in (ours, theirs)
     )
-    if not known & held:
+    if not known & validated:
         guess.notes.append(f"{theirs.name} has no class folders; its labels may be in a table")
         guess.validation = None

@@ -58,7 +58,9 @@ def voc(root: Path, names: list[str]) -> Guess | None:
         return None
     years = {name.partition("ImageSets/")[0] for name in names if "ImageSets/" in name}
     if len(years) > 1:  # as in VOCdevkit
-        labels, names = ([n for n in own if n.startswith(max(years))] for own in (labels, names))
+        labels, names = (
+            [n for n in paths if n.startswith(max(years))] for paths in (labels, names)
+        )
     guess = Guess("PASCAL VOC annotations", _source("voc", root, labels, names))
     top = posixpath.dirname(common_folder(labels))
     if listed := list_of(
@@ -83,9 +85,11 @@ def _of_kind(
     for name in with_extension(names, extension):
         folders[posixpath.dirname(name)].append(name)
     chosen = (
-        own for own in folders.values() if any(fits(content(root, n)) for n in spread(own, _TRIED))
+        files
+        for files in folders.values()
+        if any(fits(content(root, n)) for n in spread(files, _TRIED))
     )
-    return training([name for own in chosen for name in own])
+    return training([name for files in chosen for name in files])
 
 
 def _pictures_of(labels: list[str], names: list[str]) -> list[str]:

@@ -28,7 +28,7 @@ def note_unused(guess: Guess, root: Path, names: list[str]) -> None:
         for key, path in source.items()
         if isinstance(path, Path) and not (guess.pictures and key == "root")
     ]
-    pictures = [name for own in guess.pictures.values() for name in own]
+    pictures = [name for files in guess.pictures.values() for name in files]
     taken = {*pictures, *guess.consulted}
     headers = {stem_of(name) for name in taken if name.lower().endswith((".mhd", ".nhdr"))}
     taken.update(name for name in names if re.sub(r"\.z?raw(\.gz)?$", "", name) in headers)

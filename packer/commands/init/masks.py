@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packer import text
 from packer.commands.init.contents import with_extension
@@ -16,31 +16,42 @@ _LEGEND_BYTES = 1 << 16
 _MOST = 255  # classes
 
 
-def keys_of(
-    seen: list[Examined], root: Path, names: list[str]
-) -> tuple[dict[str, Any], str] | None:
-    """The keys and a comment, or None if these are no masks."""
+class MaskKeys(NamedTuple):
+    keys: dict[str, Any]
+    comment: str
+    legend: str | None = None  # the file that names the colours
+
+
+def keys_of(seen: list[Examined], root: Path, names: list[str]) -> MaskKeys | None:
+    """None if these are no masks."""
     seen = [one for one in seen if one.header]
     if all(one.header and one.header.lossy for one in seen):
         two = all(one.two_tones for one in seen)
-        return ({"kind": "mask", "threshold": 128}, "two classes, in lossy files") if two else None
+        keys = {"kind": "mask", "threshold": 128}
+        return MaskKeys(keys, "two classes, in lossy files") if two else None
     if all(one.indices for one in seen):
-        return {"kind": "mask"}, "class indices; classes: [a, b] names them, and map renumbers"
+        return MaskKeys(
+            {"kind": "mask"}, "class indices; classes: [a, b] names them, and map renumbers"
+        )
     colours = sum((Counter(one.colours) for one in seen), Counter[int]())
     if not all(one.colours for one in seen) or len(colours) > _MOST:
         return None
     for name in with_extension(names, ".txt", ".csv")[:50]:
         if colours.keys() <= set((legend := _legend(root / name)).values()):
-            return _keys(legend), f"the colours of {name}; their order gives the indices"
+            return MaskKeys(
+                _keys(legend), f"the colours of {name}; their order gives the indices", name
+            )
     ranked = sorted(colours, key=lambda colour: (colour != 0, -colours[colour]))
     unnamed = {f"color_{colour:06x}": colour for colour in ranked}
-    return _keys(unnamed), "the colours that were seen; name them. Their order gives the indices"
+    return MaskKeys(
+        _keys(unnamed), "the colours that were seen; name them. Their order gives the indices"
+    )
 
 
 def white_keys(seen: list[Examined], keys: dict[str, Any]) -> dict[str, Any]:
     """Among only 0 and 255, 255 is the object, and a loss wants it as 1."""
     values = [one.values for one in seen if one.header]
-    white = None not in values and any(255 in own for own in values if own)
+    white = None not in values and any(255 in distinct for distinct in values if distinct)
     return {"map": {255: 1}} if white and keys == {"kind": "mask"} else {}
 
 

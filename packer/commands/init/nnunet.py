@@ -20,12 +20,12 @@ _CHANNEL = re.compile(r"(.+)(_\d{4})")
 
 def guess(root: Path, pictures: list[str], names: list[str], examiner: Examiner) -> Guess | None:
     folders = dict.fromkeys(map(posixpath.dirname, pictures))
-    tops = [own.removesuffix("imagesTr") for own in folders if own.split("/")[-1] == "imagesTr"]
-    if (top := next((own for own in tops if f"{own}labelsTr" in folders), None)) is None:
+    tops = [path.removesuffix("imagesTr") for path in folders if path.split("/")[-1] == "imagesTr"]
+    if (top := next((path for path in tops if f"{path}labelsTr" in folders), None)) is None:
         return None
-    own = [name.removeprefix(top) for name in pictures if name.startswith(top)]
-    suffixes = _suffixes(own)
-    images, masks = _members(own, "imagesTr", suffixes), _members(own, "labelsTr", [""])
+    below = [name.removeprefix(top) for name in pictures if name.startswith(top)]
+    suffixes = _suffixes(below)
+    images, masks = _members(below, "imagesTr", suffixes), _members(below, "labelsTr", [""])
     if not any(masks[0].files.keys() & image.files.keys() for image in images):
         return None
     first = top + next(iter(masks[0].files.values()))
@@ -44,18 +44,24 @@ def guess(root: Path, pictures: list[str], names: list[str], examiner: Examiner)
     cases.skip_lone(result, images + masks)
     if f"{top}dataset.json" in names:
         _describe(result, root, f"{top}dataset.json", len(masks[0].files))
-    tests = _members(own, "imagesTs", suffixes)
+    tests = _members(below, "imagesTs", suffixes)
     if all(test.files for test in tests):
-        _add_tests(result, top, tests, _members(own, "labelsTs", [""]), whole)
+        _add_tests(result, top, tests, _members(below, "labelsTs", [""]), whole)
     return result
 
 
 def _add_tests(
-    result: Guess, top: str, images: list[cases.Member], masks: list[cases.Member], whole: bool
+    result: Guess,
+    top: str,
+    images: list[cases.CaseMember],
+    masks: list[cases.CaseMember],
+    whole: bool,
 ) -> None:
     complete = all(image.files.keys() == masks[0].files.keys() for image in images)
     fields = _fields(images, masks * complete, whole)
-    result.consulted += [top + n for own in fields.values() for m in own for n in m.files.values()]
+    result.consulted += [
+        top + n for channels in fields.values() for m in channels for n in m.files.values()
+    ]
     result.held_out, result.validation = "test", {"members": _written(fields)}
     if not whole and len(fields) == 1:  # pairs take two members
         pattern = images[0].pattern
@@ -77,23 +83,26 @@ def _suffixes(names: list[str]) -> list[str]:
     return sorted({match[2] for match in found if match[1] in labels}) or [""]
 
 
-def _members(names: list[str], folder: str, suffixes: list[str]) -> list[cases.Member]:
-    own = [name for name in names if posixpath.dirname(name) == folder]
-    extensions = Counter(name[len(stem_of(name)) :] for name in own)
+def _members(names: list[str], folder: str, suffixes: list[str]) -> list[cases.CaseMember]:
+    inside = [name for name in names if posixpath.dirname(name) == folder]
+    extensions = Counter(name[len(stem_of(name)) :] for name in inside)
     extension = max(extensions, key=extensions.__getitem__, default="")
-    return [cases.member(f"{folder}/{{case}}{suffix}{extension}", own) for suffix in suffixes]
+    return [cases.member(f"{folder}/{{case}}{suffix}{extension}", inside) for suffix in suffixes]
 
 
 def _fields(
-    images: list[cases.Member], masks: list[cases.Member], whole: bool
-) -> dict[str, list[cases.Member]]:
+    images: list[cases.CaseMember], masks: list[cases.CaseMember], whole: bool
+) -> dict[str, list[cases.CaseMember]]:
     """Only a volume takes its channels from several files."""
-    apart = {f"image_{at}" if at else "image": [own] for at, own in enumerate(images)}
+    apart = {f"image_{at}" if at else "image": [member] for at, member in enumerate(images)}
     return ({"image": images} if whole else apart) | ({"mask": masks} if masks else {})
 
 
-def _written(fields: dict[str, list[cases.Member]]) -> dict[str, Any]:
-    return {k: [m.pattern for m in own] if own[1:] else own[0].pattern for k, own in fields.items()}
+def _written(fields: dict[str, list[cases.CaseMember]]) -> dict[str, Any]:
+    return {
+        k: [m.pattern for m in channels] if channels[1:] else channels[0].pattern
+        for k, channels in fields.items()
+    }
 
 
 def _describe(result: Guess, root: Path, name: str, present: int) -> None:

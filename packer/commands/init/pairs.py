@@ -57,8 +57,8 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
     )
     if found:
         found.pictures = {
-            field: [posixpath.join(top, name) for name in own]
-            for field, own in found.pictures.items()
+            field: [posixpath.join(top, name) for name in files]
+            for field, files in found.pictures.items()
         }
     return found
 
@@ -83,9 +83,9 @@ def _by_masks(folder: Path, names: list[str], examiner: Examiner) -> Guess | Non
         halves = [[n for n in names if places[n] == top] for top in sorted(set(places.values()))]
         if _matched(*halves):
             seen = examiner.examine(
-                [[locate(folder, name) for name in spread(own, 4)] for own in halves]
+                [[locate(folder, name) for name in spread(half, 4)] for half in halves]
             )
-            few = [all(0 < len(one.colours) <= _FEW_COLOURS for one in own) for own in seen]
+            few = [all(0 < len(one.colours) <= _FEW_COLOURS for one in half) for half in seen]
             candidates = [halves[few.index(True)]] if sum(few) == 1 else []
     for masks in candidates:
         images = sorted(set(names) - set(masks))
@@ -121,7 +121,7 @@ def _groups(names: list[str], wanted: set[str], unwanted: set[str]) -> list[list
             groups[f"/{word}"].append(name)
     ranked = [groups[key] for key in sorted(groups, key=lambda key: (not words(key) & TRAIN, key))]
     # One of several scales, such as LR/X2.
-    firsts = [[n for n in own if dirname(n) == dirname(own[0])] for own in ranked[:12]]
+    firsts = [[n for n in files if dirname(n) == dirname(files[0])] for files in ranked[:12]]
     return ranked[:12] + [first for first in firsts if first not in ranked]
 
 
@@ -129,7 +129,7 @@ def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
     """The two members as folders or patterns, and how many files have no partner."""
     for members, keys in _candidates(one, two):
         shared = set(keys[0]) & set(keys[1])
-        unique = all(len(set(own)) == len(own) for own in keys)
+        unique = all(len(set(side)) == len(side) for side in keys)
         if (
             unique
             and members[0] != members[1]
@@ -141,33 +141,33 @@ def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
 
 def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], list[list[str]]]]:
     both = one, two
-    roots = [posixpath.commonpath([dirname(name) for name in own]) for own in both]
+    roots = [posixpath.commonpath([dirname(name) for name in side]) for side in both]
     if all(roots) and not (
         f"{roots[0]}/".startswith(f"{roots[1]}/") or f"{roots[1]}/".startswith(f"{roots[0]}/")
     ):
         yield (
             roots,
             [
-                [stem_of(name[len(root) + 1 :]) for name in own]
-                for root, own in zip(roots, both, strict=True)
+                [stem_of(name[len(root) + 1 :]) for name in side]
+                for root, side in zip(roots, both, strict=True)
             ],
         )
-    if any(len({name.count("/") for name in own}) > 1 for own in both):
+    if any(len({name.count("/") for name in side}) > 1 for side in both):
         return
-    stems = [[stem_of(posixpath.basename(name)) for name in own] for own in both]
-    starts = [re.sub(r"\d+$", "", os.path.commonprefix(own)) for own in stems]
-    ends = [os.path.commonprefix([stem[::-1] for stem in own])[::-1] for own in stems]
+    stems = [[stem_of(posixpath.basename(name)) for name in side] for side in both]
+    starts = [re.sub(r"\d+$", "", os.path.commonprefix(side)) for side in stems]
+    ends = [os.path.commonprefix([stem[::-1] for stem in side])[::-1] for side in stems]
     # Numbers that all names happen to end on may differ in another split.
     worded = [re.sub(r"^[^A-Za-z]*?(?=[-_.]?[A-Za-z]|$)", "", end) for end in ends]
     ends = [re.sub(r"^\d+", "", end) for end in ends]
-    lasts = [mode(re.sub(r".*(?=[-_.])|.*", "", stem, count=1) for stem in own) for own in stems]
+    lasts = [mode(re.sub(r".*(?=[-_.])|.*", "", stem, count=1) for stem in side) for side in stems]
     for before in (["", ""], starts):
         for after in (["", ""], worded, ends, lasts, ["", lasts[1]]):
             members = [_pattern(*parts) for parts in zip(both, before, after, strict=True)]
             try:
                 yield (
                     members,
-                    [_keys(member, own) for member, own in zip(members, both, strict=True)],
+                    [_keys(member, side) for member, side in zip(members, both, strict=True)],
                 )
             except RecipeError:  # a name holds a brace
                 return
@@ -190,14 +190,16 @@ def _keys(written: str, names: list[str]) -> list[str]:
 
 def _frames(folder: Path, names: list[str]) -> Guess | None:
     """Many folders that all hold the same few names, such as frame0, frame1 and frame2."""
-    held = defaultdict(list)
+    by_place = defaultdict(list)
     for name in names:
-        held[dirname(name)].append(posixpath.basename(name))
-    bases = next(iter(held.values()))
-    alike = all(own == bases and place and "/" not in place for place, own in held.items())
-    if not (alike and len(held) >= 5 and 2 <= len(bases) <= 7):
+        by_place[dirname(name)].append(posixpath.basename(name))
+    bases = next(iter(by_place.values()))
+    alike = all(
+        in_place == bases and place and "/" not in place for place, in_place in by_place.items()
+    )
+    if not (alike and len(by_place) >= 5 and 2 <= len(bases) <= 7):
         return None
     if not all(re.fullmatch(r"[A-Za-z]\w*", stem_of(base)) for base in bases):
         return None
     members = {stem_of(base): f"{{name}}/{base}" for base in bases}
-    return _guess(folder, members, [[f"{place}/{base}" for place in held] for base in bases], 0)
+    return _guess(folder, members, [[f"{place}/{base}" for place in by_place] for base in bases], 0)

@@ -26,17 +26,17 @@ _NEVER_MASKS = ("lr", "hr", "low", "full")
 _DSEC = re.compile(r"(?i)(?<![a-z])dsec(?![a-z])|flow[/\\_](for|back)ward[/\\]\d{6}\.png$")
 
 
-def _in_source(guess: Guess, **keys: Any) -> str:
+def _in_source(guess: Guess, **keys: object) -> str:
     guess.source |= keys
     return f"the source has {in_line(keys)}"
 
 
-def _in_field(guess: Guess, stop: Stop, **keys: Any) -> str:
+def _in_field(guess: Guess, stop: Stop, **keys: object) -> str:
     guess.set_field(stop.field, keys)
     return f"{stop.field} has {in_line(keys)}"
 
 
-def _always(**keys: Any) -> Reading:
+def _always(**keys: object) -> Reading:
     """For a stop whose detector has already weighed the files."""
     return lambda guess, stop, _: (
         _in_field(guess, stop, **keys) if stop.field else _in_source(guess, **keys)
@@ -84,14 +84,14 @@ def _unturned(guess: Guess, *_: object) -> str:
 
 
 def _as_volumes(guess: Guess, stop: Stop, _: Examiner) -> str | None:
-    whole = all(p.header.frames > 1 for own in stop.source.pictures.values() for p in own)
+    whole = all(p.header.frames > 1 for pictures in stop.source.pictures.values() for p in pictures)
     return _in_source(guess, type="volumes") if whole else None
 
 
 def _kind(guess: Guess, stop: Stop, examiner: Examiner) -> str:
     seen = [] if stop.field in _NEVER_MASKS else _examined(stop, examiner)
     found = masks.keys_of(seen, Path(), []) if seen else None
-    keys = found[0] | masks.white_keys(seen, found[0]) if found else {"kind": "image"}
+    keys = found.keys | masks.white_keys(seen, found.keys) if found else {"kind": "image"}
     return _in_field(guess, stop, **keys)
 
 

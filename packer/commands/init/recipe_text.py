@@ -36,7 +36,7 @@ def _lines(key: str, value: Any, path: Path) -> list[str]:
     start, flat = f"{_written(key, path)}:", _written(value, path)
     if not isinstance(value, dict) or len(flat) <= _WIDEST:
         return [f"{start} {flat}"]
-    return [start, *(f"  {line}" for own in value.items() for line in _lines(*own, path))]
+    return [start, *(f"  {line}" for item in value.items() for line in _lines(*item, path))]
 
 
 def _written(value: Any, path: Path) -> str:

@@ -108,9 +108,9 @@ def _columns(roles: Roles) -> dict[str, Any]:
 
 def _roots(table: str, pictures: list[str]) -> list[str]:
     """Where a table's pictures may lie: in its own split's folder, beside it, or anywhere."""
-    own = [name for name in pictures if split_of(name) == (split_of(table) or "train")]
+    in_split = [name for name in pictures if split_of(name) == (split_of(table) or "train")]
     home = posixpath.dirname(table)
-    places = [common_folder(some) for some in (own, pictures) if some]
+    places = [common_folder(some) for some in (in_split, pictures) if some]
     beside = any(posixpath.dirname(name) == home for name in pictures)
     return list(dict.fromkeys([*[home] * beside, *places, home, ""]))
 

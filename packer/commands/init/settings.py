@@ -17,7 +17,7 @@ _WITH_INSTANCES = ("coco", "yolo", "voc", "labelme")
 
 
 def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner) -> None:
-    files = {n: [locate(root, name) for name in own] for n, own in guess.pictures.items()}
+    files = {n: [locate(root, name) for name in paths] for n, paths in guess.pictures.items()}
     problems: list[str] = []
     if not files:
         # Where a table's label is in doubt, the trial is to say so.
@@ -26,24 +26,24 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         if guess.validation:
             problems += examiner.first_samples(source | guess.validation)[1]
     whole = guess.source["type"] == "volumes"
-    chosen = [spread(own, VOLUMES_LOOKED_AT if whole else LOOKED_AT) for own in files.values()]
+    chosen = [spread(paths, VOLUMES_LOOKED_AT if whole else LOOKED_AT) for paths in files.values()]
     looks = examiner.examine(chosen)
     if not whole:
         looks = [list(map(_as_slices, *both)) for both in zip(chosen, looks, strict=True)]
-    problems += [seen.problem for own in looks for seen in own if seen.problem]
+    problems += [seen.problem for look in looks for seen in look if seen.problem]
     examined = dict(zip(files, looks, strict=True))
-    fields = {name: own for name, own in examined.items() if name not in guess.fields}
+    fields = {name: look for name, look in examined.items() if name not in guess.fields}
     looks = list(fields.values())
     for name in [name for name in list(fields)[1:] if _may_be_masks(name, fields[name], guess)]:
         found = masks.keys_of(fields[name], root, names)
-        if found and "colors" in found[0]:
+        if found and "colors" in found.keys:
             every = files[name] + _validation_masks(guess, name)
             found = masks.keys_of(
                 examiner.examine([spread(every, _MASKS_LOOKED_AT)])[0], root, names
             )
         if found:
-            guess.consulted += [own for own in names if f" {own};" in found[1]]
-            guess.set_field(name, *found)
+            guess.consulted += [found.legend] if found.legend else []
+            guess.set_field(name, found.keys, found.comment)
             del fields[name]
         else:
             guess.notes.append(f"{name} has too many colours for a mask, and is kept as an image")
@@ -51,7 +51,7 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         guess.set_field(name, masks.white_keys(examined[name], keys))
     for name in fields.keys() & guess.pictures.keys() if not whole else ():
         _check_no_labels(root, spread(guess.pictures[name]), fields[name])
-    headers = [seen.header for own in fields.values() for seen in own if seen.header]
+    headers = [seen.header for look in fields.values() for seen in look if seen.header]
     headers = [header for header in headers if not header.localizer] or headers
     if not headers:
         raise PackError(f"no picture under {root} can be read: {text.some(problems, 3, '; ')}")
@@ -64,7 +64,7 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         problems.append("some EXR files have no R, G, B or Y")
     if problems:
         guess.keys["on_error"] = "skip", text.some(problems, 1, " ")
-    if any(seen.nonfinite for own in looks for seen in own):
+    if any(seen.nonfinite for look in looks for seen in look):
         guess.keys["nonfinite"] = 0, "some files hold NaN or Inf"
     if "on_error" in guess.keys:
         guess.notes.append(f"on_error: skip is set, since {guess.keys['on_error'][1]}")

@@ -34,13 +34,13 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
         return None
     if not (found := cases.find(labels, sorted(set(names) - set(labels)))):
         raise unpaired(folder, labels)
-    patterns = [own.pattern for own in found.partners]
+    patterns = [partner.pattern for partner in found.partners]
     members = {"image": patterns if patterns[1:] else patterns[0], "mask": found.target.pattern}
     files = {"image": found.partners, "mask": [found.target]}
     result = Guess(
         "volumes with masks" + f", in {len(patterns)} channels" * (len(patterns) > 1),
         {"type": "volumes", "root": folder, "members": members},
-        {k: [prefix + n for m in own for n in m.files.values()] for k, own in files.items()},
+        {k: [prefix + n for m in listed for n in m.files.values()] for k, listed in files.items()},
         {"fields": ({"mask": {"kind": "mask"}}, "class indices; classes: [a, b] names them")},
     )
     cases.skip_lone(result, [found.target, *found.partners])
@@ -73,10 +73,12 @@ def _labels(folder: Path, names: list[str], pictures: int, examiner: Examiner) -
         if name not in labels:
             kinds[re.sub(r"[\d.]+", "0", name)].append(name)
     groups = spread(list(kinds.values()), _MOST_KINDS)
-    looks = examiner.examine([[locate(folder, name) for name in spread(own, 2)] for own in groups])
-    for own, seen in zip(groups, looks, strict=True):
+    looks = examiner.examine(
+        [[locate(folder, name) for name in spread(group, 2)] for group in groups]
+    )
+    for group, seen in zip(groups, looks, strict=True):
         if all(one.labels for one in seen):
-            labels.update(own)
+            labels.update(group)
     return [name for name in names if name in labels]
 
 

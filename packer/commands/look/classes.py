@@ -7,7 +7,7 @@ import numpy as np
 
 from packer import text
 from packer.errors import RecipeError
-from packer.pipeline.classes import held
+from packer.pipeline.classes import present
 from reader.format.manifest import Manifest
 from reader.store.store import Store
 
@@ -99,5 +99,5 @@ def holding(store: Store, labels: frozenset[int], order: np.ndarray, most: int) 
 
 def _holds(value: np.ndarray, wanted: np.ndarray) -> bool:
     if value.dtype.kind == "f" and value.ndim == 1:
-        value = np.flatnonzero(held(value))
+        value = np.flatnonzero(present(value))
     return any((value == label).any() for label in wanted.tolist())

@@ -11,7 +11,7 @@ from packer.commands.look import layers, planes, tones
 from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import in_source_units
 from packer.commands.look.scene import Scene
-from packer.commands.look.tags import FONT, LIGHT, Entry, Tags
+from packer.commands.look.tags import FONT, LIGHT, LegendEntry, Tags
 from packer.pipeline.identities import name_of
 from reader.errors import PackError
 from reader.store.store import Store
@@ -32,7 +32,7 @@ class Tile:
     layers: dict[str, Image.Image]  # "masks", "boxes", "keypoints"
     labels: list[int]
     samples: list[dict[str, Any]]  # the sample, or each of its views
-    legend: Sequence[Entry] = ()  # the colours that no tag explains
+    legend: Sequence[LegendEntry] = ()  # the colours that no tag explains
 
     def flattened(self) -> Image.Image:
         picture = self.picture.convert("RGBA")
@@ -52,7 +52,7 @@ class _Subject(NamedTuple):
 class _Panel(NamedTuple):
     picture: Image.Image
     layers: dict[str, Image.Image]
-    legend: list[Entry]
+    legend: list[LegendEntry]
 
 
 def tile_of(
@@ -85,15 +85,15 @@ def draw_tile(
     return Tile(index, title, picture, drawn, scene.labels, samples, legend)
 
 
-def _mask_legend(views: Sequence[Scene]) -> list[Entry]:
+def _mask_legend(views: Sequence[Scene]) -> list[LegendEntry]:
     scene, legend = views[0], []
     masks = [name for name, field in scene.fields.items() if field.kind == "mask"]
     for name in masks:
         values = np.unique(np.concatenate([np.unique(view.sample[name]) for view in views]))
         classes = scene.classes if name in scene.named_masks else {}
-        own = layers.mask_legend(values, classes, scene.fields[name].fill)
+        entries = layers.mask_legend(values, classes, scene.fields[name].fill)
         whose = f"{name}: " * (len(masks) > 1)
-        legend += [entry._replace(name=whose + entry.name) for entry in own]
+        legend += [entry._replace(name=whose + entry.name) for entry in entries]
     return legend
 
 
@@ -160,8 +160,8 @@ def _pictures(
     sharp = scale > 1.5 or field.kind != "image"  # holes are not blended
     how = Image.Resampling.NEAREST if sharp else Image.Resampling.LANCZOS
     return [
-        Image.fromarray(own.reshape(*part.shape[:2], 3)).resize(size, how)
-        for own, part, size in zip(np.split(colours, ends[:-1]), parts, sizes, strict=True)
+        Image.fromarray(piece.reshape(*part.shape[:2], 3)).resize(size, how)
+        for piece, part, size in zip(np.split(colours, ends[:-1]), parts, sizes, strict=True)
     ]
 
 

@@ -1,6 +1,6 @@
 """What a key of a plain batch holds, judged by its name, shapes and values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ def _kind(name: str, values: list[Array], tensors: bool) -> str | None:
     return "image" if name == "image" or (channels <= _MOST_CHANNELS and _wide(sides)) else None
 
 
-def _wide(sides: Any) -> bool:
+def _wide(sides: Sequence[int]) -> bool:
     """Whether both sides are too long to be coordinates or channels."""
     return min(sides) > 4
 

@@ -70,10 +70,10 @@ def _volumes(store: Store) -> dict[str, Any] | None:
     each = [geometry(store, index) for index in range(len(store))]
 
     def spread(key: str) -> dict[str, Any]:
-        values, ways = np.array([own[key] for own in each]), (np.min, np.median, np.max)
+        values, ways = np.array([case[key] for case in each]), (np.min, np.median, np.max)
         return {way.__name__: way(values, axis=0).tolist() for way in ways}
 
-    orientations = dict(Counter(own["orientation"] for own in each).most_common())
+    orientations = dict(Counter(case["orientation"] for case in each).most_common())
     return {"size": spread("size"), "spacing": spread("spacing"), "orientations": orientations}
 
 

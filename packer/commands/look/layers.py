@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from packer.commands.look import tones
-from packer.commands.look.scene import Instance, Scene
-from packer.commands.look.tags import Box, Colour, Entry, Tags
+from packer.commands.look.scene import DrawnInstance, Scene
+from packer.commands.look.tags import Box, Colour, LegendEntry, Tags
 from packer.commands.look.tags import one_line as one_line
 from reader.format import resample
 
@@ -23,22 +23,22 @@ def tinted(mask: np.ndarray) -> Image.Image:
     return Image.fromarray(np.dstack([tones.mask_colours(mask), (mask != 0) * np.uint8(110)]))
 
 
-def mask_legend(values: np.ndarray, classes: Mapping[int, str], fill: float) -> list[Entry]:
+def mask_legend(values: np.ndarray, classes: Mapping[int, str], fill: float) -> list[LegendEntry]:
     """Of a class mask's distinct values. 0 is listed only if it has a name."""
     names = {int(fill): "ignored", **classes} if fill else classes
     colours = tones.mask_colours(values).tolist()
     return [
-        Entry(tuple(colour), names.get(value, str(value)))
+        LegendEntry(tuple(colour), names.get(value, str(value)))
         for value, colour in zip(values.tolist(), colours, strict=True)
         if value or value in names
     ]
 
 
-def of_instances(scene: Scene, tags: Tags) -> tuple[dict[str, Image.Image], list[Entry]]:
+def of_instances(scene: Scene, tags: Tags) -> tuple[dict[str, Image.Image], list[LegendEntry]]:
     """The layers, and a legend of the classes that have no tag in them."""
     size, layers = (tags.width, tags.height), {}
     scale = np.divide(size, scene.sample[scene.grid].shape[1::-1])
-    shown, tagged = list[Instance](), list[Instance]()
+    shown, tagged = list[DrawnInstance](), list[DrawnInstance]()
     if name := scene.first_of("instance_masks"):
         layers["masks"], shown = _masks(scene.sample[name], scene.instances(name), size)
     if name := scene.first_of("boxes"):
@@ -62,17 +62,17 @@ def of_instances(scene: Scene, tags: Tags) -> tuple[dict[str, Image.Image], list
     return layers, [entry for entry in map(_entry, shown) if entry.name and entry not in named]
 
 
-def _colour(one: Instance) -> Colour:
+def _colour(one: DrawnInstance) -> Colour:
     return tones.colour(one.number if one.label is None else one.label)
 
 
-def _entry(one: Instance) -> Entry:
-    return Entry(_colour(one), f"{one.name} (crowd)".strip() if one.crowd else one.name)
+def _entry(one: DrawnInstance) -> LegendEntry:
+    return LegendEntry(_colour(one), f"{one.name} (crowd)".strip() if one.crowd else one.name)
 
 
 def _masks(
-    masks: np.ndarray, instances: list[Instance], size: tuple[int, int]
-) -> tuple[Image.Image, list[Instance]]:
+    masks: np.ndarray, instances: list[DrawnInstance], size: tuple[int, int]
+) -> tuple[Image.Image, list[DrawnInstance]]:
     """A crowd is hatched, and lies under all else. Also gives the instances that can be seen."""
     tint = np.zeros((*size[::-1], 4), np.uint8)
     stripes = np.add.outer(np.arange(size[1]), np.arange(size[0])) % 6 < 2
@@ -83,7 +83,7 @@ def _masks(
     return Image.fromarray(tint), [one for one in instances if small[one.number].any()]
 
 
-def _outline(draw: ImageDraw.ImageDraw, box: Box, one: Instance) -> None:
+def _outline(draw: ImageDraw.ImageDraw, box: Box, one: DrawnInstance) -> None:
     colour = (*_colour(one), round(255 * one.strength))
     if not one.crowd:
         draw.rectangle(box, outline=colour)
@@ -95,12 +95,12 @@ def _outline(draw: ImageDraw.ImageDraw, box: Box, one: Instance) -> None:
 
 
 def _tagged(
-    draw: ImageDraw.ImageDraw, tags: Tags, boxes: list[Box], instances: list[Instance],
+    draw: ImageDraw.ImageDraw, tags: Tags, boxes: list[Box], instances: list[DrawnInstance],
     wanted: frozenset[int],
-) -> list[Instance]:  # fmt: skip
+) -> list[DrawnInstance]:  # fmt: skip
     """Names each class once, at its widest box with room; or the boxes with the best scores."""
 
-    def rank(one: Instance) -> tuple[bool, float, float]:
+    def rank(one: DrawnInstance) -> tuple[bool, float, float]:
         left, _, right, _ = boxes[one.number]
         return one.label not in wanted, -(one.score or 0), left - right
 

@@ -111,15 +111,17 @@ def _views(
     planes = {name: read(name, voxel) for name, field in scene.fields.items() if field.has_pixels}
     real = grid.orientation
     letters = (stands_as or real) if placed else _AS_STORED
-    axis_of = {end: axis for axis, own in enumerate(letters) for end in (own, _OPPOSITE[own])}
+    axis_of = {
+        end: axis for axis, letter in enumerate(letters) for end in (letter, _OPPOSITE[letter])
+    }
     views = []
     for down, right in map(tuple, _UPRIGHT):
         rows, columns = axis_of[down], axis_of[right]
         across = 3 - rows - columns
         steps = [1 if letters[axis_of[end]] == end else -1 for end in (down, right)]
         turned = {
-            name: own[across].swapaxes(0, int(rows > columns))[:: steps[0], :: steps[1]]
-            for name, own in planes.items()
+            name: plane_set[across].swapaxes(0, int(rows > columns))[:: steps[0], :: steps[1]]
+            for name, plane_set in planes.items()
         }
         height, width = (np.multiply(grid.size, grid.spacing)[[rows, columns]]).tolist()
         name = _ACROSS.get(real[across]) or _ACROSS[_OPPOSITE[real[across]]]

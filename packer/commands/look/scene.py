@@ -11,7 +11,7 @@ from reader.format.manifest import Field
 _MOST_FRAMES = 8
 
 
-class Instance(NamedTuple):
+class DrawnInstance(NamedTuple):
     number: int
     label: int | None
     name: str
@@ -51,7 +51,7 @@ class Scene:
         label = self.first_of("label")
         return np.ravel(self.sample[label]).tolist() if label else []
 
-    def instances(self, name: str) -> list[Instance]:
+    def instances(self, name: str) -> list[DrawnInstance]:
         """What is known of each row of an instance field."""
         count = len(self.sample[name])
 
@@ -64,7 +64,7 @@ class Scene:
         labels, scores = beside(self.first_of("label")), beside("scores")
         crowds = [] if scores else beside("iscrowd")  # a model predicts none
         return [
-            Instance(
+            DrawnInstance(
                 number,
                 labels[number] if labels else None,
                 str(self.classes.get(labels[number], labels[number])) if labels else "",

@@ -20,7 +20,7 @@ _MARGIN, _CAPTION = 8, 18
 class _Cell(NamedTuple):
     picture: Image.Image
     caption: str
-    legend: Sequence[tags.Entry]
+    legend: Sequence[tags.LegendEntry]
 
 
 def sheet_file(output: str | os.PathLike[str], command: Command, overwrite: bool) -> SignedFile:

@@ -84,6 +84,8 @@ def _without_padding(
         if (sides < 0).any():
             raise PackError(f"{name!r} must be x1, y1, x2, y2 in pixels to be drawn")
         if not (real := sides.any(axis=1)).all():
-            own = [key for key in listed if groups.get(key) == groups.get(name)]
-            sample = sample | {k: sample[k][real] for k in own if isinstance(sample[k], np.ndarray)}
+            in_group = [key for key in listed if groups.get(key) == groups.get(name)]
+            sample = sample | {
+                k: sample[k][real] for k in in_group if isinstance(sample[k], np.ndarray)
+            }
     return sample

@@ -17,7 +17,7 @@ _PADDING, _WIDEST = 4, 180
 _SWATCH, _BETWEEN, _MOST_LINES = 14, 10, 6
 
 
-class Entry(NamedTuple):
+class LegendEntry(NamedTuple):
     """What one colour stands for."""
 
     colour: Colour
@@ -69,10 +69,10 @@ class Tags:
         line = shortened(words, min(self.width, _WIDEST) - _PADDING)
         width = int(FONT.getlength(line)) + _PADDING
         for x, y in self._places(box, width) if line else ():
-            own = x, y, x + width - 1, y + HEIGHT - 1
-            if not any(_overlap(own, other) for other in self.taken):
-                self.taken.append(own)
-                draw.rectangle(own, ground(colour))
+            bounds = x, y, x + width - 1, y + HEIGHT - 1
+            if not any(_overlap(bounds, other) for other in self.taken):
+                self.taken.append(bounds)
+                draw.rectangle(bounds, ground(colour))
                 draw.text((x + _PADDING // 2, y), line, ink(colour), FONT)
                 return True
         return False
@@ -88,16 +88,16 @@ def _overlap(a: Box, b: Box) -> bool:
     return a[0] <= b[2] and b[0] <= a[2] and a[1] <= b[3] and b[1] <= a[3]
 
 
-def legend_lines(entries: Sequence[Entry], width: int) -> list[list[Entry]]:
+def legend_lines(entries: Sequence[LegendEntry], width: int) -> list[list[LegendEntry]]:
     """Broken into lines of that width. The last says how many are left out, if any are."""
-    lines: list[list[Entry]] = []
+    lines: list[list[LegendEntry]] = []
     room = 0.0
     for number, entry in enumerate(entries):
         name = shortened(entry.name, width - _SWATCH)
         if (needed := _SWATCH + FONT.getlength(name)) > room:
             if len(lines) == _MOST_LINES:
                 more = shortened(f"and {len(entries) - number:,} more", width - _SWATCH)
-                return [*lines, [Entry((128, 128, 128), more)]]
+                return [*lines, [LegendEntry((128, 128, 128), more)]]
             lines.append([])
             room = width
         lines[-1].append(entry._replace(name=name))
@@ -106,7 +106,7 @@ def legend_lines(entries: Sequence[Entry], width: int) -> list[list[Entry]]:
 
 
 def draw_legend(
-    draw: ImageDraw.ImageDraw, left: int, top: int, lines: Sequence[Sequence[Entry]]
+    draw: ImageDraw.ImageDraw, left: int, top: int, lines: Sequence[Sequence[LegendEntry]]
 ) -> None:
     for number, line in enumerate(lines):
         x, y = float(left), top + number * HEIGHT

@@ -84,7 +84,7 @@ def _window(values: np.ndarray, field: Field, channel: int) -> Window:
     if how and how.method == "window":
         return how.window
     if field.is_volume and values.size:
-        return SOFT_TISSUE if _is_ct(field, channel) else _own_range(values)
+        return SOFT_TISSUE if _is_ct(field, channel) else _percentile_range(values)
     if field.dtype == "uint8" or not (seen and values.size):
         return 0, 255
     if field.display == "ct" and seen.min < _AIR:
@@ -104,7 +104,7 @@ def _is_ct(field: Field, channel: int) -> bool:
     return seen.mean[channel] < (SOFT_TISSUE[1] if field.channels == 1 else 0)
 
 
-def _own_range(values: np.ndarray) -> Window:
+def _percentile_range(values: np.ndarray) -> Window:
     low, high = np.percentile(values, [0.2, 99.8]).tolist()
     return (low, high) if low < high else (float(values.min()), float(values.max()))
 

@@ -9,7 +9,7 @@ import numpy as np
 from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import without_padding
 from packer.commands.report.words import distinct
-from packer.pipeline.classes import held
+from packer.pipeline.classes import present
 from packer.planning.field_plan import MASK_PADDING
 from packer.tasks.class_indices import pixel_counts
 from reader.store.row import Row
@@ -22,7 +22,7 @@ class Masks:
     """The pixels of each value in one mask field."""
 
     def __init__(self, store: Store, name: str, surveyed: Sequence[int], named: bool) -> None:
-        self._store, self.name, self._own = store, name, dict[int, dict[int, int]]()
+        self._store, self.name, self._counts = store, name, dict[int, dict[int, int]]()
         self.unit = "voxel" if store.fields[name].is_volume else "pixel"
         self.names = distinct(store.manifest.classes) if named else {}
         self.pixels: Counter[int] = Counter()
@@ -37,12 +37,12 @@ class Masks:
             self.pixels, self.exact = counted, True
 
     def of(self, index: int) -> dict[int, int]:
-        if index not in self._own:
+        if index not in self._counts:
             mask = without_padding(self._store, self.name, index)
             counts = pixel_counts(mask[mask != 0])  # most of a volume is 0
             background = mask.size - sum(counts.values())
-            self._own[index] = ({0: background} if background else {}) | counts
-        return self._own[index]
+            self._counts[index] = ({0: background} if background else {}) | counts
+        return self._counts[index]
 
     def name_of(self, value: int) -> str:
         ignored = value == MASK_PADDING and self.names
@@ -120,7 +120,7 @@ def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
             ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
         values = shard.items(name, int(ends[0]), int(ends[-1]))
         if store.fields[name].kind == "array":
-            places, labels = np.nonzero(held(values.reshape(len(rows), -1)))
+            places, labels = np.nonzero(present(values.reshape(len(rows), -1)))
             yield np.stack([rows[places], labels])
             continue
         owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))

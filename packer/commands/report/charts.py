@@ -17,8 +17,8 @@ def charts(
     store: Store, surveyed: Sequence[int], values: Mapping[str, list[np.ndarray]]
 ) -> Iterator[str]:
     """`values` are those that `some_values` gave for the samples of the gallery."""
-    for what, own in values.items():
-        yield _histogram(f"{what}, at random pixels of the gallery", np.concatenate(own))
+    for what, parts in values.items():
+        yield _histogram(f"{what}, at random pixels of the gallery", np.concatenate(parts))
     if store.manifest.grid and surveyed:
         yield from _size_charts(store, surveyed)
     shards = store.manifest.pool or store.manifest.shards

@@ -86,7 +86,7 @@ def _table(
     top = max([1, *sizes.values()])
     yield '<div class="balance" tabindex="0"><table><thead><tr>'
     yield "".join(f"<th>{head}</th>" for head in heads) + "<td></td></tr></thead><tbody>"
-    for label, own in cells.items():
+    for label, in_class in cells.items():
         bar = f'<i class="bar" style="width:{sizes[label] / top:.1%}"></i>'
-        yield f"<tr>{''.join(f'<td>{cell}</td>' for cell in (*own, bar))}</tr>"
+        yield f"<tr>{''.join(f'<td>{cell}</td>' for cell in (*in_class, bar))}</tr>"
     yield "</tbody></table></div>"

@@ -44,7 +44,7 @@ def traced(store: Store, census: Census, finding: Finding) -> Traced:
 def _flat(store: Store) -> np.ndarray:
     """(image fields, samples): the pictures that have one value."""
     ranges = [store.picture_column(name, "range") for name in image_fields(store)]
-    return np.array([own[:, 0] == own[:, 1] for own in ranges])
+    return np.array([ends[:, 0] == ends[:, 1] for ends in ranges])
 
 
 def _blank(store: Store, finding: Finding) -> tuple[np.ndarray, bool]:
@@ -71,8 +71,8 @@ def _repeated(store: Store, code: str) -> np.ndarray:
     """A sample for each time that the finding counts it."""
     if code == "pair_identical":
         filled = ~store.blank()
-        own = [store.picture_column(name, "source") for name in image_fields(store)]
-        same = [(one == other) & filled for k, one in enumerate(own) for other in own[:k]]
+        hashes = [store.picture_column(name, "source") for name in image_fields(store)]
+        same = [(one == other) & filled for k, one in enumerate(hashes) for other in hashes[:k]]
         return np.nonzero(same)[1]
     first = first_copies(store)
     repeated = first != np.arange(len(store))

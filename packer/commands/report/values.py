@@ -80,9 +80,9 @@ def _of_pixels(store: Store, index: int, name: str, value: Any) -> Iterator[str]
         facts = dict(zip(("min", "max"), ends.tolist(), strict=True))
     if field.is_volume and name == store.manifest.grid:
         facts |= {
-            key: own for key, own in inspection.geometry(store, index).items() if key != "size"
+            key: fact for key, fact in inspection.geometry(store, index).items() if key != "size"
         }
-    words = [f"{key} {display.numbers(own)}" for key, own in facts.items() if own is not None]
+    words = [f"{key} {display.numbers(fact)}" for key, fact in facts.items() if fact is not None]
     yield ", ".join([f"{display.shape(sides)} {field.dtype}", *words])
 
 

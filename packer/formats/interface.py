@@ -84,10 +84,6 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
         """Whether `polarity` inverts it."""
         return self.rescale is not None and self.rescale[0] < 0
 
-    @property
-    def corrections(self) -> tuple[str, ...]:
-        return ("polarity_mixed",) * self.is_turned + ("mask_stretched",) * self.keeps_numbers
-
 
 class DecodeRequest(Struct, frozen=True):
     indices: bool = False  # the numbers as stored: a palette's indices, and no stretch to white

@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from packer import text
-from packer.corrections import CORRECTIONS
 from packer.pipeline.moved_labels import moves
 from packer.pipeline.shard_maker import ShardMaker
 from packer.recipe.keys import Folder, Recipe
@@ -50,8 +49,8 @@ def settings_of(context: SourceContext) -> dict[str, Any]:
         source["labels"] = "table"
     if "members" in source:
         source["members"] = list(source["members"])
-    if corrected := context.versions | (context.corrections & CORRECTIONS.keys()):
-        settings["corrections"] = sorted(corrected)
+    if context.versions:
+        settings["corrections"] = sorted(context.versions)
     return settings | ({"like": context.like.pack_id} if context.like else {})
 
 
@@ -69,16 +68,11 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
             made -= maker.new["tables"]
         return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
     before, now = dict(previous.settings), dict(manifest.settings)
-    corrected = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
+    risen = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
     keys = [key for key in before | now if before.get(key) != now.get(key) and key != ADDED]
     reasons = [f"settings changed: {', '.join(keys)}"] if keys else []
     reasons += ["the added columns were dropped"] * (ADDED in before and ADDED not in now)
-    reasons += [
-        f"read anew, since an earlier release packed these wrongly: {CORRECTIONS[code]}"
-        if code in CORRECTIONS
-        else f"read with {code}, which the earlier pack was not"
-        for code in sorted(corrected)
-    ]
+    reasons += [f"read with {version}, which the earlier pack was not" for version in sorted(risen)]
     for name, field in manifest.fields.items():
         if name in previous.fields and previous.fields[name].flip_order != field.flip_order:
             reasons.append(f"a mirror swaps other {name} than before")

@@ -32,7 +32,6 @@ class SourceContext:
     # Values for recipe keys that the data or `like` decide, such as `spacing: median`.
     resolved: dict[str, object] = field(default_factory=dict)
     versions: set[str] = field(default_factory=set)  # of its decoders and source, if above 1
-    corrections: set[str] = field(default_factory=set)  # codes in `packer.corrections`
 
     def headers(
         self, files: Sequence[Locator], field: str, volumes: bool = False

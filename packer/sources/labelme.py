@@ -162,8 +162,6 @@ class _ShapeReader:
         for group in self._grouper.groups(shapes, name):
             first, box = min(group.shapes), labelme_shapes.extent(group.shapes) if holes else []
             over = {n: holes[n] for n in holes if n > first and _meet(extents[n], box)}
-            if over:
-                self._context.corrections.add("instances")
             item = labelme_shapes.instance(group.shapes, over, file, self._context.recipe.limits)
             if group.keypoints:
                 self._posed.append((file, len(file.annotations), item, group))
@@ -224,7 +222,7 @@ def _meet(first: list[float], second: list[float]) -> bool:
 
 def _classes_in(folder: Path, source: LabelMe, context: SourceContext) -> set[Key]:
     """Another split's. What is wrong with it is no matter of this build."""
-    aside = dataclasses.replace(context, findings=Findings(), rejected={}, corrections=set())
+    aside = dataclasses.replace(context, findings=Findings(), rejected={})
     shapes, classes = _ShapeReader(source, aside), set()
     for name in namesakes.label_names(folder, ".json"):
         with label_files.rejecting(name, aside):

@@ -36,10 +36,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
     for row, key in enumerate(keys):
         note = context.findings.about(row)
         for member, halves in keyed.items():
-            picture = _aligned(halves[key].item, keyed[model][key].item, note)
-            if picture.orientation != halves[key].item.picture.orientation:
-                context.corrections.add("scans_aligned")
-            pictures[member].append(picture)
+            pictures[member].append(_aligned(halves[key].item, keyed[model][key].item, note))
     exif_pairs.turn_partners(pictures, kinds, context)
     for row, sample in enumerate(zip(*pictures.values(), strict=True)):
         _check_sizes({picture.size for picture in sample}, context.findings.about(row))

@@ -120,8 +120,6 @@ def _oriented(
         return picture
     if (turn := _drawn_upright(picture, image)) is None:
         turn = image.upright if usual is None else usual
-        if turn != image.upright:
-            context.corrections.add("instances")
     turned = "exif_applied" if image.upright else "exif_matched"
     context.findings.add(turned if turn else "exif_ignored", f"orientation {orientation}", row)
     return upright if turn else picture

@@ -21,7 +21,7 @@ class Dialect:
     """Rewrites one file's annotations into plain COCO. Call `finish` after the last."""
 
     def __init__(self, source: Coco, categories: Sequence[Category], context: SourceContext):
-        self._source, self._context, self._findings = source, context, context.findings
+        self._source, self._findings = source, context.findings
         self._points = {
             key_of(category.id): len(category.keypoints)
             for category in categories
@@ -41,8 +41,6 @@ class Dialect:
                 self._findings.add("instance_ignored", name)
             item.iscrowd = self._source.ignored == "crowd"
         fifth = item.bbox.pop() if item.bbox and len(item.bbox) == 5 else UNSET
-        if fifth is not UNSET:
-            self._context.corrections.add("coco_dialect")
         if is_box(item.bbox):
             self._box(item, size, name)
             self._angle(item, size, fifth or 0, name)
@@ -74,7 +72,6 @@ class Dialect:
         elif min(width, height) < 0 <= min(x, y):  # -1 all through stands for no box
             box = box_formats.in_order(box)
             self._findings.add("box_reversed", name)
-            self._context.corrections.add("instances")
         if box != written:
             item.bbox = [*box]
 
@@ -109,7 +106,6 @@ class Dialect:
             self._findings.add("annotation_unread", f"{name}: {turned_boxes.NO_SIZE}")
         elif degrees and only_a_box and steps is not None:
             turned_boxes.turn(item, degrees, steps)
-            self._context.corrections.add("coco_dialect")
         elif degrees and fifth and unit and (rings := rings_of(item)):
             item.bbox = box_around(np.concatenate(rings).tolist())
 
@@ -121,7 +117,6 @@ class Dialect:
             return
         pairs = form == "xy" or (form is UNSET and named and len(numbers) == 2 * named)
         if pairs and not len(numbers) % 2:  # 0, 0 is unlabelled
-            self._context.corrections.add("coco_dialect")
             points = zip(numbers[::2], numbers[1::2], strict=True)
             item.keypoints = [v for x, y in points for v in (x, y, 2 * bool(x or y))]
         elif form is UNSET and (problem := _unlike(numbers, named)):

@@ -88,7 +88,6 @@ class Grouper:
             chosen[0].keypoints[name] = point.first.points[0]
             point.shapes.clear()
             self.names.add(name)
-            self._context.corrections.add("instances")
             return
         self._context.findings.add("label_unread", f"{where}: {problem}")
 

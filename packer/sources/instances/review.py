@@ -86,7 +86,6 @@ class Review:
         inside = masks.bounds_inside(rings, frame) or [0.0] * 4
         if np.allclose(inside, clipped, rtol=0, atol=1e-9):
             return
-        self._context.corrections.add("instances")
         item.bbox = box_around([inside[:2], inside[2:]])
         if not given and any(inside):
             note("box_derived", image.name_of(item))

@@ -93,7 +93,6 @@ class ObjectReader:
             (x, right), (y, bottom) = sorted([x, right]), sorted([y, bottom])
             self._reversed.append(f"{where}: {', '.join(f'{value:g}' for value in numbers)}")
             self._context.findings.add("box_reversed", where)
-            self._context.corrections.add("instances")
         unit = self._source.box_units or "pixels"
         in_pixels = unit == "pixels" or not units.could_be(unit, numbers)
         if in_pixels and self._source.box_format in (UNSET, "xyxy"):  # VOC counts them from 1
@@ -121,7 +120,6 @@ class ObjectReader:
             self._context.findings.add("annotation_unread", f"{where}: {turned_boxes.NO_SIZE}")
         else:
             turned_boxes.turn(item, degrees, steps)
-            self._context.corrections.add("instances")
 
 
 def _check_commas(root: Element, name: str) -> None:

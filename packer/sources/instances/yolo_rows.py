@@ -97,7 +97,6 @@ class RowReader:
             if min(box[2:]) < 0:
                 box = box_formats.in_order(box)
                 self.context.findings.add("box_reversed", where)
-                self.context.corrections.add("instances")
             item = LabelledInstance(bbox=[*box])
             if self.keypoints:
                 points = _keypoints(numbers[4:], self.keypoints[1], where)

@@ -151,9 +151,7 @@ def _check_other_splits(
 
     def in_list(path: Path) -> set[str]:
         written = names_listed(str(path), ("source", "files"), context)
-        found = find_files(
-            [root], written, replace(context, findings=Findings(), corrections=set())
-        )
+        found = find_files([root], written, replace(context, findings=Findings()))
         return classes_of(file.relative for file in found.values() if isinstance(file, Found))
 
     names, folder = set(class_of.values()), root / pattern.prefix

@@ -86,10 +86,7 @@ def ranked(names: Iterable[str], context: SourceContext, in_cells: bool = False)
 def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
     """Each name's own number. Unless all are whole, they are scores and there are no classes."""
     if not all(map(is_whole, numbers.values())):
-        context.corrections.add("numbers_ranked")
         return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
-    if any(re.search(r"[.,]0{3}|[.,]$|[eE][-0-9]", name) for name in numbers):
-        context.corrections.add("numbers_ranked")
     if context.like and context.like.fields.get("label") == SCORE:
         return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
     values = {name: int(value) for name, value in numbers.items()}

@@ -70,7 +70,6 @@ def find_files(
             continue
         file = match.file
         if _contradicts(parts, match, named, index):
-            context.corrections.add("other_folder")
             results[name] = Unreadable(
                 f"there is no such file; {file} has its name, but lies in another folder"
             )
@@ -79,7 +78,6 @@ def find_files(
             claims[file].append((match.shared, name))
     for file, names in claims.items():
         for name, rival in _outbid(names, wanted):
-            context.corrections.add("other_folder")
             results[name] = Unreadable(f"there is no such file; {file} may as well be {rival}")
         if any(wanted[name][1:] != _parts(file.relative)[1:] for _, name in names):
             context.findings.add("found_by_name", recorded(file.relative))

@@ -42,7 +42,6 @@ def turn_partners(
             context.findings.add("pair_oriented", detail, row)
             if as_stored:
                 partners[row] = replace(partners[row], orientation=orientation)
-                context.corrections.add("pairs_turned")
 
 
 def _drawn_as_stored(partner: Picture, photo: Picture) -> bool | None:

@@ -160,7 +160,7 @@ def _check_other_splits(
         return [*filter(None, found)]
 
     def in_list(path: Path) -> list[Match]:
-        quiet = replace(context, findings=Findings(), rejected={}, corrections=set())
+        quiet = replace(context, findings=Findings(), rejected={})
         files = {member: in_folder(root / pattern.prefix)}
         return chosen(files, structs.replace(source, files=str(path)), root, quiet)[member]
 

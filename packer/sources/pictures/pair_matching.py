@@ -81,8 +81,6 @@ class Matcher:
             slices = list(group)
             if len(slices) > 1 and (models := scans.get(self._scan(slices[0]))):
                 items = alignment.conformed([half.item for half in slices], models)
-                if items[0].picture is not slices[0].item.picture:
-                    self._context.corrections.add("scans_aligned")
                 slices = [replace(slices[0], item=item) for item in items]
             result += slices
         return result

@@ -70,7 +70,6 @@ def samples_of(
     records: list[dict[str, Any]] = [
         {name: values.values[row] for name, values in fields.items()} for row in kept
     ]
-    context.corrections.clear()  # no earlier release has packed rows
     layout = {name: values.field for name, values in fields.items()}
     return Source(pictures, layout, records, classes=classes)
 

@@ -128,10 +128,12 @@ def test_detr_scores_as_with_its_own_processor(validation, tmp_path):
     theirs = []
     for path, image_id in zip(pack.column("path"), pack.column("image_id").tolist(), strict=True):
         photo = Image.open(source["images"] / path).convert("RGB")
-        (own,) = processor.post_process_object_detection(
+        (detected,) = processor.post_process_object_detection(
             model(**processor(photo, return_tensors="pt")), 0, [photo.size[::-1]]
         )
-        theirs += detr["results"](image_id, own["boxes"], own["labels"], own["scores"])
+        theirs += detr["results"](
+            image_id, detected["boxes"], detected["labels"], detected["scores"]
+        )
     expected, ours = (
         detr["average_precision"](source["annotations"], found)
         for found in (theirs, detr["detect"](pack.path))

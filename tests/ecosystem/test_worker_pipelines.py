@@ -26,7 +26,7 @@ def folder(tmp_path):
 def repeated(dataset, values, **options):
     """Two epochs' values, having checked them against other numbers of workers, and resuming."""
     loaders = [reader.Loader(dataset, 4, True, workers=n, **options) for n in (0, 1, 3, 2)]
-    runs = [[values(batch) for _ in range(2) for batch in own] for own in loaders[:3]]
+    runs = [[values(batch) for _ in range(2) for batch in loader] for loader in loaders[:3]]
     loaders[0].set_epoch(1)
     next(iter(loaders[0]))
     loaders[3].load_state_dict(loaders[0].state_dict())
@@ -74,6 +74,6 @@ def test_an_image_folder(folder):
     steps = [v2.RandomResizedCrop(64), v2.TrivialAugmentWide(), v2.ToImage()]
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN.tolist(), STD.tolist())]
     batches = repeated(ImageFolder(folder, v2.Compose(steps)), list)
-    images, labels = (torch.cat(own) for own in zip(*batches, strict=True))
+    images, labels = (torch.cat(parts) for parts in zip(*batches, strict=True))
     assert len(images.sum((1, 2, 3)).unique()) == 24
     assert labels.bincount().tolist() == [12, 12]

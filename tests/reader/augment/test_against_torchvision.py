@@ -139,7 +139,7 @@ def test_the_fourteen_operations(pack, steps, bins, chosen):
         assert_within(image, results[key], 1)
     assert len({name for name, _, _ in found}) == 14
     drawn = [closest(np.asarray(theirs(Image.fromarray(PHOTO))), results) for _ in range(800)]
-    assert_distributed_alike(*([[*results].index(key) for key in own] for own in (found, drawn)))
+    assert_distributed_alike(*([[*results].index(key) for key in keys] for keys in (found, drawn)))
 
 
 @pytest.mark.parametrize(

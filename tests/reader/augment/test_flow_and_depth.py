@@ -81,7 +81,7 @@ def test_what_is_uncovered_is_unknown(pack):
 @pytest.mark.parametrize("options", [{"resident": True}, {"device": "staged"}], ids=str)
 def test_other_back_ends_agree(pack, options):
     for steps in MOVES.values():
-        ours, theirs = (batch_of(pack, steps, [0, 1] * 2, **own) for own in ({}, options))
+        ours, theirs = (batch_of(pack, steps, [0, 1] * 2, **given) for given in ({}, options))
         assert_same_batch({"depth": theirs["depth"]}, {"depth": ours["depth"]})
         for first, second in zip(ours["flow"], theirs["flow"], strict=True):
             np.testing.assert_allclose(first, second, atol=1e-3)

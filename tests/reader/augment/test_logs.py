@@ -46,7 +46,7 @@ def test_a_scaled_crop_blends_light(tmp_path, storage, resident):
     np.testing.assert_allclose(image, np.log1p(through(LIGHT, 12, Image.BILINEAR)), atol=1e-3)
     steps = [reader.RandomResizedCrop(12), reader.RandomFlip(), reader.RandomRotation(20)]
     raw = written(tmp_path, [LIGHT], normalize="log1p")
-    got, expected = (images_of(own, steps, [0] * 8, resident=resident) for own in (pack, raw))
+    got, expected = (images_of(one, steps, [0] * 8, resident=resident) for one in (pack, raw))
     np.testing.assert_allclose(got, expected, atol=1e-3)
 
 
@@ -56,8 +56,8 @@ def test_contrast_and_noise_stop_at_black(tmp_path, resident):
     pack = written(tmp_path, [gray], normalize="log1p")
     (image,) = images_of(pack, [reader.ColorJitter(contrast=(2, 2))], resident=resident)
     np.testing.assert_allclose(image, np.log1p((2 * gray - gray.mean()).clip(0)), atol=1e-3)
-    for own in (pack, written(tmp_path, [np.uint8(gray > 1)], normalize="log1p")):
-        (image,) = images_of(own, [reader.GaussianNoise(0, 1, clip=False)], resident=resident)
+    for logs in (pack, written(tmp_path, [np.uint8(gray > 1)], normalize="log1p")):
+        (image,) = images_of(logs, [reader.GaussianNoise(0, 1, clip=False)], resident=resident)
         assert image.min() == 0
 
 

@@ -106,7 +106,7 @@ def packs(tmp_path_factory):
         "only a mask": [{"mask": rgb[..., 0]}],
         "scene": [scene(0, 20, 20)],
     }
-    return {name: written(folder, own) for name, own in samples.items()}
+    return {name: written(folder, listed) for name, listed in samples.items()}
 
 
 VIEWS = reader.Views(a=[], b=[])

@@ -104,9 +104,9 @@ def test_a_turn_is_rigid_in_millimetres_and_uses_every_axis(pack):
         levels_apart(turns.transpose(0, 2, 1) @ turns, np.tile(np.diag([4, 1, 0.25]), (200, 1, 1)))
         < 1e-9
     )
-    own = (AFFINE[:3, :3] / (2, 1, 0.5)).T @ (turns / (2, 1, 0.5))
+    rigid = (AFFINE[:3, :3] / (2, 1, 0.5)).T @ (turns / (2, 1, 0.5))
     for first, second in [(0, 1), (0, 2), (1, 2)]:
-        assert own[:, first, second].min() < -0.4 < 0.4 < own[:, first, second].max()
+        assert rigid[:, first, second].min() < -0.4 < 0.4 < rigid[:, first, second].max()
 
 
 def test_foreground_centres_a_labelled_voxel(pack):
@@ -163,7 +163,7 @@ def test_zscore_and_the_way_back(tmp_path, storage):
     batch, plain = batch_of(pack, steps), batch_of(pack, steps, normalize=False)
     for row in range(2):
         stored = case(row, 2)["image"].reshape(-1, 2)
-        mean, std = (own.reshape(2, 1, 1, 1) for own in (stored.mean(0), stored.std(0)))
+        mean, std = (figure.reshape(2, 1, 1, 1) for figure in (stored.mean(0), stored.std(0)))
         assert levels_apart(batch["image"][row], (plain["image"][row].numpy() - mean) / std) < 1e-4
     restored = reader.Dataset(pack).denormalize(batch["image"], "image", batch)
     assert levels_apart(restored, plain["image"]) < 0.01
@@ -223,7 +223,9 @@ def test_gamma_and_contrast_measure_each_channel_alone(tmp_path):
     stored = case(1, 3, np.float32)
     stored["image"] *= np.float32([1, 0.001, 20])
     pack, x = write(tmp_path / "p.pack", [stored]), np.moveaxis(stored["image"], 3, 0).astype(float)
-    low, span, mean = (own(x, axis=(1, 2, 3), keepdims=True) for own in (np.min, np.ptp, np.mean))
+    low, span, mean = (
+        measure(x, axis=(1, 2, 3), keepdims=True) for measure in (np.min, np.ptp, np.mean)
+    )
     for step, wanted in [
         (reader.RandomGamma((0.7, 0.7)), low + span * ((x - low) / span) ** 0.7),
         (reader.ColorJitter(contrast=(2, 2)), mean + 2 * (x - mean)),

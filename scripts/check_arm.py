@@ -16,7 +16,7 @@ from check_windows import ROOT, require, run
 
 VERSION = "3.13"
 TORCH = "torch==2.9.1"  # PyPI's newest builds for Arm need CUDA's libraries
-FOR_TESTS = ["hypothesis", "nibabel", "pytest", "pytest-timeout"]
+FOR_TESTS = ["hypothesis", "nibabel", "OpenEXR", "pydicom", "pytest", "pytest-timeout"]
 TESTS = [
     "tests/test_released_0_2.py",
     "tests/test_released_0_1.py",

@@ -2,7 +2,10 @@
 
 from packer.finding_codes.levels import note, stop
 
-_TWO_CLASSES = "If they hold two classes, add `threshold: 128` to the field $field."
+_TWO_CLASSES = (
+    "If they hold two classes, add `threshold: 128` to the field $field, "
+    "with just those two as its `colors` if they are in colour."
+)
 _A_MASK = (
     "If it holds classes, add `fields: {$field: {kind: mask}}`, with `colors` if it is in colour."
 )

@@ -5,10 +5,12 @@ import numpy as np
 from packer.findings import Findings
 from packer.output.moments import Moments
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
-from packer.tasks.sampling import blends
+from packer.tasks.sampling import blends, colour_blends
+from packer.tasks.tones import levels_of
 from reader.store.store import Store
 
 _LOOKED_AT = 32  # masks of a field
+_FEW_COLOURS = 4  # leave no room for blends
 _WIDE = 8  # a mask whose values span no more has no room for blends
 
 
@@ -30,6 +32,11 @@ def check_stored(store: Store, name: str, plan: FieldPlan, findings: Findings) -
         some = (store.value(name, row) for row in _some(white))
         if all(((mask == 0) | (mask == MASK_PADDING)).all() for mask in some):
             findings.add_rows("mask_codes_differ", white, words=words)
+    if len(plan.colours) > _FEW_COLOURS and not (plan.map or plan.volume):
+        palette = levels_of(plan.colours).astype(np.uint8)
+        for row in _some(np.ptp(ranges, axis=1) >= _FEW_COLOURS):
+            if count := colour_blends(palette.take(store.value(name, row), 0, mode="clip")):
+                findings.add("mask_blended", blended(name, count), row, words)
     seen = store.fields[name].statistics
     if plan.classes or not seen or seen.only_0_and(MASK_PADDING):
         return

@@ -26,7 +26,7 @@ from packer.tasks import sampling
 from packer.tasks.picture_keys import contents_of
 from packer.tasks.sampling import SamplingTask, Seen
 
-_CACHE = "sampled-1.msgpack"  # raise the number whenever a picture would give another `Seen`
+_CACHE = "sampled-2.msgpack"  # raise the number whenever a picture would give another `Seen`
 _MOST_PICTURES, _MOST_VOLUMES, _MOST_PIXELS = 32, 3, 200_000_000  # of a field
 _ENOUGH = 8  # masks that are not empty, to speak for a field
 _MOST = 0.9
@@ -137,7 +137,7 @@ class Sampler:
             for row, file, one in seen:
                 for noted in (noted for noted in one.notes if CODES[noted.code].level == "stop"):
                     findings.add(noted.code, noted.detail + file * noted.named, row, words)
-                if one.blends and not plan.classes:
+                if one.blends and (plan.colours or not plan.classes):
                     findings.add("mask_blended", mask_lint.blended(name, one.blends), row, words)
             field = msgspec.structs.replace(plan.field(), statistics=moments.statistics())
             lint.check_normalization(name, field, findings)

@@ -18,6 +18,7 @@ MASK_PADDING = 255
 KITTI_STEPS = 64.0  # to a pixel
 # Conversions: files have channels beside gray or RGB that are not alpha; floats become integers.
 EXTRA_CHANNELS, ROUNDING = "channels_dropped", "fractions_rounded"
+LUMA = "luma"  # a colour mask becomes gray before its threshold
 
 
 class Context(Struct, frozen=True):

@@ -14,6 +14,7 @@ from packer.planning.channels import choose_channels
 from packer.planning.field_plan import (
     EXTRA_CHANNELS,
     KITTI_STEPS,
+    LUMA,
     MASK_PADDING,
     ROUNDING,
     Context,
@@ -78,8 +79,9 @@ def plan_field(
         if key not in settings.traits.keys and settings.given(key):
             kinds = [name for name, kind in KINDS.items() if key in kind.keys]
             raise settings.error(key, f"{key} goes with kind: {either(kinds)}")
-    if specific.colors and settings.given("threshold"):
-        raise settings.error("threshold", "give colors or threshold, not both")
+    if specific.colors and len(specific.colors) != 2 and settings.given("threshold"):
+        problem = "threshold tells two colors apart; list only those two, the background first"
+        raise settings.error("threshold", problem)
     if volume := bool(volumes_in(pictures)):
         volume_keys.check(settings)
     if like and like.is_volume != volume:
@@ -177,7 +179,9 @@ def _conversions(
         return ()
     extra = counts if mask else counts & {2, 4} and not settings.given("channels")
     rounds = not mask and floats and "int" in plan.dtype
-    return (EXTRA_CHANNELS,) * bool(extra) + (ROUNDING,) * rounds
+    gray = settings.specific.channels == "gray" and plan.threshold is not None and not plan.colours
+    luma = gray and any(header.channels == 3 and not header.colours for header in headers)
+    return (EXTRA_CHANNELS,) * bool(extra) + (ROUNDING,) * rounds + (LUMA,) * luma
 
 
 def _dtype(

@@ -7,7 +7,7 @@ from packer.errors import Unreadable
 from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
-from packer.planning.field_plan import FieldPlan
+from packer.planning.field_plan import LUMA, FieldPlan
 from packer.sources.source import Picture
 from packer.tasks import dense
 from packer.tasks.class_indices import class_indices
@@ -29,6 +29,8 @@ def prepare(
     header = picture.header
     if plan.kind == "mask" and not plan.alpha:
         pixels = pixels[..., : header.channels or 1]
+        if LUMA in plan.conversions and pixels.shape[2] == 3:
+            pixels = _colours(pixels, 1)
     elif plan.kind == "mask":
         pixels = pixels[..., -1:]
     elif plan.traits.dense:

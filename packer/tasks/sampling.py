@@ -1,21 +1,23 @@
 """Decodes a few pictures of a field before the build, and says what their values are like."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from packer.output.catalog import Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import Picture
+from packer.tasks import tones
 from reader.errors import PackError
 
 _MANY_BLENDS = 8  # values
 _FEW_CLASSES = 32
+_FEW_TONES = 3
 _IN_REGIONS = 0.7  # of the pixels that are not background
 _MOST_PIXELS = 1 << 20  # that are judged of a picture
 
@@ -32,8 +34,8 @@ class Seen(Struct, array_like=True):
     moments: Moments
     notes: list[Noted] = []
     blends: int = 0  # of a mask: see `blends`
-    indices: bool = False  # it has a few whole values, and is gray or made of regions
-    regions: bool = False  # it has whole values, which are few, or lie in regions, or in two tones
+    indices: bool = False  # it has a few whole values, and is gray or made of regions; or few tones
+    regions: bool = False  # it has whole values, which are few, or lie in regions or in tones
 
 
 def run(task: SamplingTask, heartbeat: Heartbeat) -> list[Seen]:
@@ -41,18 +43,41 @@ def run(task: SamplingTask, heartbeat: Heartbeat) -> list[Seen]:
 
     decoder, seen = Decoder(task.plan), []
     for done, picture in enumerate(task.pictures):
+        opening = partial(heartbeat.at, done)
         try:
-            measures, pixels, *_ = decoder(picture, partial(heartbeat.at, done))
+            measures, pixels, *_ = decoder(picture, opening)
         except (PackError, MemoryError):
-            seen.append(Seen(Moments()))
+            seen.append(Seen(Moments(), blends=_blends_in_file(picture, task.plan, opening)))
             continue
         one = Seen(measures.moments, measures.notes)
-        if task.plan.kind == "mask":
+        if task.plan.colours:
+            one.blends = _blends_in_file(picture, task.plan, opening)
+        elif task.plan.kind == "mask":
             one.blends = blends(pixels[..., 0])
         elif task.as_classes:
             one.indices, one.regions = _like_classes(pixels, picture.header.lossy)
         seen.append(one)
     return seen
+
+
+def _blends_in_file(picture: Picture, plan: FieldPlan, opening: Callable[[str], None]) -> int:
+    """Of a colour mask, whose indices would not show them, or which has none because of them."""
+    from packer.tasks.prepared import Decoder
+
+    header = picture.header
+    coloured = plan.kind == "mask" and (plan.colours or header.channels == 3)
+    if not coloured or plan.volume or plan.alpha or header.lossy or plan.threshold is not None:
+        return 0
+    as_image = structs.replace(plan, kind="image", channels=3, resize=None, classes=())
+    try:
+        return colour_blends(Decoder(as_image)(picture, opening).pixels)
+    except (PackError, MemoryError):
+        return 0
+
+
+def colour_blends(pixels: np.ndarray) -> int:
+    """`blends`, in the channel of (H, W, C) that has most."""
+    return max(blends(np.ascontiguousarray(channel)) for channel in pixels.transpose(2, 0, 1))
 
 
 def blends(mask: np.ndarray) -> int:
@@ -87,6 +112,7 @@ def _flat(values: np.ndarray) -> np.ndarray:
 def _like_classes(pixels: np.ndarray, lossy: bool) -> tuple[bool, bool]:
     """`Seen.indices` and `Seen.regions`, of (H, W, C) or (D, H, W, C)."""
     pixels = _fullest(pixels) if pixels.ndim == 4 else pixels
+    found = tones.tones_of(pixels[..., :3], lossy)
     step = int((pixels[..., 0].size / _MOST_PIXELS) ** 0.5) + 1
     pixels = pixels[::step, ::step, :3]
     if not (np.isfinite(pixels).all() and (pixels == np.rint(pixels)).all()):
@@ -99,4 +125,7 @@ def _like_classes(pixels: np.ndarray, lossy: bool) -> tuple[bool, bool]:
     shown = codes[1:, 1:] != values[counts.argmax()]
     solid = bool(_flat(codes)[shown].sum() >= _IN_REGIONS * max(shown.sum(), 1))
     two_tones = lossy and bool(np.mean((pixels < 16) | (pixels > 239)) > 0.99)
-    return few and (gray or solid), few or solid or two_tones
+    toned = tones.contrast(found)
+    lines = pixels.dtype == np.uint8 and tones.black_and_bright(pixels)
+    indices = (few and (gray or solid)) or (toned and len(found) <= _FEW_TONES)
+    return indices, few or solid or two_tones or toned or lines

@@ -1,6 +1,7 @@
 """Looks into some of a guess's files, in worker processes, since a decoder may crash."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,12 +23,15 @@ from packer.sources.context import SourceContext
 from packer.sources.pictures.probing import ProbeFailure, Prober
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.reading import read_source
+from packer.tasks.sampling import colour_blends
+from packer.tasks.tones import Tones, tones_of
 
 T = TypeVar("T")
 LOOKED_AT = 200  # files of each field
 VOLUMES_LOOKED_AT = 8
 _MOST_COLOURS = 256
 _FEW_LABELS = 32
+_FEW_VALUES = 16
 _IN_RUNS = 0.8  # of the labelled voxels equal their neighbour, however many labels there are
 _AIR_HU = -900
 
@@ -39,9 +43,11 @@ class Examined(NamedTuple):
     indices: bool = False  # it can be a mask as it is
     colours: dict[int, int] = {}  # pixels by 0xRRGGBB, if there are few colours
     two_tones: bool = False  # nearly all of it is near black or near white
+    tones: Tones = {}
+    blended: bool = False  # its edges are antialiased
     labels: bool = False  # a volume whose values are like labels
     air: bool = False  # a volume with values as low as a CT's
-    values: frozenset[int] | None = None  # if it holds none but 0 and 255
+    values: frozenset[int] | None = None  # if it holds few, and only whole ones
 
 
 def spread(items: Sequence[T], most: int = LOOKED_AT) -> list[T]:
@@ -94,20 +100,22 @@ def _examined(data: bytes) -> Examined:
         return Examined(header)
     frames = formats.decode(data, DecodeRequest(indices=True), ignore)
     seen = _first_frame(data, header, np.atleast_3d(frames(0))[..., : header.channels])
-    seen = seen._replace(values=_black_and_white(frames, header))
+    seen = seen._replace(values=_few_values(frames, header))
     if header.frames < 2 or header.series:
         return seen
     air = bool(np.mean(frames(header.frames // 2) < _AIR_HU) > 0.01)
     return seen._replace(labels=_are_labels(frames, header.frames), air=air)
 
 
-def _black_and_white(frames: Frames, header: Header) -> frozenset[int] | None:
+def _few_values(frames: Frames, header: Header) -> frozenset[int] | None:
     values = set[int]()
     for frame in map(frames, range(header.frames or 1)):
         pixels = np.atleast_3d(frame)[..., : header.channels]
-        if ((pixels != 0) & (pixels != 255)).any():
-            return None
-        values |= {int(pixels.min()), int(pixels.max())}
+        for part in (pixels[len(pixels) // 2], pixels):  # one row tells most photos
+            found = np.unique(part)
+            if len(found) > _FEW_VALUES or not (np.isfinite(found) & (found == found // 1)).all():
+                return None
+        values.update(map(int, found))
     return frozenset(values)
 
 
@@ -129,10 +137,14 @@ def _first_frame(data: bytes, header: Header, pixels: np.ndarray) -> Examined:
     whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
     if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
         return Examined(header, nonfinite=not finite, indices=whole)
-    two_tones = bool(np.mean((pixels < 32) | (pixels > 223)) > 0.95)
+    black, white = (reduce(np.logical_and, part.T) for part in (pixels < 32, pixels > 223))
+    two_tones = bool(np.mean(black | white) > 0.95)
     if pixels.shape[2] < header.channels:
         pixels = formats.decode(data, DecodeRequest(), ignore)(0)
     picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] > 1 else pixels[..., 0])
     counted: Any = picture.convert("RGB").getcolors(_MOST_COLOURS) or ()
     colours = {int.from_bytes(colour): count for count, colour in counted}
-    return Examined(header, "", False, whole, colours, two_tones)
+    tones = tones_of(pixels[..., :3], header.lossy)
+    shaded = not header.lossy and (len(colours) > len(tones) + 2 if colours else bool(tones))
+    blended = shaded and colour_blends(pixels[..., :3]) > 0
+    return Examined(header, "", False, whole, colours, two_tones, tones, blended)

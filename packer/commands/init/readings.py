@@ -88,16 +88,21 @@ def _as_volumes(guess: Guess, stop: Stop, _: Examiner) -> str | None:
     return _in_source(guess, type="volumes") if whole else None
 
 
-def _kind(guess: Guess, stop: Stop, examiner: Examiner) -> str:
+def _kind(guess: Guess, stop: Stop, examiner: Examiner) -> str | None:
     seen = [] if stop.field in _NEVER_MASKS else _examined(stop, examiner)
     found = masks.keys_of(seen, Path(), []) if seen else None
+    if not found and any(one.blended or (one.header and one.header.lossy) for one in seen):
+        return None  # the build takes them for masks, and their values do not speak against it
     keys = found.keys | masks.white_keys(seen, found.keys) if found else {"kind": "image"}
     return _in_field(guess, stop, **keys)
 
 
 def _two_tones(guess: Guess, stop: Stop, examiner: Examiner) -> str | None:
-    two = all(one.two_tones for one in _examined(stop, examiner))
-    return _in_field(guess, stop, threshold=128) if two else None
+    if not (keys := masks.two_classes(_examined(stop, examiner))):
+        return None
+    if len(guess.fields.get(stop.field, {}).get("colors", ())) == 2:  # a legend may have named them
+        keys = {"threshold": 128}
+    return _in_field(guess, stop, **keys)
 
 
 def _flow_steps(guess: Guess, stop: Stop, _: Examiner) -> str | None:

@@ -119,6 +119,12 @@ CODES = {
         "If they are keypoints, add `kpt_shape: $shape` to the source.",
         "If they are polygons, add `keypoints: none`.",
     ),
+    "rows_like_tracks": stop(
+        "sets whose triangles all look like boxes with a confidence and a track's id",
+        "read as triangles",
+        "If a tracker wrote them, add `track_ids: drop` to the source.",
+        "If they are triangles, add `track_ids: none`.",
+    ),
     "shape_widened": note("points and lines", "drawn 10 pixels wide, as labelme does"),
     "crowd_only": stop(
         "files whose instances are all crowds",

@@ -1,6 +1,6 @@
 """Findings about class folders and labels."""
 
-from packer.finding_codes.levels import stop, warning
+from packer.finding_codes.levels import note, stop, warning
 
 CODES = {
     "splits_as_classes": stop(
@@ -31,6 +31,10 @@ CODES = {
     ),
     "class_twins": warning(
         "classes whose names are all but equal", "kept apart; mend the names, or list them all"
+    ),
+    "class_respelled": note(
+        "classes that `like` or `classes` has in another letter case or spacing",
+        "each has that class's label",
     ),
     "class_combined": stop(
         "labels that name several classes",

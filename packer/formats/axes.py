@@ -31,6 +31,17 @@ def as_asked(header: Header, channels: object, like: Field | None) -> Header:
     return whole if channels == "all" or fits else header
 
 
+def as_flow(header: Header) -> Header:
+    """(2, H, W), as torch holds a flow, or a batch of one. No slice of it could be a flow."""
+    batched = header.format == "npy" and header.fourth_axis and header.channels == 1
+    if header.frames not in (2, 3) or not (header.unnamed_axes or batched):
+        return header
+    return replace(
+        _settled(header), channels=header.frames, frames=0, channel_axis=0, unnamed_axes=False,
+        fourth_axis=False,
+    )  # fmt: skip
+
+
 def _settled(header: Header) -> Header:
     codes = ("axes_assumed", "volume_assumed")
     return replace(header, doubts=tuple(one for one in header.doubts if one.code not in codes))

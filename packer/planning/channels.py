@@ -29,6 +29,8 @@ def choose_channels(
     if volumes := volumes_in(pictures):
         return _of_volumes(keys, volumes, like)
     if number := keys.traits.channels:
+        if wanted == "all" and not any(picture.header.every_name for picture in pictures):
+            wanted = "auto"
         if wanted != "auto" and not (isinstance(wanted, tuple) and len(wanted) == number):
             raise keys.error(
                 "channels", f"a {keys.specific.kind} takes a list of {number} EXR name(s)"

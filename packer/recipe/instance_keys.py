@@ -77,6 +77,7 @@ class Yolo(Keys, frozen=True, tag_field="type", tag="yolo"):
     unlabelled: Annotated[Literal["background", "drop"] | UnsetType, hint("background or drop")] = (
         UNSET
     )
+    track_ids: Annotated[Literal["drop", "none"] | UnsetType, hint("drop or none")] = UNSET
 
     def __post_init__(self) -> None:
         _check_first_label(self)

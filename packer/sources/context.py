@@ -1,6 +1,6 @@
 """What the build lends a source: the recipe, file headers, and a place for its complaints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,12 @@ from packer.errors import RecipeError
 from packer.files.locators import Locator
 from packer.findings import Findings
 from packer.formats import polarity
-from packer.formats.axes import as_asked
+from packer.formats.axes import as_asked, as_flow
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Recipe
 from packer.recipe.origin import RecipeOrigin
+from packer.sources.labels import spelling
 from packer.sources.pictures.probing import ProbeFailure
 from reader.errors import PackError
 from reader.format.manifest import Manifest
@@ -49,6 +50,8 @@ class SourceContext:
         def serving(header: Header | ProbeFailure) -> Header | ProbeFailure:
             if isinstance(header, ProbeFailure):
                 return header
+            if settings.kind == "flow" and not volumes:
+                header = as_flow(header)
             if formats.needs_volumes(header) and not volumes:
                 shape = (header.channels, header.frames, *header.size)
                 return ProbeFailure(
@@ -94,16 +97,28 @@ class SourceContext:
         """For each class, given as (label, name), its label in the `like` pack."""
         theirs = self.like.classes if self.like else {}
         by_name = {name: label for label, name in reversed(theirs.items())}
+        names = {name for key, (_, name) in classes.items() if key in used}
+        by_name |= {ours: by_name[name] for ours, name in self.respelled(names, by_name).items()}
         labels = {
             key: label if theirs.get(label) == name else by_name[name]
             for key, (label, name) in classes.items()
             if name in by_name
         }
         if unknown := [classes[key][1] for key in classes if key in used and key not in labels]:
+            near = spelling.near_miss(unknown, by_name)
+            advice = f"{near}, so rename it or" if near else ";"
             raise RecipeError(
-                f"that pack has no class {text.some(unknown)}; leave those samples out", ["like"]
+                f"that pack has no class {text.some(unknown)}{advice} leave those samples out",
+                ["like"],
             )
         return labels
+
+    def respelled(self, names: Collection[str], known: Collection[str]) -> dict[str, str]:
+        """As `spelling.respelled`, with a note for each."""
+        spelt = spelling.respelled(names, known)
+        for ours, theirs in spelt.items():
+            self.findings.add("class_respelled", f"{ours!r} as {theirs!r}")
+        return spelt
 
 
 def _as_numbers(header: Header, settings: FieldSettings) -> Header:

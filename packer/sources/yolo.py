@@ -1,10 +1,12 @@
 """The `yolo` source: pictures, each with a text file of its name unless it is background."""
 
 import json
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import UNSET
@@ -16,11 +18,11 @@ from packer.files.locators import locate
 from packer.findings import Words
 from packer.recipe.instance_keys import Yolo
 from packer.sources.context import SourceContext
-from packer.sources.instances import annotated, label_files, yolo_data
+from packer.sources.instances import annotated, label_files, yolo_data, yolo_tracks
 from packer.sources.instances.annotation import Key
 from packer.sources.instances.label_files import LabelFile, bare, content
 from packer.sources.instances.yolo_data import DataFile
-from packer.sources.instances.yolo_rows import RowReader, is_label_file
+from packer.sources.instances.yolo_rows import RowReader, is_label_file, rows_in
 from packer.sources.labels.naming import given_classes
 from packer.sources.paths.caches import pictures_among
 from packer.sources.paths.finder import Found, find_files
@@ -50,7 +52,11 @@ def read(source: Yolo, context: SourceContext) -> Source:
         source, data, file, {label.parent for label in layout.labels.values() if label}, context
     )
     shape = source.kpt_shape or data.kpt_shape
-    rows, files = RowReader(names, shape, source.keypoints == "none", context), []
+    tracked = source.track_ids == "drop"
+    if source.track_ids is UNSET:
+        pose = 4 + math.prod(shape) if shape else None
+        tracked = yolo_tracks.are_tracked(_rows(layout), pose, context.findings)
+    rows, files = RowReader(names, shape, source.keypoints == "none", tracked, context), []
     _check_labelled(source, data, layout, context)
     for picture, label in layout.labels.items():
         if not label and source.unlabelled == "drop":
@@ -70,6 +76,14 @@ def read(source: Yolo, context: SourceContext) -> Source:
     if shape and source.keypoints != "none":
         further["keypoints"] = _keypoint_field(source, data, shape[0])
     return label_files.source_of(files, classes, further, source, context)
+
+
+def _rows(layout: "_Layout") -> Iterator[tuple[str, yolo_tracks.Row]]:
+    for picture, label in layout.labels.items():
+        with suppress(PackError):  # the file is rejected when its instances are read
+            if label:
+                shown = f"{bare(layout.name_of(picture))}.txt"
+                yield from rows_in(content(label.parent, label.name), shown)
 
 
 def _check_labelled(

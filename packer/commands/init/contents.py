@@ -4,14 +4,17 @@ import posixpath
 from importlib.util import find_spec
 from pathlib import Path
 
+from packer import text
 from packer.errors import RecipeError
 from packer.files.archives import ARCHIVE_EXTENSIONS
+from packer.files.locators import locate, read_bytes
 from packer.files.tree import is_file, is_folder
 from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.listing import stem_of, walk
 from packer.sources.pictures.slices import VOLUME_EXTENSIONS, looks_like_picture
 
 SCAN_EXTENSIONS = (".nii", ".nii.gz", *VOLUME_EXTENSIONS)
+_TEXT_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt")
 _MOST_ARCHIVES = 12  # that are looked into
 
 
@@ -65,6 +68,12 @@ def is_note(name: str) -> bool:
 
 def with_extension(names: list[str], *extensions: str) -> list[str]:
     return [name for name in names if name.lower().endswith(extensions) and not is_note(name)]
+
+
+def check_encoding(root: Path, names: list[str]) -> None:
+    """Raises a build's error for a text file that it could not decode."""
+    for name in with_extension(names, *_TEXT_EXTENSIONS):
+        text.decode(read_bytes(locate(root, name)), name)
 
 
 def common_folder(names: list[str]) -> str:

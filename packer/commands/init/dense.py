@@ -11,6 +11,7 @@ from packer.commands.init.contents import common_folder
 from packer.commands.init.examining import Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
+from packer.formats.axes import as_flow
 from packer.formats.interface import Header
 from packer.sources.paths.splits import words
 
@@ -22,6 +23,7 @@ _NO_FRAMES = {
     "semantic", "instance", "obj", "oids", "mb", "normal", "normals", "viz", "albedo",
     *_WORDS["flow"], *_WORDS["depth"],
 }  # fmt: skip
+TRUTH = {"gt", "gts", "truth", "groundtruth"}
 _KITTI_STEPS = {"flow": 64, "disp": 256}
 _MOST_KINDS = 24  # of file name, whose headers are looked at
 
@@ -43,7 +45,28 @@ def files(root: Path, pictures: list[str], examiner: Examiner) -> dict[str, list
     for key, (seen,) in zip(chosen, looks, strict=True):
         if seen.header and _holds(key[0], seen.header):
             found[key[0]] += groups[key]
+    if not any(found.values()):
+        found["depth"] = _beside_views(root, pictures, examiner)
     return {kind: files for kind, files in found.items() if files}
+
+
+def _beside_views(root: Path, pictures: list[str], examiner: Examiner) -> list[str]:
+    """Disparities that are not named so: a PFM, or a ground truth in fractions, of two views."""
+    start = len(common_folder(pictures))
+    maps = [n for n in pictures if n.lower().endswith(".pfm") or words(n[start:]) & TRUTH]
+    if not maps:
+        return []
+    views = {word for name in set(pictures).difference(maps) for word in words(name[start:])}
+    if not {"left", "right"} <= views:
+        return []
+    (looks,) = examiner.examine([[locate(root, name) for name in spread(maps, 4)]])
+    fitting = (
+        seen.header
+        and _holds("depth", seen.header)
+        and (seen.header.format == "pfm" or not seen.indices)
+        for seen in looks
+    )
+    return maps if all(fitting) else []
 
 
 def _hints(name: str, kind: str) -> list[str]:
@@ -54,7 +77,8 @@ def _hints(name: str, kind: str) -> list[str]:
 
 def _holds(kind: str, header: Header) -> bool:
     floats = "float" in header.dtype
-    if header.frames:
+    header = as_flow(header) if kind == "flow" else header
+    if header.frames and not (header.frames == 1 and header.unnamed_axes):  # as (1, H, W)
         return False
     if kind == "depth":
         return header.channels == 1 or (header.channels == 3 and header.format == "exr")
@@ -76,7 +100,10 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
     if kind == "flow":
         found = _as_in_kitti(found, relative, frames)
     members = {"image": found.partners[0]}
-    disparity = kind == "depth" and bool(words(found.target.pattern) & _DISPARITY)
+    said = words(found.target.pattern)
+    unnamed = kind == "depth" and not said & {"dpt", *_WORDS["depth"]}
+    unnamed &= any("right" in words(partner.pattern) for partner in found.partners)
+    disparity = unnamed or (kind == "depth" and bool(said & _DISPARITY))
     if (kind == "flow" or disparity) and (next_frame := _other_frame(found, frames, disparity)):
         members["image2"] = next_frame
     members[field := "disparity" if disparity else kind] = found.target
@@ -95,6 +122,11 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
         {"fields": ({field: {"kind": field} | _steps(top, found.target.pattern)}, why)},
     )
     cases.skip_lone(result, list(members.values()))
+    if unnamed:
+        result.notes.append(
+            f"{found.target.pattern} is taken for disparities, since it lies beside two views; "
+            "if it holds depths, write kind: depth"
+        )
     if kind == "flow" and "image2" not in members:
         result.notes.append("no second frame has a flow's name; ClipDataset gives neighbours")
     return result

@@ -18,7 +18,13 @@ from packer.commands.init import (
     splits,
     volumes,
 )
-from packer.commands.init.contents import contents, is_archive, pictures_among, with_extension
+from packer.commands.init.contents import (
+    check_encoding,
+    contents,
+    is_archive,
+    pictures_among,
+    with_extension,
+)
 from packer.commands.init.examining import Examiner
 from packer.commands.init.guess import Guess
 from packer.commands.init.recipe_text import recipe_text
@@ -48,6 +54,8 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
     given = Path(os.path.abspath(folder))
     root, names = contents(given)
     named = given.name in names and root != given and not is_archive(given.name)
+    if named:
+        check_encoding(root, [given.name])
     path = Path(output or f"{stem_of(given.name) if given.is_file() else given.name}.yaml")
     if os.path.lexists(path):
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")

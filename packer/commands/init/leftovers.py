@@ -6,7 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 from packer import text
-from packer.commands.init.contents import base_stem, is_archive, is_note, with_extension
+from packer.commands.init.contents import (
+    base_stem,
+    check_encoding,
+    is_archive,
+    is_note,
+    with_extension,
+)
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher
 from packer.files.locators import locate
@@ -58,6 +64,7 @@ def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: lis
     listing = [name for name in files[:_LOOKED_AT] if _mentions(root / name, wanted)]
     plain = guess.source["type"] == "folder" and not guess.scans
     if plain and (2 * len(beside) >= len(stems) or (listing and guess.source["labels"] == "none")):
+        check_encoding(root, (beside or listing)[:_LOOKED_AT])
         raise PackError(
             f"{text.some(beside or listing, 3)} may annotate the pictures under {root}, but not as "
             "COCO, YOLO, VOC, LabelMe or a table does. Convert them; or, to pack the pictures "
@@ -65,6 +72,10 @@ def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: lis
         )
     if doubtful := beside or listing:
         guess.notes.append(f"annotation files that are NOT used: {text.some(doubtful, 3)}")
+        try:
+            check_encoding(root, doubtful[:_LOOKED_AT])
+        except PackError as error:
+            guess.notes.append(str(error))
 
 
 def _mentions(path: Path, stems: list[bytes]) -> bool:

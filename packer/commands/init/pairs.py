@@ -10,6 +10,7 @@ from posixpath import dirname
 from statistics import mode
 
 from packer.commands.init.contents import common_folder
+from packer.commands.init.dense import TRUTH
 from packer.commands.init.examining import Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.errors import RecipeError
@@ -54,6 +55,7 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
         _by_words(root / top, names)
         or _by_masks(root / top, names, examiner)
         or _frames(root / top, names)
+        or _beside_truth(root / top, names)
     )
     if found:
         found.pictures = {
@@ -93,6 +95,24 @@ def _by_masks(folder: Path, names: list[str], examiner: Examiner) -> Guess | Non
             members, lone = found
             return _guess(folder, {"image": members[0], "mask": members[1]}, [images, masks], lone)
     return None
+
+
+def _beside_truth(folder: Path, names: list[str]) -> Guess | None:
+    """A few folders of namesakes, of which one is the ground truth, are no classes."""
+    places = defaultdict(list)
+    for name in names:
+        places[name.partition("/")[0]].append(name)
+    fields = {re.sub(r"\W", "_", place): place for place in places}
+    truths = [field for field in fields if re.sub("_", "", field).lower() in TRUTH]
+    if not truths or not 2 <= len(fields) == len(places) <= 7:
+        return None
+    stems = [{stem_of(name.partition("/")[2]) for name in files} for files in places.values()]
+    shared = set.intersection(*stems)
+    if len(shared) < _MATCHED * max(map(len, stems)) or not all(map(str.isidentifier, fields)):
+        return None
+    members = {field: fields[field] for field in sorted(fields, key=truths.__contains__)}
+    lone = sum(len(some - shared) for some in stems)
+    return _guess(folder, members, [places[place] for place in members.values()], lone)
 
 
 def _guess(folder: Path, members: dict[str, str], files: list[list[str]], lone: int) -> Guess:

@@ -10,7 +10,13 @@ from typing import Any
 
 from packer import text
 from packer.commands.init import folders
-from packer.commands.init.contents import base_stem, common_folder, pictures_among, with_extension
+from packer.commands.init.contents import (
+    base_stem,
+    check_encoding,
+    common_folder,
+    pictures_among,
+    with_extension,
+)
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher, train_first, training
 from packer.errors import RecipeError
@@ -63,6 +69,8 @@ def table(root: Path, names: list[str]) -> Guess | None:
     if not found:
         return None
     name, folder, roles = found[0]
+    if split_of(name) in ("val", "test") or "submission" in name:  # it is no stand-in
+        check_encoding(root, [n for n in tables[:_TRIED] if split_of(n) == "train"])
     if boxes := [column for column in roles.others if _BOX.fullmatch(column)]:
         raise PackError(
             f"{name} has boxes ({text.some(boxes)}), which a table cannot give; convert it to "

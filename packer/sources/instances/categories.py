@@ -127,6 +127,8 @@ def _listed(
     if len(labels) < len(classes):
         twice = next(name for label, name in classes.items() if labels[class_key(name)] != label)
         raise RecipeError(f"{twice!r} is there twice; keep one", ["source", "classes"])
+    spelt = context.respelled(set(map(str, used)), classes.values())
+    labels |= {class_key(ours): labels[class_key(name)] for ours, name in spelt.items()}
     if missing := sorted(map(str, used - labels.keys())):
         raise RecipeError(
             f"it lacks {text.some(missing)}; add them, or list those to keep as categories",

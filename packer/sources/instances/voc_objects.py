@@ -23,7 +23,8 @@ Points = list[tuple[float, float]]
 
 
 def classes_of(root: Element) -> set[Key]:
-    return {class_key(name) for one in root.findall("object") if (name := _text(one, "name"))}
+    kept = (one for one in root.findall("object") if not _flag(one, "deleted", ""))
+    return {class_key(name) for one in kept if (name := _text(one, "name"))}
 
 
 class ObjectReader:
@@ -46,7 +47,11 @@ class ObjectReader:
         if not objects and any(root.find(f".//{tag}") is not None for tag in ("object", "bndbox")):
             raise PackError(f"{name}: no <object> lies right under <annotation>; convert it to VOC")
         for number, element in enumerate(objects, 1):
-            file.add(self._instance(element, number, file))
+            where = f"{name}: object {number}"
+            if _flag(element, "deleted", where):  # LabelMe's web tool keeps what was erased
+                self._context.findings.add("label_excluded", f"{where}: it is marked <deleted>")
+            else:
+                file.add(self._instance(element, number, file))
         return file
 
     def finish(self) -> None:
@@ -56,12 +61,10 @@ class ObjectReader:
 
     def _instance(self, element: Element, number: int, file: LabelFile) -> LabelledInstance:
         where = f"{file.name}: object {number}"
-        name, difficult = _text(element, "name"), _text(element, "difficult").lower()
-        if not name:
+        if not (name := _text(element, "name")):
             raise PackError(f"{where}: it has no <name>; give its class")
-        if difficult not in _FLAGS:
-            raise PackError(f"{where}: <difficult> is {difficult!r}; write 0 or 1")
-        item = LabelledInstance(number, category_id=class_key(name), difficult=_FLAGS[difficult])
+        difficult = _flag(element, "difficult", where)
+        item = LabelledInstance(number, category_id=class_key(name), difficult=difficult)
         rings = [_turned(box, where) for box in element.findall("robndbox")]
         item.overhangs = bool(rings)
         rings += filter(None, (_polygon(polygon, where) for polygon in element.findall("polygon")))
@@ -151,6 +154,12 @@ def _polygon(polygon: Element, where: str) -> Points:
 
 def _text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
+
+
+def _flag(element: Element, tag: str, where: str) -> bool:
+    if (value := _text(element, tag).lower()) not in _FLAGS:
+        raise PackError(f"{where}: <{tag}> is {value!r}; write 0 or 1")
+    return _FLAGS[value]
 
 
 def _number(element: Element, path: str, where: str) -> float:

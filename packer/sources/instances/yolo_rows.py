@@ -1,7 +1,7 @@
 """The rows of a YOLO label file: a class, and then shares of the picture's width and height."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from packer import text
@@ -9,6 +9,7 @@ from packer.sources.context import SourceContext
 from packer.sources.instances import box_formats
 from packer.sources.instances.annotation import box_around
 from packer.sources.instances.label_files import LabelFile, LabelledInstance
+from packer.sources.instances.yolo_tracks import Row, ends_in_id, overhangs
 from reader.errors import PackError
 
 _FAR = 2  # no share of a picture is this large
@@ -22,6 +23,13 @@ def is_label_file(data: bytes) -> bool:
     return len(words) >= 5 and _numbers(words[1:5]) is not None
 
 
+def rows_in(data: bytes, name: str) -> Iterator[tuple[str, Row]]:
+    """The place of each row of numbers, and those after its class."""
+    for line, row in enumerate(text.decode(data, name).splitlines(), 1):
+        if numbers := _numbers(row.partition("#")[0].split()):
+            yield f"{name}:{line}", numbers[1:]
+
+
 @dataclass
 class RowReader:
     """Reads the files of one set. Call `finish` after the last."""
@@ -29,6 +37,7 @@ class RowReader:
     classes: Collection[int] | None  # None if any is allowed
     keypoints: tuple[int, int] | None  # how many, and the numbers for each
     polygons: bool  # whether the recipe says that the rows have no keypoints
+    tracked: bool  # whether a whole number at a row's end is a track's id
     context: SourceContext
     _lengths: set[int] = field(default_factory=set)  # of the polygons
     _signs: list[tuple[bool, bool]] = field(default_factory=list)
@@ -67,8 +76,8 @@ class RowReader:
         zeros = [where for where, numbers in self._scored if numbers[4] == 0]
         if zeros and any(numbers[4] % 1 for _, numbers in self._scored):
             return f"{zeros[0]}: it ends in 0, and other rows in fractions"
-        outside = [where for where, numbers in self._scored if _overhangs(numbers[:4])]
-        shifted = any(_overhangs(numbers[1:]) for _, numbers in self._scored)
+        outside = [where for where, numbers in self._scored if overhangs(numbers[:4])]
+        shifted = any(overhangs(numbers[1:]) for _, numbers in self._scored)
         if len(outside) > len(self._scored) / 3 and not shifted:
             return f"{outside[0]}: only its last four numbers are a box within the picture"
         return None
@@ -84,6 +93,8 @@ class RowReader:
         return int(number)
 
     def _instance(self, numbers: tuple[float, ...], where: str) -> LabelledInstance:
+        if self.tracked and ends_in_id(numbers):
+            numbers = numbers[:-1]
         self._check_count(numbers, where)
         size = 4 + math.prod(self.keypoints) if self.keypoints else len(numbers) // 2 * 2
         if len(numbers) > size:
@@ -124,7 +135,10 @@ class RowReader:
             if count > 5 and not self.polygons:
                 self._weigh(numbers, where)
         if not fits:
-            raise PackError(f"{where}: it has {count + 1} numbers, but a row is {forms}; mend it")
+            track = ", or add track_ids: drop if it ends in a track's id" * ends_in_id(numbers)
+            raise PackError(
+                f"{where}: it has {count + 1} numbers, but a row is {forms}; mend it{track}"
+            )
 
     def _weigh(self, numbers: tuple[float, ...], where: str) -> None:
         """Gathers the signs that a polygon is in truth a box with keypoints."""
@@ -146,14 +160,9 @@ class RowReader:
         step = 3 if threes else 2
         self._pose = self._pose[0] or where, min(step, self._pose[1])
         points = [p for p in zip(rest[::step], rest[1::step], strict=False) if max(p) > 0]
-        whole = not _overhangs(numbers[:4])
+        whole = not overhangs(numbers[:4])
         # A polygon's second corner lies near its first; a box's size need not lie near its centre.
         self._signs.append((whole and all(inside(*p) for p in points), not inside(width, height)))
-
-
-def _overhangs(box: tuple[float, ...]) -> bool:
-    x, y, width, height = box
-    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) >= 0.51
 
 
 def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[float, ...]]:

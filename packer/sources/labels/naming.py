@@ -108,6 +108,8 @@ def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labe
     by_label = {name: int(value or 0) for name in names if (value := number(name)) in classes}
     if len(by_label) == len(names) and (isinstance(given, dict) or not names <= by_name.keys()):
         return _like(by_label, classes, context)
+    spelt = context.respelled(names, by_name)
+    names -= spelt.keys()
     if unknown := sorted(names - by_name.keys() - by_label.keys() or names - by_name.keys()):
         advice = text.suggestion(unknown[0], by_name) or "; add them"
         if by_label and not isinstance(given, dict):
@@ -116,7 +118,8 @@ def listed(names: Iterable[str], given: Classes, context: SourceContext) -> Labe
     if len(by_name) < len(classes):
         twice = next(name for label, name in classes.items() if by_name[name] != label)
         raise RecipeError(f"{twice!r} is there twice, so the name cannot tell which is meant", key)
-    return _like({name: by_name[name] for name in names}, classes, context)
+    values = {name: by_name[spelt.get(name, name)] for name in (*names, *spelt)}
+    return _like(values, classes, context)
 
 
 def _like(values: dict[str, int], classes: dict[int, str], context: SourceContext) -> Labels:

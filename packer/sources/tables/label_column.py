@@ -23,6 +23,14 @@ _OTHER_HEADINGS = {
     "transcription", "title", "comment", "note", "notes", "url", "id", "key", "date", "x",
     "column_1",
 }  # fmt: skip
+_ID = "(u?id|no|nr|num|number|idx|index)"
+# What tells where a picture is from. A person_id or a landmark_id is what many sets are to learn.
+_ORIGIN = re.compile(
+    "(patient|participant|study|series|slide|video|session|visit|exam|accession|scanner|hospital"
+    f"|photographer|annotator|timestamp|uuid|hash|md5|checksum|mrn)(instance)?({_ID}|name)?"
+    "|(subject|case|scan|lesion|sample|record|sequence|seq|clip|frame|group|site|center|centre"
+    f"|camera|cam|user|source|batch|image|img|file|row){_ID}|uid|idx|index"
+)
 _ENOUGH = 20  # rows, to tell that names do not repeat
 
 
@@ -49,6 +57,8 @@ def _fits(rows: TableRows, name: str) -> bool:
         return False
     if label_places([name]):
         return True
+    if _ORIGIN.fullmatch(re.sub(r"[\W_]", "", name).casefold()):
+        return False
     if name.casefold() in NO_LABELS | _OTHER_HEADINGS or any(
         isinstance(c, list) for c in column.cells
     ):

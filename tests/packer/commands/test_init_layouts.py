@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
-from support import build, found, noise, save
+from support import build, build_pairs, found, noise, save
 
 import reader
 from packer.commands.init.init import init
@@ -279,3 +279,82 @@ def test_tables_of_other_kinds(tmp_path):
     files = each("{i}.png") | {"a.csv": "filename,xmin,ymin\n" + table("train", "{i}.png,1,2")}
     with pytest.raises(reader.PackError, match=r"a\.csv has boxes \(xmin, ymin\)"):
         init(laid_out(tmp_path / "boxes", files), tmp_path / "boxes.yaml")
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+FRACTIONS = np.arange(128, dtype=np.float32).reshape(2, 8, 8) / 4
+VIEWS = each("left/{i}.png") | each("right/{i}.png")
+
+
+@pytest.mark.parametrize(
+    ("path", "data"),
+    [
+        ("gt/{i}.pfm", b"Pf\n8 8\n-1.0\n" + FRACTIONS[0, ::-1].astype("<f4").tobytes()),
+        ("out/{i}.pfm", b"Pf\n8 8\n-1.0\n" + np.ones(64, "<f4").tobytes()),
+        ("ground_truth/{i}.npy", npy(FRACTIONS[0])),
+    ],
+    ids=["pfm", "whole", "npy"],
+)
+def test_disparities_that_are_not_named_so(tmp_path, path, data):
+    (pack,) = packs(laid_out(tmp_path / "data", VIEWS | each(path, lambda *_: data)), tmp_path)
+    assert len(pack) == 4 and pack.fields["disparity"].kind == "disparity"
+    assert (pack[1]["image_path"], pack[1]["image2_path"]) == ("left/1.png", "right/1.png")
+    assert (np.squeeze(pack[1]["disparity"]) == (1 if "out" in path else FRACTIONS[0])).all()
+
+
+def test_folders_beside_a_ground_truth_are_no_classes(tmp_path):
+    (pack,) = packs(laid_out(tmp_path / "a/data", VIEWS | each("gt/{i}.png")), tmp_path / "a")
+    assert len(pack) == 4 and {"left", "right", "gt"} < set(pack.fields) and not pack.classes
+    (pack,) = packs(laid_out(tmp_path / "b/data", VIEWS), tmp_path / "b")
+    assert pack.classes == {0: "left", 1: "right"}
+
+
+@pytest.mark.parametrize("flow", [FRACTIONS, FRACTIONS[None]], ids=["alone", "batch"])
+def test_flow_with_its_channels_first(tmp_path, flow):
+    files = each("left/{i}.png") | each("flow/{i}.npy", lambda *_: npy(flow))
+    (pack,) = packs(data := laid_out(tmp_path / "data", files), tmp_path)
+    fields = {"flow": {"kind": "flow", "channels": "all"}}
+    asked = build_pairs(data, tmp_path, {"image": "left", "flow": "flow"}, fields=fields)
+    for one in (pack, asked):
+        assert len(one) == 4 and one.fields["flow"].kind == "flow" and not found(one)
+        assert np.array_equal(one[0]["flow"], FRACTIONS.transpose(1, 2, 0))
+
+
+def test_depth_with_its_channel_first(tmp_path):
+    files = each("left/{i}.png") | each("depth/{i}.npy", lambda *_: npy(FRACTIONS[1:]))
+    (pack,) = packs(laid_out(tmp_path / "data", files), tmp_path)
+    assert len(pack) == 4 and np.array_equal(np.squeeze(pack[0]["depth"]), FRACTIONS[1])
+
+
+@pytest.mark.parametrize(
+    ("heading", "labelled"),
+    [("patient_id", False), ("StudyInstanceUID", False), ("Video No", False), ("person_id", True)],
+)
+def test_where_a_picture_is_from_is_no_label(tmp_path, heading, labelled):
+    rows = f"image,{heading}\n0.png,1\n1.png,1\n2.png,2\n3.png,3"
+    data = laid_out(tmp_path / "data", each("{i}.png") | {"t.csv": rows})
+    plain = build({"source": {"type": "table", "table": data / "t.csv"}}, tmp_path / "p")
+    for pack in (plain, *packs(data, tmp_path)):
+        assert ("label" in pack.fields) == labelled
+        assert pack.column("label" if labelled else heading).tolist() == [1, 1, 2, 3]
+
+
+CP1252 = {"train.csv": "image,label\n0.png,caf\xe9\n1.png,tea\n2.png,tea".encode("cp1252")}
+
+
+@pytest.mark.parametrize(
+    ("others", "given"), [({}, ""), ({}, "train.csv"), ({"val.csv": "image,label\n3.png,tea"}, "")]
+)
+def test_a_table_in_another_encoding(tmp_path, others, given):
+    data = laid_out(tmp_path / "data", each("images/{i}.png") | CP1252 | others)
+    with pytest.raises(reader.PackError, match=r"train\.csv:2: this is not UTF-8"):
+        init(data / given, tmp_path / "r.yaml")
+
+
+def test_such_a_table_beside_class_folders(tmp_path):
+    data = laid_out(tmp_path / "data", each("{name}/{i}.png") | CP1252)
+    assert any("not UTF-8" in note for note in init(data, tmp_path / "r.yaml")["notes"])

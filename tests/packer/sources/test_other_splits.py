@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from numbered import pictures
 from remedies import following
-from support import build, build_folder, found, noise, stopped
+from support import build, build_folder, finding, found, noise, stopped
 
 from packer.sources.labels.other_splits import training_paths
+from reader import PackError
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,16 @@ from packer.sources.labels.other_splits import training_paths
         ("train/a", [], ["val/a"]),
         ("test/train/a", [], ["train/train/a"]),
         ("val/a", [], ["train/b"]),
+        ("valset/a", ["trainset/a"], []),
+        ("Testdata/a", ["Trainingdata/a"], []),
+        ("eval/a", ["train/a"], []),
+        ("held_out/a", ["train/a"], []),
+        ("test/a", ["train_images/a"], []),
+        ("test_set/a", ["train_images/a"], []),
+        ("test1/a", ["train/a"], []),
+        ("val_labels.csv", ["train.csv"], ["train.txt"]),
+        ("test_run/val/a", ["test_run/train/a"], ["train/b"]),
+        ("dogs_val/a", [], ["cats_train/a"]),
         ("contest/a", [], ["contrain/a"]),
     ],
 )
@@ -85,6 +96,43 @@ def test_a_split_that_lacks_a_class(tmp_path, kind):
     ]:
         pack = build({"source": made["val"]} | keys, tmp_path / "c")
         assert pack.column("label").tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("train", "val"), [("trainset", "valset"), ("train", "eval"), ("train_images", "test")]
+)
+def test_other_names_of_splits(tmp_path, train, val):
+    made = sources(tmp_path, "folders", **{train: ["ant", "bee", "cat"], val: ["ant", "cat"]})
+    stop = stopped(build, {"source": made[val]}, tmp_path / "a")["classes_differ"]
+    pack = build({"source": made[val] | following(stop, 1)}, tmp_path / "a")
+    assert pack.column("label").tolist() == [0, 2]
+    assert "splits_as_classes" in stopped(build_folder, made[val]["root"].parent, tmp_path)
+
+
+@pytest.mark.parametrize("val", [["Bee", "ant"], ["Ant", "Sea_Lion"]])
+def test_a_class_in_another_letter_case(tmp_path, val):
+    classes, labels = ["ant", "bee", "sea lion"], {"Bee": 1, "ant": 0, "Ant": 0, "Sea_Lion": 2}
+    made = sources(tmp_path, "folders", train=classes, val=val)
+    train = build({"source": made["train"]}, tmp_path / "a")
+    stop = stopped(build, {"source": made["val"]}, tmp_path / "b")["classes_differ"]
+    assert "letter case" in stop.examples[0] and following(stop, 1) == {"classes": classes}
+    for keys in ({"like": train.path}, {"source": made["val"] | following(stop, 1)}):
+        pack = build({"source": made["val"]} | keys, tmp_path / "b")
+        assert {s["path"].split("/")[0]: s["label"] for s in pack} == {n: labels[n] for n in val}
+        assert pack.classes == train.classes and finding(pack, "class_respelled").level == "note"
+
+
+@pytest.mark.parametrize(("train", "val"), [(["a", "b"], ["A"]), (["AA", "Aa"], ["aa"])])
+def test_letter_case_that_tells_classes_apart(tmp_path, train, val):
+    data = pictures(tmp_path, "0.png", "1.png")
+
+    def packed(name, labels, **keys):
+        rows = [f"{i}.png,{label}" for i, label in enumerate(labels)]
+        (table := tmp_path / f"{name}.csv").write_text("\n".join(["image,label", *rows]))
+        return build_folder(data, tmp_path / name, {"labels": table}, **keys)
+
+    with pytest.raises(PackError, match="differ only in letter case"):
+        packed("two", val, like=packed("one", train).path)
 
 
 def test_splits_inside_the_class_folders(tmp_path):

@@ -43,6 +43,23 @@ def test_boxes_parts_and_difficult(tmp_path):
     assert finding(pack, "instance_dropped").examples == ["a.png: a.xml: object 2"]
 
 
+def test_deleted_objects(tmp_path):
+    body = thing("ant", f"<deleted>1</deleted>{box(1, 1, 5, 5)}") + thing(
+        "", "<deleted>1</deleted>"
+    )
+    make(tmp_path, "a", body + thing("cat", f"<deleted>0</deleted>{box(11, 6, 30, 20)}"))
+    pack = voc(tmp_path)
+    assert pack.classes == {0: "cat"} and pack[0]["boxes"].tolist() == [[10, 5, 30, 20]]
+    assert finding(pack, "label_excluded").count == 2 and not found(pack)
+
+
+def test_classes_in_another_letter_case(tmp_path):
+    make(tmp_path, "a", thing("Dog"))
+    listed = voc(tmp_path, {"classes": ["cat", "dog"]}, "train.pack")
+    for pack in (listed, voc(tmp_path, like=listed.path)):
+        assert pack.classes == {0: "cat", 1: "dog"} and pack[0]["labels"].tolist() == [1]
+
+
 def test_lists_and_like(tmp_path):
     for name, kind in zip("abc", ["cat", "dog", "dog"], strict=True):
         make(tmp_path, name, thing(kind))

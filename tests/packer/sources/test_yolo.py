@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
+from remedies import following
 from ruamel.yaml import YAML
 from support import build, finding, found, noise, save, stopped
 
@@ -137,6 +138,38 @@ def test_odd_rows_are_findings_that_name_their_line(tmp_path):
     assert found(pack) == {"row_repeated": 1, "row_scored": 1, "box_clipped": 1}
     assert finding(pack, "box_clipped").examples == ["a.png: a.txt:5"]
     assert pack[0]["masks"].sum(axis=(1, 2)).tolist() == [0, 0, 600, 0]
+
+
+@pytest.mark.parametrize(
+    ("ends", "keys"),
+    [([".9 1", ".8 2", ".7"], {}), (["1 1", ".8 37"], {}), (["1", "2"], {"track_ids": "drop"})],
+)
+@pytest.mark.parametrize("row", [BOX, "0 .4 .25 .6 .25 .6 .75 .4 .75"])
+def test_the_rows_of_a_tracker(tmp_path, row, ends, keys):
+    make(tmp_path, {str(i): f"{row} {end}" for i, end in enumerate(ends)})
+    pack = build(recipe(tmp_path, keys))
+    assert [s["boxes"].tolist() for s in pack] == [[[24, 10, 36, 30]]] * len(ends)
+    assert ("masks" in pack.fields) == (row != BOX)
+
+
+def test_tracked_keypoints(tmp_path):
+    make(tmp_path, {"a": f"{BOX} .5 .5 .9 1"}, DATA + "kpt_shape: [1, 2]")
+    assert build(recipe(tmp_path))[0]["keypoints"].tolist() == [[[30, 20, 2]]]
+
+
+def test_one_track_or_triangles(tmp_path):
+    make(tmp_path, {"a": f"{BOX} .9 1"})
+    stop = stopped(build, recipe(tmp_path))["rows_like_tracks"]
+    assert build(recipe(tmp_path, following(stop, 0)))[0]["boxes"].tolist() == [[24, 10, 36, 30]]
+    for keys in ({"source": following(stop, 1)}, {"accept": ["rows_like_tracks"]}):
+        assert build(recipe(tmp_path, **keys))[0]["boxes"].tolist() == [[12, 20, 54, 40]]
+
+
+@pytest.mark.parametrize("rows", [f"{BOX} .9 1\n{BOX} .9 .9", "0 .5 .4 .1 1 .9 1"])
+def test_triangles_on_the_lower_edge(tmp_path, rows):
+    make(tmp_path, {"a": rows})
+    pack = build(recipe(tmp_path))
+    assert pack[0]["masks"].any(axis=(1, 2)).all() and pack[0]["boxes"][0, 3] == 40
 
 
 def test_keypoints_of_two_numbers(tmp_path):

@@ -59,8 +59,8 @@ def _groups(controller: str) -> Iterator[Path]:
         for line in _OWN_GROUPS.read_text("utf-8", "surrogateescape").splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                top, own = _GROUPS / (controllers and controller), Path(path.lstrip("/"))
-                yield from (top / folder for folder in (own, *own.parents))
+                top, group = _GROUPS / (controllers and controller), Path(path.lstrip("/"))
+                yield from (top / folder for folder in (group, *group.parents))
 
 
 def _words(group: Path, *names: str) -> list[str]:

@@ -135,5 +135,5 @@ def on_values(value: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, Ragged):
         return value._with(function(value.values))
     if isinstance(value, list) and value and isinstance(value[0], Ragged):  # of clips
-        return [on_values(own, function) for own in value]
+        return [on_values(clip, function) for clip in value]
     return function(value) if isinstance(value, np.ndarray | torch.Tensor) else value

@@ -15,11 +15,11 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 _PATIENCE = 20.0  # seconds, for work that cannot be cancelled, such as a user's transform
 POLL = 0.05
-_own = threading.local()  # `pool`, on a pool's thread
-_pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
+_THREAD = threading.local()  # `pool`, on a pool's thread
+_pools: "weakref.WeakSet[ThreadPool]" = weakref.WeakSet()
 
 
-class Pool:
+class ThreadPool:
     """Leaving its `with` drops the calls that have not begun. An exception cancels the others."""
 
     def __init__(self, size: int, name: str) -> None:
@@ -39,7 +39,7 @@ class Pool:
         return future
 
     def _work(self) -> None:
-        _own.pool = self
+        _THREAD.pool = self
         while (call := self._calls.get()) and not self._closed:
             _settle(*call)
             del call  # or an idle thread would keep its result alive
@@ -81,13 +81,13 @@ def _settle(future: Future[T], function: Callable[..., T], arguments: tuple[Any,
 
 
 def stop_if_cancelled() -> None:
-    if hasattr(_own, "pool") and _own.pool.cancelled:
+    if hasattr(_THREAD, "pool") and _THREAD.pool.cancelled:
         raise CancelledError
 
 
 def cancellable(function: Callable[..., T], *arguments: Any) -> T:
     """A call that may block for long. A cancelled pool's thread leaves it behind."""
-    if not hasattr(_own, "pool"):
+    if not hasattr(_THREAD, "pool"):
         return function(*arguments)
     future: Future[T] = Future()
     threading.Thread(target=_settle, args=(future, function, arguments), daemon=True).start()

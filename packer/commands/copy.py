@@ -21,7 +21,7 @@ from reader.store.folder import Folder
 from reader.store.pack import folder_at
 from reader.store.remote import Remote
 from reader.store.store import Store
-from reader.threads import Pool
+from reader.threads import ThreadPool
 
 _AT_ONCE = 4
 
@@ -36,7 +36,7 @@ def copy(
     def transfer(move: Callable[[File], bool]) -> list[File]:
         moved = []
         with (
-            Pool(_AT_ONCE, "packer-copy") as pool,
+            ThreadPool(_AT_ONCE, "packer-copy") as pool,
             meter("copying", len(manifest.files), progress) as show,
         ):
             calls = [(file, pool.submit(move, file)) for file in manifest.files]

@@ -90,7 +90,11 @@ class RandomCrop(_Crop):
         search = program.search(parent, branch, self.foreground) if self.foreground else -1
         pads = self.pad_if_needed or any(sides)
         program.add(
-            StepRow(parent, branch, self._cropping(moves.random_crop, pads, *sides, deep, search))
+            StepRow(
+                parent,
+                branch,
+                self._cropping(moves.random_crop, pads, *sides, deep, self.foreground, search),
+            )
         )
 
 

@@ -1,12 +1,13 @@
 """`FieldReader`: reads the fields of some rows of one pack, each as its kind demands."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from reader.augment.mixing import class_label, score_label
-from reader.augment.program import Program
+from reader.augment.program import Program, Search
 from reader.augment.step import Outline
 from reader.batches import foreground
 from reader.batches.collation import Batch
@@ -143,20 +144,16 @@ class FieldReader:
 
     def _inputs(self, program: Program, keys: Array, sampled: bool) -> Inputs:
         extents = self.source(self.grid).extents
-        affines = self.rows.fixed("affine") if extents.shape[1] == 5 else None
-        labelled = None
-        if program.searches:
-            labelled = np.full((len(program.searches), len(keys), TRIES, 3), 0.5)
-        for points, (branches, chance) in zip(
-            () if labelled is None else labelled, program.searches, strict=True
-        ):
-            drawn = keys
-            for number in [*branches, 0]:
-                drawn = branch(drawn, number)
-            draws = uniform(drawn, 1 + TRIES)
-            found = self._labelled_in_runs(draws[:, 0] < chance, draws[:, 1:])
-            points[..., : found.shape[-1]] = found
-        return Inputs(np.ascontiguousarray(keys), sampled, extents, affines, labelled)
+        known = np.ascontiguousarray(keys), sampled, extents
+        if not self.fields[self.grid].is_volume:
+            found = [self._labelled(search, keys) for search in program.searches]
+            return Inputs(*known, labelled=np.array(found) if found else None)
+        if not program.searches:
+            return Inputs(*known, self.rows.fixed("affine"))
+        lists, _, counts = self.rows.spans(f"{self.store.first_of('mask')}.labelled")
+        if self.clip > 1:
+            lists, counts = lists[self._middles()], counts[self._middles()]
+        return Inputs(*known, self.rows.fixed("affine"), lists, counts)
 
     def _passes(self, name: str, reading: Reading) -> Passes:
         field, pixels, source = self.fields[name], reading.pixel_fields[name], self.source(name)
@@ -181,23 +178,22 @@ class FieldReader:
             return extents
         return np.concatenate([extents[:, :2], covered_size(extents[:, 2:], grid)], axis=1)
 
-    def _labelled_in_runs(self, on: Array, shares: Array) -> Array:
-        """A run follows its middle sample."""
-        if self.clip == 1:
-            return self._labelled(on, shares)
-        places = np.arange(len(on))
-        middle = places - places % self.clip + self.clip // 2
-        return self._labelled(on & (places == middle), shares)[middle]
+    def _middles(self) -> Array:
+        """A run's crop follows its middle sample."""
+        return np.arange(len(self.rows)) // self.clip * self.clip + self.clip // 2
 
-    def _labelled(self, on: Array, shares: Array) -> Array:
-        sizes = self.source(self.grid).sizes
+    def _labelled(self, search: Search, keys: Array) -> Array:
+        """(samples, TRIES, 3): random labelled pixels of the grid, for the crops that want some."""
+        draws = uniform(reduce(branch, [*search.branches, 0], keys), 1 + TRIES)
+        middles, sizes = self._middles(), self.source(self.grid).sizes
+        on, shares = (draws[:, 0] < search.chance) & (middles == np.arange(len(keys))), draws[:, 1:]
         if name := self.store.first_of("mask"):
-            if self.fields[name].is_volume:
-                return foreground.in_volumes(self.source(name), on, shares)
             found = foreground.in_class_masks(self.source(name), self.fields[name], on, shares)
-            return found * (sizes / self._covered(name)[:, 2:])[:, None, ::-1]
-        name = str(self.store.first_of("instance_masks"))
-        return foreground.in_instance_masks(self.rows, name, sizes, on, shares)
+            found = found * (sizes / self._covered(name)[:, 2:])[:, None, ::-1]
+        else:
+            name = str(self.store.first_of("instance_masks"))
+            found = foreground.in_instance_masks(self.rows, name, sizes, on, shares)
+        return np.concatenate([found[middles], np.full((*shares.shape, 1), 0.5)], axis=-1)
 
     def scaling(self, name: str, joined: bool = True) -> Scaling | None:
         """Without `joined`, each sample has its stored range, whatever it is mixed with."""

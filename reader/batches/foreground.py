@@ -1,7 +1,7 @@
 """Random labelled pixels of stored masks, for `RandomCrop(foreground=...)`.
 
-The functions take (B, tries) shares in 0..1, and return (B, tries, 2) pixel centres as x, y (in a
-volume, x, y, z). They are NaN for a sample that is not `on`, or has no labelled pixel.
+The functions take (B, tries) shares in 0..1, and return (B, tries, 2) pixel centres as x, y. They
+are NaN for a sample that is not `on`, or has no labelled pixel.
 """
 
 import numpy as np
@@ -14,14 +14,14 @@ from reader.format.manifest import Field
 from reader.kernels import foreground, program
 from reader.kernels.jit import stage
 from reader.kernels.pictures import picture_records
-from reader.kernels.records import Search
+from reader.kernels.records import Wanted
 
 Array = np.ndarray
 
 
 def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Array:
     """Every class counts but 0 and the mask's fill."""
-    searches = np.zeros(len(on), Search.dtype)
+    searches = np.zeros(len(on), Wanted.dtype)
     searches["shares"], searches["found"], searches["ignored"] = shares, np.nan, field.fill
     table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
     masks = picture_records(table[:, 0] * on, table[:, 2:], 1, itemsize)
@@ -34,17 +34,6 @@ def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Ar
         one["address"] = pixels.ctypes.data
         program.run_each(find, one, one, at + i * searches.itemsize, 0)
     return searches["found"]
-
-
-def in_volumes(source: Stored, on: Array, shares: Array) -> Array:
-    """From the voxels that the build listed, so that no mask is read."""
-    addresses, _, counts = source.rows.spans(f"{source.stored_as}.labelled")
-    found, on = np.full((*shares.shape, 3), np.nan), on & (counts > 0)
-    wanted = addresses[on, None] + 8 * (shares[on] * counts[on, None]).astype(np.int64)
-    places, (_, height, width) = np.empty(wanted.shape, np.int64), source.sizes[on].T[..., None]
-    gather(wanted.ravel(), np.full(wanted.size, 8), places)
-    found[on] = np.stack([places % width, places // width % height, places // (width * height)], -1)
-    return found + 0.5
 
 
 def in_instance_masks(rows: Rows, name: str, sizes: Array, on: Array, shares: Array) -> Array:

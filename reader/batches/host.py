@@ -72,8 +72,8 @@ class HostBackend(Backend):
                 continue
             sizes, channels = part.passes.size, part.field.channels
             form = channels > 1 and not last, flat.nbytes > _STREAM_BYTES
-            own = room[at, -2:] if pad else sizes
-            outputs = describe(starts[at], sizes, own, channels, flat.itemsize, *form)
+            space = room[at, -2:] if pad else sizes
+            outputs = describe(starts[at], sizes, space, channels, flat.itemsize, *form)
             if pad:
                 fill = np.full(1, part.field.fill).astype(flat.dtype)
                 fill_margins(outputs, int(room[0, -2]), fill.view(np.uint8))

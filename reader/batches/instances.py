@@ -64,7 +64,7 @@ class Followed:
         counts = plan.allocate(8 * plan.count)
         self.plan, self.counts = plan, plan.array(counts, np.int64)
         self.counts[:] = self._stored_counts
-        self._job = plan.new(instances.Instances, counts, *self._members, 0)
+        self._job = plan.new(instances.InstanceJob, counts, *self._members, 0)
         return stage(instances.follow), self._job
 
     @cached

@@ -30,10 +30,10 @@ def joined(batches: list[Batch], places: list[np.ndarray]) -> Batch:
 
 
 def _as_parts(values: list[Any], places: list[np.ndarray]) -> Parts:
-    own = [(Parts.of(value), at) for value, at in zip(values, places, strict=True)]
+    placed = [(Parts.of(value), at) for value, at in zip(values, places, strict=True)]
     return Parts(
-        [part for parts, _ in own for part in parts.parts],
-        [at[within] for parts, at in own for within in parts.places],
+        [part for parts, _ in placed for part in parts.parts],
+        [at[within] for parts, at in placed for within in parts.places],
     )
 
 

@@ -72,7 +72,7 @@ class PixelField:
             stages.SWAP_CLASSES if twins else _FOLLOWING[field.traits.follows],
             address_of(self.twins), self.twins.shape[1],
         )  # fmt: skip
-        self._record = np.array([members], records.Field.dtype)
+        self._record = np.array([members], records.FieldRules.dtype)
         self.address = address_of(self._record)
 
 
@@ -89,7 +89,7 @@ def _in_each_dtype(colours: Array) -> Array:
 
 
 class Summary(NamedTuple):
-    """What folding has found: see `kernels.planner.passes.Job`."""
+    """What folding has found: see `kernels.planner.passes.FieldJob`."""
 
     rounds: int = 0
     shared_bytes: int = 0
@@ -138,7 +138,7 @@ class Folded(Passes):
             constants_of(self.scaling),
         )
         self._job = plan.new(
-            records.Job, self.field.address, self.address, stored,
+            records.FieldJob, self.field.address, self.address, stored,
             stored if covered is extents else address_of(covered), address_of(unknown),
             *constants_of(self._stored), *self.constants, sizes, *_NOTHING_FOUND,
         )  # fmt: skip
@@ -150,7 +150,7 @@ class Folded(Passes):
 
     @property
     def summary(self) -> Summary:
-        return Summary._make(self.plan.members(records.Job, self._job)[-len(_NOTHING_FOUND) :])
+        return Summary._make(self.plan.members(records.FieldJob, self._job)[-len(_NOTHING_FOUND) :])
 
 
 def constants_of(scaling: Scaling | None) -> tuple[int, int]:

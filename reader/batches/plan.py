@@ -39,7 +39,8 @@ class Inputs(NamedTuple):
     sampled: bool
     extents: Array  # of the grid's pictures
     affines: Array | None = None  # of volumes
-    labelled: Array | None = None  # (searches, samples, tries, 3)
+    labelled: Array | None = None  # see `records.Planning`
+    counts: Array | None = None
 
 
 def address_of(array: Array | None) -> int:
@@ -67,14 +68,15 @@ class Plan:
         program, inputs = self.program, self.inputs
         self.arena = np.empty(self.count * program.arena_bytes + _SPARE_BYTES, np.uint8)
         self._start = self._free = address_of(self.arena)
-        self.address = self.allocate(records.Plan.layout.size)
-        self.samples_address = self.allocate(self.count * records.Sample.dtype.itemsize)
+        self.address = self.allocate(records.Planning.layout.size)
+        self.samples_address = self.allocate(self.count * records.Drawn.dtype.itemsize)
         stages = [address for job in jobs for address in job.prepare(self)]
         listed = self.allocate(8 * len(stages))
         struct.pack_into(f"{len(stages)}q", self.arena.data, listed - self._start, *stages)
-        records.Plan.layout.pack_into(
+        records.Planning.layout.pack_into(
             self.arena.data, 0, self._free, self._start + len(self.arena), self.samples_address,
             self.count, self.axes, inputs.sampled, PLANNING.address, address_of(inputs.labelled),
+            address_of(inputs.counts),
             address_of(inputs.affines),
         )  # fmt: skip
         steps, keys = program.address, inputs.keys
@@ -102,7 +104,7 @@ class Plan:
 
     @property
     def samples(self) -> Array:
-        return self.array(self.samples_address, records.Sample.dtype)
+        return self.array(self.samples_address, records.Drawn.dtype)
 
     def _too_large(self) -> Exception:
         sample = self.samples[self.samples["step"].argmin()]

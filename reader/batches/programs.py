@@ -160,7 +160,7 @@ class Run:
         self._scratch, scratch = _scratch(shared + found.shared_bytes)
         limited = "float32" if "float" in to.dtype else field.dtype
         constants = passes.constants if scaling else (_unchanged(limited, channels)[1], 0)
-        self._members = program.Run.layout.pack(
+        self._members = program.Running.layout.pack(
             foldings, found.rounds, stored, volume, self._table.address, *fills, *constants, log,
             scratch, picture_bytes, plane, scratch + shared,
         )  # fmt: skip

@@ -75,7 +75,10 @@ class _Buffer:
             return np.asarray, (self.bytes[LINE : LINE + self._used],)
         if new:
             with self._file:
-                files = [reduction.DupFd(own) for own in (self._file.fileno(), self._owner.alive)]
+                files = [
+                    reduction.DupFd(descriptor)
+                    for descriptor in (self._file.fileno(), self._owner.alive)
+                ]
         self.bytes[0], self._sent, self._sender = _LENT, True, threading.current_thread()
         return _borrow, (self._owner.name, self.name, self._used, files)
 
@@ -89,20 +92,20 @@ class SharedMemory(Memory):
         self._buffers: dict[str, list[_Buffer]] = defaultdict(list)
 
     def _allocate(self, name: str, size: int) -> Array:
-        own = self._buffers[name]
-        free = [buffer for buffer in own if buffer.is_(_FREE)]
+        buffers = self._buffers[name]
+        free = [buffer for buffer in buffers if buffer.is_(_FREE)]
         fitting = [buffer for buffer in free if buffer.size >= size][:_SPARES]
         for buffer in set(free) - set(fitting):
             buffer.bytes[0] = _RETIRED
-        self._buffers[name] = own = [buffer for buffer in own if not buffer.is_(_RETIRED)]
+        self._buffers[name] = buffers = [buffer for buffer in buffers if not buffer.is_(_RETIRED)]
         if not fitting:
-            varies = any(buffer.size != size for buffer in own + free)
+            varies = any(buffer.size != size for buffer in buffers + free)
             fitting = [_Buffer(size + size // 4 if varies else size, self)]
-            own += fitting
+            buffers += fitting
         return fitting[0].lease(size)
 
     def buffer_of(self, tensor: torch.Tensor) -> _Buffer | None:
-        every = (buffer for own in list(self._buffers.values()) for buffer in own)
+        every = (buffer for buffers in list(self._buffers.values()) for buffer in buffers)
         at = tensor.data_ptr()
         return next((b for b in every if b.start <= at < b.start + b.size), None)
 
@@ -113,7 +116,9 @@ def worker_memory() -> Memory:
     if sys.platform != "linux":
         return Memory()
     # A collate_fn may return the tensors, or views of them, in any container.
-    reduction.ForkingPickler.register(torch.Tensor, lambda own: _lent(own) or reduce_tensor(own))
+    reduction.ForkingPickler.register(
+        torch.Tensor, lambda tensor: _lent(tensor) or reduce_tensor(tensor)
+    )
     return SharedMemory()
 
 
@@ -140,9 +145,9 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         if lent := _lent(value):
             return lent
-        own = value.clone()  # a view would take along all that it is a view of
-        data = own.as_strided((own.numel(),), (1,)).view(torch.uint8).numpy()
-        return _tensor, (data, own.dtype, 0, tuple(own.shape), own.stride())
+        copy = value.clone()  # a view would take along all that it is a view of
+        data = copy.as_strided((copy.numel(),), (1,)).view(torch.uint8).numpy()
+        return _tensor, (data, copy.dtype, 0, tuple(copy.shape), copy.stride())
 
 
 def is_plain(value: Any) -> bool:
@@ -155,10 +160,14 @@ def is_plain(value: Any) -> bool:
 
 def _lent(tensor: torch.Tensor) -> Any:
     memory = worker_memory()
-    if isinstance(memory, SharedMemory) and is_plain(tensor) and (own := memory.buffer_of(tensor)):
-        offset, rest = divmod(tensor.data_ptr() - own.start, tensor.itemsize)
+    if (
+        isinstance(memory, SharedMemory)
+        and is_plain(tensor)
+        and (buffer := memory.buffer_of(tensor))
+    ):
+        offset, rest = divmod(tensor.data_ptr() - buffer.start, tensor.itemsize)
         if not rest:
-            return _tensor, (own, tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
+            return _tensor, (buffer, tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
     return None
 
 
@@ -187,7 +196,7 @@ def _borrow(worker: str, name: str, size: int, files: list[Any] | None) -> Array
     elif (known := _borrowed.get(worker, {})).get(name) is None:
         raise ConnectionError("the worker that made this batch has ended")
     buffer = known[name]
-    for retired in [key for key, own in known.copy().items() if own[0] == _RETIRED]:
+    for retired in [key for key, other in known.copy().items() if other[0] == _RETIRED]:
         known.pop(retired, None)
     lease = lease_of(buffer[LINE:], size)
     weakref.finalize(lease, _give_back, buffer, _forks).atexit = False

@@ -16,7 +16,7 @@ Tensor = torch.Tensor
 class Given(NamedTuple):
     """Some samples' changes, as tensors that broadcast against their pictures."""
 
-    change: np.ndarray  # `Change` records. They agree in their limits and in `second`
+    change: np.ndarray  # `Change` records. They agree in their limits and in `log`
     numbers: np.ndarray  # (samples, 2, count): what their `values` point to
     batch: Tensor  # those samples
     sizes: np.ndarray
@@ -56,10 +56,6 @@ class Given(NamedTuple):
     def values(self) -> Tensor:
         """(2, B, 1, 1, C)."""
         return self.batch.new_tensor(self.numbers.swapaxes(0, 1))[:, :, None, None]
-
-    @property
-    def second(self) -> float:
-        return float(self.change["second"][0])
 
     @property
     def white(self) -> float:
@@ -139,7 +135,7 @@ def _gamma(x: Tensor, given: Given) -> Tensor:
 
 def _rescaled(x: Tensor, given: Given) -> Tensor:
     gain, bias = given.values
-    return (x * gain + bias).expm1() if given.second else x * gain + bias
+    return (x * gain + bias).expm1() if given.change["log"][0] else x * gain + bias
 
 
 def _relabelled(x: Tensor, given: Given) -> Tensor:
@@ -164,7 +160,9 @@ EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
     colours.autocontrast: _autocontrast,
     colours.equalize: _equalize,
     colours.gamma: _gamma,
-    patches.noise: lambda x, given: x + given.second + given.amount * given.normal(),
+    patches.noise: lambda x, given: (
+        x + given.each(given.change["mean"]) + given.amount * given.normal()
+    ),
     patches.erase: lambda x, given: torch.where(given.in_box, _rescaled(given.normal(), given), x),
     patches.blend: _blend,
     colours.rescale: _rescaled,

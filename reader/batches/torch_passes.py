@@ -39,9 +39,9 @@ class Canvas(NamedTuple):
         start, stride = (_per_sample(part[samples], y) for part in (self.starts, self.strides))
         return self.numbers(self.pixels[start + y * stride + x])
 
-    def numbers(self, held: Tensor) -> Tensor:
+    def numbers(self, stored: Tensor) -> Tensor:
         unsigned = self.dtype in ("uint16", "uint32")
-        return held.to(torch.int64) & int(limits_of(self.dtype)[1]) if unsigned else held
+        return stored.to(torch.int64) & int(limits_of(self.dtype)[1]) if unsigned else stored
 
 
 def widest_float(device: torch.device) -> torch.dtype:
@@ -69,7 +69,7 @@ def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
     batch = batch.to(torch.float32 if narrow else widest_float(batch.device))
     while at.any():
         passes = read(at, records.Pass.dtype)
-        ready = (at != 0) & (passes["role"] != records.SHARE)
+        ready = (at != 0) & (passes["role"] != records.SNAPSHOT)
         if not ready.any():
             shared, at = batch.clone(), passes["next"].copy()
             inputs = Canvas.of(shared, sizes.copy())
@@ -85,10 +85,12 @@ def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
                 continue
             for dtype in np.unique(passes["element"][rows]).tolist():
                 alike = rows[passes["element"][rows] == dtype]
-                batch[alike] = _held_as(batch[alike], DTYPES[dtype])
+                batch[alike] = _rounded_to(batch[alike], DTYPES[dtype])
     height, width = sizes.max(axis=0).tolist()
     whole_numbers = np.dtype(pictures.dtype).kind in "iu"
-    return _held_as(batch, pictures.field.dtype if whole_numbers else "float64")[:, :height, :width]
+    return _rounded_to(batch, pictures.field.dtype if whole_numbers else "float64")[
+        :, :height, :width
+    ]
 
 
 def _change(
@@ -96,7 +98,7 @@ def _change(
     shared: Tensor | None,
 ) -> None:  # fmt: skip
     changes, effect = folded.plan.read(arguments, records.Change.dtype), stages.EFFECTS[stage]
-    settings = np.column_stack([changes["high"], changes["second"]])
+    settings = np.column_stack([changes["high"], changes["log"]])
     for setting in np.unique(settings, axis=0):
         alike = (settings == setting).all(axis=1)
         chosen, change = rows[alike], changes[alike]
@@ -109,7 +111,7 @@ def _change(
         batch[chosen] = result.clamp(change["low"][0], change["high"][0]).to(batch.dtype)
 
 
-def _held_as(values: Tensor, dtype: str) -> Tensor:
+def _rounded_to(values: Tensor, dtype: str) -> Tensor:
     if np.dtype(dtype).kind == "f":
         return values.half().to(values.dtype) if dtype == "float16" else values
     return (values + 0.5).floor().clamp(*limits_of(dtype))
@@ -146,7 +148,7 @@ def _painted(
         layers = read(at, records.Layer.dtype)
         sources = layers["source"]
         for chosen in (
-            own for own in (sources == FILL, sources == CURRENT, sources >= 0) if own.any()
+            part for part in (sources == FILL, sources == CURRENT, sources >= 0) if part.any()
         ):
             layer, painted = layers[chosen], rows[chosen]
             if layer["source"][0] == FILL:
@@ -161,7 +163,7 @@ def _painted(
                     layer["edges"] + number * records.Edge.dtype.itemsize, records.Edge.dtype
                 )
                 edge[number >= layer["edge_count"]] = 0
-                a, b, c = (_per_sample(own, x) for own in (*edge["normal"].T[:2], edge["offset"]))
+                a, b, c = (_per_sample(part, x) for part in (*edge["normal"].T[:2], edge["offset"]))
                 inside = inside & (a * x + b * y >= -c)
             result[painted] = torch.where(
                 inside[..., None], values.to(batch.dtype), result[painted]
@@ -244,7 +246,7 @@ def _filtered(folded: Folded, arguments: Array, batch: Tensor, sizes: Array) -> 
         result, border = total, border | (at == 0) | (at == side - 1)
     if kernels["keeps_border"].any():
         sharpened = torch.where(
-            border, batch, result + each(kernels["own"]).to(batch.dtype) * batch
+            border, batch, result + each(kernels["centre"]).to(batch.dtype) * batch
         )
         result = torch.where(each(kernels["keeps_border"]), sharpened, result)
     return result.clamp(*(each(kernels[end]).to(batch.dtype) for end in ("low", "high")))

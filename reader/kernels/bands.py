@@ -5,13 +5,13 @@ import numpy as np
 from reader.kernels import vectors
 from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.pointers import pointer
-from reader.kernels.records import Band, Picture, Scaling
+from reader.kernels.records import Band, Constants, Picture
 from reader.kernels.rgb8 import channel_at, put_pixels
 from reader.kernels.streaming import LINE, prefetch_bytes, put_bytes
 from reader.kernels.writes import constants_of, runs_of, scaled, scaled_vector, whole_lines
 
 
-def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
+def load(band: Band, source: Picture, _: Constants, stored: Element) -> None:
     channels, apart = band.channels, band.plane // 4
     runs, length = runs_of(source, source, band.rows)
     for run in range(runs):
@@ -33,7 +33,7 @@ def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
                     to[c * apart + x] = number(values[x * channels + c], stored)
 
 
-def load_rgb8(band: Band, source: Picture, _: Scaling) -> None:
+def load_rgb8(band: Band, source: Picture, _: Constants) -> None:
     """As `load`, eight pixels at a time."""
     runs, length = runs_of(source, source, band.rows)
     plane, later = band.plane, band.rows * source.stride
@@ -53,14 +53,14 @@ def load_rgb8(band: Band, source: Picture, _: Scaling) -> None:
             pointer(to + at % 3 * plane, np.float32)[at // 3] = pointer(line, np.uint8)[at]
 
 
-def keep_rgb8(band: Band, target: Picture, _: Scaling) -> None:
+def keep_rgb8(band: Band, target: Picture, _: Constants) -> None:
     """As `store`, to the scratch memory with no normalization. It may write 21 bytes too many."""
     out, planes, plane = target.address + band.top * target.stride, band.address, band.plane
     for x in range(0, band.count, 8):
         put_pixels(out + 3 * x, planes + 4 * x, plane)
 
 
-def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> None:
+def store(band: Band, target: Picture, scaling: Constants, wanted: Element) -> None:
     channels, size = band.channels, size_of(wanted)
     k = pointer(scaling.constants, np.float32)
     runs = 1 if target.stride == target.width * target.pixel else band.rows
@@ -70,13 +70,13 @@ def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> Non
         start, apart = band.address + run * length * 4, band.plane // 4
         if target.plane or channels == 1:
             for c in range(channels):
-                values, own = (
+                values, constants = (
                     pointer(start + c * band.plane, np.float32),
                     constants_of(k, c, channels),
                 )
                 to = pointer(band.staging if target.streamed else out + c * target.plane, wanted)
                 for x in range(length):
-                    to[x] = element(scaled(values[x], own), wanted)
+                    to[x] = element(scaled(values[x], constants), wanted)
                 if target.streamed:
                     put_bytes(out + c * target.plane, band.staging, length * size, True)
             continue
@@ -95,14 +95,14 @@ def store(band: Band, target: Picture, scaling: Scaling, wanted: Element) -> Non
                 to[3 * x + 2] = element(blue, wanted)
         else:
             for c in range(channels):
-                own = constants_of(k, c, channels)
+                constants = constants_of(k, c, channels)
                 for x in range(length):
-                    to[x * channels + c] = element(scaled(values[c * apart + x], own), wanted)
+                    to[x * channels + c] = element(scaled(values[c * apart + x], constants), wanted)
         if target.streamed:
             put_bytes(out, band.staging, length * target.pixel, True)
 
 
-def stream_planes(band: Band, target: Picture, scaling: Scaling) -> None:
+def stream_planes(band: Band, target: Picture, scaling: Constants) -> None:
     """As `store`, for streaming to float32 planes. Nothing is staged."""
     k = pointer(scaling.constants, np.float32)
     runs = 1 if target.stride == 4 * target.width else band.rows
@@ -121,7 +121,7 @@ def stream_planes(band: Band, target: Picture, scaling: Scaling) -> None:
                 pointer(out, np.float32)[at] = scaled(pointer(values, np.float32)[at], constants)
 
 
-def log1p(band: Band, _picture: Picture, _: Scaling) -> None:
+def log1p(band: Band, _picture: Picture, _: Constants) -> None:
     for c in range(band.channels):
         values = pointer(band.address + c * band.plane, np.float32)
         for x in range(band.count):

@@ -48,12 +48,12 @@ def brightness(band: Band, _: Picture, change: Change) -> None:
 
 
 def rescale(band: Band, _: Picture, change: Change) -> None:
-    """Each channel times its first value plus its second; then `expm1`, if `second` is set."""
+    """`values` has a gain for each channel, and then a bias for each."""
     given = pointer(change.values, F)
     for c in range(band.channels):
         _line(band, c, given[c], given[band.channels + c], change)
         values = plane(band, c)
-        for x in range(band.count if change.second else 0):
+        for x in range(band.count if change.log else 0):
             values[x] = np.expm1(values[x])
 
 
@@ -78,7 +78,7 @@ def relabel(band: Band, _: Picture, change: Change) -> None:
 
 
 def clip(band: Band, _: Picture, change: Change) -> None:
-    """To each channel's first and second value."""
+    """`values` has the lowest value for each channel, and then the highest."""
     given = pointer(change.values, F)
     for c in range(band.channels):
         values, low, high = plane(band, c), given[c], given[band.channels + c]

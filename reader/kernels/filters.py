@@ -17,18 +17,18 @@ def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) 
     """Beyond its edges the picture is mirrored, without repeating the edge."""
     height, width, channels = source.height, source.width, source.channels
     wide, high = kernel.radius[0], kernel.radius[1]
-    count, held, pixel = width * channels, 2 * high + 1, 4 * channels
+    count, taps, pixel = width * channels, 2 * high + 1, 4 * channels
     size, margin = (4 * count // _BLOCK + 1) * _BLOCK, (wide * pixel // 64 + 1) * 64
-    buffer = np.empty((held + 2) * size + 2 * margin + 8 * (held + 2 * wide + 1) + 64, np.uint8)
+    buffer = np.empty((taps + 2) * size + 2 * margin + 8 * (taps + 2 * wide + 1) + 64, np.uint8)
     ring = address_of(buffer) + -address_of(buffer) % 64
-    result, middle = ring + held * size, ring + (held + 1) * size + margin
-    rows, shifts = middle + size + margin, middle + size + margin + 8 * held
+    result, middle = ring + taps * size, ring + (taps + 1) * size + margin
+    rows, shifts = middle + size + margin, middle + size + margin + 8 * taps
     for k in range(2 * wide + 1):
         pointer(shifts, np.int64)[k] = middle + (k - wide) * pixel
-    own, low, top = F(kernel.own), F(kernel.low), F(kernel.high)
+    unfiltered, low, top = F(kernel.centre), F(kernel.low), F(kernel.high)
     for newest in range(height + 2 * high):
         values = pointer(source.address + _mirrored(newest - high, height) * source.stride, stored)
-        floats = pointer(ring + newest % held * size, F)
+        floats = pointer(ring + newest % taps * size, F)
         for x in range(count):
             floats[x] = number(values[x], stored)
         for x in range(count, size // 4):
@@ -36,9 +36,9 @@ def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) 
         y = newest - 2 * high
         if y < 0:
             continue
-        slot = y % held
-        for k in range(held):
-            pointer(rows, np.int64)[k] = ring + (slot + k - held * (slot + k >= held)) * size
+        slot = y % taps
+        for k in range(taps):
+            pointer(rows, np.int64)[k] = ring + (slot + k - taps * (slot + k >= taps)) * size
         _weigh(rows, kernel.down, high, middle, size)
         for k in range(1, wide + 1):
             for x in (-k, width - 1 + k):
@@ -47,8 +47,8 @@ def convolve(source: Picture, target: Picture, kernel: Kernel, stored: Element) 
         sums, centre = pointer(result, F), pointer(pointer(rows, np.int64)[high], F)
         to, origin = target.address + y * target.stride, source.address + y * source.stride
         out = pointer(to, stored)
-        for x in range(count if own else 0):
-            sums[x] += own * centre[x]
+        for x in range(count if unfiltered else 0):
+            sums[x] += unfiltered * centre[x]
         if size_of(stored) == 1:  # the compiler narrows only eight at a time
             for at in range(0, count, 32):
                 levels = convert(clip(load(result + 4 * at, F, 32), low, top) + 256.5, np.int32)

@@ -5,7 +5,7 @@ import numpy as np
 from reader.kernels.elements import Element
 from reader.kernels.jit import helper
 from reader.kernels.pointers import pointer
-from reader.kernels.records import Picture, Search
+from reader.kernels.records import Picture, Wanted
 
 
 @helper
@@ -13,7 +13,7 @@ def _labelled(value: int, ignored: int) -> bool:
     return (value != 0) & (value != ignored)
 
 
-def find_labelled(mask: Picture, _: Picture, search: Search, stored: Element) -> None:
+def find_labelled(mask: Picture, _: Picture, search: Wanted, stored: Element) -> None:
     before, total = np.empty(mask.height + 1, np.int64), np.int64(0)
     ignored = np.int32(search.ignored)
     for y in range(mask.height):

@@ -12,8 +12,8 @@ F = np.float32
 
 
 def noise(band: Band, picture: Picture, change: Change) -> None:
-    """Adds normal numbers of deviation `amount` and mean `second`."""
-    sigma, mean, low, high = F(change.amount), F(change.second), F(change.low), F(change.high)
+    """Adds normal numbers of deviation `amount`."""
+    sigma, mean, low, high = F(change.amount), F(change.mean), F(change.low), F(change.high)
     key = change.key
     for c in range(band.channels):
         values, first = plane(band, c), (c * picture.height + band.top) * picture.width
@@ -27,10 +27,7 @@ def _rows_in_box(band: Band, change: Change) -> tuple[int, int]:
 
 
 def erase(band: Band, picture: Picture, change: Change) -> None:
-    """Sets the box to each channel's second value, plus its first times a normal number.
-
-    If `second` is set, that is a logarithm, as in `colours.rescale`.
-    """
+    """Fills the box with normal noise. `values` has each channel's deviation, and then its mean."""
     given, (start, stop) = pointer(change.values, F), _rows_in_box(band, change)
     left, right, key = change.box[0], change.box[2], change.key
     for c in range(band.channels):
@@ -40,7 +37,7 @@ def erase(band: Band, picture: Picture, change: Change) -> None:
             first = (c * picture.height + band.top + y) * picture.width
             for x in range(left, right):
                 values[x] = mean + sigma * normal(key, first + x) if sigma else mean
-            for x in range(left, right if change.second else left):
+            for x in range(left, right if change.log else left):
                 values[x] = np.expm1(values[x])
 
 
@@ -49,13 +46,13 @@ def blend(band: Band, picture: Picture, change: Change) -> None:
     start, stop = _rows_in_box(band, change)
     if start >= stop:
         return
-    own, band.address = band.address, band.staging
+    ours_at, band.address = band.address, band.staging
     call(change.stage, band, change.partner, change)
-    band.address = own
+    band.address = ours_at
     weight, left, right = F(change.amount), change.box[0], change.box[2]
     for c in range(band.channels):
         for y in range(start, stop):
             at = c * band.plane + 4 * y * picture.width
-            ours, theirs = pointer(own + at, F), pointer(band.staging + at, F)
+            ours, theirs = pointer(ours_at + at, F), pointer(band.staging + at, F)
             for x in range(left, right):
                 ours[x] = theirs[x] if weight == 1 else ours[x] + (theirs[x] - ours[x]) * weight

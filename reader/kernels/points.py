@@ -80,7 +80,7 @@ _DOUBLE = ir.DoubleType()
 
 
 @register_model(PointType)
-class _Model(models.StructModel):  # type: ignore[misc]
+class _PointModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: PointType) -> None:
         super().__init__(manager, kind, [(axis, types.float64) for axis in "xyz"])
 

@@ -14,14 +14,14 @@ from reader.kernels.records import (
     NOTE_FLOATS,
     Band,
     Change,
+    Constants,
     Kernel,
     Layer,
     Painting,
     Pass,
     Picture,
     Record,
-    Scaling,
-    Share,
+    Snapshot,
 )
 from reader.kernels.stages import ITEMSIZES
 from reader.kernels.streaming import AHEAD, LINE, prefetch_bytes
@@ -29,11 +29,11 @@ from reader.kernels.vectors import fence, prefetch
 
 _BAND_PIXELS = 1024
 _SAMPLES_AHEAD = 8
-_WORDS = 64  # for two Pictures, a Band and a Scaling. Each sample's next pass follows
+_WORDS = 64  # for two Pictures, a Band and a Constants. Each sample's next pass follows
 _DTYPES = len(stages.DTYPES)
 
 
-class Run(Record):
+class Running(Record):
     """One pixel field of one batch."""
 
     foldings: int  # the address of the planner's, or 0 if there are no passes
@@ -60,11 +60,11 @@ def room_for(measures: int, channels: int, widest: int) -> tuple[int, int]:
 
 @kernel(nogil=True)
 def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) -> None:
-    """Do the samples first..stop of a `Run`, from and to their `Picture` records."""
-    job, memory = record(address_of(members), 0, Run), np.empty(_WORDS + stop - first, np.int64)
+    """Do the samples first..stop of a `Running`, from and to their `Picture` records."""
+    job, memory = record(address_of(members), 0, Running), np.empty(_WORDS + stop - first, np.int64)
     picture, spare = record(address_of(memory), 0, Picture), record(address_of(memory), 1, Picture)
     band = record(address_of(memory) + 2 * bytes_of(Picture), 0, Band)
-    scaling = record(address_of(band) + bytes_of(Band), 0, Scaling)
+    scaling = record(address_of(band) + bytes_of(Band), 0, Constants)
     channels, shared = inputs[0].channels, address_of(inputs)
     band.address, band.plane, band.channels = (
         job.scratch + 2 * job.picture_bytes,
@@ -80,7 +80,7 @@ def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) ->
             at = record(job.foldings, i, Folding).first if job.foldings else 0
             at, changes = memory[_WORDS + i - first] if turn else at, 0
             dtype = record(at, 0, Pass).element if turn and at else job.element
-            while at and record(at, 0, Pass).role != records.SHARE:
+            while at and record(at, 0, Pass).role != records.SNAPSHOT:
                 one = record(at, 0, Pass)
                 _link(job, one, sources, channels)
                 if one.role == records.CHANGE:
@@ -100,10 +100,10 @@ def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) ->
                     changes, dtype = 0, one.element
                 at = one.next
             if at:
-                share = record(record(at, 0, Pass).argument, 0, Share)
-                record(share.picture, 0, Picture).address = job.shared + share.offset
-                call(_stage(job, stages.COPY, dtype), picture, share.picture, scaling)
-                shared = share.picture - i * bytes_of(Picture)
+                snapshot = record(record(at, 0, Pass).argument, 0, Snapshot)
+                record(snapshot.picture, 0, Picture).address = job.shared + snapshot.offset
+                call(_stage(job, stages.COPY, dtype), picture, snapshot.picture, scaling)
+                shared = snapshot.picture - i * bytes_of(Picture)
                 memory[_WORDS + i - first] = record(at, 0, Pass).next
                 continue
             dtype = record(job.foldings, i, Folding).element if job.foldings else dtype
@@ -123,12 +123,12 @@ def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) ->
 
 
 @helper
-def _stage(job: Run, number: int, dtype: int) -> int:
+def _stage(job: Running, number: int, dtype: int) -> int:
     return look_up(job.stages, number * _DTYPES + dtype)
 
 
 @helper
-def _link(job: Run, one: Pass, sources: int, channels: int) -> None:
+def _link(job: Running, one: Pass, sources: int, channels: int) -> None:
     """Give a pass the addresses that the planner cannot know."""
     one.address = _stage(job, one.stage, one.element)
     if one.role == records.CHANGE:
@@ -171,8 +171,8 @@ def _like(picture: Picture, spare: Picture, address: int, pixel: int) -> None:
 
 @routine
 def _bands(
-    job: Run, first: int, last: int, dtype: int, band: Band, picture: Picture, store: int,
-    target: Picture, scaling: Scaling,
+    job: Running, first: int, last: int, dtype: int, band: Band, picture: Picture, store: int,
+    target: Picture, scaling: Constants,
 ) -> None:  # fmt: skip
     """Load each band, and run the changes from `first` on.
 

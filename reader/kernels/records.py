@@ -108,16 +108,16 @@ class Band(Record):
 NOTE_FLOATS = 1024
 
 
-REPLACE, CHANGE, KEEP, SHARE = range(4)
+REPLACE, CHANGE, KEEP, SNAPSHOT = range(4)
 
 
 class Pass(Record):
     """One trip over a picture's pixels. Its role is one of these:
 
-    REPLACE  stage(picture, next picture, argument), for a Painting or a Kernel
-    CHANGE   stage(band, picture, Change). Neighbours run on one band after another
-    KEEP     stores the changed bands in the next picture
-    SHARE    waits for all samples, whose pictures become the sources of what follows
+    REPLACE   stage(picture, next picture, argument), for a Painting or a Kernel
+    CHANGE    stage(band, picture, Change). Neighbours run on one band after another
+    KEEP      stores the changed bands in the next picture
+    SNAPSHOT  waits for all samples, whose pictures become the sources of what follows
     """
 
     role: int
@@ -128,12 +128,12 @@ class Pass(Record):
     address: int  # of the stage
 
 
-class Share(Record):
+class Snapshot(Record):
     picture: int  # the address of this sample's among all samples' new Pictures
     offset: int  # of its pixels, in the room for all
 
 
-class Scaling(Record):
+class Constants(Record):
     constants: int  # the address of (5, channels) float32: SHIFT, SCALE, BASE, LOW and HIGH
 
 
@@ -183,7 +183,8 @@ class Change(Record):
 
     measures: bool  # it first runs over all bands only to take notes
     amount: float
-    second: float
+    mean: float  # of noise
+    log: bool  # the result is a logarithm, to be undone
     low: float  # results are clipped to low..high
     high: float
     box: Annotated[Array, "i8", (4,)]  # left, top, right, bottom
@@ -196,12 +197,12 @@ class Change(Record):
 
 
 class Kernel(Record):
-    """A filter: `own` times the picture, plus the picture weighted down and then across."""
+    """A filter: `centre` times the picture, plus the picture weighted down and then across."""
 
     down: int  # the address of float32 weights, from the centre outwards
     across: int
     radius: Annotated[Array, "i8", (2,)]
-    own: float
+    centre: float
     low: float
     high: float
     keeps_border: bool
@@ -227,7 +228,7 @@ class Mask(Record):
 TRIES = 16
 
 
-class Search(Record):
+class Wanted(Record):
     """Which labelled pixels of a mask are wanted, as shares of their count, and where they are."""
 
     ignored: int  # a value that counts no more than 0 does
@@ -235,7 +236,7 @@ class Search(Record):
     found: Annotated[Array, "f8", (TRIES, 2)]
 
 
-class Place(Record):
+class Labelled(Record):
     point: Point
 
 

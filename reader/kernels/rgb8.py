@@ -19,8 +19,8 @@ _PACKED = picker(4 * p + c for p in range(8) for c in range(3))
 @helper
 def channel_at(address: int, c: int) -> Element:
     pixels = join(load(address, np.uint8, 16), load(address + 8, np.uint8, 16))
-    own = _RED(pixels) if c == 0 else _GREEN(pixels) if c == 1 else _BLUE(pixels)
-    return convert(view(own, np.int32), np.float32)
+    chosen = _RED(pixels) if c == 0 else _GREEN(pixels) if c == 1 else _BLUE(pixels)
+    return convert(view(chosen, np.int32), np.float32)
 
 
 @helper

@@ -23,4 +23,5 @@ number_of = EFFECTS.index
 NO_STAGE = 1
 
 # The planner's stages. Those below these fold the operation of that kind.
-UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES, FIT, UPRIGHT_MASK, TURNED_MASK = range(10, 17)
+UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES = range(10, 14)
+MOVE_NUMBERS, MOVE_MASK, FIT, UPRIGHT_MASK, TURNED_MASK = range(14, 19)

@@ -8,7 +8,7 @@ import numpy as np
 from reader.kernels.elements import Element, number, size_of
 from reader.kernels.jit import call, helper
 from reader.kernels.pointers import address_of, hold, pointer
-from reader.kernels.records import NOTE_FLOATS, Band, Change, Picture, Scaling
+from reader.kernels.records import NOTE_FLOATS, Band, Change, Constants, Picture
 from reader.kernels.streaming import prefetch_bytes, put_bytes
 
 
@@ -20,7 +20,7 @@ def _warm(line: int, source: Picture) -> None:
         prefetch_bytes(line + source.slab + min(size, 0), abs(size))
 
 
-def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
+def load(band: Band, source: Picture, _: Constants, stored: Element) -> None:
     rows, width, pixel = source.height // source.depth, source.width, source.pixel
     z, y = divmod(band.top, rows)
     for row in range(band.rows):
@@ -41,7 +41,7 @@ def load(band: Band, source: Picture, _: Scaling, stored: Element) -> None:
         z, y = (z, y + 1) if y + 1 < rows else (z + 1, 0)
 
 
-def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: Element) -> None:
+def cast(source: Picture, target: Picture, _: Constants, stored: Element, wanted: Element) -> None:
     """The same values in a dtype that holds them all, and in either layout. A slice is staged."""
     width, rows, step = source.width, source.height // source.depth, source.pixel // size_of(stored)
     staging, onwards = np.empty(target.slab, np.uint8), target.pixel // size_of(wanted)

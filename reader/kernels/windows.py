@@ -123,12 +123,12 @@ def resample_rgb8(source: Picture, target: Picture, layer: Layer, stored: Elemen
     places = table + groups * 128 * most
     line = places + groups * 64
     for x in range(8 * groups):
-        own = min(x, count - 1)
-        pointer(places, np.int64)[x] = address_of(buffer) + 12 * (xs[own, 0] - first)
+        tap = min(x, count - 1)
+        pointer(places, np.int64)[x] = address_of(buffer) + 12 * (xs[tap, 0] - first)
         for k in range(most):
             at = table + ((x // 8 * 4 + x % 4) * most + k) * 32 + x % 8 // 4 * 16
             for lane in range(4):
-                pointer(at, np.float32)[lane] = across[own, k]
+                pointer(at, np.float32)[lane] = across[tap, k]
     for y in range(bottom - top):
         row = source.address + ys[y, 0] * source.stride + first * 3
         weights = address_of(down) + y * down.strides[0]
@@ -159,8 +159,8 @@ def _pair(places: int, weights: int, taps: int) -> Element:
     first = 1 if taps == 2 or taps == 3 else 0
     total = _tap(places, first) * load(weights + 32 * first, np.float32, 8)
     for k in range(1, taps):
-        own = 0 if k == first else k
-        total = fused(_tap(places, own), load(weights + 32 * own, np.float32, 8), total)
+        tap = 0 if k == first else k
+        total = fused(_tap(places, tap), load(weights + 32 * tap, np.float32, 8), total)
     return convert(total + 0.5, np.int32)
 
 

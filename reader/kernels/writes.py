@@ -5,7 +5,7 @@ import numpy as np
 from reader.kernels.elements import Element, size_of
 from reader.kernels.jit import helper
 from reader.kernels.pointers import address_of, hold, pointer
-from reader.kernels.records import Picture, Scaling
+from reader.kernels.records import Constants, Picture
 from reader.kernels.rgb8 import channel_at
 from reader.kernels.streaming import AHEAD, LINE, ROWS_AHEAD, put_bytes
 from reader.kernels.vectors import clip, join, prefetch, stream
@@ -28,7 +28,7 @@ def constants_of(k: Element, c: int, channels: int) -> tuple[float, ...]:
     return k[c], k[channels + c], k[2 * channels + c], k[3 * channels + c], k[4 * channels + c]
 
 
-def copy(source: Picture, target: Picture, _: Scaling) -> None:
+def copy(source: Picture, target: Picture, _: Constants) -> None:
     """The same dtype and the same layout."""
     runs, length = runs_of(source, target, source.height)
     for run in range(runs):
@@ -36,7 +36,7 @@ def copy(source: Picture, target: Picture, _: Scaling) -> None:
         put_bytes(to, origin, length * source.pixel, target.streamed)
 
 
-def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: Element) -> None:
+def cast(source: Picture, target: Picture, _: Constants, stored: Element, wanted: Element) -> None:
     """The same values in a dtype that holds them all, and in either layout."""
     size, channels = size_of(wanted), source.channels
     staging = np.empty(_CHUNK * channels * size, np.uint8)
@@ -67,7 +67,7 @@ def cast(source: Picture, target: Picture, _: Scaling, stored: Element, wanted: 
     hold(staging)
 
 
-def normalize_rgb8(source: Picture, target: Picture, scaling: Scaling) -> None:
+def normalize_rgb8(source: Picture, target: Picture, scaling: Constants) -> None:
     """Streams uint8 RGB to float32 planes. Nothing is staged, so arithmetic overlaps the stores."""
     k, (runs, length) = (
         pointer(scaling.constants, np.float32),

@@ -104,7 +104,7 @@ def _valid_sizes(batch: Batch, found: list[Route]) -> Batch:
     images = [name for name, field in pictures.items() if field.kind == "image"]
     added = {f"{name}_valid_size": sizes[name] for name in images if len(images) > 1}
     if sizes:  # a stored valid_size would not count from the corner after a border or a transform
-        added["valid_size"] = min(sizes.values(), key=lambda own: own.prod(axis=1).sum()).copy()
+        added["valid_size"] = min(sizes.values(), key=lambda sides: sides.prod(axis=1).sum()).copy()
     return added
 
 

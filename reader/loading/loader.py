@@ -22,7 +22,7 @@ from reader.datasets.routes import Foreign, as_ours, base_of, fingerprint, parts
 from reader.errors import PackError
 from reader.kernels.draws import key_of
 from reader.loading import sampled
-from reader.loading.making import Maker, checked_device, made, thread_count
+from reader.loading.making import BatchMaker, checked_device, made, thread_count
 from reader.loading.orders import Dealing
 from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices, ReadAhead
@@ -144,8 +144,8 @@ class Loader(Pickled):
         return HostBackend(ReusedMemory(spares=self.prefetch + 3), layout)
 
     @cached
-    def _maker(self) -> Maker:
-        return Maker(self.workers)
+    def _maker(self) -> BatchMaker:
+        return BatchMaker(self.workers)
 
     @cached
     def _rows(self) -> str:

@@ -23,7 +23,7 @@ from reader.loading.read_ahead import BatchIndices
 from reader.loading.seeding import generators_restored
 from reader.loading.workers import LANES, Workers
 from reader.machine import usable_cores
-from reader.threads import Pool
+from reader.threads import ThreadPool
 
 Make = Callable[[Request], Batch]
 
@@ -53,7 +53,7 @@ def checked_device(wanted: str | torch.device | int | None) -> torch.device:
     return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
-class Maker:
+class BatchMaker:
     """It lasts from epoch to epoch, and so do its workers."""
 
     def __init__(self, workers: int | None) -> None:
@@ -104,7 +104,7 @@ def made(
         for step in itertools.islice(steps, count):
             pending.append((pool.submit(batch_of, step), step))
 
-    with Pool(threads, "reader.Loader") as pool:
+    with ThreadPool(threads, "reader.Loader") as pool:
         submit(prefetch)
         while pending:
             batch, done = pending[0][0].result(), pending.popleft()[1]

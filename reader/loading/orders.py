@@ -139,6 +139,6 @@ def _interleaved(shards: np.ndarray, packs: np.ndarray) -> np.ndarray:
     """With each pack's shards spread evenly, so that every rank has its share of each."""
     places = np.empty(len(shards))
     for pack in np.unique(packs):
-        own = packs[shards] == pack
-        places[own] = (np.arange(own.sum()) + 0.5) / own.sum()
+        in_pack = packs[shards] == pack
+        places[in_pack] = (np.arange(in_pack.sum()) + 0.5) / in_pack.sum()
     return shards[places.argsort(kind="stable")]

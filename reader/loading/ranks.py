@@ -53,8 +53,12 @@ class RankShare:
             begin = first + self.rank * share + min(self.rank, extra)
             mine = np.arange(begin, begin + share + (self.rank < extra), dtype=np.int64)
             if not mine.size and self.even:  # fewer samples than ranks are left: repeat one
-                own = self.repeats_own and first >= self.global_batch
-                again = self.rank * self.batch_size if own else (first + self.rank) % self.size
+                from_own_batch = self.repeats_own and first >= self.global_batch
+                again = (
+                    self.rank * self.batch_size
+                    if from_own_batch
+                    else (first + self.rank) % self.size
+                )
                 mine = np.array([again], np.int64)
             left = self.size - first - count
             last = self.drop_last and left < self.global_batch

@@ -18,11 +18,11 @@ from reader.loading.ranks import RankShare
 from reader.store.pack import store_of
 from reader.store.remote import Remote
 from reader.store.store import Store
-from reader.threads import Pool
+from reader.threads import ThreadPool
 
 _WINDOW_STEPS = 16
 _DOWNLOADS = 4
-_SPANS_HELD = 3  # in a cache: the last, the current and the next
+_SPANS_CACHED = 3  # in a cache: the last, the current and the next
 
 
 class BatchIndices(NamedTuple):
@@ -60,7 +60,7 @@ class ReadAhead:
             if (np.diff(rows) > 0).all():  # a subset must keep the pack's order
                 starts = store.samples.starts
                 self._starts = rows.searchsorted(starts) if rows.size else starts
-                self.per_span = _shards_held(store, 1)
+                self.per_span = _shards_per_span(store, 1)
         if self._shuffle and not self.per_span:
             warnings.warn(
                 f"{store.path} is larger than its cache, so this order fetches shards again and "
@@ -76,7 +76,7 @@ class ReadAhead:
             stores, shards = [], np.empty(self._share.size, np.int64)
             for pack, rows, places in all_origins(self._dataset, 'shuffle="shards"', roughly=True):
                 stores.append(store := store_of(pack))
-                number = [own.manifest.pack_id for own in stores].index(store.manifest.pack_id)
+                number = [seen.manifest.pack_id for seen in stores].index(store.manifest.pack_id)
                 shards[places] = (number << 32) + store.samples.starts.searchsorted(rows, "right")
             distinct, counts = np.unique(shards, return_counts=True)
             self._grouping = Grouping(shards.argsort(kind="stable"), distinct >> 32)
@@ -84,8 +84,8 @@ class ReadAhead:
         if any(store.manifest.pool for store in stores):
             raise PackError('a table of triplets shares its pictures; leave out shuffle="shards"')
         sharers = min(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), self._share.world_size)
-        held = [_shards_held(store, sharers) for store in stores]
-        self.per_span = min([*held, len(self._starts)])
+        limits = [_shards_per_span(store, sharers) for store in stores]
+        self.per_span = min([*limits, len(self._starts)])
 
     @property
     def dealing(self) -> Dealing:
@@ -105,7 +105,7 @@ class ReadAhead:
         """This rank's batches. A helper's failure is left to the read."""
         active = self._knows_rows and (self._remote or self._shuffle == "block")
         current = None
-        with Pool(_DOWNLOADS if self._remote else 1, "reader.ReadAhead") as helpers:
+        with ThreadPool(_DOWNLOADS if self._remote else 1, "reader.ReadAhead") as helpers:
             for positions, after in self._share.positions(start):
                 window = order.window_of(int(positions[0])) if active else None
                 if window is not None and window != current:
@@ -137,9 +137,9 @@ class ReadAhead:
         for name in self._pictured():
             advice(*rows.pictures(name).T[:2])
 
-    def _download(self, helpers: Pool, remote: Remote, order: Order, window: int) -> None:
+    def _download(self, helpers: ThreadPool, remote: Remote, order: Order, window: int) -> None:
         """Fetching this window's files again marks them as in use, so that others are evicted."""
-        files, budget = {}, remote.cache_size * 2 // _SPANS_HELD
+        files, budget = {}, remote.cache_size * 2 // _SPANS_CACHED
         for number in (window, window + 1):
             rows = self._rows(order, number)
             for shard in dict.fromkeys(rows.shard.tolist()):
@@ -157,9 +157,9 @@ class ReadAhead:
                 helpers.submit(remote.fetch, file)
 
 
-def _shards_held(store: Store, sharers: int) -> int:
+def _shards_per_span(store: Store, sharers: int) -> int:
     """How many shards a span may have, if several ranks have theirs in one cache."""
     if not isinstance(store.folder, Remote):
         return sys.maxsize
     largest = max(sum(file.bytes for file in shard.files) for shard in store.manifest.shards)
-    return max(store.folder.cache_size // _SPANS_HELD // sharers // largest, 1)
+    return max(store.folder.cache_size // _SPANS_CACHED // sharers // largest, 1)

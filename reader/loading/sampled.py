@@ -29,8 +29,8 @@ def description(samplers: Sequence[Any]) -> str:
 
 
 def ranks_of(samplers: Sequence[Any], world_size: int) -> int:
-    own = (int(getattr(sampler, "num_replicas", 1)) for sampler in samplers)
-    return max(world_size, placement(None, None)[1], *own)
+    replicas = (int(getattr(sampler, "num_replicas", 1)) for sampler in samplers)
+    return max(world_size, placement(None, None)[1], *replicas)
 
 
 def check_position(sampler: Any, position: int, doubtful: bool) -> None:

@@ -56,7 +56,7 @@ def serve(parcel: Parcel, layout: Layout, lanes: list[Any], lifeline: Any) -> No
         while True:
             ready = wait(lanes)
             lane = next(lane for lane in lanes if lane in ready)
-            lanes.sort(key=lambda own: own is lane)  # the other has its turn next
+            lanes.sort(key=lambda other: other is lane)  # the other has its turn next
             request = lane.recv()
             try:
                 if dataset is None:
@@ -70,7 +70,9 @@ def serve(parcel: Parcel, layout: Layout, lanes: list[Any], lifeline: Any) -> No
 
 
 def _reply(batch: dict[str, Any]) -> bytes:
-    return dumps({name: on_values(own, partial(in_shared, name)) for name, own in batch.items()})
+    return dumps(
+        {name: on_values(value, partial(in_shared, name)) for name, value in batch.items()}
+    )
 
 
 def _failure(error: Exception) -> bytes:

@@ -61,8 +61,8 @@ class Workers:
             self.stop()
             raise
         for turn in range(LANES):
-            for own in lanes:
-                self._free.put(own[turn])
+            for worker_lanes in lanes:
+                self._free.put(worker_lanes[turn])
 
     @property
     def usable(self) -> bool:

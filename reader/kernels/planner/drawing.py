@@ -5,7 +5,7 @@ import numpy as np
 from reader.kernels.draws import branch_of, unit
 from reader.kernels.jit import Array, call, helper, kernel
 from reader.kernels.planner.operations import add, whole_move
-from reader.kernels.planner.records import MIX, Operation, Plan, Sample, Step, allocate
+from reader.kernels.planner.records import MIX, Drawn, Operation, Planning, Step, allocate
 from reader.kernels.pointers import address_of, bytes_of, fill_bytes, pointer, record
 from reader.kernels.records import size_at
 
@@ -14,17 +14,17 @@ from reader.kernels.records import size_at
 def plan_batch(
     address: int, steps: int, rows: int, keys: Array, extents: Array, jobs: int, job_count: int
 ) -> None:
-    """Takes the addresses of a `Plan` and of `rows` Steps, and the samples' keys and grid extents.
+    """Takes the addresses of a `Planning` and of `rows` Steps, the keys, and the grid's extents.
 
     At `jobs`, each job has the addresses of its stage and of its argument.
     """
-    plan = record(address, 0, Plan)
+    plan = record(address, 0, Planning)
     count = plan.count
     on = pointer(allocate(plan, rows * count), np.uint8)  # for each row and sample
     drawn = pointer(allocate(plan, 8 * rows * count), np.int64)  # their keys
-    fill_bytes(plan.samples, 0, count * bytes_of(Sample))
+    fill_bytes(plan.samples, 0, count * bytes_of(Drawn))
     for i in range(count):
-        sample, size = record(plan.samples, i, Sample), size_at(address_of(extents), i, plan.axes)
+        sample, size = record(plan.samples, i, Drawn), size_at(address_of(extents), i, plan.axes)
         sample.stored = sample.extent = sample.scaled = sample.size = size
         sample.index, on[i], drawn[i] = i, True, keys[i]
     for row in range(1, rows):
@@ -40,11 +40,11 @@ def plan_batch(
             continue
         for i in range(count):
             if on[row * count + i]:
-                sample = record(plan.samples, i, Sample)
+                sample = record(plan.samples, i, Drawn)
                 sample.step, sample.key = row, drawn[row * count + i]
                 call(step.draw, plan, sample, step)
     for i in range(count):
-        sample = record(plan.samples, i, Sample)
+        sample = record(plan.samples, i, Drawn)
         sample.matrix = whole_move(sample)
     for job in range(job_count):
         stage = pointer(jobs + 16 * job, np.int64)
@@ -52,18 +52,18 @@ def plan_batch(
 
 
 @helper
-def _begin_join(plan: Plan, kind: int, on: Array, row: int) -> bool:
+def _begin_join(plan: Planning, kind: int, on: Array, row: int) -> bool:
     """Give every sample the operation, and say whether there is anything to join.
 
     Two branches of a choice share one MIX, so that neither takes a partner mixed by the other.
     """
     shared, some = kind == MIX, False
     for i in range(plan.count):
-        last, counts = record(plan.samples, i, Sample).last, on[row * plan.count + i] != 0
+        last, counts = record(plan.samples, i, Drawn).last, on[row * plan.count + i] != 0
         operation, some = record(last, 0, Operation), some or counts
         shared = shared and last != 0 and operation.kind == MIX and not (counts and operation.count)
     if not some or (kind == MIX and plan.count == 1):
         return False
     for i in range(0 if shared else plan.count):
-        add(plan, record(plan.samples, i, Sample), kind)
+        add(plan, record(plan.samples, i, Drawn), kind)
     return True

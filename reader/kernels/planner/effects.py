@@ -14,9 +14,9 @@ from reader.kernels.planner.records import (
     NOISE,
     RECOLOUR,
     SHARPEN,
+    Drawn,
     Operation,
-    Plan,
-    Sample,
+    Planning,
     Step,
 )
 from reader.kernels.points import Point, floor
@@ -24,13 +24,13 @@ from reader.kernels.stages import number_of
 
 
 @helper
-def _recolour(plan: Plan, sample: Sample, effect: int, amount: float) -> Operation:
+def _recolour(plan: Planning, sample: Drawn, effect: int, amount: float) -> Operation:
     operation = add(plan, sample, RECOLOUR)
     operation.effect, operation.amount = effect, amount
     return operation
 
 
-def recolour(plan: Plan, sample: Sample, step: Step) -> None:
+def recolour(plan: Planning, sample: Drawn, step: Step) -> None:
     """Any one effect, with a chance and a range of amounts."""
     effect, chance, low, high = step.values[:4]
     share = unit(sample.key, 0)
@@ -38,7 +38,7 @@ def recolour(plan: Plan, sample: Sample, step: Step) -> None:
         _recolour(plan, sample, int(effect), between(low, high, share / chance))
 
 
-def jitter(plan: Plan, sample: Sample, step: Step) -> None:
+def jitter(plan: Planning, sample: Drawn, step: Step) -> None:
     """Some effects in a random order. After their count, each has its number and its range."""
     count, order = int(step.values[0]), branch_of(sample.key, 0)
     for turn in range(count):
@@ -52,19 +52,19 @@ def jitter(plan: Plan, sample: Sample, step: Step) -> None:
                 _recolour(plan, sample, int(step.values[3 * which + 1]), amount)
 
 
-def blur(plan: Plan, sample: Sample, step: Step) -> None:
+def blur(plan: Planning, sample: Drawn, step: Step) -> None:
     operation = add(plan, sample, BLUR)
     operation.amount = between(step.values[0], step.values[1], unit(sample.key, 0))
     operation.high = Point(step.values[2], step.values[3], step.values[4])
 
 
-def noise(plan: Plan, sample: Sample, step: Step) -> None:
+def noise(plan: Planning, sample: Drawn, step: Step) -> None:
     operation = add(plan, sample, NOISE)
-    operation.amount, operation.second, clips = step.values[:3]
+    operation.amount, operation.mean, clips = step.values[:3]
     operation.key, operation.clips = branch_of(sample.key, 0), clips != 0
 
 
-def erase(plan: Plan, sample: Sample, step: Step) -> None:
+def erase(plan: Planning, sample: Drawn, step: Step) -> None:
     for attempt in range(ATTEMPTS if unit(branch_of(sample.key, 0), 0) < step.values[4] else 0):
         tried = random_extent(sample, step, attempt)
         extent = Point(tried.y, tried.x, 1)  # its ratio is height over width
@@ -86,7 +86,7 @@ _EFFECTS = tuple(
 _POSTERIZE, _SOLARIZE = number_of(colours.posterize), number_of(colours.solarize)
 
 
-def policy(plan: Plan, sample: Sample, step: Step) -> None:
+def policy(plan: Planning, sample: Drawn, step: Step) -> None:
     """One of 14 operations. With `bins`, its strength is drawn. The other values are limits."""
     strength, bins, shear, pixels, degrees, factor, lost_bits = step.values[:7]
     if bins:
@@ -109,4 +109,4 @@ def policy(plan: Plan, sample: Sample, step: Step) -> None:
         if effect == _POSTERIZE:
             operation.amount = np.rint(8 - strength * lost_bits)
         elif effect == _SOLARIZE:
-            operation.amount, operation.second = 0, 1 - strength
+            operation.amount, operation.share = 0, 1 - strength

@@ -10,8 +10,8 @@ from reader.kernels.jit import call, helper, look_up
 from reader.kernels.planner.affine import moves_whole_pixels, product, scaling
 from reader.kernels.planner.layers import after, over_fill, unfoldable, window_layer
 from reader.kernels.planner.passes import (
+    FieldJob,
     Folding,
-    Job,
     add_pass,
     change,
     field_of,
@@ -25,10 +25,10 @@ from reader.kernels.planner.records import (
     MIX,
     TILE,
     WARP,
+    Drawn,
     Operation,
     Partner,
-    Plan,
-    Sample,
+    Planning,
     allocate,
 )
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, fill_bytes, pointer, record
@@ -40,11 +40,11 @@ from reader.kernels.streaming import LINE
 _BLEND, _BRIGHTNESS = number_of(patches.blend), number_of(colours.brightness)
 
 
-def fold(plan: Plan, job: Job, _: Plan) -> None:
+def fold(plan: Planning, job: FieldJob, _: Planning) -> None:
     """All samples go as far as their next join, and take that together."""
     fill_bytes(job.foldings, 0, plan.count * bytes_of(Folding))
     for i in range(plan.count):
-        _begin(plan, job, record(plan.samples, i, Sample), record(job.foldings, i, Folding))
+        _begin(plan, job, record(plan.samples, i, Drawn), record(job.foldings, i, Folding))
     field, joins = field_of(record(job.foldings, 0, Folding)), -1
     while joins:
         for i in range(plan.count):
@@ -80,7 +80,7 @@ def _scaled(size: Point, ratio: Point) -> Point:
 
 
 @helper
-def _begin(plan: Plan, job: Job, sample: Sample, folding: Folding) -> None:
+def _begin(plan: Planning, job: FieldJob, sample: Drawn, folding: Folding) -> None:
     folding.job, folding.index, folding.operation = address_of(job), sample.index, sample.first
     field, stored = field_of(folding), size_at(job.extents, sample.index, plan.axes)
     folding.size = folding.present = folding.high = stored
@@ -108,13 +108,13 @@ def _begin(plan: Plan, job: Job, sample: Sample, folding: Folding) -> None:
 
 
 @helper
-def _copied(plan: Plan, operation: Operation) -> Operation:
+def _copied(plan: Planning, operation: Operation) -> Operation:
     copy = record(allocate(plan, bytes_of(Operation)), 0, Operation)
     copy_bytes(address_of(copy), address_of(operation), bytes_of(Operation))
     return copy
 
 
-def warp(plan: Plan, folding: Folding, operation: Operation) -> None:
+def warp(plan: Planning, folding: Folding, operation: Operation) -> None:
     if most(abs(folding.ratio - 1)):
         grid, operation, zero = operation, _copied(plan, operation), Point(0, 0, 0)
         operation.before, operation.size = folding.size, _scaled(grid.size, folding.ratio)
@@ -132,7 +132,7 @@ def warp(plan: Plan, folding: Folding, operation: Operation) -> None:
 
 
 @helper
-def _share(plan: Plan, job: Job, one_dtype: bool) -> None:
+def _snapshot(plan: Planning, job: FieldJob, one_dtype: bool) -> None:
     """Make all samples' present pictures the sources of what follows."""
     pictures, unlike = allocate(plan, plan.count * bytes_of(Picture)), False
     for i in range(plan.count):
@@ -150,24 +150,24 @@ def _share(plan: Plan, job: Job, one_dtype: bool) -> None:
         picture.pixel = picture.channels * ITEMSIZES[folding.element]
         picture.stride = picture.width * picture.pixel
         picture.slab = picture.height * picture.stride
-        share = record(
-            add_pass(plan, folding, records.SHARE, stages.COPY, bytes_of(records.Share)),
+        snapshot = record(
+            add_pass(plan, folding, records.SNAPSHOT, stages.COPY, bytes_of(records.Snapshot)),
             0,
-            records.Share,
+            records.Snapshot,
         )
-        share.picture, share.offset = address_of(picture), job.shared_bytes
+        snapshot.picture, snapshot.offset = address_of(picture), job.shared_bytes
         job.shared_bytes += (picture.slab // LINE + 1) * LINE
         folding.touched, folding.spare = False, int(folding.fractional)
     job.rounds, job.reads_others = job.rounds + 1, True
 
 
-def tile(plan: Plan, job: Job, _: Plan) -> None:
+def tile(plan: Planning, job: FieldJob, _: Planning) -> None:
     """Each partner's waiting moves become layers of the canvas, which is never made."""
     touched = False
     for i in range(plan.count):
         touched |= record(job.foldings, i, Folding).touched
     if touched:
-        _share(plan, job, True)
+        _snapshot(plan, job, True)
     for i in range(plan.count):
         folding = record(job.foldings, i, Folding)
         operation = record(folding.operation, 0, Operation)
@@ -188,8 +188,8 @@ def tile(plan: Plan, job: Job, _: Plan) -> None:
         folding.operation, folding.warped = operation.next, folding.warped or operation.count > 0
 
 
-def mix(plan: Plan, job: Job, _: Plan) -> None:
-    _share(plan, job, False)
+def mix(plan: Planning, job: FieldJob, _: Planning) -> None:
+    _snapshot(plan, job, False)
     for i in range(plan.count):
         folding = record(job.foldings, i, Folding)
         operation = record(folding.operation, 0, Operation)

@@ -4,7 +4,7 @@ import numpy as np
 
 from reader.kernels.jit import Array, kernel
 from reader.kernels.planner.affine import box_around, product, scaling
-from reader.kernels.planner.records import Sample
+from reader.kernels.planner.records import Drawn
 from reader.kernels.pointers import record
 from reader.kernels.points import Point, lower, rint, upper
 
@@ -16,7 +16,7 @@ def move_geometry(samples: int, scale: Array, offset: Array, shear: Array, sizes
     A sample that joins several pictures has no one source, and gets NaN.
     """
     for i in range(len(sizes)):
-        sample = record(samples, i, Sample)
+        sample = record(samples, i, Drawn)
         stored = scaling(Point(scale[i, 0], scale[i, 1], 1), Point(offset[i, 0], offset[i, 1], 0))
         x, y, _, origin = matrix = product(sample.matrix, stored)
         low, high = box_around(matrix, Point(0, 0, 0), Point(sizes[i, 1], sizes[i, 0], 0))

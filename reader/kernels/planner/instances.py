@@ -12,23 +12,23 @@ from reader.kernels.planner.records import (
     MIX,
     TILE,
     WARP,
+    Drawn,
     Operation,
     Partner,
-    Plan,
-    Sample,
+    Planning,
     allocate,
     new_operation,
 )
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, pointer, record
-from reader.kernels.points import Affine, Point, least, lower, upper
+from reader.kernels.points import Point, least, lower, upper
 from reader.kernels.records import Layer, Mask, Picture, Record
-from reader.kernels.stages import FIT
+from reader.kernels.stages import FIT, MOVE_MASK, MOVE_NUMBERS
 
 _SLACK = 1e-4  # boxes are float32, so an uncut one keeps its area only so nearly
 F = np.float32
 
 
-class Instances(Record):
+class InstanceJob(Record):
     """The instances of one batch. A sample's label moves as an instance with no numbers does."""
 
     counts: int  # the address of an int64 for each sample: as stored, and at the end as shown
@@ -39,10 +39,10 @@ class Instances(Record):
     moves: bool  # whether any step does
     runs: int  # the address of each mask's runs' address, or 0 if masks play no part
     lengths: int  # and of their bytes
-    lists: int  # at the end: the address of each sample's first Instance
+    lists: int  # at the end: the address of each sample's first MovingInstance
 
 
-class Instance(Record):
+class MovingInstance(Record):
     next: int
     index: int  # among the stored ones
     source: int  # the sample that stores it
@@ -55,7 +55,7 @@ class Instance(Record):
     gone: bool
 
 
-def follow(plan: Plan, job: Instances, _: Plan) -> None:
+def follow(plan: Planning, job: InstanceJob, _: Planning) -> None:
     """All samples go as far as their next join, and take that together."""
     counts, cursors = (
         pointer(job.counts, np.int64),
@@ -63,8 +63,8 @@ def follow(plan: Plan, job: Instances, _: Plan) -> None:
     )
     job.lists, index, joins = allocate(plan, 8 * plan.count), 0, True
     for i in range(plan.count):
-        _begin(plan, job, record(plan.samples, i, Sample), index)
-        cursors[i], index = record(plan.samples, i, Sample).first, index + counts[i]
+        _begin(plan, job, record(plan.samples, i, Drawn), index)
+        cursors[i], index = record(plan.samples, i, Drawn).first, index + counts[i]
     while joins:
         for i in range(plan.count):
             joins = False
@@ -74,7 +74,7 @@ def follow(plan: Plan, job: Instances, _: Plan) -> None:
                 cursors[i] = cursors[i] if joins else operation.next
                 address = pointer(job.lists, np.int64)[i]
                 while address and not joins:
-                    instance = record(address, 0, Instance)
+                    instance = record(address, 0, MovingInstance)
                     if operation.kind == WARP:
                         _warp(plan, job, instance, operation)
                     elif operation.kind == CLEAN and job.boxes and not instance.gone:
@@ -83,38 +83,43 @@ def follow(plan: Plan, job: Instances, _: Plan) -> None:
         joined = allocate(plan, 8 * plan.count) if joins else job.lists
         for i in range(plan.count if joins else 0):
             operation = record(cursors[i], 0, Operation)
-            _join(plan, job, record(plan.samples, i, Sample), operation, joined + 8 * i)
+            _join(plan, job, record(plan.samples, i, Drawn), operation, joined + 8 * i)
             cursors[i] = operation.next
         job.lists = joined
     for i in range(plan.count):
         address, counts[i] = pointer(job.lists, np.int64)[i], 0
         while address:
-            instance = record(address, 0, Instance)
+            instance = record(address, 0, MovingInstance)
             if instance.loose and instance.layer and job.has_boxes and not instance.gone:
-                whole = new_operation(plan, record(plan.samples, i, Sample), CLEAN)
+                whole = new_operation(plan, record(plan.samples, i, Drawn), CLEAN)
                 whole.amount = -np.inf
                 _clean(plan, job, instance, whole)
             address, counts[i] = instance.next, counts[i] + (not instance.gone)
 
 
 @helper
-def _row_bytes(job: Instances) -> int:
+def _row_bytes(job: InstanceJob) -> int:
     return 16 * job.boxes + 12 * job.points
 
 
 @helper
-def _appended(plan: Plan, job: Instances, link: int, numbers: int) -> Instance:
+def _appended(plan: Planning, job: InstanceJob, link: int, numbers: int) -> MovingInstance:
     """A new instance with a copy of the numbers. Its address is written to `link`."""
-    instance = record(allocate(plan, bytes_of(Instance) + _row_bytes(job)), 0, Instance)
+    instance = record(allocate(plan, bytes_of(MovingInstance) + _row_bytes(job)), 0, MovingInstance)
     pointer(link, np.int64)[0] = address_of(instance)
-    instance.numbers = address_of(instance) + bytes_of(Instance)
+    instance.numbers = address_of(instance) + bytes_of(MovingInstance)
     copy_bytes(instance.numbers, numbers, _row_bytes(job))
     return instance
 
 
 @helper
-def _begin(plan: Plan, job: Instances, sample: Sample, first: int) -> None:
-    link, matrix, zero = job.lists + 8 * sample.index, window_matrix(sample), Point(0, 0, 0)
+def _begin(plan: Planning, job: InstanceJob, sample: Drawn, first: int) -> None:
+    link, window, zero = (
+        job.lists + 8 * sample.index,
+        new_operation(plan, sample, WARP),
+        Point(0, 0, 0),
+    )
+    window.matrix, window.size = window_matrix(sample), sample.scaled
     layer = window_layer(plan, 0, sample.corner, sample.extent, sample.scaled, sample.flip)
     for index in range(first, first + pointer(job.counts, np.int64)[sample.index]):
         instance = _appended(plan, job, link, job.numbers + index * _row_bytes(job))
@@ -123,13 +128,14 @@ def _begin(plan: Plan, job: Instances, sample: Sample, first: int) -> None:
         if job.boxes and not job.has_boxes:
             instance.layer = window_layer(plan, 0, zero, sample.stored, sample.stored, zero)
             call(look_up(plan.stages, FIT), plan, job, _fitting(plan, instance, sample.stored))
-        instance.layer = layer if job.runs else 0
+        instance.layer = 0
         if job.moves:
-            _move(job, instance, matrix, sample.scaled)
+            _warp(plan, job, instance, window)
+        instance.layer = layer if job.runs else 0
 
 
 @helper
-def _join(plan: Plan, job: Instances, sample: Sample, operation: Operation, link: int) -> None:
+def _join(plan: Planning, job: InstanceJob, sample: Drawn, operation: Operation, link: int) -> None:
     """Copy the partners' instances into a new list."""
     pointer(link, np.int64)[0] = pointer(job.lists, np.int64)[sample.index]
     for number in range(operation.count):
@@ -141,33 +147,38 @@ def _join(plan: Plan, job: Instances, sample: Sample, operation: Operation, link
         move.before, move.size = partner.size, operation.size
         address, pointer(link, np.int64)[0] = pointer(job.lists, np.int64)[partner.sample], 0
         while address:
-            old = record(address, 0, Instance)
+            old = record(address, 0, MovingInstance)
             address = old.next
             if old.gone:
                 continue
             instance = _appended(plan, job, link, old.numbers)
             numbers, link = instance.numbers, address_of(instance)
-            copy_bytes(link, address_of(old), bytes_of(Instance))
+            copy_bytes(link, address_of(old), bytes_of(MovingInstance))
             instance.numbers, instance.next = numbers, 0
             if operation.kind == TILE:
                 _warp(plan, job, instance, move)
             else:
-                instance.weight *= operation.second if number else 1 - operation.second
+                instance.weight *= operation.share if number else 1 - operation.share
 
 
 @helper
-def _warp(plan: Plan, job: Instances, instance: Instance, warp: Operation) -> None:
+def _warp(plan: Planning, job: InstanceJob, instance: MovingInstance, warp: Operation) -> None:
     if not instance.gone:
-        x, y, _z, _origin = warp.matrix
-        instance.loose |= (x.x * y.x != 0) | (x.y * y.y != 0)
-        instance.layer = after(plan, instance.layer, warp) if instance.layer else 0
-        _move(job, instance, warp.matrix, warp.size)
+        instance.mirrored ^= determinant(warp.matrix) < 0
+        if instance.layer:
+            call(look_up(plan.stages, MOVE_MASK), plan, instance, warp)
+        if job.boxes or job.points:
+            call(look_up(plan.stages, MOVE_NUMBERS), job, instance, warp)
 
 
-@helper
-def _move(job: Instances, instance: Instance, matrix: Affine, size: Point) -> None:
+def move_mask(plan: Planning, instance: MovingInstance, warp: Operation) -> None:
+    instance.layer = after(plan, instance.layer, warp)
+
+
+def move_numbers(job: InstanceJob, instance: MovingInstance, warp: Operation) -> None:
     """Boxes are clipped to `size`. Keypoints outside it, and unlabelled ones, become 0, 0, 0."""
-    instance.mirrored ^= determinant(matrix) < 0
+    matrix, size = warp.matrix, warp.size
+    instance.loose |= (matrix[0].x * matrix[1].x != 0) | (matrix[0].y * matrix[1].y != 0)
     for number in range(job.boxes):
         box = pointer(instance.numbers + 16 * number, F)
         low, high = box_around(matrix, Point(box[0], box[1], 0), Point(box[2], box[3], 0))
@@ -191,33 +202,33 @@ class Fitting(Record):
 
 
 @helper
-def _fitting(plan: Plan, instance: Instance, size: Point) -> Fitting:
+def _fitting(plan: Planning, instance: MovingInstance, size: Point) -> Fitting:
     fitting = record(allocate(plan, bytes_of(Fitting)), 0, Fitting)
     fitting.instance, fitting.size, fitting.visible = address_of(instance), size, instance.visible
     return fitting
 
 
 @helper
-def _clean(plan: Plan, job: Instances, instance: Instance, clean: Operation) -> None:
+def _clean(plan: Planning, job: InstanceJob, instance: MovingInstance, clean: Operation) -> None:
     fitting, box = _fitting(plan, instance, clean.size), pointer(instance.numbers, F)
     if instance.layer:
         call(look_up(plan.stages, FIT), plan, job, fitting)
     large = min(box[2] - box[0], box[3] - box[1]) >= clean.amount
-    instance.gone = not (large and fitting.visible > 0 and fitting.visible >= clean.second - _SLACK)
+    instance.gone = not (large and fitting.visible > 0 and fitting.visible >= clean.share - _SLACK)
 
 
 @helper
-def _describe(mask: Mask, plan: Plan, job: Instances, instance: Instance) -> None:
-    stored = record(plan.samples, instance.source, Sample).stored
+def _describe(mask: Mask, plan: Planning, job: InstanceJob, instance: MovingInstance) -> None:
+    stored = record(plan.samples, instance.source, Drawn).stored
     mask.runs, mask.layer = pointer(job.runs, np.int64)[instance.index], instance.layer
     mask.run_count = pointer(job.lengths, np.int64)[instance.index] // 4
     mask.width, mask.height = int(stored.x), int(stored.y)
 
 
-def fit(plan: Plan, job: Instances, fitting: Fitting) -> None:
+def fit(plan: Planning, job: InstanceJob, fitting: Fitting) -> None:
     """Fit a box to its mask. An instance that never had a mask is judged by its box."""
     instance, mask = (
-        record(fitting.instance, 0, Instance),
+        record(fitting.instance, 0, MovingInstance),
         record(allocate(plan, bytes_of(Mask)), 0, Mask),
     )
     _describe(mask, plan, job, instance)
@@ -242,11 +253,11 @@ def collect(
     address: int, instances: int, mirror: Array, shown: Array, numbers: Array, masks: Array
 ) -> None:
     """Write the instances that are left into arrays. `mirror` orders a mirrored one's numbers."""
-    plan, job, row = record(address, 0, Plan), record(instances, 0, Instances), 0
+    plan, job, row = record(address, 0, Planning), record(instances, 0, InstanceJob), 0
     for i in range(plan.count):
         address = pointer(job.lists, np.int64)[i]
         while address:
-            instance = record(address, 0, Instance)
+            instance = record(address, 0, MovingInstance)
             address = instance.next
             if instance.gone:
                 continue

@@ -12,7 +12,7 @@ from reader.kernels.planner.affine import (
     product,
     scaling,
 )
-from reader.kernels.planner.records import Operation, Plan, allocate
+from reader.kernels.planner.records import Operation, Planning, allocate
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, record
 from reader.kernels.points import Point, least, lower, most, total, upper
 from reader.kernels.records import Edge, Layer
@@ -22,7 +22,7 @@ _NUDGE = 1e-8  # far above rounding errors, and far below TINY
 
 @helper
 def window_layer(
-    plan: Plan, source: int, corner: Point, extent: Point, size: Point, flip: Point
+    plan: Planning, source: int, corner: Point, extent: Point, size: Point, flip: Point
 ) -> int:
     """A part of a picture, scaled to `size` and then flipped."""
     layer = record(allocate(plan, bytes_of(Layer)), 0, Layer)
@@ -32,7 +32,7 @@ def window_layer(
 
 
 @helper
-def after(plan: Plan, address: int, warp: Operation) -> int:
+def after(plan: Planning, address: int, warp: Operation) -> int:
     """A copy of a list of layers, with one more move. What that uncovers is left with no layer."""
     back, size = inverse(warp.matrix), warp.before
     blends, first, previous = not moves_whole_pixels(back), 0, 0
@@ -70,7 +70,7 @@ def after(plan: Plan, address: int, warp: Operation) -> int:
 
 
 @helper
-def over_fill(plan: Plan, address: int, step: int) -> int:
+def over_fill(plan: Planning, address: int, step: int) -> int:
     """With a layer underneath, in the colour of that step's fill."""
     layer = record(allocate(plan, bytes_of(Layer)), 0, Layer)
     layer.source, layer.step, layer.above = records.FILL, step, address

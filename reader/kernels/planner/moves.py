@@ -14,10 +14,10 @@ from reader.kernels.planner.operations import (
     warp,
     whole_move,
 )
-from reader.kernels.planner.records import CropTooLarge, Plan, Sample, Step
+from reader.kernels.planner.records import CropTooLarge, Drawn, Planning, Step
 from reader.kernels.pointers import pointer, record
 from reader.kernels.points import Affine, Point, floor, least, lower, rint, total, upper
-from reader.kernels.records import TRIES, Place
+from reader.kernels.records import TRIES, Labelled
 
 ATTEMPTS = 10  # as in torchvision
 
@@ -29,39 +29,54 @@ def shares(key: int, axes: int) -> Point:
 
 
 @helper
-def _require_room(sample: Sample, slack: Point, size: Point) -> None:
+def _require_room(sample: Drawn, slack: Point, size: Point) -> None:
     if least(slack) < 0:
         sample.step, sample.note, sample.size = -sample.step, size + slack, size
         raise CropTooLarge
 
 
 @helper
-def _cut(plan: Plan, sample: Sample, step: Step, corner: Point, size: Point) -> None:
+def _cut(plan: Planning, sample: Drawn, step: Step, corner: Point, size: Point) -> None:
     if least(lower(corner, sample.size - corner - size)) < 0:
         warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), size).uncovers = True
     else:
         crop(plan, sample, step, corner, size, size)
 
 
-def random_crop(plan: Plan, sample: Sample, step: Step) -> None:
-    pads, left, top, right, bottom, deep, search = step.values[:7]
+@helper
+def _labelled(plan: Planning, sample: Drawn, search: int, attempt: int) -> Point:
+    """A random stored pixel that the mask labels, or NaN. A volume's come from the build's list."""
+    if plan.axes == 2:
+        number = (search * plan.count + sample.index) * TRIES + attempt
+        return record(plan.labelled, number, Labelled).point
+    count = pointer(plan.counts, np.int64)[sample.index]
+    if not count:
+        return Point(0, 0, 0) * np.nan
+    voxels = pointer(pointer(plan.labelled, np.int64)[sample.index], np.int64)
+    place = voxels[int(unit(branch_of(sample.key, 0), 1 + attempt) * count)]
+    width, height = int(sample.stored.x), int(sample.stored.y)
+    return Point(place % width, place // width % height, place // (width * height)) + 0.5
+
+
+def random_crop(plan: Planning, sample: Drawn, step: Step) -> None:
+    pads, left, top, right, bottom, deep, foreground, search = step.values[:8]
     size, before = wanted_size(sample, step), Point(left, top, deep)
     slack = sample.size + before + Point(right, bottom, deep) - size
     if not pads:
         _require_room(sample, slack, size)
     lowest = lower(slack, 0) - before
     corner = floor(shares(sample.key, plan.axes) * (abs(slack) + 1))
-    if search >= 0:  # the first labelled pixel that is still in the picture; NaN is none
-        matrix, first = whole_move(sample), (int(search) * plan.count + sample.index) * TRIES
-        for number in range(first, first + TRIES):
-            at = turned(matrix, record(plan.labelled, number, Place).point) + matrix[3]
+    if unit(branch_of(sample.key, 0), 0) < foreground:  # the first that is still in the picture
+        matrix = whole_move(sample)
+        for attempt in range(TRIES):
+            at = turned(matrix, _labelled(plan, sample, int(search), attempt)) + matrix[3]
             if least(at) >= 0 and least(sample.size - at) > 0:
                 corner = lower(upper(floor(at) - floor(size / 2) - lowest, 0), abs(slack))
                 break
     _cut(plan, sample, step, lowest + corner, size)
 
 
-def centre_crop(plan: Plan, sample: Sample, step: Step) -> None:
+def centre_crop(plan: Planning, sample: Drawn, step: Step) -> None:
     size = wanted_size(sample, step)
     slack = sample.size - size
     if not step.values[0]:
@@ -70,7 +85,7 @@ def centre_crop(plan: Plan, sample: Sample, step: Step) -> None:
 
 
 @helper
-def random_extent(sample: Sample, step: Step, attempt: int) -> Point:
+def random_extent(sample: Drawn, step: Step, attempt: int) -> Point:
     """The first four values are ranges: of the area's share, and of the log of the aspect ratio."""
     least_share, most_share, low, high = step.values[:4]
     area = sample.size.x * sample.size.y
@@ -79,7 +94,7 @@ def random_extent(sample: Sample, step: Step, attempt: int) -> Point:
     return rint(Point(np.sqrt(area * aspect), np.sqrt(area / aspect), 1))
 
 
-def random_resized_crop(plan: Plan, sample: Sample, step: Step) -> None:
+def random_resized_crop(plan: Planning, sample: Drawn, step: Step) -> None:
     whole, (narrowest, widest) = sample.size, step.values[4:6]
     allowed = rint(Point(whole.y * widest, whole.x * (1 / narrowest), 1))
     extent = upper(lower(whole, allowed), 1)  # failing all else: the largest central window
@@ -92,7 +107,7 @@ def random_resized_crop(plan: Plan, sample: Sample, step: Step) -> None:
     crop(plan, sample, step, corner, extent, wanted_size(sample, step))
 
 
-def patch(plan: Plan, sample: Sample, step: Step) -> None:
+def patch(plan: Planning, sample: Drawn, step: Step) -> None:
     """For super-resolution: `step.size` times a random scale. The small size is noted."""
     scale = between(step.values[0], step.values[1], unit(sample.key, 0))
     if step.size.x:
@@ -117,7 +132,7 @@ def resized_sides(short: int, long: int, size: int, max_size: int) -> tuple[int,
     return short, long
 
 
-def resize_to(plan: Plan, sample: Sample, step: Step) -> None:
+def resize_to(plan: Planning, sample: Drawn, step: Step) -> None:
     width, height, size = int(sample.size.x), int(sample.size.y), wanted_size(sample, step)
     if not step.size.x:
         sides = min(width, height), max(width, height)
@@ -127,11 +142,11 @@ def resize_to(plan: Plan, sample: Sample, step: Step) -> None:
 
 
 @helper
-def _resize_by(plan: Plan, sample: Sample, factor: float) -> None:
+def _resize_by(plan: Planning, sample: Drawn, factor: float) -> None:
     resize(plan, sample, upper(floor(sample.size * Point(factor, factor, 1)), 1))
 
 
-def random_shortest_size(plan: Plan, sample: Sample, step: Step) -> None:
+def random_shortest_size(plan: Planning, sample: Drawn, step: Step) -> None:
     max_size, sides, count = step.values[:3]  # `sides` is the address of `count` floats
     side = pointer(int(sides), np.float64)[int(unit(sample.key, 0) * count)]
     factor = side / min(sample.size.x, sample.size.y)
@@ -140,19 +155,19 @@ def random_shortest_size(plan: Plan, sample: Sample, step: Step) -> None:
     _resize_by(plan, sample, factor)
 
 
-def scale_jitter(plan: Plan, sample: Sample, step: Step) -> None:
+def scale_jitter(plan: Planning, sample: Drawn, step: Step) -> None:
     width, height, low, high = step.values[:4]
     fit = min(width / sample.size.x, height / sample.size.y)
     _resize_by(plan, sample, fit * between(low, high, unit(sample.key, 0)))
 
 
-def random_flip(plan: Plan, sample: Sample, step: Step) -> None:
+def random_flip(plan: Planning, sample: Drawn, step: Step) -> None:
     vertical, horizontal, depth = step.values[:3]
     y, x, z = unit(sample.key, 0), unit(sample.key, 1), unit(sample.key, 2)
     flip(plan, sample, Point(int(x < horizontal), int(y < vertical), int(z < depth)))
 
 
-def random_rot90(plan: Plan, sample: Sample, step: Step) -> None:
+def random_rot90(plan: Planning, sample: Drawn, step: Step) -> None:
     quarters, before = int(unit(sample.key, 1) * 4), sample.size
     if quarters and unit(sample.key, 0) < step.values[0]:
         size = Point(before.y, before.x, before.z) if quarters % 2 else before
@@ -161,7 +176,7 @@ def random_rot90(plan: Plan, sample: Sample, step: Step) -> None:
 
 
 @helper
-def _undistorted(plan: Plan, sample: Sample, turn: Affine) -> Affine:
+def _undistorted(plan: Planning, sample: Drawn, turn: Affine) -> Affine:
     """A turn about the origin that is rigid in millimetres, though voxels are no cubes."""
     if plan.axes == 2:
         return turn
@@ -177,13 +192,13 @@ def _undistorted(plan: Plan, sample: Sample, turn: Affine) -> Affine:
     )
 
 
-def random_rotation(plan: Plan, sample: Sample, step: Step) -> None:
+def random_rotation(plan: Planning, sample: Drawn, step: Step) -> None:
     degrees, centre = between(step.values[0], step.values[1], unit(sample.key, 0)), sample.size / 2
     turn = _undistorted(plan, sample, rotation(-degrees, 0.0, 0.0))
     warp(plan, sample, placed(turn, centre, centre), sample.size).uncovers = True
 
 
-def random_affine(plan: Plan, sample: Sample, step: Step) -> None:
+def random_affine(plan: Planning, sample: Drawn, step: Step) -> None:
     key, (low, high, smallest, largest, x_low, x_high, y_low, y_high) = sample.key, step.values[:8]
     shear_x = np.tan(between(x_low, x_high, unit(key, 0)) * (np.pi / 180))
     shear_y = np.tan(between(y_low, y_high, unit(key, 1)) * (np.pi / 180))

@@ -8,10 +8,10 @@ from reader.kernels.planner.records import (
     SHARPEN,
     TILE,
     WARP,
+    Drawn,
     Operation,
     Partner,
-    Plan,
-    Sample,
+    Planning,
     Step,
     new_operation,
 )
@@ -27,7 +27,7 @@ def between(low: float, high: float, share: float) -> float:
 
 
 @helper
-def add(plan: Plan, sample: Sample, kind: int) -> Operation:
+def add(plan: Planning, sample: Drawn, kind: int) -> Operation:
     operation = new_operation(plan, sample, kind)
     if sample.last:
         record(sample.last, 0, Operation).next = address_of(operation)
@@ -40,12 +40,12 @@ def add(plan: Plan, sample: Sample, kind: int) -> Operation:
 
 
 @helper
-def wanted_size(sample: Sample, step: Step) -> Point:
+def wanted_size(sample: Drawn, step: Step) -> Point:
     return step.size + sample.size * (1 - lower(step.size, 1))
 
 
 @helper
-def warp(plan: Plan, sample: Sample, matrix: Affine, size: Point) -> Operation:
+def warp(plan: Planning, sample: Drawn, matrix: Affine, size: Point) -> Operation:
     if not (least(size) > 0 and most(size) <= _LONGEST):
         raise ValueError("the steps make a picture with a side over 16,777,216 pixels")
     operation = add(plan, sample, WARP)
@@ -54,12 +54,14 @@ def warp(plan: Plan, sample: Sample, matrix: Affine, size: Point) -> Operation:
 
 
 @helper
-def resize(plan: Plan, sample: Sample, size: Point) -> None:
+def resize(plan: Planning, sample: Drawn, size: Point) -> None:
     warp(plan, sample, scaling(size / sample.size, Point(0, 0, 0)), size).antialiased = True
 
 
 @helper
-def crop(plan: Plan, sample: Sample, step: Step, corner: Point, extent: Point, size: Point) -> None:
+def crop(
+    plan: Planning, sample: Drawn, step: Step, corner: Point, extent: Point, size: Point
+) -> None:
     """Take a part that lies within the picture, and scale it to `size`.
 
     Released seeds depend on the window's arithmetic to its last bit, which settles ties.
@@ -76,7 +78,7 @@ def crop(plan: Plan, sample: Sample, step: Step, corner: Point, extent: Point, s
 
 
 @helper
-def flip(plan: Plan, sample: Sample, axes: Point) -> None:
+def flip(plan: Planning, sample: Drawn, axes: Point) -> None:
     """Mirror where `axes` is 1. It goes ahead of colour changes, to join the move before."""
     if not sample.anchor:
         sample.flip = abs(sample.flip - axes)
@@ -89,7 +91,7 @@ def flip(plan: Plan, sample: Sample, axes: Point) -> None:
 
 
 @helper
-def window_matrix(sample: Sample) -> Affine:
+def window_matrix(sample: Drawn) -> Affine:
     """From stored pixels to those of the window."""
     scale = sample.scaled / sample.extent
     sign = 1 - 2 * sample.flip
@@ -97,7 +99,7 @@ def window_matrix(sample: Sample) -> Affine:
 
 
 @helper
-def whole_move(sample: Sample) -> Affine:
+def whole_move(sample: Drawn) -> Affine:
     """From the sample's own stored pixels to its present ones."""
     matrix, address = window_matrix(sample), sample.first
     while address:

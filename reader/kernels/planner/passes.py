@@ -10,7 +10,7 @@ from reader.kernels import colours, records, stages
 from reader.kernels.jit import helper
 from reader.kernels.planner.affine import box_around
 from reader.kernels.planner.layers import painter_for, window_layer
-from reader.kernels.planner.records import Plan, allocate
+from reader.kernels.planner.records import Planning, allocate
 from reader.kernels.pointers import address_of, bytes_of, pointer, record
 from reader.kernels.points import Affine, Point, lower, most, upper
 from reader.kernels.records import Change, Layer, Painting, Pass, Record
@@ -21,7 +21,7 @@ _TO_LEVELS = number_of(colours.to_levels)
 _FARTHEST = 1e15  # source pixels; beyond it, float64 cannot tell neighbours apart
 
 
-class Field(Record):
+class FieldRules(Record):
     """What stays the same for a pixel field from batch to batch."""
 
     channels: int
@@ -44,7 +44,7 @@ class Field(Record):
 class Folding(Record):
     """One sample's state. Its moves wait in `layers` until a pass needs them done."""
 
-    job: int  # the address of its Job
+    job: int  # the address of its FieldJob
     index: int
     operation: int  # the next one to fold
     ratio: Point  # its size over the grid's
@@ -69,10 +69,10 @@ class Folding(Record):
     spare: int  # what a join sets aside while others still read this sample
 
 
-class Job(Record):
+class FieldJob(Record):
     """One pixel field of one batch. Folding fills in the members from `rounds` on."""
 
-    field: int  # the address of its Field
+    field: int  # the address of its FieldRules
     foldings: int  # of a Folding for each sample
     extents: int  # of the stored pictures' extents
     covered: int  # of the part of each that the grid shows, as extents too
@@ -94,12 +94,12 @@ class Job(Record):
 
 
 @helper
-def field_of(folding: Folding) -> Field:
-    return record(record(folding.job, 0, Job).field, 0, Field)
+def field_of(folding: Folding) -> FieldRules:
+    return record(record(folding.job, 0, FieldJob).field, 0, FieldRules)
 
 
 @helper
-def add_pass(plan: Plan, folding: Folding, role: int, stage: int, room: int) -> int:
+def add_pass(plan: Planning, folding: Folding, role: int, stage: int, room: int) -> int:
     """Returns the address of its argument, which has `room` bytes."""
     one = record(allocate(plan, bytes_of(Pass) + room), 0, Pass)
     one.role, one.stage, one.element = role, stage, folding.element
@@ -108,7 +108,7 @@ def add_pass(plan: Plan, folding: Folding, role: int, stage: int, room: int) -> 
         record(folding.last, 0, Pass).next = address_of(one)
     else:
         folding.first = address_of(one)
-    folding.last, folding.touched, job = address_of(one), True, record(folding.job, 0, Job)
+    folding.last, folding.touched, job = address_of(one), True, record(folding.job, 0, FieldJob)
     size, whole = folding.present, (role == records.REPLACE) | (role == records.KEEP)
     job.pixels = max(job.pixels, int(size.x * size.y * size.z) * whole)
     job.widest = max(job.widest, int(size.x))
@@ -118,14 +118,14 @@ def add_pass(plan: Plan, folding: Folding, role: int, stage: int, room: int) -> 
 
 
 @helper
-def layers_of(plan: Plan, folding: Folding) -> int:
+def layers_of(plan: Planning, folding: Folding) -> int:
     """Its waiting moves, or else one layer that shows the picture as it is."""
     source, zero = records.CURRENT if folding.touched else folding.index, Point(0, 0, 0)
     return folding.layers or window_layer(plan, source, zero, folding.size, folding.size, zero)
 
 
 @helper
-def keep(plan: Plan, folding: Folding) -> None:
+def keep(plan: Planning, folding: Folding) -> None:
     if folding.changed:
         folding.element = FLOAT32 if folding.fractional else field_of(folding).levels
         add_pass(plan, folding, records.KEEP, stages.KEEP, 0)
@@ -133,12 +133,12 @@ def keep(plan: Plan, folding: Folding) -> None:
 
 
 @helper
-def paint(plan: Plan, folding: Folding) -> None:
+def paint(plan: Planning, folding: Folding) -> None:
     """Do the waiting moves."""
     if not folding.layers:
         return
     keep(plan, folding)
-    address, size, job = folding.layers, folding.size, record(folding.job, 0, Job)
+    address, size, job = folding.layers, folding.size, record(folding.job, 0, FieldJob)
     folding.present = size
     folding.painting = add_pass(plan, folding, records.REPLACE, stages.PAINT, bytes_of(Painting))
     painting, folding.layers, reads = record(folding.painting, 0, Painting), 0, 0
@@ -163,24 +163,24 @@ def paint(plan: Plan, folding: Folding) -> None:
 
 
 @helper
-def change(plan: Plan, folding: Folding, effect: int, white: float) -> Change:
+def change(plan: Planning, folding: Folding, effect: int, white: float) -> Change:
     """Results are clipped to 0..white, unless that is inf."""
     paint(plan, folding)
     one = record(add_pass(plan, folding, records.CHANGE, effect, bytes_of(Change)), 0, Change)
     one.low, one.high, folding.changed = 0 if white < np.inf else -np.inf, white, True
-    record(folding.job, 0, Job).changes += 1
+    record(folding.job, 0, FieldJob).changes += 1
     return one
 
 
 @helper
-def with_values(plan: Plan, one: Change, count: int) -> np.ndarray:
+def with_values(plan: Planning, one: Change, count: int) -> np.ndarray:
     """Room for the change's float32 values."""
     one.values = allocate(plan, 4 * count)
     return pointer(one.values, np.float32)
 
 
 @helper
-def round_to_levels(plan: Plan, folding: Folding) -> None:
+def round_to_levels(plan: Planning, folding: Folding) -> None:
     rounds = field_of(folding).levels != FLOAT32 and not (folding.fractional or folding.layers)
     if rounds and folding.unrounded:
         change(plan, folding, _TO_LEVELS, np.inf)

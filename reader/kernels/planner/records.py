@@ -6,17 +6,18 @@ from reader.kernels.points import Affine, Point
 from reader.kernels.records import Numbers, Record
 
 
-class Plan(Record):
+class Planning(Record):
     """One batch."""
 
     free: int  # the next free address in the arena
     end: int
-    samples: int  # the address of `count` Samples
+    samples: int  # the address of `count` Drawn records
     count: int
     axes: int  # 2, or 3 for volumes
     sampled: bool  # a sampler of the user's may have put like samples side by side
     stages: int  # the address of the table `table.PLANNING`
-    labelled: int  # the address of each foreground crop's TRIES Points for each sample
+    labelled: int  # of pictures: the address of TRIES Points for each foreground crop and sample.
+    counts: int  # Of volumes: that of each sample's list of labelled voxels, and of their counts
     affines: int  # of volumes: the address of each sample's (4, 4) affine
 
 
@@ -33,7 +34,7 @@ class Step(Record):
     values: Numbers
 
 
-class Sample(Record):
+class Drawn(Record):
     """A window of the stored picture, then a list of operations. All is in the grid's pixels."""
 
     index: int  # in the batch
@@ -70,7 +71,8 @@ class Operation(Record):
     exact: bool  # it only rearranges pixels, and must not be folded into a blend
     effect: int  # RECOLOUR
     amount: float  # a factor, a sigma, a partner's weight, or the least side
-    second: float  # a share of white for `amount`, a mean, a partner's share, or the least one
+    mean: float  # NOISE
+    share: float  # of white, in place of `amount`; of a partner; or the least that must be left
     low: Point  # ERASE and MIX: a box. BLUR: `high` is its radius
     high: Point
     key: int  # NOISE and ERASE
@@ -94,7 +96,7 @@ class CropTooLarge(Exception):
 
 
 @helper
-def allocate(plan: Plan, size: int) -> int:
+def allocate(plan: Planning, size: int) -> int:
     """The address of so many zeroed bytes."""
     address, plan.free = plan.free, plan.free + (size + 7) // 8 * 8
     if plan.free > plan.end:
@@ -104,7 +106,7 @@ def allocate(plan: Plan, size: int) -> int:
 
 
 @helper
-def new_operation(plan: Plan, sample: Sample, kind: int) -> Operation:
+def new_operation(plan: Planning, sample: Drawn, kind: int) -> Operation:
     operation = record(allocate(plan, bytes_of(Operation)), 0, Operation)
     operation.kind, operation.step = kind, sample.step
     operation.before = operation.size = sample.size

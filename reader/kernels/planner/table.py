@@ -17,6 +17,8 @@ _STAGES = {
     stages.MOVE_VECTORS: values.move_vectors,
     stages.SCALE_WITH_WIDTH: values.scale_with_width,
     stages.SWAP_CLASSES: values.swap_classes,
+    stages.MOVE_NUMBERS: instances.move_numbers,
+    stages.MOVE_MASK: instances.move_mask,
     stages.FIT: instances.fit,
     stages.UPRIGHT_MASK: masks.upright,
     stages.TURNED_MASK: masks.turned,

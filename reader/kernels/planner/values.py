@@ -6,9 +6,9 @@ from reader.kernels import colours, patches, records, stages
 from reader.kernels.jit import helper
 from reader.kernels.planner.affine import determinant
 from reader.kernels.planner.passes import (
-    Field,
+    FieldJob,
+    FieldRules,
     Folding,
-    Job,
     add_pass,
     change,
     field_of,
@@ -17,7 +17,7 @@ from reader.kernels.planner.passes import (
     round_to_levels,
     with_values,
 )
-from reader.kernels.planner.records import Operation, Plan, allocate
+from reader.kernels.planner.records import Operation, Planning, allocate
 from reader.kernels.pointers import bytes_of, pointer, record
 from reader.kernels.points import Point, most
 from reader.kernels.records import BASE, HIGH, LOW, SCALE, SHIFT, Kernel
@@ -32,7 +32,7 @@ _MEASURE = tuple(map(number_of, colours.MEASURE))
 
 
 @helper
-def _keep_logs_finite(plan: Plan, folding: Folding) -> None:
+def _keep_logs_finite(plan: Planning, folding: Folding) -> None:
     field = field_of(folding)
     if not np.isnan(field.floor):
         ends = with_values(plan, change(plan, folding, _CLIP, np.inf), 2 * field.channels)
@@ -40,20 +40,20 @@ def _keep_logs_finite(plan: Plan, folding: Folding) -> None:
             ends[c], ends[field.channels + c] = field.floor, np.inf
 
 
-def recolour(plan: Plan, folding: Folding, operation: Operation) -> None:
+def recolour(plan: Planning, folding: Folding, operation: Operation) -> None:
     field, effect = field_of(folding), operation.effect
     unbounded = field.white == np.inf
     if field.channels == 3 or effect not in _NEEDS_RGB:
         one, folding.unrounded = change(plan, folding, effect, field.white), True
-        one.amount = operation.second * field.white if operation.second else operation.amount
+        one.amount = operation.share * field.white if operation.share else operation.amount
         one.measures = effect in _MEASURE or (unbounded and effect == _GAMMA)
-        job, folding.measures = record(folding.job, 0, Job), folding.measures + one.measures
+        job, folding.measures = record(folding.job, 0, FieldJob), folding.measures + one.measures
         job.measures = max(job.measures, folding.measures)
         if unbounded:
             _keep_logs_finite(plan, folding)
 
 
-def noise(plan: Plan, folding: Folding, operation: Operation) -> None:
+def noise(plan: Planning, folding: Folding, operation: Operation) -> None:
     white = field_of(folding).white
     unit = white if white < np.inf else 1
     if not operation.clips:
@@ -61,9 +61,9 @@ def noise(plan: Plan, folding: Folding, operation: Operation) -> None:
         paint(plan, folding)
         folding.fractional, white = True, np.inf
     one, folding.unrounded = change(plan, folding, _NOISE, white), True
-    one.amount, one.second, one.key = (
+    one.amount, one.mean, one.key = (
         operation.amount * unit,
-        operation.second * unit,
+        operation.mean * unit,
         operation.key,
     )
     if white == np.inf:
@@ -80,20 +80,20 @@ def _undoing(constants: int, channel: int, channels: int) -> tuple[float, float]
     return gain, k[SHIFT * channels] - k[BASE * channels] * gain
 
 
-def undo_normalization(plan: Plan, folding: Folding, job: Job) -> None:
+def undo_normalization(plan: Planning, folding: Folding, job: FieldJob) -> None:
     field, constants = field_of(folding), job.stored + folding.index * job.stored_stride
     one = change(plan, folding, _RESCALE, np.inf)
-    values, one.second = with_values(plan, one, 2 * field.channels), field.log
+    values, one.log = with_values(plan, one, 2 * field.channels), field.log
     for c in range(field.channels):
         values[c], values[field.channels + c] = _undoing(constants, c, field.channels)
     if field.whole_numbers:
         change(plan, folding, _TO_LEVELS, np.inf)
 
 
-def erase(plan: Plan, folding: Folding, operation: Operation) -> None:
+def erase(plan: Planning, folding: Folding, operation: Operation) -> None:
     """Writes what the normalization will turn into the wanted value. NaN asks for noise."""
     round_to_levels(plan, folding)
-    field, job = field_of(folding), record(folding.job, 0, Job)
+    field, job = field_of(folding), record(folding.job, 0, FieldJob)
     channels, constants = field.channels, job.returned + folding.index * job.returned_stride
     wanted = pointer(field.colours + 8 * operation.step * channels, np.float64)
     k, beyond = pointer(constants, np.float32), False
@@ -109,7 +109,7 @@ def erase(plan: Plan, folding: Folding, operation: Operation) -> None:
     one, folding.fractional = change(plan, folding, _ERASE, np.inf), True
     records.set_box(one, operation.low * folding.ratio, operation.high * folding.ratio)
     values = with_values(plan, one, 2 * channels)
-    one.key, one.second = operation.key, field.log and constants != 0
+    one.key, one.log = operation.key, field.log and constants != 0
     for c in range(channels):
         gain, bias = _undoing(constants, c, channels)
         random = np.isnan(wanted[c])
@@ -117,7 +117,7 @@ def erase(plan: Plan, folding: Folding, operation: Operation) -> None:
 
 
 @helper
-def _filter(plan: Plan, folding: Folding, stage: int) -> Kernel:
+def _filter(plan: Planning, folding: Folding, stage: int) -> Kernel:
     paint(plan, folding)
     keep(plan, folding)
     kernel = record(add_pass(plan, folding, records.REPLACE, stage, bytes_of(Kernel)), 0, Kernel)
@@ -126,7 +126,7 @@ def _filter(plan: Plan, folding: Folding, stage: int) -> Kernel:
 
 
 @helper
-def _bell(plan: Plan, sigma: float, radius: float, faint: float) -> tuple[int, int]:
+def _bell(plan: Planning, sigma: float, radius: float, faint: float) -> tuple[int, int]:
     """The address of a Gaussian's weights from the centre outwards, and their radius."""
     total, reach = 1.0, 0
     while reach < radius and np.exp(-0.5 * ((reach + 1) / sigma) ** 2) >= faint:
@@ -138,7 +138,7 @@ def _bell(plan: Plan, sigma: float, radius: float, faint: float) -> tuple[int, i
     return address, reach
 
 
-def blur(plan: Plan, folding: Folding, operation: Operation) -> None:
+def blur(plan: Planning, folding: Folding, operation: Operation) -> None:
     """A volume takes a second pass, which sees each slice as one row."""
     radius, faint = operation.high, field_of(folding).faint
     for deep in range(plan.axes - 1):
@@ -148,18 +148,18 @@ def blur(plan: Plan, folding: Folding, operation: Operation) -> None:
         kernel.down, kernel.radius[1] = _bell(plan, operation.amount, radius.y, faint)
 
 
-def sharpen(plan: Plan, folding: Folding, operation: Operation) -> None:
+def sharpen(plan: Planning, folding: Folding, operation: Operation) -> None:
     """Away from Pillow's smoothing, which weighs a pixel 5 and its eight neighbours 1."""
     kernel, smooth = _filter(plan, folding, stages.FILTER), (1 - operation.amount) / 13
     kernel.down, kernel.across = allocate(plan, 8), allocate(plan, 8)
     for at in range(2):
         pointer(kernel.down, np.float32)[at], pointer(kernel.across, np.float32)[at] = smooth, 1
         kernel.radius[at] = 1
-    kernel.own, kernel.keeps_border = operation.amount + 4 * smooth, True
+    kernel.centre, kernel.keeps_border = operation.amount + 4 * smooth, True
     kernel.low, kernel.high = 0, field_of(folding).white
 
 
-def move_vectors(plan: Plan, folding: Folding, _: Field) -> None:
+def move_vectors(plan: Planning, folding: Folding, _: FieldRules) -> None:
     """A flow's vectors scale, turn and mirror with the picture."""
     x, y, _z, _origin = folding.moved
     if most(abs(x - Point(1, 0, 0)) + abs(y - Point(0, 1, 0))):
@@ -167,13 +167,13 @@ def move_vectors(plan: Plan, folding: Folding, _: Field) -> None:
         values[0], values[1], values[2], values[3] = x.x, y.x, x.y, y.y
 
 
-def scale_with_width(plan: Plan, folding: Folding, _: Field) -> None:
+def scale_with_width(plan: Planning, folding: Folding, _: FieldRules) -> None:
     gain = np.hypot(folding.moved[0].x, folding.moved[0].y)
     if gain != 1:
         with_values(plan, change(plan, folding, _RESCALE, np.inf), 2)[0] = gain
 
 
-def swap_classes(plan: Plan, folding: Folding, field: Field) -> None:
+def swap_classes(plan: Planning, folding: Folding, field: FieldRules) -> None:
     if determinant(folding.moved) < 0:
         one = change(plan, folding, _RELABEL, np.inf)
         one.values, one.amount = field.twins, field.twin_count

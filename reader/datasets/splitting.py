@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import xxhash
 
 from reader.arguments import check_dataset, checked_seed
 from reader.datasets.routes import origins, parts_of
-from reader.datasets.subsets import Split, column_of
+from reader.datasets.subsets import Split, column_of, splits_behind
 from reader.datasets.triplets import TripletDataset
 from reader.errors import PackError
 from reader.kernels.draws import key_of, keys_at
@@ -46,9 +47,9 @@ def split(
         raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
     shares = tuple(float(fraction / total) for fraction in fractions)
     rule = _Rule(shares, not math.isclose(total, 1), by, checked_seed("seed", seed), stratify)
-    sides = rule.sides(dataset)
+    sides, splits = rule.sides(dataset), splits_behind(dataset) + 1
     return [
-        Split(dataset, np.flatnonzero(sides == side), partial(rule.members, dataset, side))
+        Split(dataset, np.flatnonzero(sides == side), partial(rule.members, dataset, side), splits)
         for side in range(len(shares))
     ]
 
@@ -67,7 +68,7 @@ class _Rule(NamedTuple):
         """Samples that stay together are a group. Each group draws a place from 0 to 1."""
         wanted = np.flatnonzero(self.shares)
         for identities in _groupings(dataset, self.by):
-            keys = keys_at(key_of("split", self.seed), identities.view(np.int64))
+            keys = _keys(identities, self.seed, splits_behind(dataset))
             keys, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
             if len(keys) >= len(wanted):
                 break
@@ -84,6 +85,19 @@ class _Rule(NamedTuple):
         else:
             sides = ends[:-1].searchsorted(places, "right")
         return wanted[_none_empty(sides, places, ends)][groups]
+
+
+def _keys(identities: Array, seed: int, splits: int) -> Array:
+    """Each split of a split draws anew, or a part's samples would all fall on one side again.
+
+    A part that was saved as a pack is known by a gap among its keys, wider than chance leaves.
+    """
+    for level in count(splits):
+        keys = keys_at(key_of("split", seed, level), identities.view(np.int64))
+        gaps = np.diff(np.unique(keys) / 2.0**64, prepend=0, append=1)
+        if len(gaps) * (1 - gaps.max()) ** (len(gaps) - 1) > 1e-5:
+            break
+    return keys
 
 
 def _groupings(dataset: Any, by: str | Literal[False] | None) -> Iterator[Array]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import ConcatDataset, Subset
 
 from reader.caching import Pickled, cached
 from reader.datasets.base import checked_indices
-from reader.datasets.routes import CheckedSubset, base_of, rows_in_base
+from reader.datasets.routes import CheckedSubset, as_ours, base_of, rows_in_base
 from reader.datasets.shared import SharedArray
 from reader.errors import PackError
 from reader.store.summary import Summarized
@@ -20,9 +21,12 @@ class Split(Summarized, Pickled, CheckedSubset):
 
     _file = ""
 
-    def __init__(self, dataset: Any, indices: np.ndarray, rule: Callable[[], np.ndarray]) -> None:
-        """`rule` gives the indices again, where a pickle outlives their file."""
-        self.dataset, self._rule = dataset, rule
+    def __init__(
+        self, dataset: Any, indices: np.ndarray, rule: Callable[[], np.ndarray], splits: int = 0
+    ) -> None:
+        """`rule` gives the indices again, where a pickle outlives their file. `splits` is how
+        many calls of `split` led to them."""
+        self.dataset, self._rule, self._splits = dataset, rule, splits
         self._shared.array = indices
 
     @cached
@@ -33,7 +37,7 @@ class Split(Summarized, Pickled, CheckedSubset):
         return super().__getstate__() | {"_file": self._shared.file()}
 
     def __copy__(self) -> "Split":
-        return Split(self.dataset, self.indices, self._rule)
+        return Split(self.dataset, self.indices, self._rule, self._splits)
 
     @property
     def indices(self) -> np.ndarray:  # type: ignore[override]
@@ -59,7 +63,7 @@ class Split(Summarized, Pickled, CheckedSubset):
         """The same samples, with these steps in place of its dataset's."""
         if not hasattr(self.dataset, "augmented"):
             raise PackError(f"{type(self.dataset).__name__} takes no steps; split a reader.Dataset")
-        return Split(self.dataset.augmented(steps), self.indices, self._rule)
+        return Split(self.dataset.augmented(steps), self.indices, self._rule, self._splits)
 
 
 def selection(dataset: Any, rows: Any) -> Split:
@@ -76,6 +80,15 @@ def selection(dataset: Any, rows: Any) -> Split:
         chosen = np.flatnonzero(chosen)
     indices = checked_indices(chosen, size) if chosen.size else chosen.astype(np.int64)
     return Split(dataset, indices, partial(np.asarray, indices))
+
+
+def splits_behind(dataset: Any) -> int:
+    """How many calls of `split` led to these samples."""
+    if isinstance(dataset, Subset):
+        splits = dataset._splits if isinstance(dataset, Split) else 0
+        return splits or splits_behind(dataset.dataset)
+    inner = dataset.datasets if isinstance(dataset, ConcatDataset) else as_ours(dataset)._inner
+    return max(map(splits_behind, inner), default=0)
 
 
 def _listed(rows: Any) -> Any:

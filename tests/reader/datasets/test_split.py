@@ -34,6 +34,23 @@ def test_fractions_are_met_as_chance_allows(tmp_path):
     assert first.tolist() == again.tolist() != other.tolist()
 
 
+def test_a_part_can_be_split_again(tmp_path):
+    dataset = labelled(tmp_path, [0] * 1000)
+    train, rest = reader.split(dataset, [0.8, 0.2])
+    few = reader.split(dataset.select(slice(60)), [0.8, 0.2])[0].augmented([])
+    saved = dataset.select(train.indices)  # as a pack of that part, it does not tell its origin
+    for part, share in (
+        (train, 0.8),
+        (rest, 0.5),
+        (saved, 0.8),
+        (few, 0.8),
+        (ConcatDataset([few]), 0.8),
+    ):
+        first, second = reader.split(part, [share, 1 - share])
+        assert abs(len(first) - len(part) * share) < 2.5 * np.sqrt(len(part) * share * (1 - share))
+        assert min(map(len, reader.split(first, [0.5, 0.5]))) > len(first) / 4
+
+
 def test_no_part_is_empty_and_counts_are_exact(tmp_path):
     dataset = labelled(tmp_path, [0] * 50)
     twice = dataset.select([*range(50), *range(20)])

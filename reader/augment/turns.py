@@ -6,6 +6,7 @@ from typing import Any
 
 from reader.augment.program import Draw
 from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Size, numbers
+from reader.format.sides import Twins
 from reader.kernels.planner import moves
 
 
@@ -25,7 +26,7 @@ class _Flip(Augment):
         raise NotImplementedError
 
     def _outline(self, outline: Outline) -> Outline:
-        _, horizontal, depth = self._chances
+        vertical, horizontal, depth = self._chances
         if depth and not outline.of_volumes:
             raise self._unsuitable("has a depth, but the pack holds no volumes")
         mirrors = self._chances not in ((0, 0, 0), (1, 1, 0))  # two flips make a half turn
@@ -39,6 +40,12 @@ class _Flip(Augment):
                 )
         if mirrors and outline.swaps_classes not in (None, self.swap_classes):
             raise self._unsuitable("needs the same swap_classes as the other flips")
+        twins = Twins.of(outline.manifest) if self.swap_classes and (vertical or depth) else None
+        if twins and twins.direction:
+            raise self._unsuitable(
+                f"cannot tell what the class {twins.direction!r} is upside down; mirror only "
+                "from left to right, or give swap_classes=False to keep all classes"
+            )
         return replace(
             outline,
             moved=outline.moved or any(self._chances),

@@ -8,9 +8,14 @@ import numpy as np
 
 from reader.format.manifest import Manifest
 
-_OTHER = {"left": "right", "right": "left", "l": "r", "r": "l"}
+_OTHER = {"left": "right", "l": "r", "lt": "rt", "lh": "rh"}
+_OTHER |= {right: left for left, right in _OTHER.items()}
+_PAIRED = "kidney|lung|adrenal|parotid|femur|hip|breast|eye|lens|hand|arm|leg|foot"
+_SIDE = rf"left|right|\b[lr](?={_PAIRED})"
+_LETTERS = r"\b[lr][th]?\b"
 
-
+# A mirror from top to bottom makes a right hand of a left one, but an arrow still points left.
+_DIRECTION = re.compile(r"turn|arrow|keep|ahead|curve|bend|lane|swipe|look|facing|steer|\bgo\b")
 # The left and right parts of these differ in build, so that a mirror turns neither into the other.
 _UNLIKE = re.compile(r"atri(um|a|al)\b|coronar|hepat|liver|heart|cardi|(?<!lateral )ventric")
 
@@ -21,20 +26,24 @@ class Twins(NamedTuple):
     labels: np.ndarray  # sorted
     mirrored: np.ndarray  # what each of them becomes
     fields: frozenset[str]  # those whose values, or places in a vector, are such classes
+    direction: str  # the name of one that is a direction, such as turn left, if there is any
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Twins | None":
         named = {" ".join(_words(name)): label for label, name in manifest.classes.items()}
-        pairs = {}
+        lettered = {re.sub(r"\b[a-z]\b", "?", n) for n in named if re.search(r"\b[a-km-qs-z]\b", n)}
+        pairs, direction = {}, ""
         for name, label in named.items():
-            marks = r"left|right|\b[lr]\b" if " " in name else "left|right"
+            is_letter = " " not in name or re.sub(r"\b[a-z]\b", "?", name) in lettered
+            marks = _SIDE if is_letter else f"{_SIDE}|{_LETTERS}"
             twin = named.get(re.sub(marks, lambda side: _OTHER[side[0]], name), label)
             if twin != label and not _UNLIKE.search(name):
                 pairs[label] = twin
+                direction = manifest.classes[label] if _DIRECTION.search(name) else direction
         if not pairs:
             return None
         labels, mirrored = np.array(sorted(pairs.items()), np.int64).T
-        return cls(labels, mirrored, _with_classes(manifest))
+        return cls(labels, mirrored, _with_classes(manifest), direction)
 
     def swapped(self, labels: np.ndarray) -> np.ndarray:
         at = self.labels.searchsorted(labels).clip(max=len(self.labels) - 1)

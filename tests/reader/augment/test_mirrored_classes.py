@@ -65,6 +65,9 @@ def test_labels_follow_the_picture(tmp_path):
     assert 0 < batch["label"].sum() < 16
     mixed = batch_of(pack, [flip, reader.MixUp(), flip])
     np.testing.assert_allclose(mixed["label"], mixed["image"][:, 0, 0] / 255, atol=0.005)
+    with pytest.raises(reader.PackError, match="swap_classes=False"):
+        batch_of(pack, [reader.RandomVerticalFlip()])
+    assert not batch_of(pack, [reader.RandomVerticalFlip(1, swap_classes=False)])["label"].any()
 
 
 @pytest.mark.parametrize(
@@ -72,6 +75,11 @@ def test_labels_follow_the_picture(tmp_path):
     [
         (["Parotid_L", "Parotid_R"], True),
         (["leftHand", "rightHand"], True),
+        (["Lt Parotid", "Rt Parotid"], True),
+        (["lkidney", "rkidney"], True),
+        (["ctx-lh-insula", "ctx-rh-insula"], True),
+        (["lamp", "ramp"], False),
+        (["letter_L", "letter_R", "letter_A"], False),
         (["Left-Lateral-Ventricle", "Right-Lateral-Ventricle"], True),
         (["left ventricle", "right ventricle"], False),
         (["lock", "rock"], False),

@@ -46,7 +46,7 @@ def test_a_part_can_be_split_again(tmp_path):
         (few, 0.8),
         (ConcatDataset([few]), 0.8),
     ):
-        first, second = reader.split(part, [share, 1 - share])
+        first, _ = reader.split(part, [share, 1 - share])
         assert abs(len(first) - len(part) * share) < 2.5 * np.sqrt(len(part) * share * (1 - share))
         assert min(map(len, reader.split(first, [0.5, 0.5]))) > len(first) / 4
 

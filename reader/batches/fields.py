@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.augment.mixing import class_label, score_label
-from reader.augment.program import Program, Search
+from reader.augment.program import ForegroundSearch, Program
 from reader.augment.step import Outline
 from reader.batches import foreground
 from reader.batches.collation import Batch
@@ -182,7 +182,7 @@ class FieldReader:
         """A run's crop follows its middle sample."""
         return np.arange(len(self.rows)) // self.clip * self.clip + self.clip // 2
 
-    def _labelled(self, search: Search, keys: Array) -> Array:
+    def _labelled(self, search: ForegroundSearch, keys: Array) -> Array:
         """(samples, TRIES, 3): random labelled pixels of the grid, for the crops that want some."""
         draws = uniform(reduce(branch, [*search.branches, 0], keys), 1 + TRIES)
         middles, sizes = self._middles(), self.source(self.grid).sizes

@@ -44,11 +44,18 @@ def with_earlier_columns(
         findings.add("added_lost", f"{text.some(added)} of {damaged:,} samples, in damaged files")
     if len(whole):
         samples = np.arange(len(new)) if same_order and not damaged else earlier_samples(whole, new)
+        code = "added_lost" if _leaves_out(earlier.manifest, manifest) else "added_dropped"
         for row in np.setdiff1d(np.arange(len(whole)), samples).tolist():
-            findings.add("added_dropped", name_of(whole, row))
+            findings.add(code, name_of(whole, row))
         manifest = _Carrier(whole, new, samples, findings).written(output)
     lost = findings.listed(partial(name_of, new))
     return msgspec.structs.replace(manifest, findings=manifest.findings + lost)
+
+
+def _leaves_out(earlier: Manifest, manifest: Manifest) -> bool:
+    """Whether samples may have left for the recipe's sake, though their files are still there."""
+    settings = manifest.settings
+    return bool(settings.get("limit")) or settings.get("source") != earlier.settings.get("source")
 
 
 class _Places(NamedTuple):
@@ -124,7 +131,9 @@ class _Carrier:
         dtype = np.result_type(values, source)
         if gaps.any() and dtype.kind in "biu" and field.kind != "label":
             if values.size and max(int(values.max()), -int(values.min())) > _EXACT:
-                raise ValueError("its numbers are too large for floats, which a gap needs")
+                raise ValueError(
+                    "a gap needs floats, but its numbers are too large; add it as text"
+                )
             dtype = np.promote_types(dtype, np.float32)
         column = np.empty((len(marks), *values.shape[1:]), dtype)
         column[kept], column[taken] = values[places.earlier[kept]], source[places.source[taken]]

@@ -88,6 +88,12 @@ def test_values_follow_their_pictures(pets):
     assert pets.build(resize=[3, 3], channels="gray", shard_size=20).pack_id == pack.pack_id
 
 
+def test_a_trial_with_a_limit_drops_no_values(pets):
+    pets.add(score=range(6))
+    assert stopped(pets.build, limit=2)["added_lost"].count == 4
+    assert pets.build().column("score").tolist() == [*range(6)]
+
+
 def test_gaps_are_reported_until_they_are_filled(pets):
     pets.add(score=range(6))
     pets.put("dog/5.png", 50), pets.put("cat/00.png", 51)

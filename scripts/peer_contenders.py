@@ -30,6 +30,8 @@ def ours(data: Data) -> Iterator[Epoch]:
     number = "label" if "label" in data.pack.fields else "image_id"
     fields = ["image", number, *(["boxes", "labels", "masks"] if work.masks else [])]
     augment = [reader.RandomResizedCrop(CROP), reader.RandomFlip()] if work.crop else []
+    if work.shift:
+        augment = [reader.RandomCrop(32, padding=4), reader.RandomFlip()]
     dataset = reader.Dataset(data.pack, fields, augment, normalize=work.normalized)
     loader: Any = reader.Loader(
         dataset, work.batch, shuffle=True, channels_last=not work.normalized
@@ -195,6 +197,8 @@ def ffcv(data: Data) -> Iterator[Epoch]:
                 decoders.RandomResizedCropRGBImageDecoder((CROP, CROP)),
                 transforms.RandomHorizontalFlip(),
             ]
+        if work.shift:
+            steps += [transforms.RandomTranslate(4), transforms.RandomHorizontalFlip()]
         steps += [transforms.NormalizeImage(MEAN, STD, np.float32)] * work.normalized
         steps += [transforms.ToTensor(), transforms.ToTorchImage()]
         pipelines = {"image": steps} | ({"runs": [decoders.BytesDecoder()]} if work.masks else {})
@@ -258,7 +262,7 @@ def check(data: Data, epoch: Epoch) -> None:
             got = images.permute(0, 2, 3, 1).numpy()
             got = got * STD + MEAN if work.normalized else got
             wanted = [data.pack[row] for row in rows]
-            if work.crop:
+            if work.crop or work.shift:
                 means = [[x.mean() for x in got], [sample["image"].mean() for sample in wanted]]
                 np.testing.assert_array_less(0.7, np.corrcoef(means)[0, 1])
             else:
@@ -292,6 +296,8 @@ def compare(data: Data) -> dict[str, float]:
     readers = {"packer": ours, "memmap": memmap}
     if not data.workload.stock:
         readers |= {"FFCV": ffcv, "LitData": litdata, "tensordict": tensordict, "limit": limit}
+    if data.workload.shift:  # the others have no such steps
+        readers = {"packer": ours, "FFCV": ffcv}
     best = {}
     for name, settings in readers.items():
         epochs = list(settings(data))

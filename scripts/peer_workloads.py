@@ -19,6 +19,7 @@ class Workload:
     batch: int = 64
     normalized: bool = True
     crop: bool = False
+    shift: bool = False  # CIFAR's crop with a padding of 4, and a flip
     masks: bool = False
     stock: bool = False  # through a DataLoader with two workers
 
@@ -30,6 +31,7 @@ WORKLOADS = {
     "crop": Workload("Raw 256, random crop", (256, 256), 3200, crop=True),
     "jpeg": Workload("JPEG, random crop", None, 640, crop=True),
     "tiny": Workload("32x32, batches of 512", (32, 32), 51_200, 512, normalized=False),
+    "cifar": Workload("32x32, crop and flip", (32, 32), 51_200, 512, normalized=False, shift=True),
     "stock": Workload("224x224, normalized, DataLoader", (224, 224), 3200, stock=True),
     "stock8": Workload(
         "224x224, uint8, DataLoader", (224, 224), 6400, normalized=False, stock=True

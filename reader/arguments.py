@@ -1,7 +1,7 @@
 """Checks of the arguments of public functions."""
 
 import operator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,15 @@ def whole_number(name: str, value: Any, low: int) -> int:
     return number
 
 
-def check_dataset(owner: str, dataset: Any) -> None:
+class MapDataset(Protocol):
+    """What torch calls a map-style dataset."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+def check_dataset(owner: str, dataset: object) -> None:
     indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
     if isinstance(dataset, str | bytes) or hasattr(dataset, "__fspath__"):
         raise TypeError(f"{owner} takes a dataset: pass reader.Dataset({dataset!r})")

@@ -5,7 +5,7 @@ from typing import Any
 
 from packer.output.folder import PRIVATE, Output, explained
 from packer.output.shard_files import DRAFTS
-from reader.errors import IN_USE, MEND, NewerFormat, PackError
+from reader.errors import IN_USE, REPAIR, NewerFormat, PackError
 from reader.format.manifest import MANIFEST, Manifest, version_name
 from reader.store.folder import Folder
 
@@ -49,7 +49,7 @@ def _current(output: Output) -> Manifest | None:
         if not path.is_file() or path.stat().st_size != file.bytes:
             raise PackError(
                 f"{path} is missing or cut short, so an earlier version may be the only whole one, "
-                f"and nothing was removed; {MEND}"
+                f"and nothing was removed; {REPAIR}"
             )
     return manifest
 

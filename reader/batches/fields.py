@@ -17,7 +17,7 @@ from reader.batches.passes import Folded, Passes, PixelField
 from reader.batches.pictures import Pictures, Stored
 from reader.batches.plan import Inputs, Job, Plan
 from reader.batches.rows import Rows
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 from reader.format.geometry import GEOMETRY_FIELDS
 from reader.format.manifest import NO_LABEL
 from reader.format.normalization import Scaling, fixed_scaling, scaling_of
@@ -86,7 +86,7 @@ class FieldReader:
             try:
                 rows = Rows(self.store.pictures, rows.fixed(name)) if manifest.pool else rows
             except IndexError:
-                raise PackError(f"{name!r} names a picture that is not there; {MEND}") from None
+                raise PackError(f"{name!r} names a missing picture; {REPAIR}") from None
             self._sources[name] = Stored(rows, manifest.stored_as(name))
         return self._sources[name]
 
@@ -137,7 +137,7 @@ class FieldReader:
                 and name != self.grid
                 and one.size.tobytes() != one.size[0].tobytes() * len(keys)
             ):
-                raise PackError(f"{name!r} does not keep the size ratio in its manifest; {MEND}")
+                raise PackError(f"{name!r} does not keep the size ratio in its manifest; {REPAIR}")
             dtype = reading.pixel_fields[name].dtype
             pictures[name] = Pictures(field, self.source(name), one, dtype, stacked)
         return pictures

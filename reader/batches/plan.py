@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from reader.augment.program import Program
 from reader.caching import cached
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 from reader.kernels.jit import MissingStage
 from reader.kernels.masks import DamagedMask
 from reader.kernels.planner import records
@@ -18,7 +18,7 @@ from reader.kernels.planner.table import PLANNING
 from reader.kernels.records import Record
 
 Array = np.ndarray
-DAMAGED_MASK = f"a stored mask does not cover its picture; {MEND}"
+DAMAGED_MASK = f"a stored mask does not cover its picture; {REPAIR}"
 _SPARE_BYTES = 4096
 # Between a voxel's index (d, h, w) and its centre (x, y, z).
 _FROM_VOXEL = np.array([[0, 0, 1, 0.5], [0, 1, 0, 0.5], [1, 0, 0, 0.5], [0, 0, 0, 1]])

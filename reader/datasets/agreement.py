@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from reader.arguments import MapDataset
 from reader.batches.collation import Batch
 from reader.batches.fields import SHEAR
 from reader.batches.memory import Memory
@@ -23,7 +24,7 @@ Array = np.ndarray
 class Agreement:
     """It judges by one sample of each part, whose pictures are not read."""
 
-    def __init__(self, parts: Sequence[Any]) -> None:
+    def __init__(self, parts: Sequence[MapDataset]) -> None:
         bases = [base_of(part) for part in parts]
         self._fields: list[Mapping[str, Field]] = [base.pack.fields for base in bases]
         first = np.zeros(1, np.int64)

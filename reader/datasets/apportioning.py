@@ -1,10 +1,10 @@
 """Which sample of which part each index of a mixture stands for."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from reader.arguments import MapDataset
 from reader.datasets.dataset import Dataset
 from reader.datasets.routes import base_of, rows_in_base
 from reader.errors import PackError
@@ -34,7 +34,7 @@ class Slots:
     shards do, so that no draw leads into another rank's shard.
     """
 
-    def __init__(self, parts: Sequence[Any], counts: Sequence[int]) -> None:
+    def __init__(self, parts: Sequence[MapDataset], counts: Sequence[int]) -> None:
         self.starts, self._sizes = np.cumsum([0, *counts]), np.array([len(p) for p in parts])
         self._rests = counts % self._sizes
         self._first_drawn = self.starts[1:] - self._rests
@@ -79,7 +79,7 @@ class Slots:
         return np.where(self._is_subset[parts], chosen, samples)
 
 
-def _shard_starts(part: Any) -> Array:
+def _shard_starts(part: MapDataset) -> Array:
     """Among a part's indices, if they are in the pack's order. The last is its length."""
     base = base_of(part)
     starts = store_of(base.pack).samples.starts

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from reader.arguments import MapDataset
 from reader.errors import PackError
 
 UNMIXED = (
@@ -28,7 +29,9 @@ class _Call(NamedTuple):
 _running: ContextVar[_Call | None] = ContextVar("running", default=None)
 
 
-def through_getitem(dataset: Any, indices: Sequence[int], read: Read | None) -> Iterator[Any]:
+def through_getitem(
+    dataset: MapDataset, indices: Sequence[int], read: Read | None
+) -> Iterator[Any]:
     """`dataset[index]` for each. Where that calls its base class, `read` gives the sample."""
     for place, index in enumerate(indices):
         token = _running.set(_Call(dataset, read, place, itertools.count()))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from reader.arguments import whole_number
+from reader.arguments import MapDataset, whole_number
 from reader.augment.step import numbers
 from reader.batches.collation import Batch
 from reader.batches.joining import joined
@@ -37,7 +37,7 @@ class Mixture(BatchReader):
     """
 
     def __init__(
-        self, datasets: Sequence[Any], weights: Sequence[float] | None = None,
+        self, datasets: Sequence[MapDataset], weights: Sequence[float] | None = None,
         length: int | None = None,
     ) -> None:  # fmt: skip
         if not isinstance(datasets, list | tuple) or not datasets:

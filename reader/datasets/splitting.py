@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import xxhash
 
-from reader.arguments import check_dataset, checked_seed
+from reader.arguments import MapDataset, check_dataset, checked_seed
 from reader.datasets.routes import origins, parts_of
 from reader.datasets.subsets import Split, column_of, splits_behind
 from reader.datasets.triplets import TripletDataset
@@ -22,8 +22,8 @@ Array = np.ndarray
 
 
 def split(
-    dataset: Any, fractions: Sequence[float], by: str | Literal[False] | None = None, seed: int = 0,
-    *, stratify: bool = False,
+    dataset: MapDataset, fractions: Sequence[float], by: str | Literal[False] | None = None,
+    seed: int = 0, *, stratify: bool = False,
 ) -> list[Split]:  # fmt: skip
     """Divide a `dataset` at random into a list of parts, none of which is empty.
 
@@ -61,10 +61,10 @@ class _Rule(NamedTuple):
     seed: int
     stratify: bool
 
-    def members(self, dataset: Any, side: int) -> Array:
+    def members(self, dataset: MapDataset, side: int) -> Array:
         return np.flatnonzero(self.sides(dataset) == side)
 
-    def sides(self, dataset: Any) -> Array:
+    def sides(self, dataset: MapDataset) -> Array:
         """Samples that stay together are a group. Each group draws a place from 0 to 1."""
         wanted = np.flatnonzero(self.shares)
         for identities in _groupings(dataset, self.by):
@@ -100,7 +100,7 @@ def _keys(identities: Array, seed: int, splits: int) -> Array:
     return keys
 
 
-def _groupings(dataset: Any, by: str | Literal[False] | None) -> Iterator[Array]:
+def _groupings(dataset: MapDataset, by: str | Literal[False] | None) -> Iterator[Array]:
     """A uint64 for each sample, equal within a group. Later ones serve if groups are too few."""
     parts = parts_of(dataset)
     if any(isinstance(part, TripletDataset) for part in parts):
@@ -155,7 +155,7 @@ def _hashed(values: Any) -> Array:
     return np.array(hashes, np.uint64)[places]
 
 
-def _labels(dataset: Any) -> Array:
+def _labels(dataset: MapDataset) -> Array:
     labels = column_of(dataset, "label")
     if not isinstance(labels, np.ndarray) or labels.ndim != 1 or labels.dtype.kind == "f":
         raise PackError("stratify needs one class for each sample, as its 'label'")

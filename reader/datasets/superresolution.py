@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import msgspec
 import numpy as np
 
-from reader.arguments import checked_seed, whole_number
+from reader.arguments import MapDataset, checked_seed, whole_number
 from reader.augment.containers import views_of
 from reader.augment.crops import too_large
 from reader.augment.program import Draw, Program, StepRow
@@ -63,7 +63,7 @@ class SuperResolutionDataset(Derived):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: MapDataset,
         scale: float | Sequence[float] = (1, 4),
         lr_size: Size | None = 48,
         queries: int | None = None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import checked_seed
+from reader.arguments import MapDataset, checked_seed
 from reader.batches.backend import Backend
 from reader.batches.collation import Batch, Sample
 from reader.batches.host import HostBackend
@@ -28,7 +28,7 @@ ROLES = ("anchor", "positive", "negative")
 SAMPLE, CLASS_START, CLASS_SIZE, ANCHORS = range(4)
 
 
-def class_index(dataset: Any) -> np.ndarray:
+def class_index(dataset: MapDataset) -> np.ndarray:
     labels = column_of(dataset, "label")
     if not isinstance(labels, np.ndarray) or labels.ndim != 1:
         raise PackError("drawing by class needs one label for each sample")
@@ -53,7 +53,7 @@ class TripletDataset(Derived):
 
     _file = ""
 
-    def __init__(self, dataset: Any, fixed_seed: int | None = None) -> None:
+    def __init__(self, dataset: MapDataset, fixed_seed: int | None = None) -> None:
         super().__init__(dataset)
         self._field = self._only_image()
         self._fixed_seed = None if fixed_seed is None else checked_seed("fixed_seed", fixed_seed)

@@ -14,7 +14,7 @@ import numpy as np
 import simplejpeg
 import zstandard
 
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 
 if TYPE_CHECKING:
     from reader.format.manifest import Field
@@ -183,7 +183,9 @@ def _damage_explained(field: "Field") -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, struct.error, zstandard.ZstdError) as error:
-        raise PackError(f"a stored {field.storage} picture is damaged ({error}); {MEND}") from None
+        raise PackError(
+            f"a stored {field.storage} picture is damaged ({error}); {REPAIR}"
+        ) from None
 
 
 def _as_planes(pixels: Array) -> bytes:

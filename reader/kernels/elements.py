@@ -13,6 +13,8 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
+from reader.kernels.intrinsics import Builder, Context, Intrinsic, Signature, Type, Value, Values
+
 Element = Any
 
 
@@ -30,10 +32,10 @@ class _NoValue(models.StructModel):  # type: ignore[misc]
 
 
 @intrinsic
-def size_of(_context: Any, kind: Any) -> Any:
+def size_of(_context: Context, kind: Type) -> Intrinsic:
     """The bytes of one element."""
 
-    def generate(context: Any, _builder: Any, _signature: Any, _arguments: Any) -> Any:
+    def generate(context: Context, _builder: Builder, _sig: Signature, _args: Values) -> Value:
         return context.get_constant(types.int64, kind.dtype.bitwidth // 8)
 
     return types.int64(kind), generate
@@ -54,17 +56,17 @@ def _converts_halves() -> bool:
 
 
 @intrinsic
-def _widened(_context: Any, bits: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+def _widened(_context: Context, bits: Type) -> Intrinsic:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
 
     return types.float32(types.uint16), generate
 
 
 @intrinsic
-def _narrowed(_context: Any, value: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(builder.fptrunc(arguments[0], ir.HalfType()), ir.IntType(16))
+def _narrowed(_context: Context, value: Type) -> Intrinsic:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16))
 
     return types.uint16(types.float32), generate
 

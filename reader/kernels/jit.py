@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 
 from reader.kernels.cache import KernelCache
 from reader.kernels.elements import ElementType
+from reader.kernels.intrinsics import Builder, Context, Intrinsic, Signature, Type, Values
 from reader.kernels.pointers import pointer
 
 Array = np.ndarray
@@ -132,19 +133,19 @@ def look_up(table: int, number: int) -> int:
 
 
 @intrinsic
-def call(_context: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
+def call(_context: Context, address: Type, first: Type, second: Type, third: Type) -> Intrinsic:
     """Run a stage on three records, or their addresses. Its exceptions pass on."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
         kinds, convention = [types.voidptr] * 3, context.call_conv
         function_type = convention.get_function_type(types.none, kinds)
-        function = builder.inttoptr(arguments[0], function_type.as_pointer())
+        function = builder.inttoptr(args[0], function_type.as_pointer())
         function.args = [ir.Argument(builder.function, kind) for kind in function_type.args]
         records = [
             (builder.inttoptr if isinstance(value.type, ir.IntType) else builder.bitcast)(
                 value, cgutils.voidptr_t
             )
-            for value in arguments[1:]
+            for value in args[1:]
         ]
         status, _ = convention.call_function(builder, function, types.none, kinds, records)
         with cgutils.if_unlikely(builder, status.is_error):

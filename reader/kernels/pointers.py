@@ -1,48 +1,48 @@
 """Typed access to raw addresses. Nothing is checked: the caller keeps the memory alive."""
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from reader.kernels.intrinsics import Builder, Context, Intrinsic, Signature, Type, Value, Values
+
 
 @intrinsic
-def pointer(_context: Any, address: Any, kind: Any) -> Any:
+def pointer(_context: Context, address: Type, kind: Type) -> Intrinsic:
     """`address` as an indexable pointer to a NumPy scalar type, or to an `Element`."""
     result = types.CPointer(kind.dtype)
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(result))
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        return builder.inttoptr(args[0], context.get_value_type(result))
 
     return result(types.int64, kind), generate
 
 
 @intrinsic
-def record(_context: Any, address: Any, index: Any, dtype: Any) -> Any:
+def record(_context: Context, address: Type, index: Type, dtype: Type) -> Intrinsic:
     """Item `index` of the records of a class in `records.py` that start at `address`."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        offset = builder.mul(arguments[1], arguments[1].type(dtype.dtype.size))
-        at = builder.add(arguments[0], offset)
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        offset = builder.mul(args[1], args[1].type(dtype.dtype.size))
+        at = builder.add(args[0], offset)
         return builder.inttoptr(at, context.get_value_type(dtype.dtype))
 
     return dtype.dtype(types.int64, types.int64, dtype), generate
 
 
 @intrinsic
-def bytes_of(_context: Any, kind: Any) -> Any:
+def bytes_of(_context: Context, kind: Type) -> Intrinsic:
     """The size of a kind of record."""
     return types.int64(kind), lambda *_: ir.IntType(64)(kind.dtype.size)
 
 
 @intrinsic
-def address_of(_context: Any, value: Any) -> Any:
+def address_of(_context: Context, value: Type) -> Intrinsic:
     """Where a record or a buffer starts. An array may be freed after its last use: see `hold`."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        (start,) = arguments
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        (start,) = args
         if isinstance(value, types.Buffer):
             start = context.make_array(value)(context, builder, start).data
         return builder.ptrtoint(start, ir.IntType(64))
@@ -51,24 +51,24 @@ def address_of(_context: Any, value: Any) -> Any:
 
 
 @intrinsic
-def hold(_context: Any, value: Any) -> Any:
+def hold(_context: Context, value: Type) -> Intrinsic:
     """Keeps an array alive up to here, while it is used through its address."""
     return types.void(value), lambda *_: None
 
 
 @intrinsic
-def copy_bytes(_context: Any, target: Any, source: Any, count: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        to, origin = (builder.inttoptr(a, cgutils.voidptr_t) for a in arguments[:2])
-        cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
+def copy_bytes(_context: Context, target: Type, source: Type, count: Type) -> Intrinsic:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
+        to, origin = (builder.inttoptr(a, cgutils.voidptr_t) for a in args[:2])
+        cgutils.raw_memcpy(builder, to, origin, args[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), generate
 
 
 @intrinsic
-def fill_bytes(_context: Any, target: Any, value: Any, count: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        to = builder.inttoptr(arguments[0], cgutils.voidptr_t)
-        cgutils.memset(builder, to, arguments[2], arguments[1])
+def fill_bytes(_context: Context, target: Type, value: Type, count: Type) -> Intrinsic:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
+        to = builder.inttoptr(args[0], cgutils.voidptr_t)
+        cgutils.memset(builder, to, args[2], args[1])
 
     return types.void(types.int64, types.uint8, types.int64), generate

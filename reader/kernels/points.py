@@ -17,6 +17,8 @@ from numba.extending import (
     type_callable,
 )
 
+from reader.kernels.intrinsics import Builder, Context, Signature, Value, Values
+
 
 class Point:
     """It exists only in compiled code. A number stands for a point with three equal parts."""
@@ -96,12 +98,12 @@ def _define(function: Any, result: Any, emit: Callable[..., Any], *signatures: A
         fits = (len(s) == len(given) and all(map(isinstance, given, s)) for s in signatures)
         return result if any(fits) else None
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Context, builder: Builder, sig: Signature, args: Values) -> Value:
         parts = [
             [builder.extract_value(value, n) for n in range(3)]
             if kind == POINT
             else [context.cast(builder, value, kind, types.float64)] * 3
-            for value, kind in zip(arguments, signature.args, strict=True)
+            for value, kind in zip(args, sig.args, strict=True)
         ]
         made = emit(builder, *parts)
         if result != POINT:
@@ -119,7 +121,7 @@ def _define(function: Any, result: Any, emit: Callable[..., Any], *signatures: A
 
 
 def _each(function: Any, emit: Callable[..., Any], *signatures: Any) -> None:
-    def along_axes(builder: Any, *parts: Any) -> list[Any]:
+    def along_axes(builder: Builder, *parts: Value) -> Values:
         return [emit(builder, *numbers) for numbers in zip(*parts, strict=True)]
 
     _define(function, POINT, along_axes, *signatures)
@@ -139,7 +141,7 @@ def _calling(name: str) -> Callable[..., Any]:
     )
 
 
-def _item(builder: Any, point: Any, axis: Any) -> Any:
+def _item(builder: Builder, point: Value, axis: Value) -> Value:
     first, second = (builder.fcmp_ordered("==", axis[0], _DOUBLE(n)) for n in range(2))
     return builder.select(first, point[0], builder.select(second, point[1], point[2]))
 

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from reader.kernels.intrinsics import Builder, Context, Intrinsic, Signature, Type, Value, Values
+
 _INT = ir.IntType(32)
 
 
@@ -30,7 +32,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(item, vector.count))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+def _spread(context: Context, builder: Builder, value: Value, kind: Type, vector: Vector) -> Value:
     """A number in every lane. A vector stays as it is."""
     if isinstance(kind, Vector):
         return value
@@ -50,12 +52,12 @@ def _define(symbol: Any, on_integers: str, on_floats: str = "") -> None:
 
     @lower_builtin(symbol, Vector, Vector)
     @lower_builtin(symbol, Vector, types.Number)
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, other = signature.args
-        right = _spread(context, builder, arguments[1], other, vector)
+    def generate(context: Context, builder: Builder, sig: Signature, args: Values) -> Value:
+        vector, other = sig.args
+        right = _spread(context, builder, args[1], other, vector)
         if vector.floats:
-            return getattr(builder, on_floats)(arguments[0], right, flags=["contract"])
-        return getattr(builder, on_integers)(arguments[0], right)
+            return getattr(builder, on_floats)(args[0], right, flags=["contract"])
+        return getattr(builder, on_integers)(args[0], right)
 
 
 _define(operator.add, "add", "fadd")
@@ -68,32 +70,32 @@ _define(operator.rshift, "lshr")
 
 
 @intrinsic(prefer_literal=True)
-def load(_context: Any, address: Any, dtype: Any, count: Any) -> Any:
+def load(_context: Context, address: Type, dtype: Type, count: Type) -> Intrinsic:
     """`count` values of a NumPy scalar type from any address. `count` is a constant."""
     vector = Vector(dtype.dtype, count.literal_value)
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        at = builder.inttoptr(arguments[0], context.get_value_type(vector).as_pointer())
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        at = builder.inttoptr(args[0], context.get_value_type(vector).as_pointer())
         return builder.load(at, align=1)
 
     return vector(types.int64, dtype, count), generate
 
 
 @intrinsic
-def store(_context: Any, address: Any, vector: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        at, value = arguments
+def store(_context: Context, address: Type, vector: Type) -> Intrinsic:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
+        at, value = args
         builder.store(value, builder.inttoptr(at, value.type.as_pointer()), align=1)
 
     return types.void(types.int64, vector), generate
 
 
 @intrinsic
-def stream(_context: Any, address: Any, vector: Any) -> Any:
+def stream(_context: Context, address: Type, vector: Type) -> Intrinsic:
     """Store one whole, aligned cache line without reading it first."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        at, value = arguments
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
+        at, value = args
         stored = builder.store(value, builder.inttoptr(at, value.type.as_pointer()), align=64)
         stored.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
 
@@ -101,30 +103,30 @@ def stream(_context: Any, address: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def fence(_context: Any) -> Any:
+def fence(_context: Context) -> Intrinsic:
     """Makes streamed bytes visible to other cores."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
+    def generate(_context: Context, builder: Builder, _sig: Signature, _args: Values) -> None:
         builder.fence("seq_cst")
 
     return types.void(), generate
 
 
 @intrinsic
-def prefetch(_context: Any, address: Any) -> Any:
+def prefetch(_context: Context, address: Type) -> Intrinsic:
     """Start loading a cache line. No address can make this fail."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        where = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        where = builder.inttoptr(args[0], cgutils.voidptr_t)
         builder.call(function, [where, _INT(0), _INT(3), _INT(1)])
 
     return types.void(types.int64), generate
 
 
 @intrinsic
-def convert(_context: Any, vector: Any, dtype: Any) -> Any:
+def convert(_context: Context, vector: Type, dtype: Type) -> Intrinsic:
     """Each value in another type, which must hold it. Floats are narrowed, or cut to integers."""
     result = Vector(dtype.dtype, vector.count)
     if vector.floats:
@@ -134,30 +136,30 @@ def convert(_context: Any, vector: Any, dtype: Any) -> Any:
     else:
         how = "zext" if result.dtype.bitwidth > vector.dtype.bitwidth else "trunc"
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return getattr(builder, how)(arguments[0], context.get_value_type(result))
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        return getattr(builder, how)(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
 
 
 @intrinsic
-def view(_context: Any, vector: Any, dtype: Any) -> Any:
+def view(_context: Context, vector: Type, dtype: Type) -> Intrinsic:
     """The same bits as values of another type."""
     result = Vector(dtype.dtype, vector.count * vector.dtype.bitwidth // dtype.dtype.bitwidth)
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(result))
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        return builder.bitcast(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
 
 
 @intrinsic
-def clip(_context: Any, vector: Any, low: Any, high: Any) -> Any:
+def clip(_context: Context, vector: Type, low: Type, high: Type) -> Intrinsic:
     """Of floats. NaN stays NaN."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        for beyond, limit, kind in zip("<>", arguments[1:], (low, high), strict=True):
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        value = args[0]
+        for beyond, limit, kind in zip("<>", args[1:], (low, high), strict=True):
             limit = _spread(context, builder, limit, kind, vector)
             value = builder.select(builder.fcmp_ordered(beyond, value, limit), limit, value)
         return value
@@ -166,27 +168,25 @@ def clip(_context: Any, vector: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
-def fused(_context: Any, first: Any, second: Any, addend: Any) -> Any:
+def fused(_context: Context, first: Type, second: Type, addend: Type) -> Intrinsic:
     """`first * second + addend`, of float32. Unlike `+`, it says which product is not rounded."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        kind, name = arguments[0].type, f"llvm.fmuladd.v{first.count}f32"
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        kind, name = args[0].type, f"llvm.fmuladd.v{first.count}f32"
         signature = ir.FunctionType(kind, [kind] * 3)
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, signature, name), arguments
-        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
     return first(first, second, addend), generate
 
 
 @intrinsic
-def high_product(_context: Any, first: Any, second: Any) -> Any:
+def high_product(_context: Context, first: Type, second: Type) -> Intrinsic:
     """`first * second >> 16`, of uint16."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
         wide = ir.VectorType(_INT, first.count)
-        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
-        return builder.trunc(builder.lshr(product, wide([16] * first.count)), arguments[0].type)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in args))
+        return builder.trunc(builder.lshr(product, wide([16] * first.count)), args[0].type)
 
     return first(first, second), generate
 
@@ -194,15 +194,15 @@ def high_product(_context: Any, first: Any, second: Any) -> Any:
 def _shuffled(vector: Vector, places: list[int]) -> Any:
     """Places count on from the first vector into the second, which is zeros if there is none."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        first, second = (*arguments, arguments[0].type(None))[:2]
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        first, second = (*args, args[0].type(None))[:2]
         return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(places))
 
     return Vector(vector.dtype, len(places)), generate
 
 
 @intrinsic
-def join(_context: Any, first: Any, second: Any) -> Any:
+def join(_context: Context, first: Type, second: Type) -> Intrinsic:
     """Two vectors of one type, end to end."""
     result, generate = _shuffled(first, list(range(2 * first.count)))
     return result(first, second), generate
@@ -213,7 +213,7 @@ def picker(places: Iterable[int | None]) -> Any:
     listed = list(places)
 
     @intrinsic
-    def pick(_context: Any, vector: Any) -> Any:
+    def pick(_context: Context, vector: Type) -> Intrinsic:
         result, generate = _shuffled(vector, [vector.count if p is None else p for p in listed])
         return result(vector), generate
 

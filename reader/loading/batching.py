@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reader.arguments import MapDataset
 from reader.batches.arranging import arranged, shapes_of
 from reader.batches.backend import Backend
 from reader.batches.collation import Batch, as_clips, stack
@@ -23,7 +24,7 @@ Array = np.ndarray
 
 
 def make_batch(
-    dataset: Any, request: Request, backend: Backend, scratch: Memory | None = None
+    dataset: MapDataset, request: Request, backend: Backend, scratch: Memory | None = None
 ) -> Batch:
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, request.indices)), backend.layout

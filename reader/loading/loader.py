@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 
 import torch
 
-from reader.arguments import check_dataset, checked_seed, whole_number
+from reader.arguments import MapDataset, check_dataset, checked_seed, whole_number
 from reader.batches.backend import Backend
 from reader.batches.collation import Batch
 from reader.batches.device import DeviceBackend
@@ -63,7 +63,7 @@ class Loader(Pickled):
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: MapDataset,
         batch_size: int = 1,
         shuffle: bool | Literal["block", "shards"] = False,
         *,
@@ -260,7 +260,7 @@ class Loader(Pickled):
         return sampled.sampled_batches(batches, self._share.size, start, self._trace)
 
 
-def _check_classes(dataset: Any) -> None:
+def _check_classes(dataset: MapDataset) -> None:
     """Each pack numbers its own classes, so the parts of a `ConcatDataset` may disagree."""
     names: dict[int, str] = {}
     for part in parts_of(dataset):

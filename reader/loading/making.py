@@ -5,12 +5,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
-from typing import Any
 
 import numpy as np
 import torch
 
-from reader.arguments import whole_number
+from reader.arguments import MapDataset, whole_number
 from reader.batches.backend import Backend
 from reader.batches.collation import CUDA_IN_WORKER, Batch
 from reader.batches.host import HostBackend
@@ -61,7 +60,7 @@ class BatchMaker:
         self._workers: Workers | None = None
         self._memory, self._scratch = ReusedMemory(spares=3), ReusedMemory(spares=2)
 
-    def ready(self, dataset: Any, backend: Backend) -> Make:
+    def ready(self, dataset: MapDataset, backend: Backend) -> Make:
         """Starts the workers if need be. Call it before any thread starts, as they may fork."""
         if self._count is None:
             return lambda request: make_batch(dataset, request, backend)

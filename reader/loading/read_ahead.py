@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reader.arguments import MapDataset
 from reader.batches.rows import Rows
 from reader.datasets.dataset import Dataset, Derived
 from reader.datasets.routes import all_origins, base_of, rows_in_base
@@ -33,7 +34,7 @@ class BatchIndices(NamedTuple):
 
 
 class ReadAhead:
-    def __init__(self, dataset: Any, share: RankShare, shuffle: bool | str) -> None:
+    def __init__(self, dataset: MapDataset, share: RankShare, shuffle: bool | str) -> None:
         self._dataset, self._share, self._shuffle = dataset, share, shuffle
         base, self._remote, self._knows_rows = base_of(dataset), None, False
         self.per_span, self._bytes, self._sample_bytes = 0, 0, 0.0

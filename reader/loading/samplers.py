@@ -1,12 +1,11 @@
 """Batch samplers: batches of a few classes each, and batches of pictures of like shape."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from torch.utils.data import Sampler
 
-from reader.arguments import check_dataset, checked_seed, whole_number
+from reader.arguments import MapDataset, check_dataset, checked_seed, whole_number
 from reader.datasets.routes import all_origins
 from reader.datasets.triplets import CLASS_SIZE, CLASS_START, SAMPLE, class_index
 from reader.errors import PackError
@@ -27,7 +26,13 @@ class ClassBalancedSampler(Sampler[list[int]]):
     """
 
     def __init__(
-        self, dataset: Any, classes: int, samples: int, *, batches: int | None = None, seed: int = 0
+        self,
+        dataset: MapDataset,
+        classes: int,
+        samples: int,
+        *,
+        batches: int | None = None,
+        seed: int = 0,
     ) -> None:
         classes, samples = whole_number("classes", classes, 1), whole_number("samples", samples, 1)
         batches = None if batches is None else whole_number("batches", batches, 1)
@@ -75,7 +80,7 @@ class AspectRatioSampler(Sampler[list[int]]):
     the order.
     """
 
-    def __init__(self, dataset: Any, batch_size: int, seed: int = 0) -> None:
+    def __init__(self, dataset: MapDataset, batch_size: int, seed: int = 0) -> None:
         check_dataset("AspectRatioSampler", dataset)
         batch_size = whole_number("batch_size", batch_size, 1)
         self.batch_size, self.seed, self._epoch = batch_size, checked_seed("seed", seed), 0

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from reader.arguments import MapDataset
 from reader.batches.collation import Batch
 from reader.batches.pictures import Layout
 from reader.datasets.base import Request
@@ -38,7 +39,7 @@ class _Lane:
 class Workers:
     """They end at `stop`, when this object has gone, or when one of them dies."""
 
-    def __init__(self, dataset: Any, layout: Layout, count: int) -> None:
+    def __init__(self, dataset: MapDataset, layout: Layout, count: int) -> None:
         if multiprocessing.current_process().daemon:
             raise PackError(
                 "a daemon process, such as a worker, cannot have workers; pass workers=0"

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xxhash
 
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 from reader.format import manifest as manifests
 from reader.format.manifest import MANIFEST, File, Manifest
 from reader.machine import map_limit
@@ -55,9 +55,9 @@ class Folder:
                 if target:
                     target.write(chunk)
         except FileNotFoundError:
-            raise PackError(f"{self.where(file.name)} is missing; {MEND}") from None
+            raise PackError(f"{self.where(file.name)} is missing; {REPAIR}") from None
         if digest.hexdigest() != file.checksum:
-            raise PackError(f"{self.where(file.name)} does not match its checksum; {MEND}")
+            raise PackError(f"{self.where(file.name)} does not match its checksum; {REPAIR}")
 
     def manifest(self, pack_id: str | None = None, verify: bool = False) -> Manifest:
         """The current version, or the version `pack_id` if a build has replaced it since."""
@@ -84,7 +84,7 @@ class Folder:
     def checked(self, data: bytes, name: str, verify: bool) -> Manifest:
         manifest = manifests.parse(data, self.where(name))
         if verify and manifests.id_of(data, manifest.pack_id) != manifest.pack_id:
-            raise PackError(f"{self.where(name)} does not match its own pack id; {MEND}")
+            raise PackError(f"{self.where(name)} does not match its own pack id; {REPAIR}")
         return manifest
 
 
@@ -92,18 +92,18 @@ def map_file(path: str, file: File, verify: bool) -> pa.Buffer:
     """The whole file as read-only pages. The map holds no descriptor."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise PackError(f"{path} is not a regular file; {MEND}")
+            raise PackError(f"{path} is not a regular file; {REPAIR}")
         with pa.memory_map(path) as mapped:
             buffer = mapped.read_buffer()
     except FileNotFoundError:
         again = "If the pack was cleaned since you opened it, open it again"
-        raise PackError(f"{path} is missing; {MEND}. {again}") from None
+        raise PackError(f"{path} is missing; {REPAIR}. {again}") from None
     except OSError as error:
         raise PackError(f"cannot map {path}: {error.strerror or error}") from None
     if buffer.size != file.bytes:
         raise PackError(
-            f"{path} has {buffer.size:,} bytes, the manifest says {file.bytes:,}; {MEND}"
+            f"{path} has {buffer.size:,} bytes, the manifest says {file.bytes:,}; {REPAIR}"
         )
     if verify and xxhash.xxh3_64_hexdigest(buffer) != file.checksum:
-        raise PackError(f"{path} does not match its checksum; {MEND}")
+        raise PackError(f"{path} does not match its checksum; {REPAIR}")
     return buffer

@@ -15,7 +15,7 @@ import filelock
 import msgspec
 import pyarrow as pa
 
-from reader.errors import IN_USE, MEND, PackError, missing_extra
+from reader.errors import IN_USE, REPAIR, PackError, missing_extra
 from reader.format.manifest import FILE_NAME, MANIFEST, File
 from reader.sizes import parse_size
 from reader.store.folder import Folder, map_file
@@ -108,7 +108,7 @@ class Remote(Folder):
             self._refuse_page(file.name, data)
             raise ConnectionError(
                 f"{len(data):,} bytes came where {end - start:,} were due; if the file itself is "
-                f"damaged, {MEND}"
+                f"damaged, {REPAIR}"
             )
         return data
 
@@ -195,14 +195,14 @@ class Remote(Folder):
 
 
 def _lasting(error: Exception) -> str | None:
-    """What to do about a failure that another try would not mend."""
+    """What to do about a failure that another try would not cure."""
     status, kind = getattr(error, "status", None), type(error).__name__
     if isinstance(error, PermissionError) or "Credentials" in kind or status in (401, 403, 407):
         return "check the credentials"
     if kind == "TooManyRedirects":
         return "it redirects without end; check the URL and the credentials"
     if status == 416:
-        return f"the file is too short; {MEND}"
+        return f"the file is too short; {REPAIR}"
     if status in range(400, 500) and status not in (408, 425, 429):
         return "check the URL"
     return None

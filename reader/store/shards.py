@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 from reader.format.columns import ColumnLayout, index_columns, table_columns
 from reader.format.manifest import NPY_HEADER_BYTES, STAMP_BYTES, Field, File, Shard
 from reader.store.folder import Folder
@@ -95,7 +95,7 @@ class Shards:
         except (ValueError, OSError, pa.ArrowException) as error:
             del maps.buffers[part, number]
             where = self.folder.where(file.name)
-            raise PackError(f"{where} is damaged or misplaced ({error}); {MEND}") from None
+            raise PackError(f"{where} is damaged or misplaced ({error}); {REPAIR}") from None
         maps.bytes += file.bytes
         return found
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reader.caching import cached
-from reader.errors import MEND, PackError
+from reader.errors import REPAIR, PackError
 from reader.format import codecs
 from reader.format.columns import table_columns
 from reader.format.manifest import Field, Manifest
@@ -121,7 +121,7 @@ class Store:
         if self.manifest.pool:
             row = int(Row(self.samples, row).value(name))
             if not 0 <= row < len(self.pictures):
-                raise PackError(f"{self.path}: {name!r} names a picture that is not there; {MEND}")
+                raise PackError(f"{self.path}: {name!r} names a missing picture; {REPAIR}")
         return Row(self.pictures, row), self.manifest.stored_as(name)
 
 
@@ -130,12 +130,12 @@ def check_shapes(name: str, field: Field, shapes: np.ndarray, sizes: np.ndarray)
     declared = [shapes[:, i] == side for i, side in enumerate(field.shape) if side is not None]
     fits = shapes.min() >= 0 and (shapes.astype(np.float64).prod(1) == sizes).all()
     if not (fits and np.all(declared)):
-        raise PackError(f"a stored shape of {name!r} is damaged; {MEND}")
+        raise PackError(f"a stored shape of {name!r} is damaged; {REPAIR}")
 
 
 def _expand(masks: list[np.ndarray], height: int, width: int) -> np.ndarray:
     if any(runs.sum(dtype=np.int64) != height * width for runs in masks):
-        raise PackError(f"a stored mask does not cover its picture; {MEND}")
+        raise PackError(f"a stored mask does not cover its picture; {REPAIR}")
     dense = np.empty((len(masks), height * width), np.uint8)
     for mask, runs in zip(dense, masks, strict=True):
         mask[:] = np.repeat((np.arange(len(runs)) & 1).astype(np.uint8), runs)

@@ -4,7 +4,7 @@ from packer.finding_codes.levels import note, stop
 
 _TWO_CLASSES = (
     "If they hold two classes, add `threshold: 128` to the field $field, "
-    "with just those two as its `colors` if they are in colour."
+    "with just those two as its `colors` if they are in colour or have a palette."
 )
 _A_MASK = (
     "If it holds classes, add `fields: {$field: {kind: mask}}`, with `colors` if it is in colour."
@@ -30,6 +30,7 @@ CODES = {
         "masks with blended edges",
         "every value is a class",
         _TWO_CLASSES,
+        "For two classes that run to 65535, add `threshold: 32768` instead.",
         "If they hold more, draw them without antialiasing.",
         "If they are soft mattes, give the field $field `kind: image`.",
     ),

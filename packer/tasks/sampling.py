@@ -95,7 +95,15 @@ def blends(mask: np.ndarray) -> int:
     thin = np.setdiff1d(inner[slope], solid)
     thin = thin[(solid[0] < thin) & (thin < solid[-1])]
     grays = solid.tolist() == [0, MASK_PADDING] and len(thin) > 2 and thin[-1] > 127
-    return len(thin) if grays or len(thin) >= max(_MANY_BLENDS, 2 * len(solid)) else 0
+    many = len(thin) >= max(_MANY_BLENDS, 2 * len(solid))
+    return len(thin) if grays or many or _are_quarters(thin, solid) else 0
+
+
+def _are_quarters(thin: np.ndarray, solid: np.ndarray) -> bool:
+    """Halving a mask of two values leaves only three blends."""
+    if (len(thin), len(solid)) != (3, 2) or np.ptp(solid) < tones.CONTRAST:
+        return False
+    return bool(np.abs(thin - np.linspace(solid[0], solid[1], 5)[1:-1]).max() <= 1)
 
 
 def _fullest(volume: np.ndarray) -> np.ndarray:

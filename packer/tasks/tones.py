@@ -7,6 +7,7 @@ import numpy as np
 
 Tones = dict[int, int]  # pixels by 0xRRGGBB, the commonest first
 
+CONTRAST = 48  # levels between colours that are plainly different
 _LOSSY_NOISE, _EXACT_NOISE = 12, 2  # levels by which an even region varies
 _MOST_TONES = 32
 _MOST_PIXELS = 1 << 19  # that are judged
@@ -17,7 +18,6 @@ _IN_REGIONS = 0.5  # of the pixels that are not background
 _EVEN_OBJECTS = 0.15  # of those
 _RINGING = 8  # pixels from an edge
 _SMOOTH = 0.9  # of the pixels beyond that
-_CONTRAST = 48
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -33,7 +33,9 @@ def packed_colours(pixels: np.ndarray) -> np.ndarray:
 
 
 def tones_of(pixels: np.ndarray, lossy: bool) -> Tones:
-    """Of (H, W, C). There are none if it is shaded or textured, as a photo is."""
+    """Of (H, W, C), in 8 bits. There are none if it is shaded or textured, as a photo is."""
+    if pixels.dtype == np.uint16 and pixels.max() == np.iinfo(np.uint16).max:
+        pixels = (pixels >> 8).astype(np.uint8)
     if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
         return {}
     step = int((pixels[..., 0].size / _MOST_PIXELS) ** 0.5) + 1
@@ -66,7 +68,7 @@ def joined(tones: Mapping[int, int], lossy: bool) -> Tones:
 
 def contrast(tones: Tones) -> bool:
     """Whether some are plainly different."""
-    return bool(tones) and bool(np.ptp(levels_of(list(tones)), axis=0).max() >= _CONTRAST)
+    return bool(tones) and bool(np.ptp(levels_of(list(tones)), axis=0).max() >= CONTRAST)
 
 
 def black_and_bright(pixels: np.ndarray) -> bool:

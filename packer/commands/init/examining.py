@@ -136,7 +136,9 @@ def _first_frame(data: bytes, header: Header, pixels: np.ndarray) -> Examined:
     finite = bool(np.isfinite(pixels).all())
     whole = finite and bool((pixels == np.rint(pixels[..., :1])).all())
     if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
-        return Examined(header, nonfinite=not finite, indices=whole)
+        tones = tones_of(pixels, header.lossy)
+        blended = bool(tones) and colour_blends(pixels) > 0
+        return Examined(header, nonfinite=not finite, indices=whole, tones=tones, blended=blended)
     black, white = (reduce(np.logical_and, part.T) for part in (pixels < 32, pixels > 223))
     two_tones = bool(np.mean(black | white) > 0.95)
     if pixels.shape[2] < header.channels:

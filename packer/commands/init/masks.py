@@ -62,7 +62,10 @@ def two_classes(seen: list[Examined]) -> dict[str, Any] | None:
     seen = [one for one in seen if one.header]
     found = _tones(seen)
     levels = tones.levels_of(list(found))
-    gray = bool((np.ptp(levels, axis=1) <= _GRAY_NOISE).all())
+    headers = [one.header for one in seen if one.header]
+    # A threshold alone would compare a palette's indices.
+    paletted = any(header.colours or header.format == "palette png" for header in headers)
+    gray = not paletted and bool((np.ptp(levels, axis=1) <= _GRAY_NOISE).all())
     if len(found) == 2 and tones.contrast(found) and _mostly_toned(seen):
         exact = {c for one in seen if one.header and not one.header.lossy for c in one.colours}
         if not _are_blends(tones.levels_of(list(exact)), *levels):
@@ -70,7 +73,8 @@ def two_classes(seen: list[Examined]) -> dict[str, Any] | None:
         if not gray:
             return {"colors": _keys(_unnamed(found))["colors"], "threshold": 128}
         ends = np.where(levels < _GRAY_NOISE, 0, np.where(levels > 255 - _GRAY_NOISE, 255, levels))
-        return {"threshold": math.ceil(ends.mean())}
+        units = {257 if header.dtype == "uint16" else 1 for header in headers}
+        return {"threshold": math.ceil(ends.mean() * min(units))} if len(units) == 1 else None
     extreme = bool(((levels < 32) | (levels > 223)).all())
     two = len(found) <= 2 and gray and extreme and all(one.two_tones for one in seen)
     return {"threshold": 128} if two else None

@@ -128,6 +128,27 @@ def test_init_does_not_join_three_classes(tmp_path, colours, how, extension, cod
     assert {code} <= stops.keys() <= {"mask_lossy", "mask_blended"}
 
 
+@pytest.mark.parametrize("extension", ["png", "gif"])
+def test_init_reads_an_antialiased_palette(tmp_path, extension):
+    lay(tmp_path, mask := drawn([BLACK, WHITE], LANCZOS), extension)
+    for path in (tmp_path / "data/masks").iterdir():
+        Image.fromarray(mask).convert("RGB").quantize(256).save(path)
+    assert np.array_equal(by_init(tmp_path)[0]["mask"], mask >= 128)
+
+
+def test_antialiased_masks_of_16_bits(tmp_path):
+    lay(tmp_path, mask := drawn([BLACK, WHITE], LANCZOS) * np.uint16(257))
+    assert stopped(by_hand, tmp_path).keys() == {"mask_as_image"}
+    assert "`threshold: 32768`" in stopped(by_hand, tmp_path, kind="mask")["mask_blended"].action
+    assert np.array_equal(by_init(tmp_path)[0]["mask"], mask >= 32768)
+
+
+def test_init_reads_a_halved_mask(tmp_path):
+    halved = Image.fromarray(drawn([BLACK, GREEN], HARD, 192)).reduce(2)
+    lay(tmp_path, mask := np.asarray(halved))
+    assert np.array_equal(by_init(tmp_path)[0]["mask"], mask[..., 1] >= 101)
+
+
 def test_init_does_not_lose_a_thin_third_class(tmp_path):
     mask = drawn([BLACK, RED], BOX).copy()
     mask[80] = GREEN

@@ -58,7 +58,7 @@ def affine_of(steps: np.ndarray, origin: Any) -> np.ndarray:
         normal = np.cross(affine[:, 0], affine[:, 1])
         affine[:, 2] = normal / np.linalg.norm(normal)
     if not np.isfinite(affine).all() or not np.linalg.det(affine[:, :3]):
-        raise Unreadable("its spacing or directions are zero or no numbers; mend its header")
+        raise Unreadable("its spacing or directions are zero or no numbers; correct its header")
     return affine
 
 

@@ -213,5 +213,5 @@ def explained(path: Path) -> Iterator[None]:
         raise PackError(
             f"cannot write {path}: {error.strerror or error}"
             f"{f' ({error.filename})' if error.filename else ''}. Any earlier version is whole; "
-            "mend that and run the command again, and it goes on from the finished shards"
+            "correct that and run the command again, and it goes on from the finished shards"
         ) from None

@@ -223,7 +223,7 @@ def _build(
         "bytes": manifest.bytes,
         "cleanable_bytes": output.freed_by(output.unneeded(manifest)),
         "images_copied": maker.copied,
-        "pixel_shards_built": maker.new["pixels"] + maker.mended["pixels"],
-        "tables_built": maker.new["tables"] + maker.mended["tables"],
+        "pixel_shards_built": maker.new["pixels"] + maker.repaired["pixels"],
+        "tables_built": maker.new["tables"] + maker.repaired["tables"],
         "reasons": reasons_for(previous, manifest, maker),
     }

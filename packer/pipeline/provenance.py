@@ -63,10 +63,10 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
     if previous is None:
         return ["went on from an unfinished build" if maker.existing else "first build"]
     if previous.pack_id == manifest.pack_id:
-        made = maker.new.total() + maker.mended.total()
+        made = maker.new.total() + maker.repaired.total()
         if added_columns(manifest):  # the tables without them are made again after packer clean
             made -= maker.new["tables"]
-        return [f"{made} damaged or missing parts mended" if made else "nothing changed"]
+        return [f"{made} damaged or missing parts repaired" if made else "nothing changed"]
     before, now = dict(previous.settings), dict(manifest.settings)
     risen = set(now.pop("corrections", ())) - set(before.pop("corrections", ()))
     keys = [key for key in before | now if before.get(key) != now.get(key) and key != ADDED]
@@ -81,8 +81,8 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
             f"labels have moved ({text.some(moved, 3)}), so earlier models and packs that are like "
             "this one no longer agree with it"
         )
-    if mended := maker.mended["pixels"] + maker.mended["tables"]:
-        reasons.append(f"{mended} damaged parts mended")
+    if repaired := maker.repaired["pixels"] + maker.repaired["tables"]:
+        reasons.append(f"{repaired} damaged parts repaired")
     elif maker.damaged:
         reasons.append(f"{maker.damaged:,} stored picture(s) failed their check")
     if count := maker.new["pixels"] - maker.rearranged:

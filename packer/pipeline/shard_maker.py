@@ -23,7 +23,7 @@ class ShardMaker:
         self.decoded = self.copied = self.damaged = 0  # pictures; see `TaskResult`
         self.rearranged = 0  # new pixel shards for which no picture was new
         self.new: Counter[Stage] = Counter()
-        self.mended: Counter[Stage] = Counter()  # made again, though a file had their stamp
+        self.repaired: Counter[Stage] = Counter()  # made again, though a file had their stamp
 
     def read_catalog(self) -> None:
         """Let tasks copy the pictures of all shards that are there by now."""
@@ -67,6 +67,6 @@ class ShardMaker:
                 self.rearranged += new and result.copied > 0 and result.decoded == result.damaged
             self.output.sync([result.file, *result.receipt.pixels.values()])
             if not result.reused:
-                (self.mended if result.file.stamp in self.existing else self.new)[stage] += 1
+                (self.repaired if result.file.stamp in self.existing else self.new)[stage] += 1
 
         return self.runner.map(stage, run_task, map(self.informed, tasks), rows, count)

@@ -85,7 +85,7 @@ class SourceContext:
             files = "1 file" if len(problems) == 1 else f"{len(problems):,} files"
             listed = text.some(problems, 20, "\n  ")
             advice = (
-                "Mend that, or set on_error: skip"
+                "Correct that, or set on_error: skip"
                 if usable
                 else "No sample is left: check the source"
             )

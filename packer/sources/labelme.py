@@ -133,7 +133,7 @@ def _document(data: bytes, name: str) -> _Document | None:
             return None
         raise PackError(f"{name}: {error}; save it again with labelme") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise PackError(f"{name}: not valid JSON ({error}); mend or remove it") from None
+        raise PackError(f"{name}: not valid JSON ({error}); correct or remove it") from None
 
 
 class _ShapeReader:

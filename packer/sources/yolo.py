@@ -213,7 +213,9 @@ def _names(
     if data.names:
         pairs = data.names.items() if isinstance(data.names, dict) else enumerate(data.names)
         if data.nc not in (None, len(data.names)):
-            raise PackError(f"{file}: nc is {data.nc}, but it has {len(data.names)} names; mend it")
+            raise PackError(
+                f"{file}: nc is {data.nc}, but it has {len(data.names)} names; correct it"
+            )
         return {label: composed(name).strip() for label, name in pairs}
     unnamed = {label: _unnamed(label) for label in range(data.nc or 0)}
     return _names_among(folders, context) or unnamed or None
@@ -246,7 +248,7 @@ def _keypoint_field(source: Yolo, data: DataFile, count: int) -> Field:
     swaps = sorted(order) == list(range(count)) and all(order[t] == i for i, t in enumerate(order))
     if order and not swaps:
         raise RecipeError(
-            f"its flip_idx does not swap {count} keypoints in pairs; mend it, or set flip_pairs",
+            f"its flip_idx does not swap {count} keypoints in pairs; correct it, or set flip_pairs",
             ("source", "data"),
         )
     return annotated.keypoint_field(source, count, data.keypoint_names(count), flip_order=order)

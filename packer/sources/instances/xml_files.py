@@ -28,7 +28,7 @@ def parse(data: bytes, where: str) -> Element:
         parser.Parse(_decoded(data, where).lstrip(), True)
     except expat.ExpatError as error:
         problem = expat.ErrorString(error.code)
-        raise PackError(f"{where}:{error.lineno}: not valid XML ({problem}); mend it") from None
+        raise PackError(f"{where}:{error.lineno}: not valid XML ({problem}); correct it") from None
     return builder.close()
 
 

@@ -52,7 +52,7 @@ def load(file: Path) -> DataFile:
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line, problem = f":{mark.line + 1}" if mark else "", getattr(error, "problem", error)
-        raise PackError(f"{file}{line}: not valid YAML ({problem}); mend it") from None
+        raise PackError(f"{file}{line}: not valid YAML ({problem}); correct it") from None
     if not isinstance(values, dict):
         raise PackError(f"{file} is not a YOLO data file, which has keys such as train and names")
     splits = {}
@@ -70,7 +70,7 @@ def load(file: Path) -> DataFile:
     try:
         return msgspec.convert(known | {"splits": splits}, DataFile, strict=False)
     except msgspec.ValidationError as error:
-        raise PackError(f"{file}: {error}; mend that key") from None
+        raise PackError(f"{file}: {error}; correct that key") from None
 
 
 def splits_of(file: Path) -> list[str]:
@@ -95,7 +95,7 @@ def paths_of(file: Path, data: DataFile, split: str) -> list[Path]:
         if (path := found(file, data, written)) is None:
             raise PackError(
                 f"{file}: {key}: there is no {written} near this file, and nothing is downloaded; "
-                "mend path there, or give images and names in place of data"
+                "correct path there, or give images and names in place of data"
             )
         paths.append(path)
     return paths

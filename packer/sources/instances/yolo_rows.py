@@ -88,7 +88,7 @@ class RowReader:
         if self.classes is not None and number not in self.classes:
             raise PackError(
                 f"{where}: class {number:g} is not among the {len(self.classes)} names, which "
-                "count from 0; add it to names, or mend the row"
+                "count from 0; add it to names, or correct the row"
             )
         return int(number)
 
@@ -137,7 +137,7 @@ class RowReader:
         if not fits:
             track = ", or add track_ids: drop if it ends in a track's id" * ends_in_id(numbers)
             raise PackError(
-                f"{where}: it has {count + 1} numbers, but a row is {forms}; mend it{track}"
+                f"{where}: it has {count + 1} numbers, but a row is {forms}; correct it{track}"
             )
 
     def _weigh(self, numbers: tuple[float, ...], where: str) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from packer.sources.context import SourceContext
 from packer.sources.source import Picture
+from reader.format.kinds import KINDS
 
 
 def turn_partners(
@@ -35,7 +36,7 @@ def turn_partners(
             detail = (
                 f"{photos[row].name} has orientation {orientation}, and {partners[row].name} none"
             )
-            directed = kinds[member] in ("flow", "disparity")  # a turn would change its values
+            directed = KINDS[kinds[member]].follows  # a turn would change its values
             if as_stored is None or (as_stored and directed):
                 context.findings.add("pair_turned", detail, row)
                 continue

@@ -31,7 +31,7 @@ def stack_of(name: str, slices: Sequence[Picture], note: Note) -> Stack:
     origins, (down, right) = planes[:, 0], planes[0, 1:]
     normal, tolerance = np.cross(down, right), same_place(slices[0])
     if not (np.isfinite(planes).all() and normal.any()):
-        raise Unreadable("its affine gives its voxels no size; mend the header")
+        raise Unreadable("its affine gives its voxels no size; correct the header")
     if np.abs(planes[:, 1:] - planes[0, 1:]).max() * max(header.size) > tolerance:
         raise Unreadable("its slices differ in direction or pixel size; keep those of one scan")
     normal /= np.linalg.norm(normal)

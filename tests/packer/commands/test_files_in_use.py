@@ -87,7 +87,7 @@ def test_a_rebuild_keeps_a_whole_file_that_is_in_use(recipe):
     damage(Path(pack, first_shard(pack)[1]))
     del job
     index = Path(pack, first_shard(pack)[0])
-    with index.open("rb"):  # mending the pixels writes their index again, with the same bytes
+    with index.open("rb"):  # repairing the pixels writes their index again, with the same bytes
         assert packer.build(recipe, workers=0)["pixel_shards_built"] == 1
     assert whole(pack)
 
@@ -96,16 +96,16 @@ def test_a_rebuild_keeps_a_whole_file_that_is_in_use(recipe):
 def test_mending_a_file_that_is_in_use(recipe, tmp_path, command):
     pack = recipe["output"]
     good = shutil.copytree(pack, tmp_path / "good")
-    mend = {"build": lambda: packer.build(recipe, workers=0), "copy": lambda: copy(good, pack)}
+    repair = {"build": lambda: packer.build(recipe, workers=0), "copy": lambda: copy(good, pack)}
     name = first_shard(pack)[1]
     damage(Path(pack, name))
     job = reading(pack)
     with pytest.raises(reader.PackError, match=rf"{Path(name).name}.*end the programs.*again"):
-        mend[command]()
+        repair[command]()
     assert [problem["file"] for problem in verify(store_of(pack))["problems"]] == [name]
     assert not list(Path(pack).glob(".packer/drafts/*"))
     del job
-    mend[command]()
+    repair[command]()
     assert whole(pack)
 
 

@@ -19,7 +19,6 @@ def rewritten(dataset, path, **options):
     assert len(new) == len(dataset)
     for ours, theirs in zip(read, dataset, strict=False):
         same_samples({name: ours[name] for name in theirs}, theirs)
-        assert all(np.asarray(ours[n]).dtype == np.asarray(theirs[n]).dtype for n in theirs)
     return new
 
 

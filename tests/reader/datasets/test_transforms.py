@@ -1,4 +1,4 @@
-"""A transform that would normalize twice. tests/ecosystem has the cases with torchvision."""
+"""A transform that would normalize twice. test_transform_order.py has torchvision's cases."""
 
 from functools import partial
 

@@ -36,7 +36,7 @@ def flip(path, bit):
 
 @pytest.mark.parametrize("part", PARTS)
 @pytest.mark.parametrize("damage", ["truncated", "emptied", "missing", "swapped"])
-def test_found_on_first_touch_and_mended(project, part, damage):
+def test_found_on_first_touch_and_repaired(project, part, damage):
     recipe, pack = project
     path, pack_id = file_of(pack, part, 1), reader.Pack(pack).pack_id
     {
@@ -52,7 +52,7 @@ def test_found_on_first_touch_and_mended(project, part, damage):
         list(reader.Loader(reader.Dataset(pack), 4))
     result = packer.build(recipe, workers=0)
     assert (result["pack_id"], result["images_decoded"]) == (pack_id, int(part == "pixels"))
-    assert "mended" in result["reasons"][0]
+    assert "repaired" in result["reasons"][0]
     assert verify(store_of(pack))["ok"]
 
 

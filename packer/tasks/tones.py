@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 Tones = dict[int, int]  # pixels by 0xRRGGBB, the commonest first
@@ -34,6 +33,8 @@ def packed_colours(pixels: np.ndarray) -> np.ndarray:
 
 def tones_of(pixels: np.ndarray, lossy: bool) -> Tones:
     """Of (H, W, C), in 8 bits. There are none if it is shaded or textured, as a photo is."""
+    import cv2  # which a process that only plans does without
+
     if pixels.dtype == np.uint16 and pixels.max() == np.iinfo(np.uint16).max:
         pixels = (pixels >> 8).astype(np.uint8)
     if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
@@ -98,6 +99,8 @@ def _peaks(colours: np.ndarray, counts: np.ndarray, noise: int) -> Tones:
 
 def _grainy(packed: np.ndarray, even: np.ndarray, tones: Tones, step: int) -> bool:
     """Compression leaves a drawn region as it is, but for the ringing along its edges."""
+    import cv2
+
     reach = 2 * -(-_RINGING // step) + 1
     inner = cv2.erode(even.view(np.uint8), np.ones((reach, reach), np.uint8)).view(bool)
     colours, counts = np.unique(packed[inner], return_counts=True)

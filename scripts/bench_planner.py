@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from bench_volumes import ours, pack_of
 import packer
 import reader
 
-_ROUNDS, _PACKS = 5, 48
+_ROUNDS, _PACKS = 15, 48
 _released = 0.0  # CPU seconds in kernels that release the GIL
 
 
@@ -45,7 +44,7 @@ def gil_and_cpu(step: Callable[[], Any]) -> tuple[float, float]:
     """Microseconds for a batch: with the GIL held, and in all."""
     step()
     start, released, count = time.thread_time(), _released, 0
-    while time.thread_time() - start < 0.5:
+    while time.thread_time() - start < 0.2:
         step()
         count += 1
     spent = time.thread_time() - start
@@ -138,16 +137,16 @@ def main() -> None:
         print(json.dumps(question), file=side.stdin, flush=True)
         return json.loads(side.stdout.readline())
 
-    def medians(*question: str) -> list[list[float]]:
-        turns = [[ask(side, *question) for side in sides] for _ in range(_ROUNDS)]
-        return [list(map(median, zip(*side, strict=True))) for side in zip(*turns, strict=True)]
+    def medians(kind: str, names: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """Each round has all works, since the machine's speed drifts."""
+        rounds = [[[ask(s, kind, name) for s in sides] for name in names] for _ in range(_ROUNDS)]
+        return zip(names, np.median(rounds, axis=0), strict=True)
 
     print("Microseconds a batch, in the other release and in this one")
-    for name in ("B", "D", "E", "32x32", "F at 2", "one pack", f"{_PACKS} packs"):
-        (old_gil, old), (gil, cpu) = medians("batch", name)
+    names = ["B", "D", "E", "32x32", "F at 2", "one pack", f"{_PACKS} packs"]
+    for name, ((old_gil, old), (gil, cpu)) in medians("batch", names):
         print(f"{name:9} GIL {old_gil:6,.0f} {gil:6,.0f}   CPU {old:7,.0f} {cpu:7,.0f}", flush=True)
-    for name in "BDE":
-        (old,), (new,) = medians("loop", name)
+    for name, ((old,), (new,)) in medians("loop", names[:3]):
         print(f"{name:9} slows a Python loop by {old:+.1%} {new:+.1%}", flush=True)
     for side in sides:
         side.communicate()

@@ -4,7 +4,6 @@ The first run sets that Python up in FOLDER. Other arguments go to pytest, in pl
 A test that starts another Python cannot run there.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -12,7 +11,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from check_windows import ROOT, require, run
+from check_windows import ROOT, command_line, require, run
 
 VERSION = "3.13"
 TORCH = "torch==2.9.1"  # PyPI's newest builds for Arm need CUDA's libraries
@@ -63,11 +62,7 @@ def set_up(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("pytest", nargs=argparse.REMAINDER)
-    arguments = parser.parse_args()
-    folder = arguments.folder.resolve()
+    folder, given = command_line(__doc__)
     require("qemu-aarch64-static")
     set_up(folder)
     env = os.environ | {
@@ -76,7 +71,7 @@ def main() -> None:
         "NUMBA_CACHE_DIR": str(folder / "cache/numba"),
     }
     python = ["qemu-aarch64-static", folder / "python/bin/python"]
-    pytest = ["-m", "pytest", "-v", "--timeout=0", *(arguments.pytest or TESTS)]
+    pytest = ["-m", "pytest", "-v", "--timeout=0", *(given or TESTS)]
     sys.exit(subprocess.run([*python, *pytest], cwd=ROOT, env=env).returncode)
 
 

@@ -102,17 +102,22 @@ def set_up(folder: Path) -> None:
     ready.write_text(wanted)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+def command_line(description: str | None) -> tuple[Path, list[str]]:
+    """The environment's folder, and the arguments for pytest."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("pytest", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    folder = arguments.folder.resolve()
+    return arguments.folder.resolve(), arguments.pytest
+
+
+def main() -> None:
+    folder, given = command_line(__doc__)
     require("wine")
     set_up(folder)
     # Wine starts processes slowly, and on Windows one test's timeout ends the whole run.
     pytest = [folder / "python/python.exe", "-m", "pytest", "-q", "--timeout=900"]
-    sys.exit(wine(folder, *pytest, *arguments.pytest))
+    sys.exit(wine(folder, *pytest, *given))
 
 
 if __name__ == "__main__":

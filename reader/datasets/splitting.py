@@ -66,9 +66,9 @@ class _Rule(NamedTuple):
 
     def sides(self, dataset: MapDataset) -> Array:
         """Samples that stay together are a group. Each group draws a place from 0 to 1."""
-        wanted = np.flatnonzero(self.shares)
+        wanted, splits = np.flatnonzero(self.shares), splits_behind(dataset)
         for identities in _groupings(dataset, self.by):
-            keys = _keys(identities, self.seed, splits_behind(dataset))
+            keys = _keys(identities, self.seed, splits)
             keys, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
             if len(keys) >= len(wanted):
                 break

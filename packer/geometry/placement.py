@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer.recipe.keys import Resize
+from packer.recipe.keys import ResizeKeys
 
 Size = tuple[int, int]
 ROUNDING = 0.5  # pixels by which an annotation may miss an edge, as exporters round
@@ -40,7 +40,7 @@ class Placement(NamedTuple):
         return np.array([-self.corner[1], -self.corner[0]], float)
 
 
-def place(original: Size, resize: Resize | None) -> Placement:
+def place(original: Size, resize: ResizeKeys | None) -> Placement:
     if resize is None:
         return Placement(original, original, original)
     height, width = original

@@ -21,7 +21,7 @@ from packer.planning import layout
 from packer.planning.field_plan import FieldPlan
 from packer.planning.layout import PixelFacts
 from packer.runners.heartbeat import Heartbeat
-from packer.sources.source import POOL, Picture, Source
+from packer.sources.source import POOL, Source, SourcePicture
 from packer.tasks.definitions import PixelTask, TableTask
 from packer.tasks.dispatch import run_task
 from reader.errors import PackError
@@ -59,7 +59,7 @@ class Driver:
         self._looked_at = -1  # `_added`, when the sampler last looked
         self._white = white.White(plans, maker.output)
         # While 255 may be read otherwise: the pictures and the plans of each of `_pixels`.
-        self._made_from: list[tuple[dict[str, list[Picture]], dict[str, FieldPlan]]] = []
+        self._made_from: list[tuple[dict[str, list[SourcePicture]], dict[str, FieldPlan]]] = []
 
     def foresee(self, source: Source, cuts: Sequence[range], dry_run: bool) -> Findings:
         """The findings so far, with the stops that a few files of a whole source show."""

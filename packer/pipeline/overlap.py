@@ -16,7 +16,7 @@ from packer.pipeline.provenance import added_columns
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import volumes_in
 from packer.tasks.definitions import PixelTask
 from reader.errors import PackError
@@ -95,7 +95,7 @@ def overlap_of_pictures(
 
 
 def starts_with(
-    earlier: Store, pictures: Mapping[str, Picture], plans: Mapping[str, FieldPlan]
+    earlier: Store, pictures: Mapping[str, SourcePicture], plans: Mapping[str, FieldPlan]
 ) -> bool:
     """Whether its first sample has these pictures, as far as its files are whole."""
     if pictures.keys() != earlier.manifest.stored_fields.keys():
@@ -152,7 +152,9 @@ def _file_names(store: Store, field: str) -> set[str]:
     return set()
 
 
-def _decoded_hashes(plan: FieldPlan, pictures: list[Picture], heartbeat: Heartbeat) -> list[int]:
+def _decoded_hashes(
+    plan: FieldPlan, pictures: list[SourcePicture], heartbeat: Heartbeat
+) -> list[int]:
     from packer.tasks.prepared import Decoder  # a process that only plans loads no decoder
 
     hashes = []

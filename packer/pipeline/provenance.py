@@ -7,7 +7,7 @@ import msgspec
 from packer import text
 from packer.pipeline.moved_labels import moves
 from packer.pipeline.shard_maker import ShardMaker
-from packer.recipe.keys import Folder, Recipe
+from packer.recipe.keys import FolderKeys, Recipe
 from packer.sources.context import SourceContext
 from packer.sources.labels.folder_labels import MODES
 from reader.format.manifest import Manifest
@@ -35,7 +35,7 @@ _UNRECORDED = {
 
 def labels_table(recipe: Recipe) -> str | None:
     source = recipe.source
-    return source.labels if isinstance(source, Folder) and source.labels not in MODES else None
+    return source.labels if isinstance(source, FolderKeys) and source.labels not in MODES else None
 
 
 def settings_of(context: SourceContext) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from packer.output.maker import PackMaker
 from packer.pipeline.overlap import overlap_of_packs, starts_with
 from packer.pipeline.provenance import WRITTEN, added_columns
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from reader.errors import PackError
 from reader.format.manifest import version_name
 from reader.store.store import Store
@@ -34,7 +34,7 @@ def other_samples(earlier: Store) -> Occupied:
 
 
 def check_written(
-    earlier: Store, samples: int, first: Mapping[str, Picture], plans: Mapping[str, FieldPlan]
+    earlier: Store, samples: int, first: Mapping[str, SourcePicture], plans: Mapping[str, FieldPlan]
 ) -> None:
     """What `packer.write` can tell from the number of samples and the first one's pictures."""
     check_type(earlier, WRITTEN)

@@ -12,7 +12,7 @@ from packer.errors import RecipeError, Unreadable
 from packer.findings import Findings
 from packer.pipeline.sample_values import as_array, geometry_of, picture_of, volume_of
 from packer.sources.instances import sides
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume
 from reader.errors import PackError
 from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, Field
@@ -57,7 +57,7 @@ class SampleFields:
             raise RecipeError("volumes have no instances; give such fields kind array")
         self.fields |= self._geometry
 
-    def split(self, sample: Any, index: int) -> tuple[dict[str, Picture], dict[str, Any]]:
+    def split(self, sample: Any, index: int) -> tuple[dict[str, SourcePicture], dict[str, Any]]:
         """A sample's pictures, and plain copies of its other values in the order of the fields."""
         if not isinstance(sample, Mapping) or sample.keys() != self.keys:
             raise PackError(f"sample {index} is not a dict with the keys {list(self.keys)}")
@@ -87,7 +87,7 @@ class SampleFields:
         return pictures, {name: values[name] for name in self.fields}
 
     def check_undeclared(
-        self, pictures: Mapping[str, Picture], values: Mapping[str, Any], findings: Findings
+        self, pictures: Mapping[str, SourcePicture], values: Mapping[str, Any], findings: Findings
     ) -> None:
         """Adds a stop for each plain array of a sample that ought to move with its pictures."""
         sizes = {p.grid.size if isinstance(p, Volume) else p.size for p in pictures.values()}

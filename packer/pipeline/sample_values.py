@@ -11,7 +11,7 @@ from PIL import Image
 from packer.formats import survey
 from packer.formats.interface import Header, as_stored
 from packer.geometry.grids import Grid
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Stack, Volume
 
 
@@ -33,7 +33,7 @@ def as_array(value: Any, copy: bool = True) -> np.ndarray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def picture_of(value: Any, kind: str, name: str) -> Picture:
+def picture_of(value: Any, kind: str, name: str) -> SourcePicture:
     """PIL images and arrays are (H, W, C); tensors are (C, H, W)."""
     header = Header("array", (0, 0), 0, "")
     if isinstance(value, Image.Image):
@@ -58,7 +58,7 @@ def picture_of(value: Any, kind: str, name: str) -> Picture:
     )
     if survey.is_needed(header):
         header = survey.surveyed(header, lambda frame: array)
-    return Picture(array, name, header)
+    return SourcePicture(array, name, header)
 
 
 def _from_pillow(image: Image.Image, mask: bool) -> tuple[Image.Image, Header]:
@@ -86,7 +86,9 @@ def volume_of(value: Any, name: str) -> Volume:
     depth, height, width, channels = array.shape
     hash = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
     header = Header("array", (height, width), channels, array.dtype.name, frames=depth, hash=hash)
-    slices = [Picture(plane, name, header, frame=number) for number, plane in enumerate(array)]
+    slices = [
+        SourcePicture(plane, name, header, frame=number) for number, plane in enumerate(array)
+    ]
     grid = Grid.unplaced(array.shape[:3])
     return Volume(array, name, header, stacks=[Stack(name, slices, grid)], grid=grid)
 

@@ -19,7 +19,7 @@ from packer.pipeline.shard_maker import ShardMaker
 from packer.planning.field_names import is_coded_flow, said_of
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.planning.normalization import IMAGENET
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import files_of
 from packer.stamps import stamp_of
 from packer.tasks import sampling
@@ -53,7 +53,7 @@ class Sampler:
             self._known = msgspec.msgpack.decode(self._path.read_bytes(), type=dict[str, Seen])
         self._saved = set(self._known)
 
-    def look(self, fields: Mapping[str, Sequence[Picture]], all_stored: bool) -> None:
+    def look(self, fields: Mapping[str, Sequence[SourcePicture]], all_stored: bool) -> None:
         """A stored picture is not decoded again for what the finished pack will show."""
         for name, plan in self._plans.items():
             suspicion = _suspicion(name, plan, fields)
@@ -75,7 +75,7 @@ class Sampler:
             }
             self._see(name, plan, free)
 
-    def _see(self, name: str, plan: FieldPlan, pictures: Mapping[int, Picture]) -> None:
+    def _see(self, name: str, plan: FieldPlan, pictures: Mapping[int, SourcePicture]) -> None:
         suspect = name in self._suspects
         keys = (stamp_of(key, suspect) for key in contents_of(plan, list(pictures.values())))
         keyed = dict(zip(keys, pictures, strict=True))
@@ -86,7 +86,7 @@ class Sampler:
         for key, row in keyed.items():
             self._seen[name].setdefault(key, _Sampled(row, pictures[row].name, self._known[key]))
 
-    def _chosen(self, name: str, pictures: Sequence[Picture]) -> dict[int, Picture]:
+    def _chosen(self, name: str, pictures: Sequence[SourcePicture]) -> dict[int, SourcePicture]:
         """By their contents, so that a picture stays chosen when others come and go."""
         contents = (f"{picture.header.hash} {picture.frame}".encode() for picture in pictures)
         distinct = {xxh3_64_intdigest(content): row for row, content in enumerate(contents)}
@@ -168,7 +168,7 @@ class Sampler:
 
 
 def _suspicion(
-    name: str, plan: FieldPlan, fields: Mapping[str, Sequence[Picture]]
+    name: str, plan: FieldPlan, fields: Mapping[str, Sequence[SourcePicture]]
 ) -> tuple[str, bool] | None:
     """The stop that an image field's values may earn, and whether they must be plain indices."""
     if not plan.context.may_be_mistaken:
@@ -181,11 +181,11 @@ def _suspicion(
     return None
 
 
-def _have_palettes(pictures: Sequence[Picture]) -> bool:
+def _have_palettes(pictures: Sequence[SourcePicture]) -> bool:
     return all(p.header.colours or p.header.format == "palette png" for p in pictures)
 
 
-def _in_doubt(plan: FieldPlan, pictures: Sequence[Picture]) -> bool:
+def _in_doubt(plan: FieldPlan, pictures: Sequence[SourcePicture]) -> bool:
     """Whether its values can stop the build."""
     how, headers = plan.normalize, (picture.header for picture in files_of(pictures))
     if plan.traits.follows == "vectors":

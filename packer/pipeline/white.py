@@ -11,7 +11,7 @@ from packer.geometry.placement import place
 from packer.output.folder import Output
 from packer.output.moments import Moments
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume
 from reader.format.manifest import Manifest, Statistics
 
@@ -25,7 +25,7 @@ class White:
         previous = output.previous() if self.fields else None
         self.before = _two_valued_in(previous) if previous else set()  # in the last version
 
-    def add(self, pictures: Mapping[str, Sequence[Picture]]) -> None:
+    def add(self, pictures: Mapping[str, Sequence[SourcePicture]]) -> None:
         for name, plan in self.fields.items():
             if any(place(size, plan.resize).pads for size in {p.size for p in pictures[name]}):
                 self._padded.add(name)
@@ -78,7 +78,7 @@ def stored_counts(
     return result
 
 
-def without_pixels(picture: Picture) -> Picture:
+def without_pixels(picture: SourcePicture) -> SourcePicture:
     """Enough to find it in a shard again, so that an array need not stay in memory."""
     if not isinstance(picture.content, np.ndarray):
         return picture

@@ -31,7 +31,7 @@ from packer.recipe.keys import FieldSettings, Limits, Pixels
 from packer.recipe.origin import RecipeOrigin
 from packer.runners.pool import InProcess
 from packer.runners.progress import MeteredRunner, meter
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from packer.stops import Stops
 from packer.tasks.definitions import PLACED
 from reader.arguments import check_dataset
@@ -166,7 +166,7 @@ class _PendingShard:
         """`classes` are those of a label that is a vector, which the driver then counts."""
         self._schema, self._checks, self._classes = schema, checks, classes
         self._plans = {name: check.plan for name, check in checks.items()}
-        self._pictures: dict[str, list[Picture]] = {name: [] for name in checks}
+        self._pictures: dict[str, list[SourcePicture]] = {name: [] for name in checks}
         self.records: list[dict[str, Any]] = []
         self.bytes = 0
 

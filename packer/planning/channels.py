@@ -7,7 +7,7 @@ from packer import text
 from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume, volumes_in
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -23,7 +23,7 @@ class Channels(NamedTuple):
 
 
 def choose_channels(
-    keys: FieldKeys, pictures: Sequence[Picture], like: Field | None, findings: Findings
+    keys: FieldKeys, pictures: Sequence[SourcePicture], like: Field | None, findings: Findings
 ) -> Channels:
     wanted, mask = keys.channels(like), keys.specific.kind == "mask"
     if volumes := volumes_in(pictures):
@@ -83,7 +83,7 @@ def _of_volumes(keys: FieldKeys, volumes: Sequence[Volume], like: Field | None) 
     return Channels(min(counts))
 
 
-def _as_in(like: Field, keys: FieldKeys, example: Picture, count: int) -> Channels:
+def _as_in(like: Field, keys: FieldKeys, example: SourcePicture, count: int) -> Channels:
     if count == like.channels or (count in (1, 3) and like.channels in _COUNTS.values()):
         return Channels(like.channels)
     if count + 1 == like.channels and (count == 1 or example.header.alpha):
@@ -93,7 +93,7 @@ def _as_in(like: Field, keys: FieldKeys, example: Picture, count: int) -> Channe
 
 
 def _require_alike(
-    keys: FieldKeys, pictures: Sequence[Picture], channels: Callable[[Header], str]
+    keys: FieldKeys, pictures: Sequence[SourcePicture], channels: Callable[[Header], str]
 ) -> None:
     examples = {channels(picture.header): picture.name for picture in reversed(pictures)}
     if len(examples) > 1:

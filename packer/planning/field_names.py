@@ -9,7 +9,7 @@ from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
 from packer.sources.paths.splits import words
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 _MEANINGS = {
     "mask": r"[a-z]*masks?|(mask|seg|label|class|tri)maps?|seg(m|ment|mentation)?s?|semseg|"
@@ -33,14 +33,14 @@ class Said(NamedTuple):
         return self.by_name | self.by_files
 
 
-def said_of(name: str, fields: Mapping[str, Sequence[Picture]]) -> Said:
+def said_of(name: str, fields: Mapping[str, Sequence[SourcePicture]]) -> Said:
     """Words that the files of all fields share name the data set, and are passed over."""
     in_files = {key: _words_in_all(pictures) for key, pictures in fields.items()}
     shared = set.intersection(*in_files.values()) if len(fields) > 1 else set()
     return Said(_meanings(words(name)), _meanings(in_files[name] - shared))
 
 
-def _words_in_all(pictures: Sequence[Picture]) -> set[str]:
+def _words_in_all(pictures: Sequence[SourcePicture]) -> set[str]:
     return set.intersection(
         *(
             words(f"{os.path.basename(os.path.dirname(picture.location))}/{picture.name}")
@@ -79,6 +79,6 @@ def is_coded_flow(header: Header) -> bool:
     return (header.channels, header.dtype) == (3, "uint16")
 
 
-def in_kitti_layout(picture: Picture) -> bool:
+def in_kitti_layout(picture: SourcePicture) -> bool:
     """KITTI and HD1K keep their flows in folders of these names."""
     return bool(re.search(r"(^|[/\\])flow_(occ|noc)[/\\]", picture.location))

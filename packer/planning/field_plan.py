@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct
 
 from packer.formats.interface import DecodeRequest
 from packer.output.histogram import Histogram
-from packer.recipe.keys import Resize
+from packer.recipe.keys import ResizeKeys
 from reader.errors import PackError
 from reader.format.codecs import CODECS, Codec
 from reader.format.kinds import KINDS, Kind
@@ -40,7 +40,7 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     names: tuple[str, ...]  # EXR channels
     dtype: Any
     depth: str | None  # the unsigned type whose range is black to white, for ordinary pictures
-    resize: Resize | None
+    resize: ResizeKeys | None
     storage: str
     quality: int | None
     normalize: Normalization | None

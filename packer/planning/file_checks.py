@@ -9,7 +9,7 @@ from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
 from packer.planning.segment_names import SegmentNames
 from packer.recipe.field_keys import FieldKeys
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import files_of
 
 # A recipe that gives one of these keys has made its choice.
@@ -49,7 +49,7 @@ class FileChecks:
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
         self._colours: dict[int, tuple[int, str]] = {}  # by index
 
-    def check(self, pictures: Sequence[Picture]) -> None:
+    def check(self, pictures: Sequence[SourcePicture]) -> None:
         headers = {picture.name: picture.header for picture in files_of(pictures)}
         drawings = sum(header.alpha_draws for header in headers.values()) >= _STRAYS * len(headers)
         for name, header in headers.items():

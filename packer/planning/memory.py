@@ -12,7 +12,7 @@ from packer.formats.interface import Header
 from packer.planning.field_plan import FieldPlan
 from packer.runners.pool import Runner
 from packer.sources.pictures.probing import ProbeFailure, Prober
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Stack, volumes_in
 
 _UNPACKED = 10  # times a compressed scan's size, to hold it and its voxels
@@ -31,7 +31,7 @@ def probed_within(
 
 
 def source_bytes(
-    plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]
+    plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[SourcePicture]]
 ) -> np.ndarray:
     """For each case: its voxels before any resampling, which is what takes the time."""
     costs = [
@@ -44,7 +44,9 @@ def source_bytes(
     return np.asarray(np.sum(costs, axis=0, dtype=np.int64))
 
 
-def peak_bytes(plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]) -> int:
+def peak_bytes(
+    plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[SourcePicture]]
+) -> int:
     """For the largest case: all its fields, and the work on one of them."""
     resident, work = [], []
     for name, plan in plans.items():

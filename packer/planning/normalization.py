@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import MinMax, Normalize
+from packer.recipe.keys import MinMax, NormalizeKeys
 from reader.format.manifest import Field, Normalization
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -25,10 +25,10 @@ def choose_normalization(
         return wanted and Normalization(wanted)
     if wanted == "dataset":
         if theirs and theirs.measured and theirs.method == "standard":
-            wanted = Normalize(mean=theirs.mean, std=theirs.std)
+            wanted = NormalizeKeys(mean=theirs.mean, std=theirs.std)
         elif like and like.statistics:
             mean, std = np.array([like.statistics.mean, like.statistics.std]) / divisor
-            wanted = Normalize(mean=tuple(mean), std=tuple(np.where(std > 0, std, 1)))
+            wanted = NormalizeKeys(mean=tuple(mean), std=tuple(np.where(std > 0, std, 1)))
         else:
             return Normalization("standard", divisor, (), (), measured=True)
         return msgspec.structs.replace(
@@ -40,7 +40,7 @@ def choose_normalization(
             raise settings.error("normalize", f"{problem}; use minmax or {{window: [low, high]}}")
         return Normalization("standard", divisor)
     if wanted == "imagenet":
-        wanted = Normalize(mean=IMAGENET[0], std=IMAGENET[1])
+        wanted = NormalizeKeys(mean=IMAGENET[0], std=IMAGENET[1])
     if wanted.zscore == "volume":
         return Normalization("zscore", percentiles=wanted.percentiles)
     if wanted.zscore:
@@ -59,17 +59,19 @@ def choose_normalization(
 def _as_written(how: Normalization) -> object:
     """The recipe's `normalize` that gives these constants, with their pack as `like`."""
     if how.method == "standard":
-        return "dataset" if how.measured else Normalize(mean=how.mean, std=how.std)
+        return "dataset" if how.measured else NormalizeKeys(mean=how.mean, std=how.std)
     if how.method == "zscore":
         over: Final = "foreground" if how.measured else "volume"
-        return Normalize(zscore=over, percentiles=how.percentiles)
+        return NormalizeKeys(zscore=over, percentiles=how.percentiles)
     if how.method == "window":
-        return Normalize(window=how.window)
-    return Normalize(minmax=MinMax(how.range_from, how.to)) if how.method == "minmax" else "log1p"
+        return NormalizeKeys(window=how.window)
+    return (
+        NormalizeKeys(minmax=MinMax(how.range_from, how.to)) if how.method == "minmax" else "log1p"
+    )
 
 
 def _standard(
-    settings: FieldKeys, wanted: Normalize, channels: int, divisor: float
+    settings: FieldKeys, wanted: NormalizeKeys, channels: int, divisor: float
 ) -> Normalization:
     mean, std = (tuple(np.ravel(np.array(v, float)).tolist()) for v in (wanted.mean, wanted.std))
     if not {len(mean), len(std)} <= {1, channels}:

@@ -24,8 +24,8 @@ from packer.planning.file_checks import FileChecks
 from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.key_types import either
-from packer.recipe.keys import FieldSettings, Pixels, Resize
-from packer.sources.source import Picture, Source
+from packer.recipe.keys import FieldSettings, Pixels, ResizeKeys
+from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import files_of, volumes_in
 from reader.errors import PackError
 from reader.format.codecs import CODECS
@@ -70,8 +70,9 @@ def check_ranges(plans: Mapping[str, FieldPlan]) -> None:
 
 
 def plan_field(
-    name: str, shared: Pixels, specific: FieldSettings, pictures: Sequence[Picture],
-    like: Field | None, findings: Findings, fields: Mapping[str, Sequence[Picture]] | None = None,
+    name: str, shared: Pixels, specific: FieldSettings, pictures: Sequence[SourcePicture],
+    like: Field | None, findings: Findings,
+    fields: Mapping[str, Sequence[SourcePicture]] | None = None,
 ) -> FieldPlan:  # fmt: skip
     """`fields` has the pictures of this field and of those beside it."""
     settings, image = FieldKeys(name, shared, specific), specific.kind == "image"
@@ -106,7 +107,7 @@ def plan_field(
         names,
         dtype,
         depth,
-        Resize(size=resize) if isinstance(resize, tuple) else resize,
+        ResizeKeys(size=resize) if isinstance(resize, tuple) else resize,
         storage,
         quality,
         normalize,
@@ -143,7 +144,9 @@ def _context(settings: FieldKeys, like: Field | None) -> Context:
     )
 
 
-def _steps(settings: FieldKeys, pictures: Sequence[Picture], findings: Findings) -> float | None:
+def _steps(
+    settings: FieldKeys, pictures: Sequence[SourcePicture], findings: Findings
+) -> float | None:
     name, steps = settings.name, settings.get("steps_per_pixel")
     if settings.traits.follows != "vectors":
         return None if steps == 1 else steps
@@ -170,7 +173,7 @@ def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int |
 
 
 def _conversions(
-    settings: FieldKeys, plan: FieldPlan, pictures: Sequence[Picture]
+    settings: FieldKeys, plan: FieldPlan, pictures: Sequence[SourcePicture]
 ) -> tuple[str, ...]:
     headers, mask = [picture.header for picture in pictures], plan.kind == "mask"
     counts = {header.channels for header in headers} - {0, 1, 3}
@@ -185,11 +188,11 @@ def _conversions(
 
 
 def _dtype(
-    settings: FieldKeys, pictures: Sequence[Picture], names: tuple[str, ...], like: Field | None,
-    volume: bool, findings: Findings,
+    settings: FieldKeys, pictures: Sequence[SourcePicture], names: tuple[str, ...],
+    like: Field | None, volume: bool, findings: Findings,
 ) -> tuple[str, str | None]:  # fmt: skip
     kind = settings.specific.kind
-    example: dict[str, Picture] = {}
+    example: dict[str, SourcePicture] = {}
     for picture in pictures:
         for stored in [(picture.header.named or {})[name] for name in names] or [
             picture.header.dtype
@@ -234,6 +237,6 @@ def _dtype(
     return dtype, depth
 
 
-def _is_scan(picture: Picture) -> bool:
+def _is_scan(picture: SourcePicture) -> bool:
     """Its dtype was chosen by its values, so float32 beside int16 is no mix of two meanings."""
     return picture.header.measured and picture.header.format != "exr"

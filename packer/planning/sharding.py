@@ -8,14 +8,14 @@ import xxhash
 
 from packer.geometry.placement import place
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import volumes_in
 from reader.errors import PackError
 
 _VOLUME_FACTOR = 4  # a volume may have this many times `limits.pixels`
 
 
-def stored_sizes(pictures: Sequence[Picture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
+def stored_sizes(pictures: Sequence[SourcePicture], plan: FieldPlan, max_pixels: int) -> np.ndarray:
     """(pictures, 2) heights and widths after the resize; of volumes, (volumes, 3)."""
     if volumes := volumes_in(pictures):
         for volume in volumes:

@@ -35,7 +35,7 @@ _ORIENTATION = "^(keep|(?=.*[SI])(?=.*[AP])(?=.*[LR])[SIAPLR]{3})$"
 SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs, volumes or triplets"
 
 
-class Resize(Keys, frozen=True):
+class ResizeKeys(Keys, frozen=True):
     size: Annotated[tuple[Side, Side] | None, hint("[height, width], such as [640, 800]")] = None
     fit: Annotated[Literal["stretch", "pad", "crop"], hint("stretch, pad or crop")] = "stretch"
     short_side: Annotated[Side | None, hint("the shorter side in pixels")] = None
@@ -66,7 +66,7 @@ class MinMax(Keys, frozen=True):
             raise ValueError("to needs two different numbers")
 
 
-class Normalize(Keys, frozen=True):
+class NormalizeKeys(Keys, frozen=True):
     mean: Annotated[Finite | tuple[Finite, ...] | None, hint("a number, or one per channel")] = None
     std: Annotated[
         Spread | tuple[Spread, ...] | None, hint("a number above 0, or one per channel")
@@ -99,11 +99,14 @@ class Pixels(Keys, frozen=True):
     """Keys that a recipe sets for all pixel fields, and `fields` for one."""
 
     resize: Annotated[
-        tuple[Side, Side] | Resize | UnsetType | None,
+        tuple[Side, Side] | ResizeKeys | UnsetType | None,
         hint("[height, width], {size: [h, w], fit: pad}, {short_side: n} or {long_side: n}"),
     ] = UNSET
     normalize: Annotated[
-        Literal["unit", "imagenet", "dataset", "minmax", "log1p"] | Normalize | UnsetType | None,
+        Literal["unit", "imagenet", "dataset", "minmax", "log1p"]
+        | NormalizeKeys
+        | UnsetType
+        | None,
         hint(
             "unit, imagenet, dataset, minmax, log1p, {mean: m, std: s}, {window: [lo, hi]}, "
             "{zscore: volume} or {zscore: foreground}"
@@ -161,7 +164,7 @@ class FieldSettings(Pixels, frozen=True):
     ] = UNSET
 
 
-class Folder(Keys, frozen=True, tag_field="type", tag="folder"):
+class FolderKeys(Keys, frozen=True, tag_field="type", tag="folder"):
     root: Annotated[Path, hint("the path of a folder")] = "."
     pattern: Annotated[Path | None, hint('a path pattern such as "{label}/*.png"')] = None
     files: Annotated[
@@ -221,7 +224,7 @@ class Recipe(Pixels, frozen=True, kw_only=True):
     """What `packer build` makes a pack from. Paths are relative to the recipe."""
 
     source: Annotated[
-        Coco | Yolo | Voc | LabelMe | Folder | Table | WebDataset | Pairs | Volumes | Triplets,
+        Coco | Yolo | Voc | LabelMe | FolderKeys | Table | WebDataset | Pairs | Volumes | Triplets,
         hint(f"a mapping whose type is {SOURCE_TYPES}"),
     ]
     output: Annotated[Path | None, hint("the pack's folder")] = None

@@ -20,7 +20,7 @@ from packer.sources.instances.coco_dialects import Dialect
 from packer.sources.instances.coco_json import Category, Image, WrittenAnnotation
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from reader.errors import PackError
 from reader.format.manifest import Field
 
@@ -192,7 +192,7 @@ def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
 
 def _found_pictures(
     names: list[str | None], folders: list[Path], context: SourceContext
-) -> dict[int, Picture]:
+) -> dict[int, SourcePicture]:
     results = find_files(folders, (name for name in names if name is not None), context)
     found: dict[int, Found] = {}
     for row, written in ((row, name) for row, name in enumerate(names) if name is not None):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packer.errors import RecipeError, Unreadable
 from packer.files.tree import is_file, is_folder
-from packer.recipe.keys import Folder
+from packer.recipe.keys import FolderKeys
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_labels
 from packer.sources.paths.caches import cached_copies
@@ -16,7 +16,7 @@ from packer.sources.pictures.slices import looks_like_picture, pictures_in_order
 from packer.sources.source import INTEGER, TEXT, Source
 
 
-def read(source: Folder, context: SourceContext) -> Source:
+def read(source: FolderKeys, context: SourceContext) -> Source:
     root, names, parts = _listed(source, context)
     table = source.labels is not None and source.labels not in folder_labels.MODES
     copies = cached_copies(root, names) if source.files is None else set()
@@ -60,7 +60,7 @@ def read(source: Folder, context: SourceContext) -> Source:
 
 
 def _listed(
-    source: Folder, context: SourceContext
+    source: FolderKeys, context: SourceContext
 ) -> tuple[Path, list[str], dict[str, dict[str, str]]]:
     """The root, the names under it in natural order, and each one's pattern parts."""
     origin = context.origin

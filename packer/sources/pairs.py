@@ -11,7 +11,7 @@ from packer.sources.paths.pattern import Match
 from packer.sources.pictures import alignment, exif_pairs, members
 from packer.sources.pictures.pair_matching import Half, Matcher
 from packer.sources.pictures.slices import ListedPicture, pictures_in_order, same_place
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from reader.format.pairs import covered_size
 
 
@@ -32,7 +32,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
     keys = members.complete(keyed, files, matcher, source.match, root, context)
     fields, records, classes = members.described(source, keyed, keys, context)
     keys, records = keys[: context.recipe.limit], records[: context.recipe.limit]
-    pictures: dict[str, list[Picture]] = {member: [] for member in keyed}
+    pictures: dict[str, list[SourcePicture]] = {member: [] for member in keyed}
     for row, key in enumerate(keys):
         note = context.findings.about(row)
         for member, halves in keyed.items():
@@ -51,7 +51,7 @@ def _halves(root: Path, member: str, files: list[Match], context: SourceContext)
     return [Half(item, files[item.file_number]) for item in items]
 
 
-def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> Picture:
+def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> SourcePicture:
     """A member's picture, turned to lie on the model's if both say where they lie."""
     picture, planes = item.picture, (item.picture.header.planes, model.picture.header.planes)
     if item is model:

@@ -24,7 +24,7 @@ POOL = "image"  # the name under which pictures that samples share are stored
 ID_PREFIX = "annotation_id.prefix"  # a value beside the fields: what findings put before an id
 
 
-class Picture(Struct, frozen=True, gc=False):
+class SourcePicture(Struct, frozen=True, gc=False):
     """One picture of a file, or an array in memory."""
 
     content: Locator | np.ndarray
@@ -55,7 +55,7 @@ class Picture(Struct, frozen=True, gc=False):
         unusual = [(name, value) for name, value in facts.items() if value]
         return header.hash, self.frame, self.orientation, *header.defects, *unusual
 
-    def with_header(self, change: Callable[[Header], Header]) -> "Picture":
+    def with_header(self, change: Callable[[Header], Header]) -> "SourcePicture":
         return structs.replace(self, header=change(self.header))
 
 
@@ -90,7 +90,7 @@ class Source:
     which of them its samples show.
     """
 
-    pictures: dict[str, list[Picture]]
+    pictures: dict[str, list[SourcePicture]]
     fields: dict[str, Field]  # those that are not pixels
     records: Sequence[Any]
     annotator: Annotator | None = None
@@ -110,7 +110,7 @@ class Source:
         """Each pixel field of a sample, with the key of `pictures` that it is stored as."""
         return dict.fromkeys(self.references, POOL) or {name: name for name in self.pictures}
 
-    def picture_of(self, name: str, sample: int) -> Picture:
+    def picture_of(self, name: str, sample: int) -> SourcePicture:
         if self.references:
             return self.pictures[POOL][self.references[name][sample]]
         return self.pictures[name][sample]

@@ -6,7 +6,7 @@ from packer.recipe.keys import Triplets
 from packer.sources.context import SourceContext
 from packer.sources.paths.finder import find_files
 from packer.sources.pictures.probing import ProbeFailure
-from packer.sources.source import POOL, TEXT, Picture, Source
+from packer.sources.source import POOL, TEXT, Source, SourcePicture
 from packer.sources.tables.delimited import read_table
 
 ROLES = ("anchor", "positive", "negative")
@@ -30,9 +30,9 @@ def read(source: Triplets, context: SourceContext) -> Source:
         if isinstance(header, ProbeFailure) or header.frames > 1:
             context.reject(entry.name, getattr(header, "reason", "it is a volume, not one picture"))
         else:
-            pictures[written] = Picture(entry.file, entry.name, header, header.orientation)
+            pictures[written] = SourcePicture(entry.file, entry.name, header, header.orientation)
 
-    pool: list[Picture] = []
+    pool: list[SourcePicture] = []
     place_of: dict[str, int] = {}  # by content
     references: dict[str, list[int]] = {role: [] for role in ROLES}
     records = []

@@ -8,14 +8,14 @@ from msgspec import Struct, structs
 
 from packer.formats.interface import Header
 from packer.geometry.grids import Grid
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 
 class Stack(Struct, frozen=True):
     """The slices of one file, or of one DICOM series, in order."""
 
     name: str
-    slices: Sequence[Picture]
+    slices: Sequence[SourcePicture]
     grid: Grid
     depths: tuple[float, ...] = ()  # if unevenly spaced: each slice's index on `grid`
     placed: bool = True  # its files say where it lies
@@ -26,11 +26,11 @@ class Stack(Struct, frozen=True):
         return self.slices[0].header.channels
 
     @property
-    def files(self) -> list[Picture]:
+    def files(self) -> list[SourcePicture]:
         return [picture for picture in self.slices if picture.frame == 0]
 
 
-class Volume(Picture, frozen=True, kw_only=True):
+class Volume(SourcePicture, frozen=True, kw_only=True):
     """Stacks that give its channels, and the grid to store them on. As a picture, the first."""
 
     stacks: Sequence[Stack]
@@ -55,7 +55,7 @@ class Volume(Picture, frozen=True, kw_only=True):
         return file if self.name == self.stacks[0].slices[0].name else os.path.dirname(file)
 
     @property
-    def files(self) -> list[Picture]:
+    def files(self) -> list[SourcePicture]:
         return [file for stack in self.stacks for file in stack.files]
 
     @property
@@ -71,11 +71,11 @@ class Volume(Picture, frozen=True, kw_only=True):
         ]
 
 
-def volumes_in(pictures: Sequence[Picture]) -> Sequence[Volume]:
+def volumes_in(pictures: Sequence[SourcePicture]) -> Sequence[Volume]:
     """A field's pictures if they are volumes, or else nothing."""
     return pictures if pictures and isinstance(pictures[0], Volume) else ()  # type: ignore[return-value]
 
 
-def files_of(pictures: Sequence[Picture]) -> Sequence[Picture]:
+def files_of(pictures: Sequence[SourcePicture]) -> Sequence[SourcePicture]:
     """Pictures whose headers are those of a field's files."""
     return [file for volume in volumes_in(pictures) for file in volume.files] or pictures

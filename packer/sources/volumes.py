@@ -25,7 +25,7 @@ from packer.sources.pictures.slices import (
     pictures_in_order,
 )
 from packer.sources.pictures.stacks import stack_of
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import Stack, Volume
 from reader.format.manifest import VOLUME_GEOMETRY
 
@@ -34,7 +34,7 @@ from reader.format.manifest import VOLUME_GEOMETRY
 class _Scan(Half):
     """A file, or the DICOM files of a folder. `item` is its first slice, under the scan's name."""
 
-    slices: Sequence[Picture]
+    slices: Sequence[SourcePicture]
     problem: str = ""
 
 
@@ -72,7 +72,7 @@ def read(source: Volumes, context: SourceContext) -> Source:
         raise RecipeError(f"{min(taken)} is taken; name that part otherwise", ["source", "members"])
     firsts = [next(iter(stacks.values())) for stacks in found.values()]
     grids = cases.stored_grids(firsts, context)
-    volumes: dict[str, list[Picture]] = {member: [] for member in source.members}
+    volumes: dict[str, list[SourcePicture]] = {member: [] for member in source.members}
     for record, stacks, first, grid in zip(records, found.values(), firsts, grids, strict=True):
         for member, of_member in volumes.items():
             of_member.append(
@@ -124,7 +124,7 @@ def _scans(root: Path, member: str, files: list[Match], context: SourceContext) 
                 problem = f"it holds {count} DICOM series; give each a folder of its own"
             elif name in damaged:
                 problem = "one of its slices cannot be used"
-        shown = Picture(first.picture.content, name, first.picture.header)
+        shown = SourcePicture(first.picture.content, name, first.picture.header)
         slices = [item.picture for item in group]
         scans.append(_Scan(ListedPicture(first.file_number, shown), match, slices, problem))
     return scans

@@ -11,7 +11,7 @@ import xxhash
 from packer.geometry.placement import Placement
 from packer.output.catalog import CatalogPlace, PictureKeys
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import Annotator, Picture
+from packer.sources.source import Annotator, SourcePicture
 from packer.stamps import stamp_of
 from packer.tasks.picture_keys import keys_of
 from reader.format.manifest import Field
@@ -23,7 +23,7 @@ PLACED = "geometry.shape"  # in a record, under a name that no field can have: a
 class PixelTask:
     pack: str  # its folder
     plans: dict[str, FieldPlan]
-    pictures: dict[str, list[Picture]]
+    pictures: dict[str, list[SourcePicture]]
     skip: bool  # leave out a sample with an unreadable picture, and go on
     measure_only: bool = False
     earlier: str | None = None  # a file with this stamp that is there already

@@ -8,13 +8,13 @@ import xxhash
 
 from packer.output.catalog import PictureKeys
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume
 from packer.stamps import stamp_of
 
 
 def keys_of(
-    plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[Picture]]
+    plans: Mapping[str, FieldPlan], pictures: Mapping[str, Sequence[SourcePicture]]
 ) -> dict[str, list[PictureKeys]]:
     contents = {name: contents_of(plan, pictures[name]) for name, plan in plans.items()}
     keys = {}
@@ -29,7 +29,7 @@ def keys_of(
     return keys
 
 
-def contents_of(plan: FieldPlan, pictures: Sequence[Picture]) -> list[bytes]:
+def contents_of(plan: FieldPlan, pictures: Sequence[SourcePicture]) -> list[bytes]:
     # The foreground is measured anew from the stored voxels, since the mask may have changed.
     zscore = None if plan.zscore == "foreground" else plan.zscore
     plain = plan.unnormalized().identity()
@@ -39,7 +39,7 @@ def contents_of(plan: FieldPlan, pictures: Sequence[Picture]) -> list[bytes]:
     return [xxhash.xxh3_128_digest(encode((settings, _facts(one)))) for one in pictures]
 
 
-def _facts(picture: Picture) -> object:
+def _facts(picture: SourcePicture) -> object:
     if isinstance(picture, Volume):
         return picture.grid.size, [
             (

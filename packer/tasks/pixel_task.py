@@ -18,7 +18,7 @@ from packer.output.receipts import Receipt, Skip, TaskResult
 from packer.output.shard_files import reuse, write_arrow
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.tasks import copying, white_masks, zscores
 from packer.tasks.definitions import PixelTask
 from packer.tasks.field_writer import FieldWriter, Sample
@@ -118,7 +118,7 @@ def _measure_zscores(sample: Sample, plans: dict[str, FieldPlan], receipt: Recei
             receipt.foreground[name] = list(map(operator.add, before, seen)) if before else seen
 
 
-def _named(error: BaseException, picture: Picture) -> PackError:
+def _named(error: BaseException, picture: SourcePicture) -> PackError:
     reason = "there is not enough memory for it" if isinstance(error, MemoryError) else error
     advice = "; replace it, or set on_error: skip" if isinstance(error, Unreadable) else ""
     return PackError(f"{picture.location}: {reason}{advice}")

@@ -8,7 +8,7 @@ from packer.findings import Note
 from packer.formats.interface import opaque
 from packer.geometry.placement import Placement, place, upright
 from packer.planning.field_plan import LUMA, FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.tasks import dense
 from packer.tasks.class_indices import class_indices
 from reader.errors import PackError
@@ -20,7 +20,7 @@ _VISIBLE = 1e-3  # of a picture's range of values
 
 
 def prepare(
-    pixels: np.ndarray, picture: Picture, plan: FieldPlan, note: Note
+    pixels: np.ndarray, picture: SourcePicture, plan: FieldPlan, note: Note
 ) -> tuple[np.ndarray, Placement]:
     """The (H, W, C) picture in the field's dtype, resized but not yet padded."""
     pixels = upright(pixels.reshape(*pixels.shape[:2], -1), picture.orientation)
@@ -105,7 +105,9 @@ def _finite(pixels: np.ndarray, plan: FieldPlan, note: Note) -> np.ndarray:
     return np.where(finite, pixels, np.float64(plan.nonfinite))
 
 
-def _converted(pixels: np.ndarray, picture: Picture, plan: FieldPlan, note: Note) -> np.ndarray:
+def _converted(
+    pixels: np.ndarray, picture: SourcePicture, plan: FieldPlan, note: Note
+) -> np.ndarray:
     if plan.depth and picture.header.dtype != plan.depth and not picture.header.measured:
         if (pixels.dtype.name, plan.depth) == ("uint8", "uint16"):
             pixels = pixels * np.uint16(257)

@@ -13,7 +13,7 @@ from packer.formats.interface import Frames, Header
 from packer.output.catalog import Measures, Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import Picture, read_unchanged
+from packer.sources.source import SourcePicture, read_unchanged
 from packer.sources.volume import Volume
 from packer.tasks import pixels, voxels, zscores
 from packer.tasks.class_indices import pixel_counts
@@ -47,7 +47,7 @@ class Decoder:
         self._frames: Frames
         self._file_notes: list[Noted] = []
 
-    def __call__(self, picture: Picture, opening: Callable[[str], None]) -> Prepared:
+    def __call__(self, picture: SourcePicture, opening: Callable[[str], None]) -> Prepared:
         """`opening` hears of each file before it is read."""
         plan, header = self._plan, picture.header
         if isinstance(picture, Volume):
@@ -75,7 +75,7 @@ class Decoder:
         as_is = untouched and self._readable_as_is(picture)
         return Prepared(measures, whole, hash_of(decoded), self._data if as_is else None)
 
-    def _readable_as_is(self, picture: Picture) -> bool:
+    def _readable_as_is(self, picture: SourcePicture) -> bool:
         header, plan = picture.header, self._plan
         unchanged = picture.orientation == 1 and header.channels <= plan.channels
         if header.format != plan.codec.file_format or not unchanged:

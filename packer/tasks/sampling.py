@@ -11,7 +11,7 @@ from packer.output.catalog import Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
 from packer.runners.heartbeat import Heartbeat
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.tasks import tones
 from reader.errors import PackError
 
@@ -24,7 +24,7 @@ _MOST_PIXELS = 1 << 20  # that are judged of a picture
 
 class SamplingTask(NamedTuple):
     plan: FieldPlan
-    pictures: Sequence[Picture]
+    pictures: Sequence[SourcePicture]
     as_classes: bool  # judge whether an image's values are those of a mask
 
 
@@ -60,7 +60,7 @@ def run(task: SamplingTask, heartbeat: Heartbeat) -> list[Seen]:
     return seen
 
 
-def _blends_in_file(picture: Picture, plan: FieldPlan, opening: Callable[[str], None]) -> int:
+def _blends_in_file(picture: SourcePicture, plan: FieldPlan, opening: Callable[[str], None]) -> int:
     """Of a colour mask, whose indices would not show them, or which has none because of them."""
     from packer.tasks.prepared import Decoder
 

@@ -13,7 +13,7 @@ from packer.geometry import grids
 from packer.geometry.regridding import regridded
 from packer.output.catalog import Noted
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
-from packer.sources.source import Picture, read_unchanged
+from packer.sources.source import SourcePicture, read_unchanged
 from packer.sources.volume import Stack, Volume
 from packer.tasks import pixels
 from packer.tasks.class_indices import pixel_counts
@@ -64,7 +64,7 @@ def _planes(
     volume: Volume, stack: Stack, plan: FieldPlan, notes: dict[str, str], digest: xxhash.xxh3_64,
     opening: Callable[[str], None],
 ) -> Iterator[np.ndarray]:  # fmt: skip
-    last: Picture | None = None
+    last: SourcePicture | None = None
 
     def note(code: str, detail: str = "") -> None:
         notes.setdefault(code, detail and f"{detail} in slice {number}")

@@ -9,12 +9,14 @@ import numpy as np
 from packer.geometry.placement import place
 from packer.output.catalog import Measures
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.tasks.copying import restored
 from packer.tasks.prepared import Copied, Prepared
 
 
-def as_planned(mask: Prepared | Copied, picture: Picture, plan: FieldPlan) -> Prepared | Copied:
+def as_planned(
+    mask: Prepared | Copied, picture: SourcePicture, plan: FieldPlan
+) -> Prepared | Copied:
     if not plan.white_may_matter:
         return mask
     placement, white = place(picture.size, plan.resize), _is_black_and_white(mask.measures)

@@ -21,7 +21,7 @@ from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher, train_first, training
 from packer.errors import RecipeError
 from packer.files.tree import members_in_order
-from packer.recipe.keys import Folder, Recipe
+from packer.recipe.keys import FolderKeys, Recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
@@ -97,7 +97,7 @@ def _roles(table: Path, root: Path) -> Roles:
     roles = likely(rows, root)
     if not roles.image:
         return roles
-    aside = SourceContext(Recipe(source=Folder()), RecipeOrigin(), None, lambda files: [])
+    aside = SourceContext(Recipe(source=FolderKeys()), RecipeOrigin(), None, lambda files: [])
     try:
         found = label_columns(rows, RowKeys()) or by_heading(rows, roles.image, RowKeys(), aside)
     except RecipeError:  # several could be, so the build is to ask

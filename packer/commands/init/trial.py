@@ -18,7 +18,7 @@ from packer.recipe.loading import load_recipe
 from packer.sources.context import SourceContext
 from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.reading import read_source
-from packer.sources.source import Picture, Source
+from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import files_of
 from reader.format.manifest import Finding
 
@@ -35,7 +35,7 @@ class Stop(NamedTuple):
         return self.words.get("field", "")
 
     @property
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list[SourcePicture]:
         """One for each file of its field."""
         return list({p.location: p for p in files_of(self.source.pictures[self.field])}.values())
 

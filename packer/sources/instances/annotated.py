@@ -15,7 +15,7 @@ from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator, P
 from packer.sources.instances.review import Review
 from packer.sources.paths.finder import Found
 from packer.sources.pictures.probing import ProbeFailure
-from packer.sources.source import INTEGER, TEXT, Picture, Source
+from packer.sources.source import INTEGER, TEXT, Source, SourcePicture
 from reader.format.manifest import Field
 from reader.format.sides import order_by_names
 
@@ -33,7 +33,7 @@ def wanted(
     return kept[: context.recipe.limit]
 
 
-def probed(found: Mapping[int, Found], context: SourceContext) -> dict[int, Picture]:
+def probed(found: Mapping[int, Found], context: SourceContext) -> dict[int, SourcePicture]:
     """Those that can be used. The others are rejected."""
     headers = context.headers([entry.file for entry in found.values()], "image")
     pictures = {}
@@ -43,12 +43,12 @@ def probed(found: Mapping[int, Found], context: SourceContext) -> dict[int, Pict
         elif header.frames > 1:
             context.reject(entry.name, "it is a volume, and annotations describe single pictures")
         else:
-            pictures[row] = Picture(entry.file, entry.name, header)
+            pictures[row] = SourcePicture(entry.file, entry.name, header)
     return pictures
 
 
 def source_of(
-    images: Sequence[tuple[AnnotatedImage, Picture]],
+    images: Sequence[tuple[AnnotatedImage, SourcePicture]],
     annotator: InstanceAnnotator,
     classes: dict[int, str],
     further: dict[str, Field],
@@ -56,7 +56,7 @@ def source_of(
     context: SourceContext,
 ) -> Source:
     """Ids are all text or all whole numbers. `further` are the fields that not every set has."""
-    pictures: list[Picture] = []
+    pictures: list[SourcePicture] = []
     records, review = [], Review(source, annotator.has_masks, context)
     images = list(repeats.settled(images, source, context))
     ways = {_drawn_upright(stored, image) for image, stored in images} - {None}
@@ -92,7 +92,7 @@ def source_of(
     )
 
 
-def _drawn_upright(picture: Picture, image: AnnotatedImage) -> bool | None:
+def _drawn_upright(picture: SourcePicture, image: AnnotatedImage) -> bool | None:
     """None if the annotated size does not tell, as for a square or upside-down photo."""
     upright = msgspec.structs.replace(picture, orientation=picture.header.orientation)
     ways = {picture.size: False, upright.size: True}
@@ -100,8 +100,12 @@ def _drawn_upright(picture: Picture, image: AnnotatedImage) -> bool | None:
 
 
 def _oriented(
-    picture: Picture, image: AnnotatedImage, usual: bool | None, row: int, context: SourceContext
-) -> Picture | None:
+    picture: SourcePicture,
+    image: AnnotatedImage,
+    usual: bool | None,
+    row: int,
+    context: SourceContext,
+) -> SourcePicture | None:
     """The picture in the orientation that has the annotated size.
 
     On a tie it is upright if that is `usual` in its set. Failing that, the format decides.

@@ -8,7 +8,7 @@ import msgspec
 from packer.geometry.placement import Size
 from packer.sources.instances.annotation import UNKNOWN_SIDE, Annotation, Id
 from packer.sources.instances.annotator import ImageRecord
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 
 @dataclass
@@ -18,7 +18,7 @@ class AnnotatedImage:
     id: Id = None
     annotations: list[bytes] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
-    png: Picture | None = None  # panoptic segments
+    png: SourcePicture | None = None  # panoptic segments
     filled: bool = False  # whether an instance is likely to be left
     upright: bool = False  # whether its format's own tools apply an EXIF orientation
     in_shares: bool = False  # its format's coordinates run from 0 to 1
@@ -38,7 +38,7 @@ class AnnotatedImage:
         """All that the annotator needs."""
         return plain
 
-    def called(self, picture: Picture) -> str:
+    def called(self, picture: SourcePicture) -> str:
         """In a message about its size."""
         return picture.name
 

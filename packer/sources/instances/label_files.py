@@ -29,7 +29,7 @@ from packer.sources.instances.annotation import (
 from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator
 from packer.sources.paths.finder import Found
 from packer.sources.paths.listing import recorded
-from packer.sources.source import ID_PREFIX, Picture, Source
+from packer.sources.source import ID_PREFIX, Source, SourcePicture
 from reader.errors import PackError
 from reader.format.manifest import Field
 
@@ -75,7 +75,7 @@ class LabelFile(AnnotatedImage):
         prefix = recorded(self.name) + self.counts
         return _Record(*msgspec.structs.astuple(plain), prefix=prefix, in_shares=self.in_shares)
 
-    def called(self, picture: Picture) -> str:
+    def called(self, picture: SourcePicture) -> str:
         return f"{picture.name}, the picture of {self.name}"
 
     def name_of(self, item: Annotation) -> str:

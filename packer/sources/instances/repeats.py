@@ -9,12 +9,14 @@ from packer.recipe.instance_keys import InstanceKeys, Yolo
 from packer.sources.context import SourceContext
 from packer.sources.instances.annotated_image import AnnotatedImage
 from packer.sources.instances.annotation import packed
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 
 def settled(
-    images: Sequence[tuple[AnnotatedImage, Picture]], source: InstanceKeys, context: SourceContext
-) -> Iterator[tuple[AnnotatedImage, Picture]]:
+    images: Sequence[tuple[AnnotatedImage, SourcePicture]],
+    source: InstanceKeys,
+    context: SourceContext,
+) -> Iterator[tuple[AnnotatedImage, SourcePicture]]:
     """Under `repeated`. A listing with the first one's instances is a copy, and needs no choice.
 
     Under `merge`, the first listing is whole only when the last has been passed.

@@ -12,7 +12,7 @@ from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.findings import Findings
-from packer.recipe.keys import Folder, Pairs, Volumes
+from packer.recipe.keys import FolderKeys, Pairs, Volumes
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_layout, naming
 from packer.sources.labels.naming import Labels
@@ -36,7 +36,9 @@ class FileLabels(NamedTuple):
     labels: Labels
 
 
-def from_table(source: Folder, root: Path, names: list[str], context: SourceContext) -> FileLabels:
+def from_table(
+    source: FolderKeys, root: Path, names: list[str], context: SourceContext
+) -> FileLabels:
     written, key = str(source.labels), ("source", "labels")
     if advice := "." not in written and text.suggestion(written, MODES):
         raise RecipeError(f"expected {', '.join(MODES)} or a CSV file{advice}", key)
@@ -68,7 +70,7 @@ def from_table(source: Folder, root: Path, names: list[str], context: SourceCont
 
 
 def from_paths(
-    source: Folder, root: Path, parts: dict[str, dict[str, str]], context: SourceContext
+    source: FolderKeys, root: Path, parts: dict[str, dict[str, str]], context: SourceContext
 ) -> FileLabels | None:
     """`parts` has the pattern's parts for each picture."""
     class_of = {name: _class_of(name, named, source.labels) for name, named in parts.items()}
@@ -95,7 +97,7 @@ def from_paths(
 
 
 def of_names(
-    source: Folder | Pairs | Volumes, names: Iterable[str], context: SourceContext
+    source: FolderKeys | Pairs | Volumes, names: Iterable[str], context: SourceContext
 ) -> Labels:
     """The labels of names that were taken from paths."""
     names = set(names)
@@ -109,7 +111,7 @@ def of_names(
     labels = naming.ranked(names, context)
     if source.labels != "top" and naming.ranks_differ(names):
         shown = [f"{name} has label {label}" for label, name in enumerate(sorted(names)[:4])]
-        unasked = isinstance(source, Folder) and source.labels is None and labels.ranked
+        unasked = isinstance(source, FolderKeys) and source.labels is None and labels.ranked
         code = "numbers_reordered" if unasked and _count_up(names) else "numbers_ranked"
         context.findings.add(code, ", ".join(shown))
     return labels
@@ -135,7 +137,7 @@ def _classes_in_table(path: Path) -> set[str]:
 
 
 def _check_other_splits(
-    source: Folder, root: Path, class_of: dict[str, str], context: SourceContext
+    source: FolderKeys, root: Path, class_of: dict[str, str], context: SourceContext
 ) -> None:
     """The split is told by the root, the pattern, or the name of the list of files."""
     pattern = Pattern(source.pattern or "**", ("source", "pattern"))

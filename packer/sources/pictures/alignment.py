@@ -12,10 +12,10 @@ import numpy as np
 from packer.formats.interface import VOLUME_FORMATS, Header
 from packer.geometry.placement import upright
 from packer.sources.pictures.slices import ListedPicture, same_place
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 
-def corners(picture: Picture) -> np.ndarray:
+def corners(picture: SourcePicture) -> np.ndarray:
     """(2, 2, 3): the outer corners of a slice in mm, by row and column, after its orientation."""
     origin, down, right = np.reshape(picture.header.planes[picture.frame], (3, 3))
     rows, columns = (np.array([-0.5, side - 0.5]) for side in picture.header.size)
@@ -23,13 +23,13 @@ def corners(picture: Picture) -> np.ndarray:
     return upright(points, picture.orientation)
 
 
-def normal(picture: Picture) -> np.ndarray:
+def normal(picture: SourcePicture) -> np.ndarray:
     _, down, right = np.reshape(picture.header.planes[picture.frame], (3, 3))
     across = np.cross(down, right)
     return across / (np.linalg.norm(across) or 1)
 
 
-def laid_on(picture: Picture, model: Picture) -> Picture | None:
+def laid_on(picture: SourcePicture, model: SourcePicture) -> SourcePicture | None:
     """`picture` in the orientation in which it covers `model`, or None if it does in none.
 
     It may have other pixels than `model`, and lie anywhere along the normal.

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from packer.sources.context import SourceContext
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from reader.format.kinds import KINDS
 
 
 def turn_partners(
-    pictures: Mapping[str, list[Picture]], kinds: Mapping[str, str], context: SourceContext
+    pictures: Mapping[str, list[SourcePicture]], kinds: Mapping[str, str], context: SourceContext
 ) -> None:
     """Turns, in place, the partners that were drawn on the stored pixels."""
     photos = {
@@ -45,7 +45,7 @@ def turn_partners(
                 partners[row] = replace(partners[row], orientation=orientation)
 
 
-def _drawn_as_stored(partner: Picture, photo: Picture) -> bool | None:
+def _drawn_as_stored(partner: SourcePicture, photo: SourcePicture) -> bool | None:
     """None if their shapes do not tell."""
     (height, width), (rows, columns) = partner.size, photo.header.size
     if photo.size == photo.header.size or height == width:

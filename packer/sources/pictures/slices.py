@@ -15,7 +15,7 @@ from packer.formats.interface import Header
 from packer.sources.context import SourceContext
 from packer.sources.paths.listing import recorded
 from packer.sources.pictures.probing import ProbeFailure
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 
 # A file that is named like a picture and is none is an error. Other strays are findings.
 PICTURE_EXTENSIONS = (
@@ -35,7 +35,7 @@ _SAME_PLACE_MM = 0.05
 
 class ListedPicture(NamedTuple):
     file_number: int  # its file's place in the list of names
-    picture: Picture
+    picture: SourcePicture
     series: str | None = None
     slice: int = 0
 
@@ -49,7 +49,7 @@ def looks_like_picture(name: str) -> bool:
     return name.lower().endswith(PICTURE_EXTENSIONS)
 
 
-def same_place(picture: Picture) -> float:
+def same_place(picture: SourcePicture) -> float:
     """How far apart two places in a scan may be, in mm, and count as one: a part of a pixel."""
     if not picture.header.planes:
         return _SAME_PLACE_MM
@@ -96,7 +96,7 @@ def pictures_in_order(
             key = (posixpath.dirname(shown), header.series) if in_series else number
             file = locate(root, name)
             for frame in range(header.frames or 1):
-                picture = Picture(file, shown, header, header.orientation, frame)
+                picture = SourcePicture(file, shown, header, header.orientation, frame)
                 groups[key].append(ListedPicture(number, picture))
     items, seen = [], Counter[str]()
     for key, group in groups.items():

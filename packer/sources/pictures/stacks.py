@@ -8,14 +8,14 @@ from packer.errors import Unreadable
 from packer.findings import Note
 from packer.geometry.grids import Grid
 from packer.sources.pictures.slices import same_place
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.volume import Stack
 
 _TILTED = 0.1  # degrees
 _EVEN = 0.05  # of the step, by which a slice may miss its place
 
 
-def stack_of(name: str, slices: Sequence[Picture], note: Note) -> Stack:
+def stack_of(name: str, slices: Sequence[SourcePicture], note: Note) -> Stack:
     """`slices` are in order. Raises `Unreadable` if they make no volume."""
     header = slices[0].header
     if len(slices) < 2:
@@ -51,7 +51,7 @@ def stack_of(name: str, slices: Sequence[Picture], note: Note) -> Stack:
     return Stack(name, slices, Grid((count, *header.size), affine), depths)
 
 
-def _shares(slices: Sequence[Picture], heights: np.ndarray) -> np.ndarray:
+def _shares(slices: Sequence[SourcePicture], heights: np.ndarray) -> np.ndarray:
     """How far along the scan each slice lies, from 0 to 1."""
     steps = np.abs(np.diff(heights))
     repeated = steps <= min(same_place(slices[0]), _EVEN * steps.max())

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from packer import formats, text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import read_bytes
-from packer.recipe.keys import Folder, Recipe
+from packer.recipe.keys import FolderKeys, Recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
@@ -137,7 +137,7 @@ def mostly(answers: Iterable[bool]) -> bool:
 
 def _present(root: Path, names: list[str]) -> set[str]:
     """Those that name pictures. What the search notices is no finding of the build."""
-    aside = SourceContext(Recipe(source=Folder()), RecipeOrigin(), None, lambda files: [])
+    aside = SourceContext(Recipe(source=FolderKeys()), RecipeOrigin(), None, lambda files: [])
     found = find_named(root, names, aside)
     return {name for name, file in found.items() if isinstance(file, Found)}
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from packer.geometry.placement import place
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import FieldSettings, Resize
+from packer.recipe.keys import FieldSettings, ResizeKeys
 from packer.sources.context import SourceContext
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.tables.rows import TableColumn, TableRows
 
 _LISTS = re.compile(r"b?box(es)?|bounding_?box(es)?|keypoints|landmarks|polygons?")
@@ -18,13 +18,13 @@ _SAMPLE = 1000  # rows
 
 
 def check_coordinates(
-    rows: TableRows, label: Collection[str], further: Collection[str], pictures: Sequence[Picture],
-    context: SourceContext,
+    rows: TableRows, label: Collection[str], further: Collection[str],
+    pictures: Sequence[SourcePicture], context: SourceContext,
 ) -> None:  # fmt: skip
     """`label` and `further` are the columns that are packed."""
     settings = context.recipe.fields.get("image", FieldSettings())
     resize = FieldKeys("image", context.recipe, settings).get("resize")
-    resize = Resize(size=resize) if isinstance(resize, tuple) else resize
+    resize = ResizeKeys(size=resize) if isinstance(resize, tuple) else resize
     sizes = {picture.size for picture in pictures}
     if all(place(size, resize).valid == place(size, resize).scaled == size for size in sizes):
         return

@@ -13,7 +13,7 @@ from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import recorded, stem_of, walk
 from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.pictures.slices import looks_like_picture
-from packer.sources.source import Picture
+from packer.sources.source import SourcePicture
 from packer.sources.tables.rows import Embedded, TableRows
 
 File = Embedded | Found | Unreadable
@@ -21,7 +21,7 @@ File = Embedded | Found | Unreadable
 
 def pictures_of(
     rows: TableRows, roots: Sequence[Path], columns: Mapping[str, str], context: SourceContext
-) -> tuple[list[int], dict[str, list[Picture]]]:
+) -> tuple[list[int], dict[str, list[SourcePicture]]]:
     """The rows that give samples, and their pictures. `columns` has each pixel field's column.
 
     Every other row within the recipe's limit is rejected.
@@ -32,7 +32,7 @@ def pictures_of(
     }
     _report_unlisted(files.values(), roots, context)
     kept: list[int] = []
-    pictures: dict[str, list[Picture]] = {name: [] for name in columns}
+    pictures: dict[str, list[SourcePicture]] = {name: [] for name in columns}
     waiting, limit = iter(range(len(rows.places))), context.recipe.limit or len(rows.places)
     while some := list(islice(waiting, limit - len(kept))):
         read = {
@@ -109,7 +109,7 @@ def _probed(
     files: list[File],
     field: str,
     context: SourceContext,
-) -> dict[int, Picture]:
+) -> dict[int, SourcePicture]:
     there = {}
     for row in some:
         if isinstance(file := files[row], Unreadable):
@@ -125,7 +125,7 @@ def _probed(
         elif header.frames > 1:
             rows.refuse(row, column, f"{name}: it is a volume; type: folder packs its slices")
         else:
-            pictures[row] = Picture(entry.file, name, header, header.orientation)
+            pictures[row] = SourcePicture(entry.file, name, header, header.orientation)
     return pictures
 
 

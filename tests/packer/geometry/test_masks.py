@@ -10,12 +10,12 @@ from pycocotools import mask as coco_mask
 
 from packer.geometry import masks
 from packer.geometry.placement import place
-from packer.recipe.keys import Resize
+from packer.recipe.keys import ResizeKeys
 
 SIDES = st.integers(1, 12)
 
 RESIZES = st.none() | st.builds(
-    Resize, size=st.tuples(SIDES, SIDES), fit=st.sampled_from(["stretch", "pad", "crop"])
+    ResizeKeys, size=st.tuples(SIDES, SIDES), fit=st.sampled_from(["stretch", "pad", "crop"])
 )
 
 

@@ -25,6 +25,7 @@ from reader.kernels import (
     voxels,
     warps,
     windows,
+    windows_rgb8,
     writes,
 )
 from reader.kernels.jit import MissingStage, StageTable, stage
@@ -112,7 +113,7 @@ class _Form(NamedTuple):
             blends = painter == records.WARPED
             return stage(volume_painters.blend if blends else volume_painters.pick, dtype)
         if painter == records.RESAMPLED:
-            return stage(windows.resample_rgb8 if rgb8 else windows.resample, dtype)
+            return stage(windows_rgb8.resample) if rgb8 else stage(windows.resample, dtype)
         if painter == records.WARPED_WIDE and rgb8 and self.small:
             return stage(warps.warp_rgb8)
         if painter in (records.WARPED, records.WARPED_WIDE):

@@ -34,7 +34,7 @@ def load(band: Band, source: Picture, _: Constants, stored: Element) -> None:
 
 
 def load_rgb8(band: Band, source: Picture, _: Constants) -> None:
-    """As `load`, eight pixels at a time."""
+    """As `load`, sixteen pixels at a time."""
     runs, length = runs_of(source, source, band.rows)
     plane, later = band.plane, band.rows * source.stride
     for run in range(runs):
@@ -42,21 +42,21 @@ def load_rgb8(band: Band, source: Picture, _: Constants) -> None:
             source.address + (band.top + run) * source.stride,
             band.address + 4 * run * length,
         )
-        for x in range(0, length - 7, 8):
+        for x in range(0, length - 15, 16):
             vectors.prefetch(line + 3 * x + later)
             red, green = channel_at(line + 3 * x, 0), channel_at(line + 3 * x, 1)
             blue = channel_at(line + 3 * x, 2)
             vectors.store(to + 4 * x, red)
             vectors.store(to + plane + 4 * x, green)
             vectors.store(to + 2 * plane + 4 * x, blue)
-        for at in range(length // 8 * 24, 3 * length):
+        for at in range(length // 16 * 48, 3 * length):
             pointer(to + at % 3 * plane, np.float32)[at // 3] = pointer(line, np.uint8)[at]
 
 
 def keep_rgb8(band: Band, target: Picture, _: Constants) -> None:
-    """As `store`, to the scratch memory with no normalization. It may write 21 bytes too many."""
+    """As `store`, to the scratch memory with no normalization. It may write 49 bytes too many."""
     out, planes, plane = target.address + band.top * target.stride, band.address, band.plane
-    for x in range(0, band.count, 8):
+    for x in range(0, band.count, 16):
         put_pixels(out + 3 * x, planes + 4 * x, plane)
 
 

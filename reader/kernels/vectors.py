@@ -5,7 +5,7 @@ They are LLVM's own vectors, so they compile on any processor. `+`, `-`, `*`, `&
 """
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from reader.kernels.intrinsics import Builder, Context, Intrinsic, Signature, Type, Value, Values
 
 _INT = ir.IntType(32)
+_QUARTER = ir.VectorType(ir.IntType(8), 16)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -171,7 +172,8 @@ def clip(_context: Context, vector: Type, low: Type, high: Type) -> Intrinsic:
 def fused(_context: Context, first: Type, second: Type, addend: Type) -> Intrinsic:
     """`first * second + addend`, of float32. Unlike `+`, it says which product is not rounded."""
 
-    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+    def generate(context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        args = [args[0], _spread(context, builder, args[1], second, first), args[2]]
         kind, name = args[0].type, f"llvm.fmuladd.v{first.count}f32"
         signature = ir.FunctionType(kind, [kind] * 3)
         return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
@@ -191,12 +193,16 @@ def high_product(_context: Context, first: Type, second: Type) -> Intrinsic:
     return first(first, second), generate
 
 
+def _lanes(builder: Builder, places: Sequence[int], first: Value, second: Value) -> Value:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(list(places)))
+
+
 def _shuffled(vector: Vector, places: list[int]) -> Any:
     """Places count on from the first vector into the second, which is zeros if there is none."""
 
     def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
         first, second = (*args, args[0].type(None))[:2]
-        return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(places))
+        return _lanes(builder, places, first, second)
 
     return Vector(vector.dtype, len(places)), generate
 
@@ -206,6 +212,38 @@ def join(_context: Context, first: Type, second: Type) -> Intrinsic:
     """Two vectors of one type, end to end."""
     result, generate = _shuffled(first, list(range(2 * first.count)))
     return result(first, second), generate
+
+
+@intrinsic
+def load_quarters(_context: Context, a: Type, b: Type, c: Type, d: Type) -> Intrinsic:
+    """16 bytes from each of four addresses. Shuffles are fastest within such quarters."""
+
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> Value:
+        parts = [builder.load(builder.inttoptr(at, _QUARTER.as_pointer()), align=1) for at in args]
+        low, high = (_lanes(builder, range(32), *parts[n : n + 2]) for n in (0, 2))
+        return _lanes(builder, range(64), low, high)
+
+    return Vector(types.uint8, 64)(*[types.int64] * 4), generate
+
+
+@intrinsic
+def store_quarters(_context: Context, address: Type, step: Type, vector: Type) -> Intrinsic:
+    """Of 64 bytes: each 16 go `step` bytes after those before, which they may partly overwrite."""
+
+    def generate(_context: Context, builder: Builder, _sig: Signature, args: Values) -> None:
+        at, apart, value = args
+        for start in range(0, 64, 16):
+            part = _lanes(builder, range(start, start + 16), value, value)
+            builder.store(part, builder.inttoptr(at, _QUARTER.as_pointer()), align=1)
+            at = builder.add(at, apart)
+
+    return types.void(types.int64, types.int64, vector), generate
+
+
+def quarter_picker(places: Iterable[int | None]) -> Any:
+    """As `picker`, with the same 16 places in each quarter of 64 bytes."""
+    listed = list(places)
+    return picker(None if p is None else start + p for start in range(0, 64, 16) for p in listed)
 
 
 def picker(places: Iterable[int | None]) -> Any:

@@ -8,7 +8,7 @@ from reader.kernels.pointers import address_of, hold, pointer
 from reader.kernels.records import Constants, Picture
 from reader.kernels.rgb8 import channel_at
 from reader.kernels.streaming import AHEAD, LINE, ROWS_AHEAD, put_bytes
-from reader.kernels.vectors import clip, join, prefetch, stream
+from reader.kernels.vectors import clip, prefetch, stream
 
 _CHUNK = 512  # pixels; so many stay in the first-level cache on their way out
 _STREAMED = 1024  # pixels
@@ -91,8 +91,7 @@ def _stream_channel(
     for x in range(head + start, min(head + start + _STREAMED, tail), 16):
         if c == 0:
             prefetch(line + 3 * x + ahead)
-        values = join(channel_at(line + 3 * x, c), channel_at(line + 3 * x + 24, c))
-        stream(to + 4 * x, scaled_vector(values, constants))
+        stream(to + 4 * x, scaled_vector(channel_at(line + 3 * x, c), constants))
     for x in range(0 if start else head + length - tail):
         at = x if x < head else x - head + tail
         value = np.float32(pointer(line, np.uint8)[3 * at + c])

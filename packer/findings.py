@@ -3,13 +3,16 @@
 from collections import UserDict
 from collections.abc import Callable, Sequence
 from string import Template
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import UNSET, Struct, UnsetType
 
 from packer import text
 from packer.finding_codes import CODES
 from reader.format.manifest import Finding
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Words = dict[str, str]
 _KEPT = 100
@@ -58,7 +61,7 @@ class Findings(Struct):
     def add_rows(
         self,
         code: str,
-        chosen: Any,
+        chosen: "np.ndarray",
         detail: Callable[[int], str] | None = None,
         words: Words | None = None,
     ) -> None:

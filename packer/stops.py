@@ -1,7 +1,6 @@
 """Ends a build that has findings of the level "stop", unless the recipe accepts them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import msgspec
 
@@ -15,7 +14,7 @@ class Stops:
     """`accept` holds the codes that the user has looked at. `in_python` words them for a call."""
 
     def __init__(self, accept: str | Sequence[str], in_python: bool = False) -> None:
-        self._accept = [accept] if isinstance(accept, str) else list(accept)
+        self._accept = text.as_list(accept)
         self._in_python = in_python
         for code in self._accept:
             if code not in CODES:
@@ -23,7 +22,7 @@ class Stops:
                 raise RecipeError(f"there is no finding {code!r}{advice}", ["accept"])
 
     def check(
-        self, findings: Sequence[Finding], details: Mapping[str, Any] | None = None
+        self, findings: Sequence[Finding], details: Mapping[str, object] | None = None
     ) -> list[Finding]:
         """The findings with the accepted ones as notes. Raises `Refused` if a stop is left."""
         settled = [

@@ -39,6 +39,15 @@ def some(items: Sequence[object], most: int = 10, between: str = ", ") -> str:
     return between.join([*map(str, items[:most]), *more])
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def as_list(written: str | Iterable[str] | None) -> list[str]:
+    """The value of a key that takes one name or several."""
+    return [written] if isinstance(written, str) else list(written or ())
+
+
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.5:

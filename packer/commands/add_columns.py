@@ -19,7 +19,7 @@ from reader.store.pack import Pack, store_of
 
 def add_columns(
     pack: Pack | str | os.PathLike[str],
-    columns: Mapping[str, Any],
+    columns: Mapping[str, object],
     output: str | os.PathLike[str],
     *,
     overwrite: bool = False,

@@ -1,7 +1,6 @@
 """`packer clean`: frees what the current version does not need, and nothing that is not ours."""
 
 from pathlib import Path
-from typing import Any
 
 from packer.output.folder import PRIVATE, Output, explained
 from packer.output.shard_files import DRAFTS
@@ -10,7 +9,7 @@ from reader.format.manifest import MANIFEST, Manifest, version_name
 from reader.store.folder import Folder
 
 
-def clean(path: str, dry_run: bool = False) -> dict[str, Any]:
+def clean(path: str, dry_run: bool = False) -> dict[str, object]:
     """A job that still reads an earlier version fails when it next maps a removed shard."""
     output = Output(path)
     _current(output)

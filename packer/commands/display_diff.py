@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from packer.commands.display import Data, numbers, one_line, table
 
@@ -50,7 +49,7 @@ def compared(result: Data) -> Iterator[str]:
         ])  # fmt: skip
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, dict):
         value = value.get("kind") or {key: item for key, item in value.items() if item}
     return "none" if value is None else numbers(value)[:120]

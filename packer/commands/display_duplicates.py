@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from packer.commands.display import Data, one_line, table
+from packer.text import counted
 
 
 def found(result: Data) -> Iterator[str]:
@@ -11,11 +12,11 @@ def found(result: Data) -> Iterator[str]:
         yield "No duplicates."
     elif len(totals) == 1:
         involved = len({index for pair in pairs for index in pair})
-        yield f"{_counted(len(pairs), 'pair')}, among {involved:,} of {totals[0]:,} samples:"
+        yield f"{counted(len(pairs), 'pair')}, among {involved:,} of {totals[0]:,} samples:"
     else:
         a, b = (len(set(side)) for side in zip(*pairs, strict=True))
         yield (
-            f"{_counted(len(pairs), 'pair')}, between {a:,} of {_counted(totals[0], 'sample')} "
+            f"{counted(len(pairs), 'pair')}, between {a:,} of {counted(totals[0], 'sample')} "
             f"in the first pack and {b:,} of {totals[1]:,} in the second:"
         )
     rows = []
@@ -26,10 +27,6 @@ def found(result: Data) -> Iterator[str]:
     if len(pairs) > len(rows):
         yield f"  and {len(pairs) - len(rows):,} more; --json lists them all"
     if flat := sum(result["flat"]):
-        yield f"Left out: {_counted(flat, 'flat picture')}, with nothing to compare."
+        yield f"Left out: {counted(flat, 'flat picture')}, with nothing to compare."
     if result["output"]:
-        yield one_line(f"Wrote {result['output']}, showing {_counted(result['drawn'], 'pair')}")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        yield one_line(f"Wrote {result['output']}, showing {counted(result['drawn'], 'pair')}")

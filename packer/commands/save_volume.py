@@ -3,10 +3,12 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from packer.commands.look.scene import Sample
 from packer.geometry.grids import Grid
 from packer.geometry.regridding import regridded
 from packer.output.signed_files import SignedFile
@@ -14,12 +16,15 @@ from packer.pipeline.sample_values import as_array
 from reader.errors import PackError, missing_extra
 from reader.format.manifest import VOLUME_GEOMETRY
 
+if TYPE_CHECKING:
+    from nibabel import Nifti1Image
+
 _SCANNER = 1  # NIfTI's code for the scanner's own coordinates
 _SHEARED = 1e-4  # the cosine between two axes
 
 
 def save_volume(
-    array: Any, sample: Mapping[str, Any], path: str | os.PathLike[str], *, overwrite: bool = False
+    array: ArrayLike, sample: Sample, path: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
     """Write a prediction as NIfTI, on the grid of the file that `sample` was built from.
 
@@ -43,7 +48,7 @@ def save_volume(
     file.write(image.to_bytes())
 
 
-def _geometry(sample: Mapping[str, Any]) -> list[np.ndarray]:
+def _geometry(sample: Sample) -> list[np.ndarray]:
     if not isinstance(sample, Mapping) or VOLUME_GEOMETRY.keys() - sample.keys():
         raise PackError(
             f"save_volume needs a sample of a pack of volumes, with {', '.join(VOLUME_GEOMETRY)}"
@@ -57,12 +62,12 @@ def _geometry(sample: Mapping[str, Any]) -> list[np.ndarray]:
     return [values[0].astype(np.float64), values[1].astype(np.float64), values[2]]
 
 
-def _of_a_pack(value: Any) -> bool:
+def _of_a_pack(value: object) -> bool:
     """A `Pack` gives read-only arrays, whose channels come last."""
     return isinstance(value, np.ndarray) and not value.flags.writeable
 
 
-def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
+def _volume(array: ArrayLike, sample: Sample) -> np.ndarray:
     """(C, D, H, W), in a dtype that every reader of NIfTI knows."""
     volume = as_array(array)
     if volume.ndim not in (3, 4) or not volume.size:
@@ -84,14 +89,14 @@ def _volume(array: Any, sample: Mapping[str, Any]) -> np.ndarray:
     return volume.astype(dtype, copy=False).reshape(-1, *volume.shape[-3:])
 
 
-def _nifti(data: np.ndarray, grid: Grid) -> Any:
+def _nifti(data: np.ndarray, grid: Grid) -> "Nifti1Image":
     """`data` is (W, H, D), or (W, H, D, C)."""
     try:
         import nibabel
     except ImportError:
         raise missing_extra("writing NIfTI", "ct") from None
     affine, directions = grid.affine[:, [2, 1, 0, 3]], grid.affine[:3, :3] / grid.spacing
-    image: Any = nibabel.Nifti1Image(data, affine, dtype=data.dtype)
+    image = nibabel.Nifti1Image(data, affine, dtype=data.dtype)
     sheared = np.abs(directions.T @ directions - np.eye(3)).max() > _SHEARED
     image.set_sform(affine, _SCANNER)
     image.set_qform(affine, 0 if sheared else _SCANNER)  # a qform cannot hold a shear

@@ -33,17 +33,10 @@ _COMPRESSORS = {
 _OTHER_ARCHIVES = {b"7z\xbc\xaf\x27\x1c": ("7z", "7z x"), b"Rar!\x1a\x07": ("rar", "unrar x")}
 _METHOD_NAMES = {9: "deflate64", 93: "zstd", 95: "xz", 98: "PPMd"}
 _ENCRYPTED, _UTF8 = 0x1, 0x800  # a zip member's flags
-_UNICODE_PATH = (
-    0x7075  # an extra field: a version, the CRC of the plain name, and the name in UTF-8
-)
+_UNICODE_PATH = 0x7075  # an extra field: a version, the plain name's CRC, and the name in UTF-8
 _ZIP_ERRORS = (
-    zipfile.BadZipFile,
-    NotImplementedError,
-    ValueError,
-    EOFError,
-    struct.error,
-    zlib.error,
-)
+    zipfile.BadZipFile, NotImplementedError, ValueError, EOFError, struct.error, zlib.error,
+)  # fmt: skip
 # In Shift-JIS, GBK and Big5, a character's second byte may be that of a backslash.
 _SECOND_BYTE = re.compile(r"(?<=[^\x00-\x7f])\\")
 _LONGEST_LINK = 4096

@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple, Protocol
 import pyarrow as pa
 from msgspec import Struct
 
+from packer import text
 from packer.errors import NotAPicture, Unreadable
 from packer.files.archives import ARCHIVE_EXTENSIONS, quoted, read_index
 from packer.files.index import Index, broken_link, tidy
@@ -218,3 +219,7 @@ def unpacking(most_bytes: int) -> Iterator[None]:
 def read_bytes(file: Locator) -> bytes:
     with file.open() as stream:
         return stream.read()
+
+
+def read_text(file: Locator) -> str:
+    return text.decode(read_bytes(file), file.location)

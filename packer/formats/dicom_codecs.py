@@ -1,6 +1,9 @@
 """A pydicom decoding plugin on imagecodecs, which reads 12-bit JPEG without GPL code."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydicom.pixels.decoders.base import DecodeRunner
 
 _ROOT = "1.2.840.10008.1.2.4."
 _CODECS = {
@@ -20,7 +23,7 @@ def is_available(uid: str) -> bool:
     return uid in _CODEC_OF
 
 
-def decode_frame(source: bytes, runner: Any) -> bytes:
+def decode_frame(source: bytes, runner: "DecodeRunner") -> bytes:
     import imagecodecs
 
     if not bytes(source[-8:]).rstrip(b"\0\xff").endswith(b"\xff\xd9"):

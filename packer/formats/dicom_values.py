@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +49,9 @@ def _rescale(file: Dataset, frame: int) -> tuple[float, float]:
 def _mappings(file: Dataset, frame: int) -> set[tuple[float, float] | None]:
     """Each real-world mapping's slope and intercept; None for a table. CT stays in HU."""
     holders = [] if is_ct(file) else [*_groups(file, frame), file]
-    items: Any = next((holder.get(_MAPPINGS) for holder in holders if holder.get(_MAPPINGS)), [])
+    items: Sequence[Dataset] = next(
+        (holder.get(_MAPPINGS) for holder in holders if holder.get(_MAPPINGS)), []
+    )
     lines = [(i.get("RealWorldValueSlope"), i.get("RealWorldValueIntercept")) for i in items]
     return {None if a is None else (float(a), float(b or 0)) for a, b in lines}
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,12 @@ try:
 except ImportError:
     raise missing_extra("reading EXR", "exr") from None
 
+_Attributes = dict[str, Any]  # a part's header, as OpenEXR parses it
 _TYPES = ("uint32", "float16", "float32")
 _REC709 = (0.64, 0.33, 0.3, 0.6, 0.15, 0.06, 0.3127, 0.329)
 
 
-def _headers(data: bytes) -> list[dict[str, Any]]:
+def _headers(data: bytes) -> list[_Attributes]:
     file = OpenEXR.File(io.BytesIO(data), header_only=True)
     headers = [dict(part.header) for part in file.parts]
     if any("deep" in str(header.get("type")) for header in headers):
@@ -40,17 +41,17 @@ def _channel_types(data: bytes) -> Iterator[dict[str, str]]:
         yield {name.decode(): _TYPES[kind[0]] for name, kind in entries}
 
 
-def _aliases(name: str, header: dict[str, Any], parts: int) -> list[str]:
+def _aliases(name: str, header: _Attributes, parts: int) -> list[str]:
     return [name, f"{header['name']}.{name}"] if parts > 1 else [name]
 
 
-def _channels(data: bytes) -> dict[str, tuple[Any, dict[str, Any]]]:
+def _channels(data: bytes) -> dict[str, tuple[OpenEXR.Channel, _Attributes]]:
     """Each channel with its part's header."""
     headers = _headers(data)
     parts = OpenEXR.File(io.BytesIO(data), separate_channels=True).parts
     if len(parts) != len(headers):  # a damaged part is dropped with no exception
         raise ValueError("its pixels end early")
-    found: dict[str, tuple[Any, dict[str, Any]]] = {}
+    found: dict[str, tuple[OpenEXR.Channel, _Attributes]] = {}
     for part, header in zip(parts, headers, strict=True):
         for name, channel in part.channels.items():
             for alias in _aliases(name, header, len(parts)):
@@ -58,7 +59,7 @@ def _channels(data: bytes) -> dict[str, tuple[Any, dict[str, Any]]]:
     return found
 
 
-def _plain(names: Any) -> str:
+def _plain(names: Set[str]) -> str:
     """Which channels make the picture when the recipe names none."""
     if names >= {"R", "G", "B"}:
         return "RGB"
@@ -71,7 +72,7 @@ def _rank(name: str) -> tuple[str, int, str]:
     return layer, ("R", "G", "B", "A", channel).index(channel), channel
 
 
-def _size(window: Any) -> tuple[int, int]:
+def _size(window: Sequence[np.ndarray]) -> tuple[int, int]:
     (left, top), (right, bottom) = (corner.tolist() for corner in window)
     return bottom - top + 1, right - left + 1
 
@@ -109,12 +110,12 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
         note("exr_window")
     planes = [_placed(*channels[name]) for name in names]
     if plain == "YC":
-        planes[:3] = _from_luminance(*planes[:3], header.get("chromaticities", _REC709))
+        planes[:3] = _from_luminance(planes[:3], header.get("chromaticities", _REC709))
     pixels = np.stack(planes, axis=-1)
     return lambda frame: pixels
 
 
-def _placed(channel: Any, header: dict[str, Any]) -> np.ndarray:
+def _placed(channel: OpenEXR.Channel, header: _Attributes) -> np.ndarray:
     pixels, size = channel.pixels, _size(header["dataWindow"])
     for axis, step in enumerate((channel.ySampling, channel.xSampling)):
         if step > 1:  # interpolate between the samples
@@ -131,9 +132,9 @@ def _placed(channel: Any, header: dict[str, Any]) -> np.ndarray:
     return canvas
 
 
-def _from_luminance(*planes_and_primaries: Any) -> list[np.ndarray]:
+def _from_luminance(planes: Sequence[np.ndarray], primaries: Sequence[float]) -> list[np.ndarray]:
     """RY is (R - Y) / Y and BY is (B - Y) / Y. The primaries give each colour's share of Y."""
-    luminance, ry, by, primaries = planes_and_primaries
+    luminance, ry, by = planes
     x, y = np.reshape(primaries, (4, 2)).T
     xyz = np.stack([x / y, np.ones(4), (1 - x - y) / y])
     shares = np.linalg.solve(xyz[:, :3], xyz[:, 3])

@@ -4,7 +4,6 @@ import math
 import os
 import re
 import tempfile
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,7 @@ def _affine(fields: dict[str, str]) -> np.ndarray | None:
             lines.append(f"{key} = {' '.join(map(repr, numbers))}\n")
     if not lines:
         return None
-    reader: Any = SimpleITK.ImageFileReader()
+    reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     with tempfile.TemporaryDirectory() as folder:
         with open(path := os.path.join(folder, "header.mha"), "w") as file:

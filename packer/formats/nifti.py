@@ -4,7 +4,7 @@ import gzip
 import io
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from reader.errors import missing_extra
 
 try:
     import nibabel
+    from nibabel import Nifti1Image
 except ImportError:
     raise missing_extra("reading NIfTI", "ct") from None
 
@@ -47,7 +48,7 @@ class _Scaling2(_Scaling, nibabel.Nifti2Header):
     pass
 
 
-class _Nifti1(nibabel.Nifti1Image):
+class _Nifti1(Nifti1Image):
     header_class = _Scaling
 
 
@@ -55,8 +56,8 @@ class _Nifti2(nibabel.Nifti2Image):
     header_class = _Scaling2
 
 
-def _open(data: bytes) -> Any:
-    file: Any = io.BytesIO(data)
+def _open(data: bytes) -> tuple[Nifti1Image, io.BufferedIOBase]:
+    file: io.BufferedIOBase = io.BytesIO(data)
     file = _Gzip(fileobj=file) if data.startswith(b"\x1f\x8b") else file
     is_nifti2 = file.read(8)[4:7] == b"n+2"
     file.seek(0)
@@ -66,12 +67,12 @@ def _open(data: bytes) -> Any:
     return image, file
 
 
-def _affine(image: Any) -> np.ndarray:
+def _affine(image: Nifti1Image) -> np.ndarray:
     """(3, 4), from voxels to RAS millimetres. The sform goes before the qform, as in nibabel."""
     return image.affine[:3] * _MILLIMETRES.get(int(image.header["xyzt_units"]) & 7, 1.0)
 
 
-def _doubts(image: Any) -> tuple[Doubt, ...]:
+def _doubts(image: Nifti1Image) -> tuple[Doubt, ...]:
     """Programs differ in which of the two forms they heed."""
     header = image.header
     if not (header["qform_code"] and header["sform_code"]):
@@ -95,7 +96,7 @@ def _doubts(image: Any) -> tuple[Doubt, ...]:
     return differ, Doubt("forms_mirrored", f"its sform is {ours}, and its qform {other}")
 
 
-def _shape(image: Any) -> tuple[int, ...]:
+def _shape(image: Nifti1Image) -> tuple[int, ...]:
     """(slices, H, W, C)."""
     width, height, slices = (*image.shape, 1)[:3]
     return slices, height, width, math.prod(image.shape[3:])
@@ -110,10 +111,11 @@ def probe(data: bytes) -> Header:
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     image, file = _open(data)
     slices, height, width, channels = _shape(image)
-    stored = image.dataobj.get_unscaled().reshape((width, height, slices, channels), order="F")
+    voxels = cast(nibabel.arrayproxy.ArrayProxy, image.dataobj)
+    stored = voxels.get_unscaled().reshape((width, height, slices, channels), order="F")
     file.read(1)  # at its end, gzip compares the checksum
-    slope = image.dataobj.slope
-    scaled = scans.frames(stored.transpose(2, 1, 0, 3), slope, image.dataobj.inter)
+    slope = voxels.slope
+    scaled = scans.frames(stored.transpose(2, 1, 0, 3), slope, voxels.inter)
 
     def labels(number: int) -> np.ndarray:
         """Labels that were spread over an integer type come back up to half a step off."""

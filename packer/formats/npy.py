@@ -17,9 +17,8 @@ def _array(data: bytes) -> np.ndarray:
     """A view of `data`, so a header that claims a huge array allocates nothing."""
     file, npy = io.BytesIO(data), np.lib.format
     first = npy.read_magic(file) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        file
-    )
+    read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+    shape, fortran, dtype = read_header(file)
     if dtype.kind not in "biuf" or len(shape) not in (2, 3, 4):
         raise Unreadable(f"it holds {dtype} of shape {shape}, not a picture or a volume of numbers")
     return np.ndarray(shape, dtype, data, file.tell(), order="F" if fortran else "C")

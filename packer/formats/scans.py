@@ -6,6 +6,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from packer.errors import Unreadable
 from packer.formats.interface import BY_VALUES, Doubt, Frames, Header
@@ -49,7 +50,7 @@ def header(
     )  # fmt: skip
 
 
-def affine_of(steps: np.ndarray, origin: Any) -> np.ndarray:
+def affine_of(steps: np.ndarray, origin: ArrayLike) -> np.ndarray:
     """(3, 4), from a row for each axis' step. A flat file's slice is 1 mm thick."""
     affine = np.zeros((3, 4))
     steps, origin = steps[:3, :3], np.asarray(origin)[:3]

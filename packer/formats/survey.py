@@ -1,11 +1,9 @@
 """Adds to a header what only the file's values can tell. Most files need no such look."""
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec.structs import replace
 
-from packer.formats.interface import BY_VALUES, Header, opaque
+from packer.formats.interface import BY_VALUES, Frames, Header, opaque
 
 _NEARLY = 0.98  # of opaque: the rest cannot be seen
 _MUCH = 0.05  # of the pixels that an EXR's alpha covers
@@ -18,7 +16,7 @@ def is_needed(header: Header) -> bool:
     )
 
 
-def surveyed(header: Header, frames: Callable[[int], np.ndarray]) -> Header:
+def surveyed(header: Header, frames: Frames) -> Header:
     """`frames` gives a palette's indices, or else values with their alpha."""
     exact, missing, shows, divides = True, False, False, False
     small, draws = True, False
@@ -69,9 +67,8 @@ def _alpha_draws(pixels: np.ndarray, palette: bytes) -> bool:
     """Whether alpha has edges and the colours have hardly any, as with ink on a clear sheet."""
     colours, top = pixels[..., :-1], opaque(pixels.dtype)
     if palette:
-        colours = (
-            np.frombuffer(palette, np.uint8).reshape(-1, 3).take(colours[..., 0], 0, mode="clip")
-        )
+        entries = np.frombuffer(palette, np.uint8).reshape(-1, 3)
+        colours = entries.take(colours[..., 0], 0, mode="clip")
     unseen = opaque(colours.dtype) // 255  # one level of 8 bits, and nothing in floats
     edges, outline = 0, 0.0
     for axis in (0, 1):

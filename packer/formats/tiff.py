@@ -34,7 +34,7 @@ except ImportError:
 _ORIENTATION, _GDAL_METADATA, _GDAL_NODATA = 274, 42112, 42113
 
 
-def _likeness(series: Any) -> tuple[object, ...]:
+def _likeness(series: tifffile.TiffPageSeries) -> tuple[object, ...]:
     return series.shape, series.dtype, series.keyframe.photometric
 
 
@@ -105,7 +105,7 @@ class _Stack:
             return ()
         return tuple(steps) if all(0 < step < math.inf for step in steps) else ()
 
-    def _steps(self) -> list[tuple[Any, str]]:
+    def _steps(self) -> list[tuple[str | float, str]]:
         if self._file.is_ome:
             notes = self._file.ome_metadata or ""
             pixels = "".join(re.findall(r"<(?:\w+:)?Pixels\b[^>]*", notes)[:1])

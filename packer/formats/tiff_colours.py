@@ -83,13 +83,11 @@ class Colours:
     def _colours(self, stored: np.ndarray, bits: int, indices: bool) -> np.ndarray:
         colour, others = stored[..., : self._colour_samples], stored[..., self._colour_samples :]
         if self.space == PALETTE and not indices:
-            colour = (self.palette if colour.itemsize == 1 else self._page.colormap.T)[
-                colour[..., 0]
-            ]
+            table = self.palette if colour.itemsize == 1 else self._page.colormap.T
+            colour = table[colour[..., 0]]
         elif self.space == _CMYK:
-            colour = np.rint(~colour[..., :3] * (~colour[..., 3:] / opaque(colour.dtype))).astype(
-                colour.dtype
-            )
+            light = ~colour[..., 3:] / opaque(colour.dtype)
+            colour = np.rint(~colour[..., :3] * light).astype(colour.dtype)
         elif self.space == _LAB:
             lab = Image.frombytes("LAB", colour.shape[1::-1], colour.tobytes())
             colour = np.asarray(lab.convert("RGB"))

@@ -1,7 +1,7 @@
 """Takes the columns that `packer.add_columns` has set into a pack's next version."""
 
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -22,12 +22,12 @@ from packer.pipeline.column_tables import (
     write_columns,
 )
 from packer.pipeline.column_values import NewColumn
-from packer.pipeline.identities import name_of
+from packer.pipeline.identities import name_of, with_findings
 from packer.pipeline.matching import earlier_instances, earlier_samples
 from packer.pipeline.new_columns import check_name, described
 from packer.pipeline.provenance import added_columns
 from reader.format import geometry
-from reader.format.manifest import NO_LABEL, Field, Manifest
+from reader.format.manifest import NO_LABEL, DType, Field, Manifest
 from reader.store.store import Store
 
 _EXACT = 2**53  # float64 holds all whole numbers up to this one
@@ -48,8 +48,7 @@ def with_earlier_columns(
         for row in np.setdiff1d(np.arange(len(whole)), samples).tolist():
             findings.add(code, name_of(whole, row))
         manifest = _Carrier(whole, new, samples, findings).written(output)
-    lost = findings.listed(partial(name_of, new))
-    return msgspec.structs.replace(manifest, findings=manifest.findings + lost)
+    return with_findings(manifest, findings, new)
 
 
 def _leaves_out(earlier: Manifest, manifest: Manifest) -> bool:
@@ -141,9 +140,8 @@ class _Carrier:
             column[gaps] = _gap(field)
         if field.kind in ("boxes", "keypoints"):
             column[kept] = self._moved(column[kept], field, places.samples[kept])
-        return _shaped(field, column, np.bincount(places.samples, minlength=rows)), marks.astype(
-            "B"
-        )
+        counts = np.bincount(places.samples, minlength=rows)
+        return _shaped(field, column, counts), marks.astype(np.uint8)
 
     def _in_new_classes(
         self, values: np.ndarray, source: np.ndarray | None, places: _Places, marks: np.ndarray
@@ -206,7 +204,7 @@ def _fits(field: Field, values: np.ndarray, theirs: Field, source: np.ndarray) -
     return values.shape[1:] == source.shape[1:] and (field.kind == theirs.kind or values.ndim > 1)
 
 
-def _gap(field: Field) -> Any:
+def _gap(field: Field) -> np.ndarray | float:
     """Nothing that could pass for a value."""
     if field.kind == "text":
         return np.fromiter([[] if field.shape and not field.per_instance else ""], object)
@@ -217,15 +215,10 @@ def _gap(field: Field) -> Any:
 
 def _shaped(field: Field, values: np.ndarray, counts: np.ndarray) -> NewColumn:
     if not values.dtype.hasobject:
-        dtype: Any = values.dtype.name
+        dtype = cast(DType, values.dtype.name)
         shape = (None,) * field.per_instance + values.shape[1:]
         field = msgspec.structs.replace(field, dtype=dtype, shape=shape)
     if field.per_instance:
-        return NewColumn(
-            field, [list(v) if v.dtype.hasobject else v for v in _split(values, counts)]
-        )
+        parts = np.split(values, counts.cumsum()[:-1])
+        return NewColumn(field, [list(part) if part.dtype.hasobject else part for part in parts])
     return NewColumn(field, list(values) if values.dtype.hasobject else values)
-
-
-def _split(values: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-    return np.split(values, counts.cumsum()[:-1])

@@ -17,7 +17,7 @@ from packer.output.folder import Output
 from packer.output.receipts import Receipt
 from packer.output.shard_files import arrow_array, read_arrow, write_arrays
 from packer.pipeline.column_values import NewColumn
-from packer.pipeline.identities import name_of
+from packer.pipeline.identities import with_findings
 from packer.pipeline.lint import with_label_findings
 from packer.pipeline.provenance import added_columns
 from packer.stamps import stamp_of
@@ -135,9 +135,7 @@ def write_columns(
         for mark, code in MARK_CODES.items():
             chosen = np.isin(samples, owners[name][marks[name] == mark])
             findings.add_rows(code, chosen, partial(_named, name))
-    manifest = with_label_findings(written)
-    found = findings.listed(partial(name_of, written))
-    return msgspec.structs.replace(manifest, findings=manifest.findings + found)
+    return with_findings(with_label_findings(written), findings, written)
 
 
 def _named(name: str, row: int) -> str:

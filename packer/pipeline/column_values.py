@@ -1,12 +1,12 @@
 """The columns that `packer.add_columns` is given, checked and made ready for the tables."""
 
 from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from packer.pipeline.sample_values import as_array
-from reader.format.manifest import Field
+from packer.pipeline.sample_values import as_array, as_text, is_texts
+from reader.format.manifest import DType, Field
 
 _SEVERAL = "a list, array or tensor with a value for each sample"
 
@@ -30,45 +30,34 @@ def column_of(given: Any, samples: int) -> NewColumn:
     if hasattr(given, "detach") or (isinstance(given, np.ndarray) and given.dtype.kind not in "OU"):
         return _stacked(as_array(given, copy=False))
     items = given.tolist() if isinstance(given, np.ndarray) else list(given)
-    first: Any = next((item for item in items if not _is_empty_list(item)), [])
-    if isinstance(first, str) or (_is_list(first) and first and isinstance(first[0], str)):
+    first = next((item for item in items if not isinstance(item, list | tuple) or item), None)
+    if isinstance(first[0] if isinstance(first, list | tuple) else first, str):
         return _texts(items, several=not isinstance(first, str))
     if set(map(type, items)) <= {bool, int, float}:
         return _stacked(as_array(items))
     return _arrays(items)
 
 
-def _is_list(item: object) -> bool:
-    return isinstance(item, list | tuple)
-
-
-def _is_empty_list(item: Any) -> bool:
-    return _is_list(item) and not item
-
-
 def _stacked(array: np.ndarray) -> NewColumn:
     if not array.size:
         raise ValueError(f"its values have the shape {array.shape[1:]}, which holds nothing")
-    dtype: Any = array.dtype.name
-    return NewColumn(Field("array", dtype, array.shape[1:]), array)
+    return NewColumn(Field("array", cast(DType, array.dtype.name), array.shape[1:]), array)
 
 
 def _texts(items: list[Any], several: bool) -> NewColumn:
+    values = []
     for row, item in enumerate(items):
-        listed = item if several else [item]
-        if not (_is_list(listed) and all(isinstance(part, str) for part in listed)):
+        if not is_texts(item if several else [item]):
             wanted = "a list of text" if several else "text"
             raise ValueError(f"sample {row}: expected {wanted} as in others, got {item!r:.40}")
         try:
-            "".join(listed).encode()
+            values.append(as_text(item))
         except UnicodeEncodeError:
             raise ValueError(f"sample {row}: its text is not valid Unicode") from None
-    plain = str.__str__  # makes a str of a subclass, such as NumPy's or an enum
-    values = [list(map(plain, item)) if several else plain(item) for item in items]
     return NewColumn(Field("text", "str", (None,) * several), values)
 
 
-def _arrays(items: list[Any]) -> NewColumn:
+def _arrays(items: list[object]) -> NewColumn:
     arrays = []
     for row, item in enumerate(items):
         try:
@@ -77,7 +66,7 @@ def _arrays(items: list[Any]) -> NewColumn:
             advice = "; use NaN for a missing number" * (item is None)
             raise ValueError(f"sample {row}: {error}{advice}") from None
     filled = [array for array in arrays if array.size] or arrays
-    dtype: Any = np.result_type(*{array.dtype for array in filled}).name
+    dtype = cast(DType, np.result_type(*{array.dtype for array in filled}).name)
     for row, array in enumerate(arrays):
         if array.shape == (0,) and filled[0].ndim:  # an empty list has no further sides
             arrays[row] = array = array.reshape(0, *filled[0].shape[1:])

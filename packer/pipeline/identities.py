@@ -1,7 +1,12 @@
 """What tells the samples of a pack apart: a name for people, and values for comparisons."""
 
 from collections.abc import Hashable
+from functools import partial
 
+from msgspec import structs
+
+from packer.findings import Findings
+from reader.format.manifest import Manifest
 from reader.store.store import Store
 
 
@@ -10,10 +15,15 @@ def name_of(store: Store, index: int) -> str:
     for key in ("path", "key", "anchor_path"):
         if key in fields and fields[key].kind == "text" and not fields[key].shape:
             volume = "slice" in fields and "series" in fields and key == "path"
-            return str(store.value(key, index)) + (
-                f" #{store.value('slice', index)}" if volume else ""
-            )
+            name = str(store.value(key, index))
+            return f"{name} #{store.value('slice', index)}" if volume else name
     return f"sample {index}"
+
+
+def with_findings(manifest: Manifest, findings: Findings, store: Store) -> Manifest:
+    """With these added, whose rows are samples of `store`."""
+    added = findings.listed(partial(name_of, store))
+    return structs.replace(manifest, findings=manifest.findings + added)
 
 
 def image_fields(store: Store) -> list[str]:

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Mapping
-from functools import partial
 
-import msgspec
 import numpy as np
 
 from packer.findings import Findings
-from packer.pipeline.identities import image_fields, name_of
+from packer.pipeline.identities import image_fields, name_of, with_findings
 from packer.pipeline.mask_lint import check_stored
 from packer.planning.field_plan import FieldPlan
 from packer.planning.normalization import IMAGENET
@@ -42,9 +40,7 @@ def with_lint_findings(
         if like and image_fields(like):
             shared = _shared(store, like, "source") | _shared(store, like, "hash")
             findings.add_rows("leak", shared & filled)
-    return msgspec.structs.replace(
-        manifest, findings=manifest.findings + findings.listed(partial(name_of, store))
-    )
+    return with_findings(manifest, findings, store)
 
 
 def with_label_findings(store: Store) -> Manifest:
@@ -53,12 +49,8 @@ def with_label_findings(store: Store) -> Manifest:
     _classes(manifest, findings)
     if image_fields(store):
         _duplicates(store, findings)
-    found = [
-        finding
-        for finding in findings.listed(partial(name_of, store))
-        if finding.code in LABEL_CODES
-    ]
-    return msgspec.structs.replace(manifest, findings=manifest.findings + found)
+    findings.counts.pop("duplicate", None)
+    return with_findings(manifest, findings, store)
 
 
 def _shared(store: Store, like: Store, column: str) -> np.ndarray:

@@ -1,8 +1,7 @@
 """What new columns make of a manifest: its fields, classes and findings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -31,7 +30,9 @@ _OF_NAMES = (
 _OF_BOXES = ("box_derived", "box_clipped", "box_off_mask", "boxes_as_corners", "annotation_unread")
 
 
-def with_columns(store: Store, given: Mapping[str, Any]) -> tuple[Manifest, dict[str, NewColumn]]:
+def with_columns(
+    store: Store, given: Mapping[str, object]
+) -> tuple[Manifest, dict[str, NewColumn]]:
     """The columns, checked and in their stored form, and the manifest that describes them."""
     manifest, columns = store.manifest, {}
     owner, labels = classes_owner(manifest), None
@@ -96,7 +97,7 @@ def check_name(name: object, manifest: Manifest) -> None:
         raise ValueError("a reader needs that name to place or scale pictures; choose another")
 
 
-def _fits_instances(store: Store, column: NewColumn, given: Any) -> bool:
+def _fits_instances(store: Store, column: NewColumn, given: object) -> bool:
     """Whether it is a list whose values are each as long as their sample has instances."""
     name = next((name for name, field in store.fields.items() if field.per_instance), None)
     shape = column.field.shape
@@ -134,7 +135,7 @@ def _check_instances(store: Store, columns: Mapping[str, NewColumn]) -> None:
             )
 
 
-def _without(finding: Finding, names: Mapping[str, Any]) -> Finding:
+def _without(finding: Finding, names: Collection[str]) -> Finding:
     """Some findings have an example for each column, which starts with its name."""
     if finding.code not in ("column_gaps", "array_as_is"):
         return finding

@@ -1,12 +1,11 @@
 """What a pack records of its recipe, and from that, why a build did what it did."""
 
-from typing import Any
-
 import msgspec
 
 from packer import text
 from packer.pipeline.moved_labels import moves
 from packer.pipeline.shard_maker import ShardMaker
+from packer.recipe.key_types import PlainKeys
 from packer.recipe.keys import FolderKeys, Recipe
 from packer.sources.context import SourceContext
 from packer.sources.labels.folder_labels import MODES
@@ -17,20 +16,9 @@ WRITTEN = "dataset"  # the source's type in the settings of `packer.write`
 
 # Keys that say where things lie or how to run, and so stay out of the manifest.
 _UNRECORDED = {
-    "output",
-    "limits",
-    "annotations",
-    "images",
-    "panoptic",
-    "root",
-    "table",
-    "files",
-    "classes",
-    "data",
-    "names",
-    "shards",
-    "pattern",
-}
+    "output", "limits", "annotations", "images", "panoptic", "root", "table", "files", "classes",
+    "data", "names", "shards", "pattern",
+}  # fmt: skip
 
 
 def labels_table(recipe: Recipe) -> str | None:
@@ -38,9 +26,9 @@ def labels_table(recipe: Recipe) -> str | None:
     return source.labels if isinstance(source, FolderKeys) and source.labels not in MODES else None
 
 
-def settings_of(context: SourceContext) -> dict[str, Any]:
+def settings_of(context: SourceContext) -> PlainKeys:
     recipe = msgspec.structs.replace(context.recipe, **context.resolved)
-    settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(recipe))
+    settings: PlainKeys = msgspec.json.decode(msgspec.json.encode(recipe))
     for group in (settings, settings["source"]):
         for key in _UNRECORDED & group.keys():
             del group[key]

@@ -1,8 +1,9 @@
 """The pack that a recipe is built onto, and whether that is this recipe's. See `replacing.py`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
+from packer import text
 from packer.errors import Occupied
 from packer.output.folder import Output
 from packer.output.maker import PackMaker, Places
@@ -11,6 +12,7 @@ from packer.pipeline.overlap import Overlap, overlap_of_pictures, overlap_of_sha
 from packer.pipeline.provenance import ADDED, WRITTEN, labels_table, settings_of
 from packer.pipeline.replacing import check_type, other_samples, source_type
 from packer.planning.field_plan import FieldPlan
+from packer.recipe.key_types import PlainKeys
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
 from packer.sources.source import Source
@@ -39,7 +41,7 @@ class RecipeTarget:
         choices = {key: getattr(recipe.source, key, None) for key in _CHOICES}
         if isinstance(choices["files"], str):
             paths.append(choices.pop("files"))
-        written = [one for key in paths if key for one in ([key] if isinstance(key, str) else key)]
+        written = [one for key in paths if key for one in text.as_list(key)]
         return PackMaker(
             "build",
             Places.of([origin.file] if origin.file else [], pack),
@@ -54,10 +56,8 @@ class RecipeTarget:
         check_type(earlier, source_type(self._settings))
         if not recorded or recorded.command != "build":
             return "most"
-        same_paths, same_choice = (
-            recorded.source.same_as(maker.source),
-            recorded.choice == maker.choice,
-        )
+        same_paths = recorded.source.same_as(maker.source)
+        same_choice = recorded.choice == maker.choice
         alike = same_paths and same_choice and _keys(before) == _keys(self._settings)
         if recorded.recipe.stand_beside(maker.recipe) and not alike:
             raise Occupied(earlier.path, f"holds the pack of another recipe, {recorded.recipe}")
@@ -76,12 +76,8 @@ class RecipeTarget:
         def enough(overlap: Overlap) -> bool:
             return overlap.most if self.in_doubt == "most" else overlap.all
 
-        earlier = self.earlier
-        if (
-            earlier
-            and self.in_doubt
-            and not enough(overlap_of_shards(earlier, source, plans, cuts))
-        ):
+        earlier = self.earlier if self.in_doubt else None
+        if earlier and not enough(overlap_of_shards(earlier, source, plans, cuts)):
             # A pack that is named after the recipe is its own, even if every file was edited.
             named = not self._recorded and self.output.path == self._context.origin.default_output
             if not enough(overlap_of_pictures(earlier, source, plans, runner, trust_names=named)):
@@ -95,5 +91,5 @@ class RecipeTarget:
         return moved_labels(self.earlier.manifest, self._context.recipe, keys, classes)
 
 
-def _keys(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _keys(settings: PlainKeys) -> PlainKeys:
     return {key: value for key, value in settings.items() if key not in (ADDED, "corrections")}

@@ -5,7 +5,6 @@ the samples tell. `recipe_target.py` applies these checks to a build.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 from packer import text
 from packer.errors import Occupied
@@ -13,13 +12,14 @@ from packer.output.maker import PackMaker
 from packer.pipeline.overlap import overlap_of_packs, starts_with
 from packer.pipeline.provenance import WRITTEN, added_columns
 from packer.planning.field_plan import FieldPlan
+from packer.recipe.key_types import PlainKeys
 from packer.sources.source import SourcePicture
 from reader.errors import PackError
 from reader.format.manifest import version_name
 from reader.store.store import Store
 
 
-def source_type(settings: Mapping[str, Any]) -> object:
+def source_type(settings: PlainKeys) -> object:
     return settings.get("source", {}).get("type")
 
 

@@ -2,24 +2,28 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from packer.errors import RecipeError, Unreadable
 from packer.findings import Findings
-from packer.pipeline.sample_values import as_array, geometry_of, picture_of, volume_of
-from packer.sources.instances import sides
+from packer.pipeline.sample_values import (
+    as_array,
+    as_text,
+    geometry_of,
+    is_texts,
+    picture_of,
+    volume_of,
+)
+from packer.sources.instances.keypoints import order_by_pairs
 from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume
 from reader.errors import PackError
-from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, Field
-
-
-def _is_texts(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+from reader.format.manifest import INSTANCE_KINDS, PIXEL_KINDS, VOLUME_GEOMETRY, DType, Field
 
 
 class SampleFields:
@@ -57,12 +61,12 @@ class SampleFields:
             raise RecipeError("volumes have no instances; give such fields kind array")
         self.fields |= self._geometry
 
-    def split(self, sample: Any, index: int) -> tuple[dict[str, SourcePicture], dict[str, Any]]:
+    def split(self, sample: object, index: int) -> tuple[dict[str, SourcePicture], dict[str, Any]]:
         """A sample's pictures, and plain copies of its other values in the order of the fields."""
         if not isinstance(sample, Mapping) or sample.keys() != self.keys:
             raise PackError(f"sample {index} is not a dict with the keys {list(self.keys)}")
         pictures: dict[str, Any] = {}
-        values = {}
+        values: dict[str, Any] = {}
         for name, value in sample.items():
             try:
                 if name in self._geometry:
@@ -87,7 +91,10 @@ class SampleFields:
         return pictures, {name: values[name] for name in self.fields}
 
     def check_undeclared(
-        self, pictures: Mapping[str, SourcePicture], values: Mapping[str, Any], findings: Findings
+        self,
+        pictures: Mapping[str, SourcePicture],
+        values: Mapping[str, ArrayLike],
+        findings: Findings,
     ) -> None:
         """Adds a stop for each plain array of a sample that ought to move with its pictures."""
         sizes = {p.grid.size if isinstance(p, Volume) else p.size for p in pictures.values()}
@@ -101,14 +108,12 @@ class SampleFields:
                 detail = f"{name}: its shape is {np.shape(value)}"
                 findings.add("array_as_is", detail, words={"field": name, "kind": kind})
 
-    def _checked(self, name: str, value: Any) -> Any:
+    def _checked(self, name: str, value: Any) -> np.ndarray | str | list[str]:
         field = self.fields[name]
         if field.kind == "text":
-            if not (_is_texts(value) if field.shape else isinstance(value, str)):
+            if not (is_texts(value) if field.shape else isinstance(value, str)):
                 raise ValueError(f"expected text as in sample 0, got {type(value).__name__}")
-            "".join(value).encode()
-            plain = str.__str__  # makes a str of a subclass, such as NumPy's or an enum
-            return list(map(plain, value)) if field.shape else plain(value)
+            return as_text(value)
         array = as_array(value)
         if not array.size and field.per_instance:
             return np.zeros((0, *(side or 0 for side in field.shape[1:])), field.dtype)
@@ -120,13 +125,13 @@ class SampleFields:
         if field.kind in INSTANCE_KINDS and not np.isfinite(array).all():
             raise ValueError("a coordinate is NaN or Inf")
         with np.errstate(all="ignore"):
-            cast = array.astype(field.dtype, copy=False)
-        lossy = cast is not array and not np.array_equal(cast, array, equal_nan=True)
+            stored = array.astype(field.dtype, copy=False)
+        lossy = stored is not array and not np.array_equal(stored, array, equal_nan=True)
         if lossy and field.kind not in INSTANCE_KINDS:
             raise ValueError(f"{array.dtype} does not fit {field.dtype}; declare a dtype in fields")
         seen = zip(self._shapes.get(name, array.shape), array.shape, strict=True)
         self._shapes[name] = tuple(a if a == b else None for a, b in seen)
-        return cast
+        return stored
 
     def settled(self) -> dict[str, Field]:
         """With each side that turned out the same in all samples declared as such."""
@@ -153,23 +158,21 @@ def _likely_kind(
     return "mask" if "mask" in name or (shape in sizes and array.dtype.kind != "f") else "image"
 
 
-def _field(name: str, value: Any, kind: Any, given: Mapping[str, Any]) -> Field:
+def _field(name: str, value: object, kind: str | None, given: Mapping[str, Any]) -> Field:
     each = bool(given.get("per_instance"))
-    if kind == "text" or (
-        kind is None and (isinstance(value, str) or (_is_texts(value) and value))
-    ):
+    if kind == "text" or (kind is None and (isinstance(value, str) or (is_texts(value) and value))):
         return Field("text", "str", () if isinstance(value, str) else (None,), per_instance=each)
     if kind == "boxes":
         return Field(kind, "float32", (None, 4), per_instance=True)
     if kind == "instance_masks":
         return Field(kind, "uint8", (None, None, None), per_instance=True)
     array = as_array(value)
-    dtype: Any = np.dtype(given.get("dtype", array.dtype)).name
+    dtype = cast(DType, np.dtype(given.get("dtype", array.dtype)).name)
     if kind == "keypoints":
         if array.ndim != 3 or array.shape[2] != 3 or not array.shape[1]:
             raise ValueError(f"keypoints have the shape (N, K, 3), got {array.shape}")
         count, pairs = array.shape[1], given.get("flip_pairs")
-        order = () if pairs is None else sides.order_by_pairs(pairs, (), count, ("fields", name))
+        order = () if pairs is None else order_by_pairs(pairs, (), count, ("fields", name))
         return Field(kind, "float32", (None, count, 3), per_instance=True, flip_order=order)
     if kind == "label" or (
         kind is None and (name, array.ndim, array.dtype.kind) == ("label", 0, "i")

@@ -1,6 +1,6 @@
 """The arrays, pictures and volumes of a sample that is given to `packer.write`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ from packer.sources.volume import Stack, Volume
 class PlacedSample(dict[str, Any]):
     """A sample from a pack, with those of `GEOMETRY_FIELDS` that say where its source lies."""
 
-    def __init__(self, values: Mapping[str, Any], geometry: dict[str, np.ndarray]) -> None:
+    def __init__(self, values: Mapping[str, object], geometry: dict[str, np.ndarray]) -> None:
         super().__init__(values)
         self.geometry = geometry
 
@@ -31,6 +31,16 @@ def as_array(value: Any, copy: bool = True) -> np.ndarray:
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ValueError(f"{type(value).__name__} of {array.dtype} cannot be packed")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def as_text(value: str | Sequence[str]) -> str | list[str]:
+    """Plain, as NumPy's text or an enum is not. Raises `UnicodeEncodeError` if it is invalid."""
+    "".join(value).encode()
+    return str.__str__(value) if isinstance(value, str) else list(map(str.__str__, value))
+
+
+def is_texts(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
 
 
 def picture_of(value: Any, kind: str, name: str) -> SourcePicture:
@@ -54,11 +64,15 @@ def picture_of(value: Any, kind: str, name: str) -> SourcePicture:
         size=array.shape[:2],
         channels=array.shape[2] - header.alpha,
         dtype=array.dtype.name,
-        hash=xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}",
+        hash=_hash(array),
     )
     if survey.is_needed(header):
         header = survey.surveyed(header, lambda frame: array)
     return SourcePicture(array, name, header)
+
+
+def _hash(array: np.ndarray) -> str:
+    return xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
 
 
 def _from_pillow(image: Image.Image, mask: bool) -> tuple[Image.Image, Header]:
@@ -73,7 +87,7 @@ def _from_pillow(image: Image.Image, mask: bool) -> tuple[Image.Image, Header]:
     return image, Header(name, (0, 0), 0, "", alpha=image.mode.endswith("A"), lossy=lossy)
 
 
-def volume_of(value: Any, name: str) -> Volume:
+def volume_of(value: object, name: str) -> Volume:
     """An array is (D, H, W, C), and a tensor (C, D, H, W). One channel needs no axis."""
     array, tensor = as_array(value), hasattr(value, "detach")
     if array.ndim not in (3, 4) or not array.size:
@@ -84,7 +98,7 @@ def volume_of(value: Any, name: str) -> Volume:
         raise ValueError("an array is (D, H, W, C) and a tensor (C, D, H, W); move its channels")
     array = np.ascontiguousarray(as_stored(array)).reshape(*array.shape[:3], -1)
     depth, height, width, channels = array.shape
-    hash = xxhash.xxh3_128_hexdigest(array.data) + f"{array.shape}{array.dtype}"
+    hash = _hash(array)
     header = Header("array", (height, width), channels, array.dtype.name, frames=depth, hash=hash)
     slices = [
         SourcePicture(plane, name, header, frame=number) for number, plane in enumerate(array)

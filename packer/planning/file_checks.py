@@ -1,13 +1,14 @@
 """Findings that follow from a field's headers and its keys, with nothing decoded."""
 
+import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from packer.findings import Findings
 from packer.formats import polarity
 from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
-from packer.planning.segment_names import SegmentNames
 from packer.recipe.field_keys import FieldKeys
 from packer.sources.source import SourcePicture
 from packer.sources.volume import files_of
@@ -28,6 +29,7 @@ _SETTLED_BY = {
     "mask_stretched": ["map", "threshold"],
     "mask_white_is_zero": ["map", "threshold"],
 }
+_UNNAMED = re.compile(r"segment \d+")  # what an editor calls a segment that nobody has named
 _STRAYS = 0.01  # of a field: fewer drawings in alpha than this are strays among photos
 
 
@@ -45,7 +47,7 @@ class FileChecks:
             self._settled |= {"forms_mirrored", "segment_gap"}
         if plan.kind != "mask":  # layers are then channels, and fractions are values
             self._settled |= {"segments_layered", "segment_fractional"}
-        self._segments = SegmentNames()
+        self._segments = _SegmentNames()
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
         self._colours: dict[int, tuple[int, str]] = {}  # by index
 
@@ -103,3 +105,28 @@ class FileChecks:
                 conflicts.append(f"{index} is #{colour:06x}, but #{earlier:06x} in {other}")
         if conflicts and not (self.plan.alpha or self.plan.colours):
             yield Doubt("mask_palettes_differ", conflicts[0])
+
+
+class _SegmentNames:
+    """Whether segmentations give their segments the numbers that the first to name them did."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, tuple[set[int], str]] = {}
+        self._names: dict[int, tuple[set[str], str]] = {}
+
+    def conflict(self, file: str, segments: Sequence[tuple[str, int]]) -> str | None:
+        numbers, names, conflicts = defaultdict(set), defaultdict(set), []
+        for written, number in segments:
+            name = " ".join(written.casefold().replace("_", " ").split())
+            numbers[name].add(number)
+            if not _UNNAMED.fullmatch(name):
+                names[number].add(name)
+        for name, ours in numbers.items():
+            theirs, other = self._numbers.setdefault(name, (ours, file))
+            if not ours & theirs:
+                conflicts.append(f"{name} is {min(ours)}, but {min(theirs)} in {other}")
+        for number, called in names.items():
+            earlier, other = self._names.setdefault(number, (called, file))
+            if not called & earlier:
+                conflicts.append(f"{number} is {min(called)}, but {min(earlier)} in {other}")
+        return conflicts[0] if conflicts else None

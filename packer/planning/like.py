@@ -1,7 +1,6 @@
 """The keys that a recipe leaves unset and takes from its `like` pack."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from msgspec import UNSET, structs
 
@@ -37,7 +36,7 @@ def inherited(recipe: Recipe, like: Manifest | None, names: Iterable[str]) -> Re
     return recipe
 
 
-def _missing(settings: FieldSettings, theirs: Mapping[str, Any]) -> dict[str, Any]:
+def _missing(settings: FieldSettings, theirs: Mapping[str, object]) -> dict[str, object]:
     given = [
         group for group in _GROUPS if any(getattr(settings, k) not in (UNSET, {}) for k in group)
     ]

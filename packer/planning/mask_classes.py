@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from packer import text
 from packer.errors import RecipeError
 from packer.recipe.keys import FieldSettings
+from packer.sources.labels.naming import numbered_names
 from packer.sources.paths.listing import composed
 from reader.format.manifest import Manifest
 
@@ -23,12 +24,7 @@ def colours_of(name: str, settings: FieldSettings) -> tuple[int, ...]:
 def names_of(settings: FieldSettings) -> dict[int, str]:
     """By the stored index. `colors` counts before `map`, and `classes` after it."""
     if settings.classes:
-        pairs = (
-            settings.classes.items()
-            if isinstance(settings.classes, dict)
-            else enumerate(settings.classes)
-        )
-        return {index: composed(name) for index, name in sorted(pairs)}
+        return numbered_names(settings.classes)
     names: dict[int, list[str]] = {}
     for index, name in enumerate(settings.colors or ()):
         names.setdefault(settings.map.get(index, index), []).append(composed(name))

@@ -17,7 +17,7 @@ from packer.recipe.yaml_parsing import KeyPath
 T = TypeVar("T")
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Python values as a YAML file would give them."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
@@ -39,7 +39,7 @@ def convert(values: Any, model: type[T], under: KeyPath = ()) -> T:
     raise _worded(problem, (*under, *key), values, set(keys))
 
 
-def _keys_of(kind: Type, value: Any) -> dict[str, Type]:
+def _keys_of(kind: Type, value: object) -> dict[str, Type]:
     """The keys that a mapping of this type may have, each with its own type."""
     if isinstance(kind, Metadata):
         return _keys_of(kind.type, value)
@@ -51,7 +51,7 @@ def _keys_of(kind: Type, value: Any) -> dict[str, Type]:
     return {}
 
 
-def _worded(problem: str, key: KeyPath, value: Any, beside: set[str]) -> RecipeError:
+def _worded(problem: str, key: KeyPath, value: object, beside: set[str]) -> RecipeError:
     """`beside` are the keys that may stand in `value`."""
     hints, top = _vocabulary()
     if found := re.match("Object contains unknown field `(.*)`", problem, re.DOTALL):

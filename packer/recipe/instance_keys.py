@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from packer.recipe.key_types import Classes, Keys, Label, Path, hint
+from packer.recipe.key_types import Classes, Keys, Label, Path, PathList, Paths, hint
 
 Categories = Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")]
 Empty = Annotated[Literal["keep", "drop"], hint("keep or drop")]
@@ -16,7 +16,6 @@ FlipPairs = Annotated[
     tuple[tuple[int | str, int | str], ...] | UnsetType,
     hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
 ]
-Paths = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 KeypointShape = tuple[Annotated[int, Meta(ge=1, le=10_000)], Literal[2, 3]]
 BoxFormat = Annotated[Literal["xywh", "xyxy", "cxcywh"] | UnsetType, hint("xywh, xyxy or cxcywh")]
 BoxUnits = Annotated[
@@ -111,9 +110,7 @@ class _NamedClasses(Keys, frozen=True):
 
 
 class Voc(_NamedClasses, frozen=True, tag_field="type", tag="voc"):
-    files: Annotated[
-        Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
-    ] = None
+    files: PathList = None
     box_format: BoxFormat = UNSET
     box_angle: BoxAngle = UNSET
 

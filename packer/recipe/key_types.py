@@ -1,7 +1,7 @@
 """What all of the recipe's keys are made of."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, UnsetType
 
@@ -10,7 +10,9 @@ Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 Finite = Annotated[float, Meta(ge=-3e38, le=3e38)]
 Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
 Path = Annotated[str, Meta(min_length=1)]
+Paths = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
+PlainKeys = dict[str, Any]  # a mapping of a recipe, as YAML gives it or a manifest records it
 PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
 
 
@@ -22,6 +24,9 @@ def either(choices: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
+PathList = Annotated[
+    Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
+]
 Classes = Annotated[
     Path | tuple[str, ...] | dict[Label, str] | UnsetType,
     hint("a list of class names, a text file with one a line, or {label: name}"),

@@ -6,13 +6,15 @@ from typing import Annotated, Final, Literal
 from msgspec import UNSET, Meta, UnsetType, field
 
 from packer.files.locators import UNPACKED_BYTES
-from packer.recipe.instance_keys import Coco, LabelMe, Paths, Voc, Yolo
+from packer.recipe.instance_keys import Coco, LabelMe, Voc, Yolo
 from packer.recipe.key_types import (
     Classes,
     Finite,
     Keys,
     Label,
     Path,
+    PathList,
+    Paths,
     PixelType,
     Positive,
     Side,
@@ -30,6 +32,11 @@ Colour = tuple[Level, Level, Level] | Annotated[str, Meta(pattern="^#[0-9A-Fa-f]
 Member = Annotated[str, Meta(pattern=r"^\w[\w -]*$")]
 Millimetres = Annotated[float, Meta(ge=1e-9, le=1e9)]
 Percentile = Annotated[float, Meta(ge=0, le=100)]
+_Root = Annotated[Path, hint("the path of a folder")]
+_NameList = Annotated[
+    Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
+]
+_NumberLabels = Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")]
 _MEMBERS = hint("{NAME: folder or pattern} for two or more names; for volumes, one or more")
 _ORIENTATION = "^(keep|(?=.*[SI])(?=.*[AP])(?=.*[LR])[SIAPLR]{3})$"
 SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs, volumes or triplets"
@@ -165,11 +172,9 @@ class FieldSettings(Pixels, frozen=True):
 
 
 class FolderKeys(Keys, frozen=True, tag_field="type", tag="folder"):
-    root: Annotated[Path, hint("the path of a folder")] = "."
+    root: _Root = "."
     pattern: Annotated[Path | None, hint('a path pattern such as "{label}/*.png"')] = None
-    files: Annotated[
-        Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
-    ] = None
+    files: PathList = None
     labels: Annotated[Path | None, hint("folders, top, number, none or the path of a CSV file")] = (
         None
     )
@@ -182,30 +187,26 @@ class FolderKeys(Keys, frozen=True, tag_field="type", tag="folder"):
 
 class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
     members: Annotated[dict[Member, Path], Meta(min_length=2), _MEMBERS]
-    root: Annotated[Path, hint("the path of a folder")] = "."
+    root: _Root = "."
     match: Annotated[
         Literal["name", "slice_position", "sorted"], hint("name, slice_position or sorted")
     ] = "name"
-    files: Annotated[
-        Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
-    ] = UNSET
-    labels: Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")] = UNSET
+    files: _NameList = UNSET
+    labels: _NumberLabels = UNSET
     classes: Classes = UNSET
 
 
 class Volumes(Keys, frozen=True, tag_field="type", tag="volumes"):
     members: Annotated[dict[Member, Paths], Meta(min_length=1), _MEMBERS]
-    root: Annotated[Path, hint("the path of a folder")] = "."
-    files: Annotated[
-        Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
-    ] = UNSET
-    labels: Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")] = UNSET
+    root: _Root = "."
+    files: _NameList = UNSET
+    labels: _NumberLabels = UNSET
     classes: Classes = UNSET
 
 
 class Triplets(Keys, frozen=True, tag_field="type", tag="triplets"):
     table: Annotated[Path, hint("the path of a CSV file of anchor,positive,negative")]
-    root: Annotated[Path, hint("the path of a folder")] = "."
+    root: _Root = "."
 
 
 class Limits(Keys, frozen=True):

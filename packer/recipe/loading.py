@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.errors import RecipeError
@@ -15,7 +14,9 @@ from packer.recipe.origin import RecipeOrigin
 from reader.errors import PackError
 
 
-def load_recipe(recipe: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Recipe, RecipeOrigin]:
+def load_recipe(
+    recipe: str | os.PathLike[str] | Mapping[str, object],
+) -> tuple[Recipe, RecipeOrigin]:
     if isinstance(recipe, Mapping):
         values, origin = plain(recipe), RecipeOrigin()
     else:

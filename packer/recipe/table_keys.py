@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from packer.recipe.key_types import Classes, Keys, Path, hint
+from packer.recipe.key_types import Classes, Keys, Path, Paths, hint
 
 Name = Annotated[str, Meta(min_length=1)]
-Files = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 
 
 class RowKeys(Keys, frozen=True, kw_only=True):
@@ -36,13 +35,13 @@ class RowKeys(Keys, frozen=True, kw_only=True):
 
 
 class Table(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="table"):
-    table: Annotated[Files, hint("the path of a table; for type: table also a pattern or a list")]
+    table: Annotated[Paths, hint("the path of a table; for type: table also a pattern or a list")]
     root: Annotated[Path | UnsetType, hint("the path of a folder")] = UNSET
 
 
 class WebDataset(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="webdataset"):
     shards: Annotated[
-        Files, hint('the path of a tar file, a pattern such as "train-{000..012}.tar", or a list')
+        Paths, hint('the path of a tar file, a pattern such as "train-{000..012}.tar", or a list')
     ]
     key_end: Annotated[
         Literal["first_dot", "last_dot"] | UnsetType, hint("first_dot or last_dot")

@@ -75,7 +75,7 @@ def _advice(line: str) -> str:
     return "; check the indentation, quotes and brackets here and on the line before"
 
 
-def _limit(root: Any, name: str) -> int:
+def _limit(root: nodes.Node, name: str) -> int:
     """One of the limits on the file itself, which must be known before its values are built."""
     node = _under(_under(root, "limits"), name)
     digits = str(node.value).replace("_", "") if isinstance(node, nodes.ScalarNode) else ""
@@ -94,10 +94,10 @@ def _check_depth(source: str, where: str, limit: int) -> None:
             )
 
 
-def _lines(root: Any, where: str, aliases: int) -> dict[KeyPath, int]:
+def _lines(root: nodes.Node, where: str, aliases: int) -> dict[KeyPath, int]:
     lines: dict[KeyPath, int] = {}
     seen, repeats = set(), 0
-    stack: list[tuple[KeyPath, Any, int]] = [((), root, root.start_mark.line)]
+    stack: list[tuple[KeyPath, nodes.Node, int]] = [((), root, root.start_mark.line)]
     while stack:
         path, node, line = stack.pop()
         lines[path] = line + 1

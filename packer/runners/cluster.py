@@ -1,27 +1,27 @@
 """Runs the build's tasks on a dask.distributed cluster whose machines share the filesystem."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Generic
 
 from packer.runners.heartbeat import Heartbeat
-from packer.runners.pool import Advance, Function
+from packer.runners.pool import Advance, Function, R, Results, T
 from packer.stamps import PIPELINE
 from reader.errors import PackError, missing_extra
 
 _TASKS_A_THREAD = 2
 
 
-def _run(function: Function, pipeline: int, opaque: "_OpaqueTask") -> Any:
+def _run(function: Function[T, R], pipeline: int, opaque: "_Opaque[T]") -> R:
     if pipeline != PIPELINE:
         raise PackError("a worker has another release of packer; install the same one everywhere")
     return function(opaque.task, Heartbeat())
 
 
-class _OpaqueTask:
+class _Opaque(Generic[T]):
     """Keeps Dask from looking into a task for references to other tasks."""
 
-    def __init__(self, task: Any) -> None:
+    def __init__(self, task: T) -> None:
         self.task = task
 
 
@@ -37,15 +37,14 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise PackError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
-    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+    def run(self, function: Function[T, R], tasks: Iterable[T], advance: Advance) -> Results[R]:
         """Dask runs a dead worker's tasks again. Only a few are handed over at a time."""
         waiting, running = enumerate(tasks), dict[Any, int]()
         while True:
             room = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1) - len(running)
             for number, task in itertools.islice(waiting, max(room, 0)):
-                running[
-                    self._client.submit(_run, function, PIPELINE, _OpaqueTask(task), pure=False)
-                ] = number
+                future = self._client.submit(_run, function, PIPELINE, _Opaque(task), pure=False)
+                running[future] = number
             if not running:
                 return
             try:

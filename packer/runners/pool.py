@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, Any, Protocol, cast
+from typing import IO, Any, Protocol, TypeVar, cast
 
 from packer.runners.heartbeat import Heartbeat
 from reader.errors import PackError
@@ -22,13 +22,17 @@ from reader.machine import available_memory
 
 _WORKER_BYTES = 200 << 20  # a process with its libraries
 
-Function = Callable[[Any, Heartbeat], Any]
+T = TypeVar("T")  # a task
+R = TypeVar("R")  # its result
+Function = Callable[[T, Heartbeat], R]
+_Event = tuple["_Worker", str, Any]  # who says what: at, done, failed or died
+Results = Iterator[tuple[int, R]]  # each with its task's number, in the order of finishing
 Advance = Callable[[int, int], None]  # a task's number, and how many of its items are done
 
 
 class Runner(Protocol):
-    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
-        """(task number, result) in the order of finishing. A task's error is raised."""
+    def run(self, function: Function[T, R], tasks: Iterable[T], advance: Advance) -> Results[R]:
+        """A task's error is raised."""
 
     def fit(self, task_bytes: int) -> None:
         """From now on, a task may need this much memory."""
@@ -39,7 +43,7 @@ class Runner(Protocol):
 class InProcess:
     """No workers, and so no protection from a decoder that crashes or hangs."""
 
-    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+    def run(self, function: Function[T, R], tasks: Iterable[T], advance: Advance) -> Results[R]:
         for number, task in enumerate(tasks):
             yield number, function(task, Heartbeat(lambda done, _, n=number: advance(n, done)))  # type: ignore[misc]
 
@@ -53,7 +57,7 @@ class InProcess:
 @dataclass
 class _Job:
     number: int
-    task: Any
+    task: object
     trace: bool = False
     avoid: dict[str, str] = field(default_factory=dict)
     file: str | None = None
@@ -63,29 +67,29 @@ class _Job:
 
 
 class _Worker:
-    def __init__(self, events: "queue.SimpleQueue[Any]") -> None:
-        single = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")
+    def __init__(self, events: queue.SimpleQueue[_Event]) -> None:
+        settings = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")
+        settings["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "packer.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ
-            | single
-            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=os.environ | settings,
         )
         self.job: _Job | None = None
         self.timed_out = False
         self._listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
         self._listener.start()
 
-    def _listen(self, events: "queue.SimpleQueue[Any]") -> None:
+    def _listen(self, events: queue.SimpleQueue[_Event]) -> None:
         with suppress(Exception), cast(IO[bytes], self.process.stdout) as replies:
             while True:
-                events.put((self, *pickle.load(replies)))
+                kind, value = pickle.load(replies)
+                events.put((self, kind, value))
         events.put((self, "died", None))
 
-    def start(self, function: Function, job: _Job) -> None:
+    def start(self, function: Function[T, R], job: _Job) -> None:
         self.job, job.file, job.heard = job, None, time.monotonic()
         requests = cast(IO[bytes], self.process.stdin)
         with suppress(OSError):  # if it has died, its listener says so
@@ -103,10 +107,10 @@ class _Worker:
 class Pool:
     def __init__(self, size: int, seconds_per_file: float) -> None:
         self._size, self._most, self._patience = size, size, seconds_per_file
-        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[_Event] = queue.SimpleQueue()
         self._workers = [_Worker(self._events) for _ in range(min(size, 2))]
 
-    def run(self, function: Function, tasks: Iterable[Any], advance: Advance) -> Iterator[Any]:
+    def run(self, function: Function[T, R], tasks: Iterable[T], advance: Advance) -> Results[R]:
         fresh = (_Job(number, task) for number, task in enumerate(tasks))
         again: list[_Job] = []
         while True:
@@ -125,12 +129,12 @@ class Pool:
                 again += [self._retried(worker.job, worker)] if worker.job else []
             elif kind == "failed":
                 raise value
-            elif kind == "at":
-                worker.job.file, worker.job.heard = value[1], time.monotonic()
-                advance(worker.job.number, value[0])
-            else:
-                number, worker.job = worker.job.number, None
-                yield number, value
+            elif (job := worker.job) and kind == "at":
+                job.file, job.heard = value[1], time.monotonic()
+                advance(job.number, value[0])
+            elif job:
+                worker.job = None
+                yield job.number, value
 
     def fit(self, task_bytes: int) -> None:
         started = len(self._workers) * _WORKER_BYTES  # they have theirs already
@@ -140,7 +144,7 @@ class Pool:
     def _busy(self) -> int:
         return sum(worker.job is not None for worker in self._workers)
 
-    def _next_event(self) -> Any:
+    def _next_event(self) -> _Event:
         while True:
             for worker in self._workers:
                 silent = worker.job and time.monotonic() - worker.job.heard > self._patience

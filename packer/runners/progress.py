@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
-from packer.runners.pool import Function, Runner
+from packer.runners.pool import Function, R, Runner, T
 from packer.text import printable
 
 _SECONDS_BETWEEN_LINES = 10
@@ -24,11 +23,11 @@ class MeteredRunner:
             print(printable(line), file=sys.stderr, flush=True)
 
     def map(
-        self, title: str, function: Function, tasks: Iterable[Any], sizes: Sequence[int],
-        each: Callable[[Any], None] | None = None,
-    ) -> list[Any]:  # fmt: skip
+        self, title: str, function: Function[T, R], tasks: Iterable[T], sizes: Sequence[int],
+        each: Callable[[R], None] | None = None,
+    ) -> list[R]:  # fmt: skip
         """The tasks' results in order. `sizes` says how many items each task has."""
-        results: list[Any] = [None] * len(sizes)
+        results: dict[int, R] = {}
         counts, done = [0] * len(sizes), 0
         with meter(title, sum(sizes), self.visible) as show:
 
@@ -42,7 +41,7 @@ class MeteredRunner:
                 advance(number, sizes[number])
                 if each:
                     each(result)
-        return results
+        return [results[number] for number in range(len(sizes))]
 
 
 @contextmanager

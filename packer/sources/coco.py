@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET
 
+from packer import text
 from packer.errors import Unreadable
 from packer.files import tree
 from packer.files.locators import locate
@@ -18,6 +19,7 @@ from packer.sources.instances.annotation import Key, draws, has_mask, key_of, la
 from packer.sources.instances.annotator import InstanceAnnotator
 from packer.sources.instances.coco_dialects import Dialect
 from packer.sources.instances.coco_json import Category, Image, WrittenAnnotation
+from packer.sources.instances.keypoints import keypoint_field
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed
 from packer.sources.source import Source, SourcePicture
@@ -159,10 +161,8 @@ def _names_of(categories: Sequence[Category], where: str) -> dict[Key, str]:
 
 
 def read(source: Coco, context: SourceContext) -> Source:
-    origin = context.origin
-    path = origin.existing(source.annotations, ("source", "annotations"), folder=False)
-    written = [source.images] if isinstance(source.images, str) else source.images
-    folders = [origin.existing(folder, ("source", "images"), folder=True) for folder in written]
+    path = context.file(source.annotations, "annotations")
+    folders = [context.folder(name, "images") for name in text.as_list(source.images)]
     scan = _AnnotationPass(source, path, context)
     labels, classes = categories.labels_of(source, scan.names, scan.used, context)
     text_ids = any(isinstance(key, str) for key in scan.groups)
@@ -186,7 +186,7 @@ def read(source: Coco, context: SourceContext) -> Source:
 
 def _png_folder(source: Coco, path: Path, context: SourceContext) -> Path:
     if source.panoptic:
-        return context.origin.existing(source.panoptic, ("source", "panoptic"), folder=True)
+        return context.folder(source.panoptic, "panoptic")
     return path.with_suffix("") if tree.is_folder(path.with_suffix("")) else path.parent
 
 
@@ -210,7 +210,7 @@ def _keypoint_field(scan: _AnnotationPass) -> Field:
     lists, count = {tuple(map(str, category.keypoints)) for category in named}, scan.keypoints
     names = lists.pop() if len(lists) == 1 and len(named[0].keypoints) == count else ()
     skeleton = _skeleton(named[0].skeleton, count) if names else ()
-    return annotated.keypoint_field(scan.source, count, names, skeleton)
+    return keypoint_field(scan.source, count, names, skeleton)
 
 
 def _skeleton(links: object, count: int) -> tuple[tuple[int, int], ...]:

@@ -1,8 +1,10 @@
 """What the build lends a source: the recipe, file headers, and a place for its complaints."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,12 +16,14 @@ from packer.formats import polarity
 from packer.formats.axes import as_asked, as_flow
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import FieldSettings, Recipe
+from packer.recipe.keys import FieldSettings, FolderKeys, Recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.sources.labels import spelling
 from packer.sources.pictures.probing import ProbeFailure
 from reader.errors import PackError
 from reader.format.manifest import Manifest
+
+K = TypeVar("K")
 
 
 @dataclass
@@ -34,6 +38,25 @@ class SourceContext:
     resolved: dict[str, object] = field(default_factory=dict)
     versions: set[str] = field(default_factory=set)  # of its decoders and source, if above 1
 
+    @classmethod
+    def without_recipe(cls) -> "SourceContext":
+        """For a search whose findings are no part of a build."""
+        return cls(Recipe(source=FolderKeys()), RecipeOrigin(), None, lambda files: [])
+
+    def aside(self) -> "SourceContext":
+        """For a look at another split, whose faults are no matter of this build."""
+        return dataclasses.replace(self, findings=Findings(), rejected={})
+
+    def folder(self, written: str, key: str) -> Path:
+        """The folder that the source's `key` names. It must exist."""
+        return self.origin.existing(written, ("source", key), folder=True)
+
+    def file(self, written: str, key: str) -> Path:
+        return self.origin.existing(written, ("source", key), folder=False)
+
+    def field_keys(self, field: str) -> FieldKeys:
+        return FieldKeys(field, self.recipe, self.recipe.fields.get(field, FieldSettings()))
+
     def headers(
         self, files: Sequence[Locator], field: str, volumes: bool = False
     ) -> list[Header | ProbeFailure]:
@@ -41,9 +64,9 @@ class SourceContext:
 
         `volumes` says that the field holds whole volumes, which may have a fourth axis.
         """
-        settings = self.recipe.fields.get(field, FieldSettings())
         like = self.like.stored_fields.get(field) if self.like else None
-        keys = FieldKeys(field, self.recipe, settings)
+        keys = self.field_keys(field)
+        settings = keys.specific
         wanted, pads = keys.channels(like), keys.get("padding", "keep") != "keep"
         names = wanted if isinstance(wanted, tuple) else ()
 
@@ -82,8 +105,7 @@ class SourceContext:
     def report_rejected(self, usable: bool) -> None:
         problems = list(self.rejected)
         if problems and (self.recipe.on_error == "stop" or not usable):
-            files = "1 file" if len(problems) == 1 else f"{len(problems):,} files"
-            listed = text.some(problems, 20, "\n  ")
+            files, listed = text.counted(len(problems), "file"), text.some(problems, 20, "\n  ")
             advice = (
                 "Correct that, or set on_error: skip"
                 if usable
@@ -93,7 +115,7 @@ class SourceContext:
         for problem in problems:
             self.findings.add("file_skipped", problem)
 
-    def labels_like(self, classes: dict[Any, tuple[int, str]], used: set[Any]) -> dict[Any, int]:
+    def labels_like(self, classes: dict[K, tuple[int, str]], used: set[K]) -> dict[K, int]:
         """For each class, given as (label, name), its label in the `like` pack."""
         theirs = self.like.classes if self.like else {}
         by_name = {name: label for label, name in reversed(theirs.items())}

@@ -8,9 +8,9 @@ from packer.recipe.keys import FolderKeys
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_labels
 from packer.sources.paths.caches import cached_copies
+from packer.sources.paths.file_sets import names_listed
 from packer.sources.paths.finder import find_files
 from packer.sources.paths.listing import natural, recorded, walk
-from packer.sources.paths.lists import names_listed
 from packer.sources.paths.pattern import Pattern
 from packer.sources.pictures.slices import looks_like_picture, pictures_in_order
 from packer.sources.source import INTEGER, TEXT, Source
@@ -63,16 +63,15 @@ def _listed(
     source: FolderKeys, context: SourceContext
 ) -> tuple[Path, list[str], dict[str, dict[str, str]]]:
     """The root, the names under it in natural order, and each one's pattern parts."""
-    origin = context.origin
-    if is_file(single := origin.path(source.root)) and not is_folder(single):
+    if is_file(single := context.origin.path(source.root)) and not is_folder(single):
         return single.parent, [single.name], {}
-    root = origin.existing(source.root, ("source", "root"), folder=True)
+    root = context.folder(source.root, "root")
     if source.pattern:
         matches = Pattern(source.pattern, ("source", "pattern")).matches(root)
         return root, [m.name for m in matches], {m.name: m.parts for m in matches}
     if source.files is None:
         return root, walk(root), {}
-    written = names_listed(source.files, ("source", "files"), context)
+    written = names_listed(source.files, "files", context)
     found = find_files([root], written, context)
     names: set[str] = set()
     for name in written:

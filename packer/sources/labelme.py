@@ -1,7 +1,6 @@
 """The `labelme` source: a JSON file of shapes for each picture."""
 
 import base64
-import dataclasses
 import errno
 import io
 import os
@@ -17,12 +16,11 @@ from packer import text
 from packer.errors import RecipeError
 from packer.files import tree
 from packer.files.locators import Locator, Signature, locate, read_bytes
-from packer.findings import Findings
 from packer.recipe.instance_keys import LabelMe
 from packer.sources.context import SourceContext
 from packer.sources.instances import categories, label_files, labelme_shapes, namesakes, units
-from packer.sources.instances.annotated import keypoint_field
 from packer.sources.instances.annotation import Key, packed
+from packer.sources.instances.keypoints import keypoint_field
 from packer.sources.instances.label_files import LabelFile, LabelledInstance, bare, content
 from packer.sources.instances.labelme_groups import Group, Grouper
 from packer.sources.instances.labelme_shapes import Shape
@@ -76,7 +74,7 @@ def is_labelme(data: bytes) -> bool:
 
 
 def read(source: LabelMe, context: SourceContext) -> Source:
-    folder = context.origin.existing(source.annotations, namesakes.ANNOTATIONS, folder=True)
+    folder = context.folder(source.annotations, "annotations")
     names = namesakes.label_names(folder, ".json")
     shapes, files, embedded, others = _ShapeReader(source, context), [], set(), set()
     for name in names:
@@ -142,9 +140,8 @@ class _ShapeReader:
     def __init__(self, source: LabelMe, context: SourceContext) -> None:
         self._source, self._context = source, context
         self._grouper = Grouper(source, context)
-        self._posed: list[
-            tuple[LabelFile, int, LabelledInstance, Group]
-        ] = []  # each with its place
+        # Each instance with keypoints, after its file and its place there
+        self._posed: list[tuple[LabelFile, int, LabelledInstance, Group]] = []
 
     def read(self, document: _Document, name: str) -> LabelFile:
         file = LabelFile(
@@ -221,8 +218,7 @@ def _meet(first: list[float], second: list[float]) -> bool:
 
 
 def _classes_in(folder: Path, source: LabelMe, context: SourceContext) -> set[Key]:
-    """Another split's. What is wrong with it is no matter of this build."""
-    aside = dataclasses.replace(context, findings=Findings(), rejected={})
+    aside = context.aside()
     shapes, classes = _ShapeReader(source, aside), set()
     for name in namesakes.label_names(folder, ".json"):
         with label_files.rejecting(name, aside):

@@ -5,25 +5,25 @@ from pathlib import Path
 import numpy as np
 
 from packer.findings import Note
-from packer.recipe.keys import FieldSettings, Pairs
+from packer.recipe.keys import Pairs
 from packer.sources.context import SourceContext
 from packer.sources.paths.pattern import Match
 from packer.sources.pictures import alignment, exif_pairs, members
 from packer.sources.pictures.pair_matching import Half, Matcher
-from packer.sources.pictures.slices import ListedPicture, pictures_in_order, same_place
+from packer.sources.pictures.slices import ListedPicture, same_place
 from packer.sources.source import Source, SourcePicture
 from reader.format.pairs import covered_size
 
 
 def read(source: Pairs, context: SourceContext) -> Source:
-    root = context.origin.existing(source.root, ("source", "root"), folder=True)
+    root = context.folder(source.root, "root")
     files = members.disjoint(
         {
             name: members.files_of(root, name, written, context)
             for name, written in source.members.items()
         }
     )
-    kinds = {name: context.recipe.fields.get(name, FieldSettings()).kind for name in files}
+    kinds = {name: context.field_keys(name).specific.kind for name in files}
     model = min(files, key=lambda name: kinds[name] != "image")
     matcher = Matcher(members.shared_parts(files.values()), context)
     files = members.chosen(files, source, root, context)
@@ -44,10 +44,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
 
 
 def _halves(root: Path, member: str, files: list[Match], context: SourceContext) -> list[Half]:
-    names = members.names_of(files, root)
-    items = pictures_in_order(root, names, member, context)
-    if not items:  # so its files are no strays, and each is to say what is wrong with it
-        pictures_in_order(root, names, member, context, listed=True)
+    items = members.pictures_of(root, member, files, context)
     return [Half(item, files[item.file_number]) for item in items]
 
 

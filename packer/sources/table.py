@@ -20,7 +20,7 @@ _UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2",
 
 def read(source: Table, context: SourceContext) -> Source:
     files = files_named(source.table, ("source", "table"), context)
-    root = source.root and context.origin.existing(source.root, ("source", "root"), folder=True)
+    root = source.root and context.folder(source.root, "root")
     headings = [source.image] if source.image else source.label_columns
     parts = [read_rows(path, name, headings) for name, path in files.items()]
     roots: list[Path] = []

@@ -4,8 +4,7 @@ from packer.errors import Unreadable
 from packer.files.locators import locate
 from packer.recipe.keys import Triplets
 from packer.sources.context import SourceContext
-from packer.sources.paths.finder import find_files
-from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.paths.finder import find_files, single_pictures
 from packer.sources.source import POOL, TEXT, Source, SourcePicture
 from packer.sources.tables.delimited import read_table
 
@@ -13,8 +12,8 @@ ROLES = ("anchor", "positive", "negative")
 
 
 def read(source: Triplets, context: SourceContext) -> Source:
-    root = context.origin.existing(source.root, ("source", "root"), folder=True)
-    table = context.origin.existing(source.table, ("source", "table"), folder=False)
+    root = context.folder(source.root, "root")
+    table = context.file(source.table, "table")
     rows = read_table(locate(table), ROLES).rows[: context.recipe.limit]
     first_line = {cell: line for line, cells in reversed(rows) for cell in cells}
     found = {}
@@ -24,14 +23,7 @@ def read(source: Triplets, context: SourceContext) -> Source:
             context.reject(f"{table.name}:{first_line[written]}", reason)
         else:
             found[written] = file
-    headers = context.headers([entry.file for entry in found.values()], "image")
-    pictures = {}
-    for (written, entry), header in zip(found.items(), headers, strict=True):
-        if isinstance(header, ProbeFailure) or header.frames > 1:
-            context.reject(entry.name, getattr(header, "reason", "it is a volume, not one picture"))
-        else:
-            pictures[written] = SourcePicture(entry.file, entry.name, header, header.orientation)
-
+    pictures = single_pictures(found, "image", "it is a volume, not one picture", context)
     pool: list[SourcePicture] = []
     place_of: dict[str, int] = {}  # by content
     references: dict[str, list[int]] = {role: [] for role in ROLES}

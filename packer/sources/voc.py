@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from packer import text
 from packer.errors import RecipeError
 from packer.files import tree
 from packer.recipe.instance_keys import Voc
@@ -16,7 +15,7 @@ from packer.sources.context import SourceContext
 from packer.sources.instances import categories, label_files, namesakes, voc_objects, xml_files
 from packer.sources.instances.annotated import WHOLE_NUMBERS
 from packer.sources.instances.annotation import Key
-from packer.sources.instances.label_files import LabelFile, bare, content
+from packer.sources.instances.label_files import LabelFile, bare, content, text_of
 from packer.sources.paths.listing import composed
 from packer.sources.source import Source
 from reader.errors import PackError
@@ -37,14 +36,16 @@ def is_voc(data: bytes) -> bool:
 
 
 def read(source: Voc, context: SourceContext) -> Source:
-    folder = context.origin.existing(source.annotations, namesakes.ANNOTATIONS, folder=True)
+    folder = context.folder(source.annotations, "annotations")
     folders = namesakes.image_folders(source, context) or [folder]
     names = chosen = namesakes.label_names(folder, ".xml")
     listing, present = None, set[str]()
     if isinstance(source.files, str):
-        listing = context.origin.existing(source.files, ("source", "files"), folder=False)
-        present = {namesakes.stem_of(one.relative) for one in namesakes.pictures_in(folders)}
-        chosen = _listed(_lines(_text_of(listing), names), listing.name, present, context)
+        listing = context.file(source.files, "files")
+        present = {namesakes.shared_name(one.relative) for one in namesakes.pictures_in(folders)}
+        chosen = _listed(
+            _lines(text_of(listing).splitlines(), names), listing.name, present, context
+        )
     elif source.files is not None:
         chosen = _listed(_lines(source.files, names), "files", present, context)
     objects, files, others = voc_objects.ObjectReader(source, context), [], set()
@@ -69,7 +70,7 @@ def read(source: Voc, context: SourceContext) -> Source:
     def classes_in(split: Path) -> Iterator[Key]:
         if tree.is_folder(split):
             return _classes_in(split, namesakes.label_names(split, ".xml"))
-        lines = (line for line in _lines(_text_of(split), names) if line.flag != "-1")
+        lines = (line for line in _lines(text_of(split).splitlines(), names) if line.flag != "-1")
         return _classes_in(folder, (name for line in lines for name in line.found))
 
     for split in filter(None, [folder, listing]):
@@ -81,10 +82,6 @@ def _classes_in(folder: Path, names: Iterable[str]) -> Iterator[Key]:
     for name in names:
         with suppress(PackError):
             yield from voc_objects.classes_of(xml_files.parse(content(folder, name), name))
-
-
-def _text_of(file: Path) -> list[str]:
-    return text.decode(content(file.parent, file.name), str(file)).splitlines()
 
 
 def _lines(lines: Iterable[str], names: Sequence[str]) -> Iterator[_Line]:
@@ -122,7 +119,7 @@ def _listed(
             if found[0] in chosen and not flag:
                 context.findings.add("file_repeated", f"{where}:{number}: {written}")
             chosen[found[0]] = None
-        elif present and not found and namesakes.stem_of(written) not in present:
+        elif present and not found and namesakes.shared_name(written) not in present:
             absent[f"{where}:{number}"] = written
         else:
             problem = "several XML files are" if found else "no XML file is"
@@ -142,7 +139,7 @@ def _without_absent(
     absent = {
         file.name: None
         for file in files
-        if present.isdisjoint(map(namesakes.stem_of, (file.name, file.written)))
+        if present.isdisjoint(map(namesakes.shared_name, (file.name, file.written)))
     }
     if len(absent) == len(files):
         return files

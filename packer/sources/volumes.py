@@ -9,21 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.finding_codes import CODES
 from packer.findings import Findings, Note
-from packer.recipe.keys import FieldSettings, Volumes
+from packer.recipe.keys import Volumes
 from packer.sources.context import SourceContext
 from packer.sources.paths.listing import recorded
 from packer.sources.paths.pattern import Match, Pattern, is_pattern
 from packer.sources.pictures import cases, members
 from packer.sources.pictures.pair_matching import Half, Matcher
-from packer.sources.pictures.slices import (
-    VOLUME_EXTENSIONS,
-    ListedPicture,
-    looks_like_picture,
-    pictures_in_order,
-)
+from packer.sources.pictures.slices import VOLUME_EXTENSIONS, ListedPicture, looks_like_picture
 from packer.sources.pictures.stacks import stack_of
 from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import Stack, Volume
@@ -39,10 +35,10 @@ class _Scan(Half):
 
 
 def read(source: Volumes, context: SourceContext) -> Source:
-    root = context.origin.existing(source.root, ("source", "root"), folder=True)
+    root = context.folder(source.root, "root")
     member_of, files = {}, {}  # by pattern, of which a member may have several
     for member, given in source.members.items():
-        for number, written in enumerate([given] if isinstance(given, str) else given):
+        for number, written in enumerate(text.as_list(given)):
             name = member if isinstance(given, str) else f"{member}[{number}]"
             member_of[name], files[name] = member, _files(root, member, written, context)
     files = members.chosen(members.disjoint(files), source, root, context)
@@ -102,17 +98,15 @@ def _files(root: Path, member: str, written: str, context: SourceContext) -> lis
 
 
 def _scans(root: Path, member: str, files: list[Match], context: SourceContext) -> list[_Scan]:
-    names = members.names_of(files, root)
-    items = pictures_in_order(root, names, member, context, volumes=True)
-    if not items:  # so its files are no strays, and each is to say what is wrong with it
-        pictures_in_order(root, names, member, context, listed=True, volumes=True)
+    items = members.pictures_of(root, member, files, context, volumes=True)
     groups = defaultdict(list)
     for item in items:
         header, name = item.picture.header, item.picture.name
         in_series = header.series and header.frames == 1
         groups[(posixpath.dirname(name) or ".") if in_series else name].append(item)
     rejected = set(context.rejected.values())
-    damaged = {posixpath.dirname(n) or "." for n in map(recorded, names) if n in rejected}
+    names = map(recorded, members.names_of(files, root))
+    damaged = {posixpath.dirname(name) or "." for name in names if name in rejected}
     scans = []
     for name, group in groups.items():
         first, match, problem = group[0], files[group[0].file_number], ""
@@ -135,7 +129,7 @@ def _stacks(
 ) -> dict[str, Stack] | None:
     stacks: dict[str, Stack] = {}
     for name, scan in case.items():
-        mask = context.recipe.fields.get(member_of[name], FieldSettings()).kind == "mask"
+        mask = context.field_keys(member_of[name]).specific.kind == "mask"
         try:
             if scan.problem:
                 raise Unreadable(scan.problem)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec import UNSET, structs
 
@@ -19,7 +18,7 @@ from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import Source
 from packer.sources.tables.json_rows import parse_json
 from packer.sources.tables.row_samples import TableSplit, samples_of
-from packer.sources.tables.rows import Embedded, TableRows, columns_of
+from packer.sources.tables.rows import Cell, Embedded, TableRows, columns_of
 from packer.sources.tables.shard_keys import Sample, ShardMember, samples_among
 from reader.errors import PackError
 
@@ -98,8 +97,8 @@ def _by_columns(source: WebDataset, column_of: dict[str, str]) -> WebDataset:
     return structs.replace(source, image=image, label=label, columns=columns)
 
 
-def _record(members: Sample, column_of: dict[str, str]) -> dict[str, Any]:
-    record: dict[str, Any] = {"key": members[0].key}
+def _record(members: Sample, column_of: dict[str, str]) -> dict[str, Cell]:
+    record: dict[str, Cell] = {"key": members[0].key}
     if len({member.extension for member in members}) < len(members):
         raise Unreadable("two of its members have one name; write the shard again")
     for member in members:
@@ -118,7 +117,7 @@ def _record(members: Sample, column_of: dict[str, str]) -> dict[str, Any]:
     return record
 
 
-def _value(cell: Embedded, kind: str) -> Any:
+def _value(cell: Embedded, kind: str) -> Cell:
     """Pickles are never loaded."""
     if kind not in (*_TEXTS, *_NUMBERS, *_JSON):
         return cell

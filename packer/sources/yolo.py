@@ -18,13 +18,14 @@ from packer.files.locators import locate
 from packer.findings import Words
 from packer.recipe.instance_keys import Yolo
 from packer.sources.context import SourceContext
-from packer.sources.instances import annotated, label_files, yolo_data, yolo_tracks
+from packer.sources.instances import label_files, yolo_data
 from packer.sources.instances.annotation import Key
-from packer.sources.instances.label_files import LabelFile, bare, content
+from packer.sources.instances.keypoints import keypoint_field
+from packer.sources.instances.label_files import LabelFile, bare, content, text_of
 from packer.sources.instances.yolo_data import DataFile
-from packer.sources.instances.yolo_rows import RowReader, is_label_file, rows_in
+from packer.sources.instances.yolo_rows import Row, RowReader, are_tracked, is_label_file, rows_in
 from packer.sources.labels.naming import given_classes
-from packer.sources.paths.caches import pictures_among
+from packer.sources.paths.caches import uncached_pictures
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
 from packer.sources.source import Source
@@ -39,13 +40,13 @@ _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 def read(source: Yolo, context: SourceContext) -> Source:
     origin, data, file = context.origin, DataFile(), None
     if source.data:
-        file = origin.existing(source.data, ("source", "data"), folder=False)
+        file = context.file(source.data, "data")
         data = yolo_data.load(file)
         places = yolo_data.paths_of(file, data, source.split or "train")
     else:
         places = [
             origin.existing(name, ("source", "images"), not tree.is_file(origin.path(name)))
-            for name in ([source.images] if isinstance(source.images, str) else source.images or ())
+            for name in text.as_list(source.images)
         ]
     layout = _Layout(source, places, file.parent if file else origin.folder, context)
     names = _names(
@@ -55,7 +56,7 @@ def read(source: Yolo, context: SourceContext) -> Source:
     tracked = source.track_ids == "drop"
     if source.track_ids is UNSET:
         pose = 4 + math.prod(shape) if shape else None
-        tracked = yolo_tracks.are_tracked(_rows(layout), pose, context.findings)
+        tracked = are_tracked(_rows(layout), pose, context.findings)
     rows, files = RowReader(names, shape, source.keypoints == "none", tracked, context), []
     _check_labelled(source, data, layout, context)
     for picture, label in layout.labels.items():
@@ -78,7 +79,7 @@ def read(source: Yolo, context: SourceContext) -> Source:
     return label_files.source_of(files, classes, further, source, context)
 
 
-def _rows(layout: "_Layout") -> Iterator[tuple[str, yolo_tracks.Row]]:
+def _rows(layout: "_Layout") -> Iterator[tuple[str, Row]]:
     for picture, label in layout.labels.items():
         with suppress(PackError):  # the file is rejected when its instances are read
             if label:
@@ -124,10 +125,8 @@ class _Layout:
     """The pictures in some folders and lists, each with its label file."""
 
     def __init__(self, source: Yolo, places: list[Path], near: Path, context: SourceContext):
-        self._context, self._given = context, None
-        if source.annotations:
-            key = ("source", "annotations")
-            self._given = context.origin.existing(source.annotations, key, folder=True)
+        self._context = context
+        self._given = source.annotations and context.folder(source.annotations, "annotations")
         folders = [place for place in places if tree.is_folder(place)]
         self.labels: dict[Path, Path | None] = {}
         for place in places:
@@ -155,7 +154,7 @@ class _Layout:
 
     def _under(self, folder: Path) -> Iterator[Path]:
         names = walk(folder)
-        pictures = set(pictures_among(names))
+        pictures = set(uncached_pictures(names))
         for name in names:
             if name in pictures:
                 yield folder / name
@@ -164,7 +163,7 @@ class _Layout:
 
     def _listed(self, file: Path, near: Path) -> Iterator[Path]:
         """A path that leads nowhere from the list or from `near` is looked up by its end."""
-        lines = text.decode(content(file.parent, file.name), str(file)).splitlines()
+        lines = text_of(file).splitlines()
         written = {n: line.strip().replace("\\", "/") for n, line in enumerate(lines, 1)}
         exact = {}
         for name in filter(None, written.values()):
@@ -200,7 +199,7 @@ def _names(
 ) -> dict[int, str] | None:
     """The recipe's, else the data file's, else those in a file among the labels or above them."""
     if isinstance(source.names, str):
-        path = context.origin.existing(source.names, ("source", "names"), folder=False)
+        path = context.file(source.names, "names")
         if path.suffix not in (".yaml", ".yml"):
             return given_classes(str(path), context)
         data, file = yolo_data.load(path), path
@@ -251,4 +250,4 @@ def _keypoint_field(source: Yolo, data: DataFile, count: int) -> Field:
             f"its flip_idx does not swap {count} keypoints in pairs; correct it, or set flip_pairs",
             ("source", "data"),
         )
-    return annotated.keypoint_field(source, count, data.keypoint_names(count), flip_order=order)
+    return keypoint_field(source, count, data.keypoint_names(count), flip_order=order)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ _NAMED, _DRAWN, _SIDE = 20, 48, 200
 def duplicates(
     store: Store, other: Store | None = None, output: str | None = None, progress: bool = False,
     overwrite: bool = False,
-) -> dict[str, Any]:  # fmt: skip
+) -> dict[str, object]:  # fmt: skip
     file = None if output is None else sheet_file(output, "duplicates", overwrite)
     stores = [store] if other is None else [store, other]
     trim = any(map(hides_padding, stores))

@@ -1,8 +1,10 @@
 """Finds the patterns that join each target, such as a label volume or a flow, to its pictures."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from packer.commands.init.examining import spread
@@ -21,6 +23,9 @@ class CaseMember(NamedTuple):
     files: dict[tuple[str, ...], str]  # by case; empty if two files are of one case
 
 
+Members = dict[str, list[CaseMember]]  # by field, one for each file of its channels
+
+
 class Cases(NamedTuple):
     target: CaseMember
     partners: list[CaseMember]
@@ -37,10 +42,31 @@ def member(pattern: str, names: list[str]) -> CaseMember:
     return CaseMember(pattern, files if len(files) == len(found) else {})
 
 
-def skip_lone(guess: Guess, members: list[CaseMember]) -> None:
-    complete = set.intersection(*(set(member.files) for member in members))
-    if lone := sum(len(member.files) - len(complete) for member in members):
-        guess.keys["on_error"] = "skip", f"{lone:,} files have no partner"
+def guess(what: str, kind: str, root: Path, top: str, members: Members) -> Guess:
+    """A source of this `kind` in the folder `top`. A member named mask is one."""
+    source = {"type": kind, "root": root / top, "members": patterns_of(members)}
+    why = "class indices; classes: [a, b] names them"
+    fields = {"mask": {"kind": "mask"}} if "mask" in members else {}
+    result = Guess(what, source, files_of(members, top), {"fields": (fields, why)})
+    every = [member for channels in members.values() for member in channels]
+    complete = set.intersection(*(set(member.files) for member in every))
+    result.skip_lone(sum(len(member.files) - len(complete) for member in every))
+    return result
+
+
+def patterns_of(members: Members) -> dict[str, str | list[str]]:
+    return {
+        name: [member.pattern for member in channels] if channels[1:] else channels[0].pattern
+        for name, channels in members.items()
+    }
+
+
+def files_of(members: Members, top: str) -> dict[str, list[str]]:
+    prefix = posixpath.join(top, "")
+    return {
+        name: [prefix + file for member in channels for file in member.files.values()]
+        for name, channels in members.items()
+    }
 
 
 def find(targets: list[str], pictures: list[str]) -> Cases | None:

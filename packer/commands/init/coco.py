@@ -5,12 +5,12 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
 from packer.files.tree import is_file
+from packer.recipe.key_types import PlainKeys
 from packer.sources.instances import coco_json
 from packer.sources.paths.listing import composed
 from packer.sources.paths.splits import TRAIN, VALIDATION, words
@@ -78,7 +78,7 @@ def _base(name: str) -> str:
 
 def _located(
     folder: Path, name: str, places: dict[str, list[str]]
-) -> tuple[dict[str, Any], list[str], int] | None:
+) -> tuple[PlainKeys, list[str], int] | None:
     """The source for one annotation file, its images, and how many of them are missing."""
     pictures, folders = [], Counter[str]()
     images = coco_json.load(locate(folder, name)).images or []

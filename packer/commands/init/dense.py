@@ -13,6 +13,7 @@ from packer.commands.init.guess import Guess
 from packer.files.locators import locate
 from packer.formats.axes import as_flow
 from packer.formats.interface import Header
+from packer.planning.field_names import is_coded_flow
 from packer.sources.paths.splits import words
 
 _DISPARITY = {"disp", "disparity", "disparities"}
@@ -82,10 +83,7 @@ def _holds(kind: str, header: Header) -> bool:
         return False
     if kind == "depth":
         return header.channels == 1 or (header.channels == 3 and header.format == "exr")
-    return (floats and header.channels in (2, 3)) or (header.dtype, header.channels) == (
-        "uint16",
-        3,
-    )
+    return (floats and header.channels in (2, 3)) or is_coded_flow(header)
 
 
 def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Guess | None:
@@ -108,20 +106,9 @@ def guess(root: Path, pictures: list[str], kind: str, targets: list[str]) -> Gue
         members["image2"] = next_frame
     members[field := "disparity" if disparity else kind] = found.target
     why = "its vectors move with the picture" if kind == "flow" else "holes are never blended"
-    result = Guess(
-        f"pictures with {field}",
-        {
-            "type": "pairs",
-            "root": root / top,
-            "members": {k: m.pattern for k, m in members.items()},
-        },
-        {
-            name: [prefix + file for file in member.files.values()]
-            for name, member in members.items()
-        },
-        {"fields": ({field: {"kind": field} | _steps(top, found.target.pattern)}, why)},
-    )
-    cases.skip_lone(result, list(members.values()))
+    listed = {name: [member] for name, member in members.items()}
+    result = cases.guess(f"pictures with {field}", "pairs", root, top, listed)
+    result.set_field(field, {"kind": field} | _steps(top, found.target.pattern), why)
     if unnamed:
         result.notes.append(
             f"{found.target.pattern} is taken for disparities, since it lies beside two views; "

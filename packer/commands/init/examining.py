@@ -14,6 +14,7 @@ from packer.files.locators import Locator
 from packer.findings import ignore
 from packer.formats.detached import read_whole
 from packer.formats.interface import DecodeRequest, Frames, Header
+from packer.recipe.key_types import PlainKeys
 from packer.recipe.keys import Limits
 from packer.recipe.loading import load_recipe
 from packer.runners.heartbeat import Heartbeat
@@ -68,7 +69,7 @@ class Examiner:
     def examine(self, groups: Sequence[Sequence[Locator]]) -> list[list[Examined]]:
         return self.runner.map("looking", _look, groups, list(map(len, groups)))
 
-    def first_samples(self, source: dict[str, Any]) -> tuple[dict[str, list[Locator]], list[str]]:
+    def first_samples(self, source: PlainKeys) -> tuple[dict[str, list[Locator]], list[str]]:
         """Reads a source as a build would. Gives each field's first files, and what is wrong."""
         recipe, origin = load_recipe({"source": source, "limit": LOOKED_AT, "on_error": "skip"})
         context = SourceContext(recipe, origin, None, self.headers)

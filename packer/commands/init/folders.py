@@ -3,11 +3,11 @@
 import posixpath
 import re
 from pathlib import Path
-from typing import Any
 
 from packer.commands.init.contents import common_folder, is_archive
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import TRAIN_WORD
+from packer.recipe.key_types import PlainKeys
 from packer.sources.labels.naming import ranks_differ
 from packer.sources.paths.splits import are_splits, split_of, words
 from reader.errors import PackError
@@ -26,7 +26,7 @@ def guess(root: Path, pictures: list[str], every: list[str]) -> Guess:
     if any(is_archive(folder) for path in paths for folder in path):
         raise PackError(f"the pictures under {root} lie in several archives; name one, or unpack")
     mode, classes = labelling(pictures)
-    source: dict[str, Any] = {"type": "folder", "root": root / top, "labels": mode}
+    source: PlainKeys = {"type": "folder", "root": root / top, "labels": mode}
     if sum(name.startswith(posixpath.join(top, "")) for name in every) > len(pictures):
         path = min(paths)  # other splits lie under the same root
         level = next(level for level, folder in enumerate(path) if split_of(folder) == "train")

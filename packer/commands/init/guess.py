@@ -3,18 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from packer.recipe.key_types import PlainKeys
 from reader.format.manifest import Finding
 
 
 @dataclass
 class Guess:
     what: str
-    source: dict[str, Any]  # its paths are `Path`s
+    source: PlainKeys  # its paths are `Path`s
     # By field, under the folder that was searched. If there are none, the source is asked.
     pictures: dict[str, list[str]] = field(default_factory=dict)
-    keys: dict[str, Any] = field(default_factory=dict)
+    keys: dict[str, tuple[Any, str]] = field(default_factory=dict)  # each value, and its comment
     notes: list[str] = field(default_factory=list)
-    validation: dict[str, Any] | None = None  # what differs in a second recipe's source
+    validation: PlainKeys | None = None  # what differs in a second recipe's source
     held_out: str = "val"  # the split that it is of: val or test
     ct: bool | None = None  # if the layout says
     scans: bool = False
@@ -24,9 +25,13 @@ class Guess:
     problem: str = ""  # another error that its build will end with
 
     @property
-    def fields(self) -> dict[str, dict[str, Any]]:
+    def fields(self) -> dict[str, PlainKeys]:
         return dict(self.keys.get("fields", ({}, ""))[0])
 
-    def set_field(self, name: str, keys: dict[str, Any], why: str = "") -> None:
+    def set_field(self, name: str, keys: PlainKeys, why: str = "") -> None:
         fields = self.fields | {name: self.fields.get(name, {}) | keys}
         self.keys["fields"] = fields, why or self.keys.get("fields", ({}, ""))[1]
+
+    def skip_lone(self, count: int) -> None:
+        if count:
+            self.keys["on_error"] = "skip", f"{count:,} files have no partner"

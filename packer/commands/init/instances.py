@@ -4,13 +4,13 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.commands.init.contents import base_stem, common_folder, pictures_among, with_extension
 from packer.commands.init.examining import spread
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import list_of, train_first, training
+from packer.recipe.key_types import PlainKeys
 from packer.sources.instances import yolo_data
 from packer.sources.instances.label_files import content
 from packer.sources.instances.yolo_rows import is_label_file
@@ -104,7 +104,7 @@ def _pictures_of(labels: list[str], names: list[str]) -> list[str]:
     return beside or named or pictures
 
 
-def _source(kind: str, root: Path, labels: list[str], names: list[str]) -> dict[str, Any]:
+def _source(kind: str, root: Path, labels: list[str], names: list[str]) -> PlainKeys:
     source = {"type": kind, "annotations": root / common_folder(labels)}
     pictures = _pictures_of(labels, names)
     if pictures and common_folder(pictures) != common_folder(labels):

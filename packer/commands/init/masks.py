@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from packer import text
 from packer.commands.init.contents import with_extension
 from packer.commands.init.examining import Examined
-from packer.files.locators import locate, read_bytes
+from packer.files.locators import locate, read_text
+from packer.recipe.key_types import PlainKeys
 from packer.tasks import tones
 from reader.errors import PackError
 
@@ -26,7 +26,7 @@ _APART, _VISIBLE = 20, 64  # of 255: the levels of classes that were chosen for 
 
 
 class MaskKeys(NamedTuple):
-    keys: dict[str, Any]
+    keys: PlainKeys
     comment: str
     legend: str | None = None  # the file that names the colours
 
@@ -57,7 +57,7 @@ def keys_of(seen: list[Examined], root: Path, names: list[str]) -> MaskKeys | No
     return MaskKeys(_keys(_unnamed(colours)), comment)
 
 
-def two_classes(seen: list[Examined]) -> dict[str, Any] | None:
+def two_classes(seen: list[Examined]) -> PlainKeys | None:
     """The keys that read lossy or antialiased masks, if these plainly hold two classes."""
     seen = [one for one in seen if one.header]
     found = _tones(seen)
@@ -80,7 +80,7 @@ def two_classes(seen: list[Examined]) -> dict[str, Any] | None:
     return {"threshold": 128} if two else None
 
 
-def white_keys(seen: list[Examined], keys: dict[str, Any]) -> dict[str, Any]:
+def white_keys(seen: list[Examined], keys: PlainKeys) -> PlainKeys:
     """White is a class among only black and well-spaced grays, so these become 0, 1, 2, ...
 
     Among indices, which lie close together, 255 means "ignore" and stays.
@@ -123,7 +123,7 @@ def _unnamed(colours: dict[int, int]) -> dict[str, int]:
     return {f"color_{colour:06x}": colour for colour in ranked}
 
 
-def _keys(colours: dict[str, int]) -> dict[str, Any]:
+def _keys(colours: dict[str, int]) -> PlainKeys:
     return {"kind": "mask", "colors": {name: list(c.to_bytes(3)) for name, c in colours.items()}}
 
 
@@ -132,7 +132,7 @@ def _legend(path: Path) -> dict[str, int]:
     if (file := locate(path)).signature().size > _LEGEND_BYTES:
         return {}
     try:
-        lines = text.decode(read_bytes(file), str(path)).splitlines()
+        lines = read_text(file).splitlines()
     except PackError:
         return {}
     legend: dict[str, int] = {}

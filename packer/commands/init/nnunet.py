@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,9 @@ def guess(root: Path, pictures: list[str], names: list[str], examiner: Examiner)
         whole = header.frames > 1
     if not whole and f"{top}dataset.json" not in names and suffixes == [""]:
         return None  # plain pairs
-    fields = _fields(images, masks, whole)
-    result = Guess(
-        f"{'the Decathlon' if suffixes == [''] else 'nnU-Net'}'s layout",
-        {"type": "volumes" if whole else "pairs", "root": root / top, "members": _written(fields)},
-        {k: [top + n for m in each for n in m.files.values()] for k, each in fields.items()},
-        {"fields": ({"mask": {"kind": "mask"}}, "class indices; classes: [a, b] names them")},
-    )
-    cases.skip_lone(result, images + masks)
+    what = f"{'the Decathlon' if suffixes == [''] else 'nnU-Net'}'s layout"
+    kind = "volumes" if whole else "pairs"
+    result = cases.guess(what, kind, root, top, _fields(images, masks, whole))
     if f"{top}dataset.json" in names:
         _describe(result, root, f"{top}dataset.json", len(masks[0].files))
     tests = _members(below, "imagesTs", suffixes)
@@ -59,18 +55,11 @@ def _add_tests(
 ) -> None:
     complete = all(image.files.keys() == masks[0].files.keys() for image in images)
     fields = _fields(images, masks * complete, whole)
-    result.consulted += [
-        top + n for channels in fields.values() for m in channels for n in m.files.values()
-    ]
-    result.held_out, result.validation = "test", {"members": _written(fields)}
+    result.consulted += chain(*cases.files_of(fields, top).values())
+    result.held_out, result.validation = "test", {"members": cases.patterns_of(fields)}
     if not whole and len(fields) == 1:  # pairs take two members
-        pattern = images[0].pattern
-        result.validation = {
-            "type": "folder",
-            "members": None,
-            "pattern": pattern,
-            "labels": "none",
-        }
+        folder = {"type": "folder", "members": None, "pattern": images[0].pattern, "labels": "none"}
+        result.validation = folder
 
 
 def _suffixes(names: list[str]) -> list[str]:
@@ -92,17 +81,10 @@ def _members(names: list[str], folder: str, suffixes: list[str]) -> list[cases.C
 
 def _fields(
     images: list[cases.CaseMember], masks: list[cases.CaseMember], whole: bool
-) -> dict[str, list[cases.CaseMember]]:
+) -> cases.Members:
     """Only a volume takes its channels from several files."""
     apart = {f"image_{at}" if at else "image": [member] for at, member in enumerate(images)}
     return ({"image": images} if whole else apart) | ({"mask": masks} if masks else {})
-
-
-def _written(fields: dict[str, list[cases.CaseMember]]) -> dict[str, Any]:
-    return {
-        k: [m.pattern for m in channels] if channels[1:] else channels[0].pattern
-        for k, channels in fields.items()
-    }
 
 
 def _describe(result: Guess, root: Path, name: str, present: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from posixpath import dirname
 from statistics import mode
 
-from packer.commands.init.contents import common_folder
+from packer.commands.init.contents import base_stem, common_folder
 from packer.commands.init.dense import TRUTH
 from packer.commands.init.examining import Examiner, spread
 from packer.commands.init.guess import Guess
@@ -28,21 +28,14 @@ _ROLES = [
     {
         "image": {"image", "images", "img", "imgs", "jpegimages", "rgb"},
         "mask": {
-            "mask",
-            "masks",
-            "label",
-            "labels",
-            "annotations",
-            "seg",
-            "segmentationclass",
-            "gt",
+            "mask", "masks", "label", "labels", "annotations", "seg", "segmentationclass", "gt",
         },
     },
     {
         "input": {"input", "inputs", "noisy", "source"},
         "target": {"target", "targets", "clean", "gt"},
     },
-]
+]  # fmt: skip
 _MASK_WORDS = _ROLES[2]["mask"] | {"annot", "segmentation", "groundtruth"}
 _FEW_COLOURS = 32
 _MATCHED = 0.8  # the least share of files with a partner
@@ -122,8 +115,7 @@ def _guess(folder: Path, members: dict[str, str], files: list[list[str]], lone: 
     result = Guess(
         f"pairs of {' and '.join(members)}", source, dict(zip(members, files, strict=True))
     )
-    if lone:
-        result.keys["on_error"] = "skip", f"{lone:,} files have no partner"
+    result.skip_lone(lone)
     return result
 
 
@@ -150,31 +142,22 @@ def _matched(one: list[str], two: list[str]) -> tuple[list[str], int] | None:
     for members, keys in _candidates(one, two):
         shared = set(keys[0]) & set(keys[1])
         unique = all(len(set(side)) == len(side) for side in keys)
-        if (
-            unique
-            and members[0] != members[1]
-            and len(shared) >= _MATCHED * max(len(one), len(two))
-        ):
+        enough = len(shared) >= _MATCHED * max(len(one), len(two))
+        if unique and enough and members[0] != members[1]:
             return members, len(one) + len(two) - 2 * len(shared)
     return None
 
 
 def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], list[list[str]]]]:
     both = one, two
-    roots = [posixpath.commonpath([dirname(name) for name in side]) for side in both]
-    if all(roots) and not (
-        f"{roots[0]}/".startswith(f"{roots[1]}/") or f"{roots[1]}/".startswith(f"{roots[0]}/")
-    ):
-        yield (
-            roots,
-            [
-                [stem_of(name[len(root) + 1 :]) for name in side]
-                for root, side in zip(roots, both, strict=True)
-            ],
-        )
+    roots = [common_folder(side) for side in both]
+    folders = [f"{root}/" for root in roots]
+    if all(roots) and not (folders[0].startswith(folders[1]) or folders[1].startswith(folders[0])):
+        below = zip(folders, both, strict=True)
+        yield roots, [[stem_of(name[len(folder) :]) for name in side] for folder, side in below]
     if any(len({name.count("/") for name in side}) > 1 for side in both):
         return
-    stems = [[stem_of(posixpath.basename(name)) for name in side] for side in both]
+    stems = [[base_stem(name) for name in side] for side in both]
     starts = [re.sub(r"\d+$", "", os.path.commonprefix(side)) for side in stems]
     ends = [os.path.commonprefix([stem[::-1] for stem in side])[::-1] for side in stems]
     # Numbers that all names happen to end on may differ in another split.
@@ -185,10 +168,7 @@ def _candidates(one: list[str], two: list[str]) -> Iterator[tuple[list[str], lis
         for after in (["", ""], worded, ends, lasts, ["", lasts[1]]):
             members = [_pattern(*parts) for parts in zip(both, before, after, strict=True)]
             try:
-                yield (
-                    members,
-                    [_keys(member, side) for member, side in zip(members, both, strict=True)],
-                )
+                yield members, list(map(_keys, members, both))
             except RecipeError:  # a name holds a brace
                 return
 

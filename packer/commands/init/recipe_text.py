@@ -4,10 +4,10 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.commands.init.guess import Guess
+from packer.recipe.key_types import PlainKeys
 
 _WIDEST = 70  # a longer mapping gets a line for each key
 
@@ -28,18 +28,18 @@ def recipe_text(guess: Guess, path: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def in_line(keys: dict[str, Any]) -> str:
+def in_line(keys: PlainKeys) -> str:
     return _written(keys, Path())[1:-1]
 
 
-def _lines(key: str, value: Any, path: Path) -> list[str]:
+def _lines(key: str, value: object, path: Path) -> list[str]:
     start, flat = f"{_written(key, path)}:", _written(value, path)
     if not isinstance(value, dict) or len(flat) <= _WIDEST:
         return [f"{start} {flat}"]
     return [start, *(f"  {line}" for item in value.items() for line in _lines(*item, path))]
 
 
-def _written(value: Any, path: Path) -> str:
+def _written(value: object, path: Path) -> str:
     if isinstance(value, dict):
         pairs = (f"{_written(k, path)}: {_written(v, path)}" for k, v in value.items())
         return f"{{{', '.join(pairs)}}}"

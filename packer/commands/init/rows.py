@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.commands.init import folders
@@ -21,8 +20,7 @@ from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher, train_first, training
 from packer.errors import RecipeError
 from packer.files.tree import members_in_order
-from packer.recipe.keys import FolderKeys, Recipe
-from packer.recipe.origin import RecipeOrigin
+from packer.recipe.key_types import PlainKeys
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
 from packer.sources.paths.splits import split_of
@@ -76,7 +74,7 @@ def table(root: Path, names: list[str]) -> Guess | None:
             f"{name} has boxes ({text.some(boxes)}), which a table cannot give; convert it to "
             "COCO. A recipe with type: table would pack them as plain numbers"
         )
-    source: dict[str, Any] = {"type": "table", "table": root / _numbered(name, names)}
+    source: PlainKeys = {"type": "table", "table": root / _numbered(name, names)}
     source |= {"root": root / folder} if folder != posixpath.dirname(name) else {}
     guess = Guess(f"a table, {name}", source | _columns(roles))
     classes = pictures and folders.labelling(training(pictures))[1]
@@ -97,7 +95,7 @@ def _roles(table: Path, root: Path) -> Roles:
     roles = likely(rows, root)
     if not roles.image:
         return roles
-    aside = SourceContext(Recipe(source=FolderKeys()), RecipeOrigin(), None, lambda files: [])
+    aside = SourceContext.without_recipe()
     try:
         found = label_columns(rows, RowKeys()) or by_heading(rows, roles.image, RowKeys(), aside)
     except RecipeError:  # several could be, so the build is to ask
@@ -108,7 +106,7 @@ def _roles(table: Path, root: Path) -> Roles:
     return Roles(roles.image, found[0] if found else None, None, others)
 
 
-def _columns(roles: Roles) -> dict[str, Any]:
+def _columns(roles: Roles) -> PlainKeys:
     label = list(roles.label) if isinstance(roles.label, tuple) else roles.label
     keys = {"image": roles.image, "label": label, "separator": roles.separator}
     return {key: value for key, value in keys.items() if value or (key, value) == ("label", None)}

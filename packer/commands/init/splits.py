@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+from packer.recipe.key_types import PlainKeys
 from packer.sources.paths.splits import TRAIN, VALIDATION, are_splits, split_of
 
 TRAIN_WORD = re.compile(r"(?i)train(ing)?")
@@ -33,7 +33,7 @@ def train_first(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: ranks[split_of(name)])
 
 
-def validation_of(source: dict[str, Any], root: Path, names: list[str]) -> dict[str, Any] | None:
+def validation_of(source: PlainKeys, root: Path, names: list[str]) -> PlainKeys | None:
     """The source with a validation split's word in its paths, if files lie at all of those."""
     for word in sorted(VALIDATION):
         for spelt in (word, word.capitalize(), word.upper()):
@@ -49,7 +49,7 @@ class _Twin:
         self._word, self._root, self._names, self._base = word, root, names, base
         self.complete = True
 
-    def of(self, source: dict[str, Any]) -> dict[str, Any]:
+    def of(self, source: PlainKeys) -> PlainKeys:
         self._base = self._path(self._base)
         twin = {key: self._path(v) if isinstance(v, Path) else v for key, v in source.items()}
         if "pattern" in source:

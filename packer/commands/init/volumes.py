@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 from packer import text
 from packer.commands.init import cases
@@ -35,15 +34,9 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
     if not (found := cases.find(labels, sorted(set(names) - set(labels)))):
         raise unpaired(folder, labels)
     patterns = [partner.pattern for partner in found.partners]
-    members = {"image": patterns if patterns[1:] else patterns[0], "mask": found.target.pattern}
-    files = {"image": found.partners, "mask": [found.target]}
-    result = Guess(
-        "volumes with masks" + f", in {len(patterns)} channels" * (len(patterns) > 1),
-        {"type": "volumes", "root": folder, "members": members},
-        {k: [prefix + n for m in listed for n in m.files.values()] for k, listed in files.items()},
-        {"fields": ({"mask": {"kind": "mask"}}, "class indices; classes: [a, b] names them")},
-    )
-    cases.skip_lone(result, [found.target, *found.partners])
+    what = "volumes with masks" + f", in {len(patterns)} channels" * (len(patterns) > 1)
+    members = {"image": found.partners, "mask": [found.target]}
+    result = cases.guess(what, "volumes", root, top, members)
     if others := sorted(set(labels) - set(found.target.files.values())):
         result.notes.append(
             f"label volumes that the pattern leaves out: {text.some(others, 3)}. If they are "
@@ -84,7 +77,7 @@ def _labels(folder: Path, names: list[str], pictures: int, examiner: Examiner) -
 
 def add_settings(guess: Guess, seen: list[Examined]) -> None:
     """`seen` is the look at the images. Unless the layout has said so, air tells what is CT."""
-    settings: dict[str, Any] = {}
+    settings = guess.keys
     unknown = (), (1, 1, 1)  # of a volume that does not say where it lies
     if all(one.header.planes or one.header.spacing not in unknown for one in seen if one.header):
         settings["spacing"] = "median", "or mm along D, H, W, such as [3, 1.5, 1.5]"
@@ -93,4 +86,3 @@ def add_settings(guess: Guess, seen: list[Examined]) -> None:
         settings["normalize"] = scaling, "CT: one scale for all, measured under the masks"
     else:
         settings["normalize"] = {"zscore": "volume"}, "each volume by its own mean and std"
-    guess.keys |= settings

@@ -1,9 +1,9 @@
 """A pack's classes: how a label is named, which ones a user means, and which samples hold them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from packer import text
 from packer.errors import RecipeError
@@ -12,7 +12,7 @@ from reader.format.manifest import Manifest
 from reader.store.store import Store
 
 
-def class_names(label: Any, classes: Mapping[int, str]) -> str:
+def class_names(label: ArrayLike, classes: Mapping[int, str]) -> str:
     """Of a number, several numbers, or a vector of each class's share or logit."""
     label = np.asarray(label)
     if label.dtype.kind != "f":

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,11 +11,12 @@ from packer.commands.look.inspection import geometry
 from packer.pipeline.identities import comparable, name_of
 from reader.store.store import Store
 
+K = TypeVar("K")
 _NAMED = 20
 _AFFINES = ("affine", "original_affine")
 
 
-def diff(a: Store, b: Store) -> dict[str, Any]:
+def diff(a: Store, b: Store) -> dict[str, object]:
     """Samples are the same if their pictures were, before any resize; else by all their values."""
     common = [name for name in a.fields if name in b.fields]
     shared = _matched(a, b, common)
@@ -87,15 +88,15 @@ def _namesakes(a: Store, b: Store, shared: np.ndarray) -> np.ndarray:
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def _flat(settings: Mapping[str, object]) -> dict[str, object]:
+    flat: dict[str, object] = {}
     for key, value in settings.items():
         inner = _flat(value) if isinstance(value, dict) else None
         flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
     return flat
 
 
-def _differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[Any, Any]:
+def _differences(a: Mapping[K, object], b: Mapping[K, object]) -> dict[K, dict[str, object]]:
     return {
         key: {"a": a.get(key), "b": b.get(key)} for key in {**a, **b} if a.get(key) != b.get(key)
     }
@@ -120,9 +121,8 @@ def _matched(a: Store, b: Store, common: list[str]) -> np.ndarray:
 def _places(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each sample, a number for its table's file, and its row there."""
     shards = store.samples.starts.searchsorted(rows, "right") - 1
-    return np.array([hash(s.table) for s in store.manifest.shards])[
-        shards
-    ], rows - store.samples.starts[shards]
+    tables = np.array([hash(shard.table) for shard in store.manifest.shards])
+    return tables[shards], rows - store.samples.starts[shards]
 
 
 def _changed(

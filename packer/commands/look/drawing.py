@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from packer.commands.look import layers, planes, tones
 from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import in_source_units
-from packer.commands.look.scene import Scene
+from packer.commands.look.scene import Sample, Scene
 from packer.commands.look.tags import FONT, LIGHT, LegendEntry, Tags
 from packer.pipeline.identities import name_of
 from reader.errors import PackError
@@ -31,7 +31,7 @@ class Tile:
     picture: Image.Image
     layers: dict[str, Image.Image]  # "masks", "boxes", "keypoints"
     labels: list[int]
-    samples: list[dict[str, Any]]  # the sample, or each of its views
+    samples: Sequence[Sample]  # the sample, or each of its views
     legend: Sequence[LegendEntry] = ()  # the colours that no tag explains
 
     def flattened(self) -> Image.Image:

@@ -1,23 +1,25 @@
 """What a key of a plain batch holds, judged by its name, shapes and values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from packer.commands.look import predictions
+from packer.commands.look.scene import Sample
+from packer.planning.normalization import IMAGENET
 from reader.errors import PackError
 from reader.format.manifest import Field, Normalization, Statistics
 
 Array = np.ndarray
+_MeanAndStd = tuple[float | tuple[float, ...], float | tuple[float, ...]]
 # The usual normalizations of 8-bit pictures as mean and std.
 _UNIT, _CENTRED, _NONE = (0, 1), (0.5, 0.5), (0, 1 / 255)
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _PIXELS_JUDGED = 4096  # of each picture
 _MOST_CHANNELS = 4
 
 
-def holds_volumes(sample: Mapping[str, Any]) -> bool:
+def holds_volumes(sample: Sample) -> bool:
     """By its affine; without one, by an axis where a clip would have its few channels."""
     shapes = [shape for value in sample.values() if len(shape := getattr(value, "shape", ())) > 2]
     if getattr(sample.get("affine"), "shape", ()) == (4, 4):
@@ -29,12 +31,12 @@ def holds_volumes(sample: Mapping[str, Any]) -> bool:
     return any(min(shape[1:]) > _MOST_CHANNELS for shape in deep)
 
 
-def clip_length(sample: Mapping[str, Any]) -> int | None:
+def clip_length(sample: Sample) -> int | None:
     stacks = [value for value in sample.values() if getattr(value, "ndim", 0) == 4]
     return len(stacks[0]) if stacks and not holds_volumes(sample) else None
 
 
-def volume_of(name: str, value: Any, tensor: bool) -> tuple[Field, Array] | None:
+def volume_of(name: str, value: object, tensor: bool) -> tuple[Field, Array] | None:
     """A field for one key of a sample of volumes, and its value as (D, H, W) or (D, H, W, C)."""
     if not (isinstance(value, Array) and value.dtype.kind in "biuf" and value.ndim in (3, 4)):
         return None
@@ -132,17 +134,17 @@ def _image(pictures: list[Array]) -> tuple[Field, list[Array]]:
     return Field("image", "float32", normalize=window), pictures
 
 
-def _levels(values: Array, normalization: Any) -> Array:
+def _levels(values: Array, normalization: _MeanAndStd) -> Array:
     mean, std = normalization
     return (values * np.array(std) + mean) * 255
 
 
-def _normalization(pixels: Array) -> Any:
+def _normalization(pixels: Array) -> _MeanAndStd | None:
     """The one that gives whole levels of 0..255 back, or else the narrowest that holds the values.
 
     Mixed pictures and bfloat16 have no whole levels. A few values may lie outside, as noise does.
     """
-    usual: list[Any] = [_UNIT, _CENTRED, _IMAGENET] if pixels.shape[1] == 3 else [_UNIT, _CENTRED]
+    usual: list[_MeanAndStd] = [_UNIT, _CENTRED, *[IMAGENET] * (pixels.shape[1] == 3)]
     usual += [_NONE] if pixels.max() > 32 else []
     undone = [(one, _levels(pixels, one)) for one in usual]
     holding = [(one, x) for one, x in undone if np.mean((x > -2) & (x < 257)) > 0.98]

@@ -52,7 +52,7 @@ def is_placed(manifest: manifests.Manifest, original_affine: np.ndarray) -> bool
     return not np.array_equal(original_affine, made_up)
 
 
-def geometry(store: Store, index: int) -> dict[str, Any]:
+def geometry(store: Store, index: int) -> dict[str, object]:
     """A sample's volumes along D, H and W, in mm. The origin is the first voxel, in RAS."""
     grid = grid_of(store, index)
     placed = is_placed(store.manifest, store.value("original_affine", index))
@@ -64,12 +64,12 @@ def geometry(store: Store, index: int) -> dict[str, Any]:
     }
 
 
-def _volumes(store: Store) -> dict[str, Any] | None:
+def _volumes(store: Store) -> dict[str, object] | None:
     if not (len(store) and any(field.is_volume for field in store.fields.values())):
         return None
     each = [geometry(store, index) for index in range(len(store))]
 
-    def spread(key: str) -> dict[str, Any]:
+    def spread(key: str) -> dict[str, object]:
         values, ways = np.array([case[key] for case in each]), (np.min, np.median, np.max)
         return {way.__name__: way(values, axis=0).tolist() for way in ways}
 
@@ -83,12 +83,12 @@ def _unknown(store: Store, name: str) -> float:
     return float(store.picture_column(name, "unknown").sum() / max(vectors, 1))
 
 
-def _sized(shard: manifests.Shard) -> dict[str, Any]:
+def _sized(shard: manifests.Shard) -> dict[str, object]:
     files = msgspec.to_builtins(shard.files)
     return {"rows": shard.rows, "bytes": sum(file.bytes for file in shard.files), "files": files}
 
 
-def shard(store: Store, number: int) -> dict[str, Any]:
+def shard(store: Store, number: int) -> dict[str, object]:
     shards = store.manifest.shards
     if not -len(shards) <= number < len(shards):
         raise RecipeError(f"there is no shard {number}; they run from 0 to {len(shards) - 1}")
@@ -102,7 +102,7 @@ def checked_sample(store: Store, index: int) -> int:
     return index % len(store)
 
 
-def sample(store: Store, index: int) -> dict[str, Any]:
+def sample(store: Store, index: int) -> dict[str, object]:
     """Small values in full; pixels, masks and large arrays by shape, dtype and range."""
     described: dict[str, Any] = {}
     fields, index = store.fields, checked_sample(store, index)
@@ -123,7 +123,7 @@ def sample(store: Store, index: int) -> dict[str, Any]:
 
 
 def pixel_values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
-    more: dict[str, Any] = {}
+    more: dict[str, object] = {}
     if field.traits.dense:
         known = is_known(value, field)
         value, more = value[known], {"unknown": float(1 - known.mean())}
@@ -137,7 +137,7 @@ def pixel_values(value: np.ndarray, field: manifests.Field) -> dict[str, Any]:
     return {"min": low, "max": high} | more
 
 
-def verify(store: Store, progress: bool = False) -> dict[str, Any]:
+def verify(store: Store, progress: bool = False) -> dict[str, object]:
     """Compare every byte with its checksum, the manifest's own too."""
     folder, files, problems = store.folder, store.manifest.files, []
     try:

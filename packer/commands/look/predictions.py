@@ -1,10 +1,12 @@
 """A model's outputs, in the forms in which a pack gives its annotations."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from packer.commands.look.scene import Sample
 
 Array = np.ndarray
 
@@ -13,15 +15,10 @@ def has_word(name: object, *words: str) -> bool:
     return not set(re.split("[^a-z]+", str(name).lower())).isdisjoint(words)
 
 
-def is_mask_stack(name: object, value: Any) -> bool:
-    """Whether it is (N, 1, H, W), as Mask R-CNN gives its masks."""
-    return "masks" in str(name) and getattr(value, "ndim", 0) == 4 and value.shape[1] == 1
-
-
-def without_mask_channel(sample: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Beside a clip or a volume, the four axes mean something else."""
+def without_mask_channel(sample: Sample) -> Sample:
+    """Mask R-CNN gives (N, 1, H, W). Beside a clip or a volume, four axes mean something else."""
     deep = {name: value for name, value in sample.items() if getattr(value, "ndim", 0) == 4}
-    if not all(is_mask_stack(*item) for item in deep.items()):
+    if not all("masks" in str(name) and value.shape[1] == 1 for name, value in deep.items()):
         return sample
     return {**sample, **{name: value[:, 0] for name, value in deep.items()}}
 

@@ -52,7 +52,7 @@ def write_sheet(
     store: Store, output: str, samples: Sequence[int] = (), count: int = _COUNT, seed: int = 0,
     size: int = _SIDE, window: Window | None = None, classes: Sequence[str] = (),
     overwrite: bool = False,
-) -> dict[str, Any]:  # fmt: skip
+) -> dict[str, object]:  # fmt: skip
     file = sheet_file(output, "preview", overwrite)
     if window and window[0] >= window[1]:
         raise RecipeError("--window is LOW HIGH, not level and width")

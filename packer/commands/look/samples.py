@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from packer.commands.look.scene import Sample
 from reader.format.manifest import Field
 from reader.format.normalization import scaling_of
 from reader.store.store import Store
@@ -15,7 +16,7 @@ def in_source_units(store: Store, index: int) -> dict[str, Any]:
     return restored(store.sample(index), store.fields)
 
 
-def restored(sample: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
+def restored(sample: Sample, fields: Mapping[str, Field]) -> dict[str, Any]:
     """The same for stored values that are at hand, such as one plane of each volume."""
     result = dict(sample)
     for name, field in fields.items():

@@ -8,6 +8,7 @@ import numpy as np
 
 from reader.format.manifest import Field
 
+Sample = Mapping[str, Any]  # by key: an array, a tensor, a number, text, or a list of such
 _MOST_FRAMES = 8
 
 

@@ -10,15 +10,8 @@ import numpy as np
 import torch
 
 from packer.commands.look import guessing, predictions
-from packer.commands.look.shown import (
-    Sample,
-    Shown,
-    as_array,
-    as_clip,
-    frames_of,
-    has_rows,
-    shown_of,
-)
+from packer.commands.look.scene import Sample
+from packer.commands.look.shown import Shown, as_clip, drawable, frames_of, has_rows, shown_of
 from reader.batches.collation import unbatch
 from reader.batches.host import HostBackend
 from reader.datasets.base import BatchReader
@@ -35,7 +28,7 @@ from reader.store.pack import store_of
 _MOST_OF_A_BATCH = 64
 
 
-def check_dataset(data: Any) -> None:
+def check_dataset(data: object) -> None:
     indexed = hasattr(data, "__getitem__") and hasattr(data, "__len__")
     if not indexed or isinstance(data, torch.Tensor | np.ndarray | Ragged):
         advice = 'for pictures alone, pass {"image": pictures}'
@@ -110,7 +103,7 @@ def _is_batch(data: Sample) -> bool:
 def _declared(index: int, tensors: Sample, dataset: Any, classes: Mapping[int, str]) -> Shown:
     """The dataset knows each field, so its pictures go back to the source's units."""
     base = dataset._base if isinstance(dataset, Derived) else dataset
-    sample = {name: as_array(value) for name, value in tensors.items()}
+    sample = {name: drawable(value) for name, value in tensors.items()}
     fields = {name: field for name, field in dataset._returned.items() if name in sample}
     scalings = {}
     for name, field in fields.items():
@@ -141,7 +134,7 @@ def _undone(pixels: np.ndarray, scaling: Scaling, field: Field) -> np.ndarray:
     return np.asarray(values)
 
 
-def _guessed(given: Iterable[tuple[int, Any]], classes: Mapping[int, str]) -> list[Shown]:
+def _guessed(given: Iterable[tuple[int, object]], classes: Mapping[int, str]) -> list[Shown]:
     """Pictures are judged together. A volume is let go as soon as its planes are cut."""
     shown, pictures, lengths = [], [], []
     for index, sample in given:
@@ -158,7 +151,7 @@ def _guessed(given: Iterable[tuple[int, Any]], classes: Mapping[int, str]) -> li
 
 
 def _guessed_volumes(index: int, given: Sample, classes: Mapping[int, str]) -> Shown:
-    sample, fields = {name: as_array(value) for name, value in given.items()}, {}
+    sample, fields = {name: drawable(value) for name, value in given.items()}, {}
     for name, value in given.items():
         if guess := guessing.volume_of(str(name), sample[name], isinstance(value, torch.Tensor)):
             fields[name], sample[name] = guess
@@ -174,7 +167,7 @@ def _guessed_pictures(
 ) -> list[Shown]:
     indices, given = zip(*numbered, strict=True)
     names = [name for name in given[0] if all(name in sample for sample in given)]
-    samples = [{name: as_array(sample[name]) for name in names} for sample in given]
+    samples = [{name: drawable(sample[name]) for name in names} for sample in given]
     fields = {}
     instances = any("box" in str(name) or name in ("labels", "scores") for name in names)
     for name in names:

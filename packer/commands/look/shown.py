@@ -9,12 +9,10 @@ from PIL import Image
 
 from packer.commands.look import planes
 from packer.commands.look.classes import class_names, named_masks
-from packer.commands.look.scene import Scene, clip_of
+from packer.commands.look.scene import Sample, Scene, clip_of
 from reader.errors import PackError
 from reader.format.manifest import Field, Manifest
 from reader.ragged import Ragged
-
-Sample = Mapping[str, Any]
 
 
 class Shown(NamedTuple):
@@ -32,11 +30,11 @@ def as_clip(frames: Sequence[Shown]) -> Shown:
     return frames[len(frames) // 2]._replace(scene=clip_of([frame.scene for frame in frames]))
 
 
-def has_rows(value: Any) -> bool:
+def has_rows(value: object) -> bool:
     return isinstance(value, Ragged | list | tuple) or getattr(value, "ndim", 0) > 0
 
 
-def as_array(value: Any) -> Any:
+def drawable(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         value = value.detach().cpu()
         return (value.float() if value.is_floating_point() else value).numpy()

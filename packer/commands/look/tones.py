@@ -91,9 +91,8 @@ def _window(values: np.ndarray, field: Field, channel: int) -> Window:
         return SOFT_TISSUE
     if field.dtype == "uint16" and seen.max > 2**15:
         return 0, 65535
-    return min(float(values.min()), 0) if field.dtype == "uint16" else float(values.min()), float(
-        np.percentile(values, 99.8)
-    )
+    low = float(values.min())
+    return min(low, 0) if field.dtype == "uint16" else low, float(np.percentile(values, 99.8))
 
 
 def _is_ct(field: Field, channel: int) -> bool:

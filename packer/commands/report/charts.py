@@ -7,7 +7,8 @@ import numpy as np
 from packer.commands.look import inspection
 from packer.commands.look.drawing import Tile
 from packer.commands.look.samples import is_known
-from packer.commands.report.words import counted, safe
+from packer.commands.report.words import safe
+from packer.text import counted
 from reader.store.store import Store
 
 _BINS = 40

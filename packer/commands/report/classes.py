@@ -6,7 +6,8 @@ import numpy as np
 
 from packer.commands.look import tones
 from packer.commands.report.census import Census, Masks
-from packer.commands.report.words import counted, percent, safe
+from packer.commands.report.words import percent, safe
+from packer.text import counted
 from reader.store.store import Store
 
 _LISTED, _IN_SIGHT = 2000, 14

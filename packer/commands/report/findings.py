@@ -8,10 +8,11 @@ import numpy as np
 from packer import text
 from packer.commands.look.samples import without_padding
 from packer.commands.report.census import Census
-from packer.commands.report.words import counted, safe
+from packer.commands.report.words import safe
 from packer.output.moments import Moments
 from packer.pipeline.identities import image_fields
 from packer.pipeline.lint import RARE, first_copies
+from packer.text import counted
 from reader.format.manifest import Finding
 from reader.store.row import whole_column
 from reader.store.store import Store

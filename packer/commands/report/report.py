@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from packer import text
 from packer.commands import display
@@ -16,14 +15,15 @@ from packer.commands.report import classes as report_classes
 from packer.commands.report import gallery as report_gallery
 from packer.commands.report.census import Census
 from packer.commands.report.findings import Traced, caveat, described, extent, traced
-from packer.commands.report.words import alphabetical, counted, safe
+from packer.commands.report.words import alphabetical, safe
 from packer.output.signed_files import SignedFile
+from packer.text import counted
 from reader.store.store import Store
 
 _SURVEYED = 10_000
 
 
-def report(store: Store, output: str, overwrite: bool = False) -> dict[str, Any]:
+def report(store: Store, output: str, overwrite: bool = False) -> dict[str, object]:
     file = SignedFile(output, "report", overwrite)
     surveyed = random.Random(0).sample(range(len(store)), min(len(store), _SURVEYED))
     census = Census(store, surveyed)

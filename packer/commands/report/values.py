@@ -1,31 +1,31 @@
 """All the values of one sample, as rows of the close-up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from packer.commands import display
 from packer.commands.look import inspection
+from packer.commands.look.scene import Sample
 from packer.commands.report.census import Census, Masks
 from packer.commands.report.classes import mask_swatch
-from packer.commands.report.words import counted, percent, safe
+from packer.commands.report.words import percent, safe
+from packer.text import counted
 from reader.store.row import Row
 from reader.store.store import Store
 
 _CHARACTERS, _NUMBERS, _LINES = 2000, 600, 100
 
 
-def rows(store: Store, census: Census, index: int, sample: Mapping[str, Any]) -> Iterator[str]:
+def rows(store: Store, census: Census, index: int, sample: Sample) -> Iterator[str]:
     """`sample` is in the source's units, and lacks its volumes."""
     for name in store.fields:
         lines = "".join(f"<div>{line}</div>" for line in _lines(store, census, index, name, sample))
         yield f"<dt>{safe(name)}</dt><dd>{lines or '<i>none</i>'}</dd>"
 
 
-def _lines(
-    store: Store, census: Census, index: int, name: str, sample: Mapping[str, Any]
-) -> Iterator[str]:
+def _lines(store: Store, census: Census, index: int, name: str, sample: Sample) -> Iterator[str]:
     field, value = store.fields[name], sample.get(name)
     if field.has_pixels:
         yield from _of_pixels(store, index, name, value)

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from html import escape
-from typing import Any
 
 from packer import text
 
@@ -16,10 +15,6 @@ def safe(words: object, most: int = 300) -> str:
         gap = f" [{len(line) - most:,} characters left out] "
         line = line[: most // 2] + gap + line[-(most // 2) :]
     return escape(line)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
 def percent(part: float, whole: float) -> str:
@@ -38,7 +33,7 @@ def distinct(classes: Mapping[int, str]) -> dict[int, str]:
     return {n: f"{name} (label {n})" if name in shared else name for n, name in classes.items()}
 
 
-def alphabetical(name: str) -> list[Any]:
+def alphabetical(name: str) -> list[str | int]:
     """A sort key that passes over case and accents, and puts 2 before 10."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     parts = re.split("([0-9]{1,18})", plain.casefold())

@@ -5,19 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
-from msgspec import UNSET
 
-from packer.recipe.instance_keys import Coco, InstanceKeys, LabelMe, Yolo
+from packer.recipe.instance_keys import InstanceKeys
 from packer.sources.context import SourceContext
-from packer.sources.instances import repeats, sides
+from packer.sources.instances import repeats
 from packer.sources.instances.annotated_image import AnnotatedImage
 from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator, PanopticPng
 from packer.sources.instances.review import Review
-from packer.sources.paths.finder import Found
-from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.paths.finder import Found, single_pictures
 from packer.sources.source import INTEGER, TEXT, Source, SourcePicture
 from reader.format.manifest import Field
-from reader.format.sides import order_by_names
 
 WHOLE_NUMBERS = Field("array", "int64", (None,), per_instance=True)
 
@@ -34,17 +31,10 @@ def wanted(
 
 
 def probed(found: Mapping[int, Found], context: SourceContext) -> dict[int, SourcePicture]:
-    """Those that can be used. The others are rejected."""
-    headers = context.headers([entry.file for entry in found.values()], "image")
-    pictures = {}
-    for (row, entry), header in zip(found.items(), headers, strict=True):
-        if isinstance(header, ProbeFailure):
-            context.reject(entry.name, header.reason)
-        elif header.frames > 1:
-            context.reject(entry.name, "it is a volume, and annotations describe single pictures")
-        else:
-            pictures[row] = SourcePicture(entry.file, entry.name, header)
-    return pictures
+    """Those that can be used, as they are stored. The others are rejected."""
+    if_volume = "it is a volume, and annotations describe single pictures"
+    pictures = single_pictures(found, "image", if_volume, context)
+    return {row: msgspec.structs.replace(one, orientation=1) for row, one in pictures.items()}
 
 
 def source_of(
@@ -127,24 +117,3 @@ def _oriented(
     turned = "exif_applied" if image.upright else "exif_matched"
     context.findings.add(turned if turn else "exif_ignored", f"orientation {orientation}", row)
     return upright if turn else picture
-
-
-def keypoint_field(
-    source: Coco | Yolo | LabelMe,
-    count: int,
-    names: tuple[str, ...],
-    skeleton: tuple[tuple[int, int], ...] = (),
-    flip_order: tuple[int, ...] = (),
-) -> Field:
-    """The recipe's `flip_pairs` go before the data's own `flip_order`, and that before names."""
-    if source.flip_pairs is not UNSET:
-        flip_order = sides.order_by_pairs(source.flip_pairs, names, count, ("source",))
-    return Field(
-        "keypoints",
-        "float32",
-        (None, count, 3),
-        per_instance=True,
-        keypoint_names=names,
-        skeleton=skeleton,
-        flip_order=flip_order or order_by_names(names),
-    )

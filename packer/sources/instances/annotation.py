@@ -67,6 +67,14 @@ def box_around(points: Iterable[Sequence[float]]) -> Numbers:
     return [min(x), min(y), max(x) - min(x), max(y) - min(y)]
 
 
+def polygon_box(item: Annotation) -> list[float] | None:
+    """The box around its usable rings, if it has any."""
+    if not (rings := rings_of(item)):
+        return None
+    points = np.concatenate(rings)
+    return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+
+
 def is_box(bbox: Numbers | None) -> bool:
     return len(bbox or ()) == 4 and all(v is not None and abs(v) < 1e15 for v in bbox or ())
 

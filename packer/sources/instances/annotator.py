@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -50,9 +50,9 @@ class InstanceAnnotator:
         settings = list(self.labels.items()), self.has_masks, self.keypoints, limits
         return (*settings, self.version) if self.version > 1 else settings
 
-    def __call__(self, record: ImageRecord, note: Note) -> dict[str, Any]:
+    def __call__(self, record: ImageRecord, note: Note) -> dict[str, object]:
         names = ["boxes", "labels", "iscrowd", "area", "annotation_id", "masks", "keypoints"]
-        columns: dict[str, list[Any]] = {name: [] for name in names}
+        columns: dict[str, list[object]] = {name: [] for name in names}
         segments = self._segments(record.png) if record.png else None
         for called, item in self.annotations(record):
 
@@ -75,11 +75,8 @@ class InstanceAnnotator:
             values = box, label, bool(item.iscrowd), area, number, shape, points
             for name, value in zip(names, values, strict=True):
                 columns[name].append(value)
-        return {
-            "image_id": record.image_id,
-            "path": record.path,
-            "captions": record.captions,
-        } | columns
+        of_image = {"image_id": record.image_id, "path": record.path, "captions": record.captions}
+        return {**of_image, **columns}
 
     def annotations(self, record: ImageRecord) -> Iterator[tuple[str, Annotation]]:
         """Each in pixels, with what a finding calls it."""

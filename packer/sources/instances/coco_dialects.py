@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec import UNSET
 
 from packer.geometry.placement import ROUNDING, Size
 from packer.recipe.instance_keys import Coco
 from packer.sources.context import SourceContext
 from packer.sources.instances import box_formats, turned_boxes, units
-from packer.sources.instances.annotation import box_around, draws, is_box, key_of, rings_of
+from packer.sources.instances.annotation import draws, is_box, key_of, polygon_box
 from packer.sources.instances.coco_json import Category, WrittenAnnotation
 
 _XYWH_ABS = 1  # Detectron2's number for COCO's own boxes
@@ -77,13 +76,10 @@ class Dialect:
 
     def _weigh(self, item: WrittenAnnotation, box: list[float], size: Size, name: str) -> None:
         unit = self._source.box_units or ("shares" if max(box) <= 1 else "pixels")
-        rings = rings_of(item)
-        points = np.concatenate(rings) if rings else None
-        around = None if points is None else [*points.min(axis=0), *np.ptp(points, axis=0)]
         if unit in units.WHOLE and units.could_be(unit, box):
             size = units.WHOLE[unit], units.WHOLE[unit]
         area = None if draws(item) else item.area
-        self._signs.add(name, box, size, area, around)
+        self._signs.add(name, box, size, area, polygon_box(item))
 
     def _angle(self, item: WrittenAnnotation, size: Size, fifth: float, name: str) -> None:
         """A mask is written as it lies, and so is its box, unless it is only the box's outline."""
@@ -106,8 +102,8 @@ class Dialect:
             self._findings.add("annotation_unread", f"{name}: {turned_boxes.NO_SIZE}")
         elif degrees and only_a_box and steps is not None:
             turned_boxes.turn(item, degrees, steps)
-        elif degrees and fifth and unit and (rings := rings_of(item)):
-            item.bbox = box_around(np.concatenate(rings).tolist())
+        elif degrees and fifth and unit and (around := polygon_box(item)):
+            item.bbox = [*around]
 
     def _keypoints(self, item: WrittenAnnotation, name: str) -> None:
         form, named = self._source.keypoints, self._points.get(key_of(item.category_id))

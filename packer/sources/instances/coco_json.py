@@ -29,19 +29,19 @@ class Category(Struct):
     id: Id = None
     name: str | int | float | None = None
     keypoints: Any = None
-    skeleton: Any = None
+    skeleton: object = None
 
 
 class WrittenAnnotation(Annotation, gc=False):
     """With exporters' own keys, which `coco_dialects` reads."""
 
     segments_info: "list[WrittenAnnotation] | None" = None
-    attributes: Any = None
-    bbox_mode: Any = None
+    attributes: object = None
+    bbox_mode: object = None
     ignore: bool | float | None = None
     is_crowd: bool | float | None = None
-    angle: Any = None
-    rotation: Any = None
+    angle: object = None
+    rotation: object = None
 
     def plain(self) -> Annotation:
         return Annotation(*msgspec.structs.astuple(self)[: len(Annotation.__struct_fields__)])
@@ -60,7 +60,7 @@ _KEY_TYPES = {field.name: field.type for field in msgspec.structs.fields(Written
 def load(file: Locator) -> CocoFile:
     """The annotations stay unparsed, as slices of the mapped file."""
     path = file.location
-    data: Any = file.view()
+    data: bytes | memoryview = file.view()
     if json.detect_encoding(bytes(data[:4])) not in ("utf-8", "utf-8-sig"):
         data = text.decode(bytes(data), path).encode()
     data = data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data
@@ -88,7 +88,7 @@ def load(file: Locator) -> CocoFile:
     return coco
 
 
-def _decoded(data: Any) -> CocoFile:
+def _decoded(data: bytes | memoryview) -> CocoFile:
     try:
         return msgspec.json.decode(data, type=CocoFile, strict=False)
     except msgspec.DecodeError:

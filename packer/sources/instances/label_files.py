@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import UNSET
 
+from packer import text
 from packer.files.locators import locate, read_bytes
 from packer.findings import Note
 from packer.geometry.placement import Size
@@ -83,7 +84,7 @@ class LabelFile(AnnotatedImage):
 
 
 class _Annotator(InstanceAnnotator):
-    def __call__(self, record: Any, note: Note) -> dict[str, Any]:
+    def __call__(self, record: Any, note: Note) -> dict[str, object]:
         difficult = [item.difficult for item in _instances(record.annotations)]
         further = {"difficult": difficult, "flags": record.captions, ID_PREFIX: record.prefix}
         return super().__call__(record, note) | further
@@ -118,6 +119,10 @@ def content(folder: Path | str, name: str) -> bytes:
         return read_bytes(locate(folder, name))
     except OSError as error:
         raise PackError(f"{name}: {str(error.strerror).lower()}") from None
+
+
+def text_of(file: Path) -> str:
+    return text.decode(content(file.parent, file.name), str(file))
 
 
 @contextmanager

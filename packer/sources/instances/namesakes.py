@@ -11,12 +11,13 @@ from pathlib import Path
 
 from msgspec import UNSET
 
+from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.recipe.instance_keys import LabelMe, Voc
 from packer.sources.context import SourceContext
 from packer.sources.instances.label_files import LabelFile, bare
-from packer.sources.paths.caches import pictures_among
+from packer.sources.paths.caches import uncached_pictures
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import composed, walk
 from packer.sources.pictures.slices import looks_like_picture
@@ -31,8 +32,7 @@ def label_names(folder: Path, extension: str) -> list[str]:
 
 
 def image_folders(source: Voc | LabelMe, context: SourceContext) -> list[Path]:
-    written = [source.images] if isinstance(source.images, str) else source.images or ()
-    return [context.origin.existing(name, ("source", "images"), folder=True) for name in written]
+    return [context.folder(name, "images") for name in text.as_list(source.images)]
 
 
 def find_pictures(
@@ -47,18 +47,18 @@ def find_pictures(
 
     `every_name` are the label files in the folder.
     """
-    owners = set(map(stem_of, every_name))
+    owners = set(map(shared_name, every_name))
     pictures = pictures_in(folders)
-    times = Counter(stem_of(picture.relative) for picture in pictures)
+    times = Counter(shared_name(picture.relative) for picture in pictures)
     # With its extension, a picture's name cannot lead to a cached copy beside it.
     endings = {stem: posixpath.splitext(p.relative)[1] for p in pictures
-               if times[stem := stem_of(p.relative)] == 1}  # fmt: skip
+               if times[stem := shared_name(p.relative)] == 1}  # fmt: skip
     tries = {file.name: _names(file, owners, source.picture == "named") for file in files}
     reasons: dict[str, Unreadable] = {}
     for turn in range(3):
         asked = [(f, name) for f in files if not f.picture for name in tries[f.name][turn:][:1]]
         whole = {
-            name: name if looks_like_picture(name) else name + endings.get(stem_of(name), "")
+            name: name if looks_like_picture(name) else name + endings.get(shared_name(name), "")
             for _, name in asked
         }
         results = find_files(folders, whole.values(), context)
@@ -77,14 +77,14 @@ def find_pictures(
         _check_disputes(files, owners, times, context)
     if not (isinstance(source, Voc) and source.files is not None):
         taken = {file.picture.file for file in files if file.picture}
-        rejected = owners - {stem_of(file.name) for file in files if file.picture}
+        rejected = owners - {shared_name(file.name) for file in files if file.picture}
         for picture in pictures:
-            if picture.file not in taken and stem_of(picture.relative) not in rejected:
+            if picture.file not in taken and shared_name(picture.relative) not in rejected:
                 context.findings.add("picture_unlabelled", picture.name)
 
 
 def pictures_in(folders: Sequence[Path]) -> list[Found]:
-    return [Found(locate(f, name), name) for f in folders for name in pictures_among(walk(f))]
+    return [Found(locate(f, name), name) for f in folders for name in uncached_pictures(walk(f))]
 
 
 def _check_disputes(
@@ -94,10 +94,10 @@ def _check_disputes(
     claims = [
         (file, written)
         for file in files
-        if file.picture and stem_of(file.picture.relative) == stem_of(file.name)
-        if (written := stem_of(file.written)) != stem_of(file.name) and written in pictures
+        if file.picture and shared_name(file.picture.relative) == shared_name(file.name)
+        if (written := shared_name(file.written)) != shared_name(file.name) and written in pictures
     ]
-    settled = owners - {stem_of(file.name) for file, _ in claims}
+    settled = owners - {shared_name(file.name) for file, _ in claims}
     for file, written in claims:
         if written not in settled:
             context.findings.add("picture_disputed", f"{file.name} names {file.written}")
@@ -107,13 +107,13 @@ def _names(file: LabelFile, owners: Collection[str], named_first: bool) -> list[
     """What to look for, in order. Another label file's namesake is not this one's picture."""
     namesake, written = bare(file.name), file.written.replace("\\", "/")
     # The written name tells a.jpg from a.png.
-    if stem_of(written) == stem_of(file.name) or (written and named_first):
+    if shared_name(written) == shared_name(file.name) or (written and named_first):
         beside = posixpath.join(posixpath.dirname(namesake), posixpath.basename(written))
         return [beside, written, namesake]
-    return [namesake, written] if written and stem_of(written) not in owners else [namesake]
+    return [namesake, written] if written and shared_name(written) not in owners else [namesake]
 
 
-def stem_of(path: str) -> str:
+def shared_name(path: str) -> str:
     """What a label file and its picture have in common."""
     name = composed(posixpath.basename(path.replace("\\", "/"))).casefold()
     return bare(name) if looks_like_picture(name) or name.endswith((".xml", ".json")) else name

@@ -22,6 +22,7 @@ from packer.sources.instances.annotation import (
     is_box,
     lacks_area,
     packed,
+    polygon_box,
     rings_of,
 )
 
@@ -77,8 +78,7 @@ class Review:
         """A polygon that leaves the picture has the box of what lies inside."""
         if (is_box(item.bbox) and not image.boxes_from_outlines) or not (rings := rings_of(item)):
             return
-        around = box_around(np.concatenate(rings).tolist())
-        whole = np.array(corners(around))
+        whole = np.array(corners(polygon_box(item)))
         clipped = whole.clip(0, frame[::-1] * 2)
         given = corners(item.bbox)
         if (whole == clipped).all() or (given and not np.allclose(given, whole)):
@@ -133,7 +133,5 @@ class Review:
 def _is_in_first_pixel(item: Annotation, size: Size, frame: Size) -> bool:
     """An earlier release kept a finding for each such box in its shard."""
     factors = size[1] / frame[1], size[0] / frame[0]
-    box = item.bbox if is_box(item.bbox) else None
-    if not box and (rings := rings_of(item)):
-        box = box_around(np.concatenate(rings).tolist())
+    box = item.bbox if is_box(item.bbox) else polygon_box(item)
     return bool(box) and all(abs(value or 0) <= 1 for value in units.scaled(box or [], factors))

@@ -7,7 +7,7 @@ from msgspec import UnsetType
 
 from packer.geometry.placement import ROUNDING, Size
 from packer.sources.instances import units
-from packer.sources.instances.annotation import UNKNOWN_SIDE, Annotation, has_mask
+from packer.sources.instances.annotation import UNKNOWN_SIDE, Annotation, box_around, has_mask
 from reader.format import geometry
 
 NO_SIZE = "a turned box in shares of a picture whose width and height are not given"
@@ -48,7 +48,7 @@ def turn(item: Annotation, degrees: float, unit: np.ndarray) -> None:
     cos, sin = (round(f(math.radians(degrees)), 12) for f in (math.cos, math.sin))
     matrix, centre = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]), corners.mean(axis=0)
     turned = (geometry.move_points(corners - centre, matrix) + centre) / unit
-    item.bbox = [*turned.min(axis=0).tolist(), *np.ptp(turned, axis=0).tolist()]
+    item.bbox = box_around(turned.tolist())
     if has_mask(item):
         item.segmentation = [turned.ravel().tolist()]
 

@@ -25,7 +25,7 @@ def could_be(unit: str, numbers: Sequence[float | None]) -> bool:
     return all((value or 0) < _FAR * WHOLE[unit] for value in numbers)
 
 
-def scaled(numbers: Numbers, factors: Sequence[float]) -> Numbers:
+def scaled(numbers: Sequence[float | None], factors: Sequence[float]) -> Numbers:
     return [value and value * factors[i % len(factors)] for i, value in enumerate(numbers)]
 
 

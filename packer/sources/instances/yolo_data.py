@@ -15,7 +15,7 @@ from packer.errors import RecipeError
 from packer.files import tree
 from packer.recipe.instance_keys import KeypointShape
 from packer.recipe.key_types import Label
-from packer.sources.instances.label_files import content
+from packer.sources.instances.label_files import text_of
 from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
@@ -33,7 +33,7 @@ class DataFile(Struct):
     flip_idx: tuple[int, ...] | None = None
     kpt_names: dict[Any, tuple[str, ...]] | tuple[str, ...] | None = None
     masks_dir: str | None = None  # the labels are class masks, in this folder in place of images
-    label_mapping: Any = None  # from those masks' values to classes
+    label_mapping: object = None  # from those masks' values to classes
     splits: dict[str, list[str]] = {}  # each one's paths, as written
 
     def keypoint_names(self, count: int) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ class DataFile(Struct):
 
 
 def load(file: Path) -> DataFile:
-    source = text.decode(content(file.parent, file.name), str(file))
+    source = text_of(file)
     try:
         values = YAML(typ="safe", pure=True).load(source)
         texts = YAML(typ="base", pure=True).load(source)

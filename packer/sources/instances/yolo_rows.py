@@ -1,17 +1,18 @@
 """The rows of a YOLO label file: a class, and then shares of the picture's width and height."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from packer import text
+from packer.findings import Findings
 from packer.sources.context import SourceContext
 from packer.sources.instances import box_formats
 from packer.sources.instances.annotation import box_around
 from packer.sources.instances.label_files import LabelFile, LabelledInstance
-from packer.sources.instances.yolo_tracks import Row, ends_in_id, overhangs
 from reader.errors import PackError
 
+Row = tuple[float, ...]  # its numbers; mostly those after the class
 _FAR = 2  # no share of a picture is this large
 _ENOUGH = 2000  # rows; later ones would not change a verdict
 _FORMS = "a class and then x, y, width and height, or three points or more"
@@ -42,7 +43,7 @@ class RowReader:
     _lengths: set[int] = field(default_factory=set)  # of the polygons
     _signs: list[tuple[bool, bool]] = field(default_factory=list)
     _pose: tuple[str, int] = ("", 3)  # the first polygon, and the numbers in each keypoint
-    _scored: list[tuple[str, tuple[float, ...]]] = field(default_factory=list)  # boxes
+    _scored: list[tuple[str, Row]] = field(default_factory=list)  # boxes
 
     def read(self, data: bytes, file: LabelFile) -> None:
         seen = set()
@@ -76,8 +77,8 @@ class RowReader:
         zeros = [where for where, numbers in self._scored if numbers[4] == 0]
         if zeros and any(numbers[4] % 1 for _, numbers in self._scored):
             return f"{zeros[0]}: it ends in 0, and other rows in fractions"
-        outside = [where for where, numbers in self._scored if overhangs(numbers[:4])]
-        shifted = any(overhangs(numbers[1:]) for _, numbers in self._scored)
+        outside = [where for where, numbers in self._scored if _overhangs(numbers[:4])]
+        shifted = any(_overhangs(numbers[1:]) for _, numbers in self._scored)
         if len(outside) > len(self._scored) / 3 and not shifted:
             return f"{outside[0]}: only its last four numbers are a box within the picture"
         return None
@@ -92,8 +93,8 @@ class RowReader:
             )
         return int(number)
 
-    def _instance(self, numbers: tuple[float, ...], where: str) -> LabelledInstance:
-        if self.tracked and ends_in_id(numbers):
+    def _instance(self, numbers: Row, where: str) -> LabelledInstance:
+        if self.tracked and _ends_in_id(numbers):
             numbers = numbers[:-1]
         self._check_count(numbers, where)
         size = 4 + math.prod(self.keypoints) if self.keypoints else len(numbers) // 2 * 2
@@ -123,7 +124,7 @@ class RowReader:
             )
         return item
 
-    def _check_count(self, numbers: tuple[float, ...], where: str) -> None:
+    def _check_count(self, numbers: Row, where: str) -> None:
         count = len(numbers)
         scored = count > 0 and 0 <= numbers[-1] <= 1
         if self.keypoints:
@@ -135,12 +136,12 @@ class RowReader:
             if count > 5 and not self.polygons:
                 self._weigh(numbers, where)
         if not fits:
-            track = ", or add track_ids: drop if it ends in a track's id" * ends_in_id(numbers)
+            track = ", or add track_ids: drop if it ends in a track's id" * _ends_in_id(numbers)
             raise PackError(
                 f"{where}: it has {count + 1} numbers, but a row is {forms}; correct it{track}"
             )
 
-    def _weigh(self, numbers: tuple[float, ...], where: str) -> None:
+    def _weigh(self, numbers: Row, where: str) -> None:
         """Gathers the signs that a polygon is in truth a box with keypoints."""
         x, y, width, height, *rest = numbers
         flags = set(rest[2::3])
@@ -160,12 +161,12 @@ class RowReader:
         step = 3 if threes else 2
         self._pose = self._pose[0] or where, min(step, self._pose[1])
         points = [p for p in zip(rest[::step], rest[1::step], strict=False) if max(p) > 0]
-        whole = not overhangs(numbers[:4])
+        whole = not _overhangs(numbers[:4])
         # A polygon's second corner lies near its first; a box's size need not lie near its centre.
         self._signs.append((whole and all(inside(*p) for p in points), not inside(width, height)))
 
 
-def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[float, ...]]:
+def _keypoints(numbers: Row, each: int, where: str) -> list[tuple[float, ...]]:
     points: list[tuple[float, ...]] = []
     for start in range(0, len(numbers), each):
         x, y, *flag = numbers[start : start + each]
@@ -176,10 +177,39 @@ def _keypoints(numbers: tuple[float, ...], each: int, where: str) -> list[tuple[
     return points
 
 
-def _numbers(words: list[str]) -> tuple[float, ...] | None:
+def _numbers(words: list[str]) -> Row | None:
     """A fraction may have a comma, as tools write it in many countries."""
     try:
         numbers = tuple(float(word.replace(",", ".")) for word in words)
     except ValueError:
         return None
     return numbers if all(map(math.isfinite, numbers)) else None
+
+
+def _ends_in_id(numbers: Row) -> bool:
+    return len(numbers) > 4 and numbers[-1] >= 1 and numbers[-1].is_integer()
+
+
+def are_tracked(rows: Iterable[tuple[str, Row]], pose: int | None, findings: Findings) -> bool:
+    """Tells a tracker's rows, which end in a confidence and a track's id, from polygons.
+
+    `rows` come with their places. `pose` is the length of a box with keypoints, if any.
+    It reads on only while each row is a prediction. Those of no track have just a confidence.
+    """
+    first, sure, boxes = "", False, True
+    for where, numbers in rows:
+        extra = len(numbers) - pose if pose else 2 - len(numbers) % 2
+        if extra == 2 and len(numbers) >= 6 and _ends_in_id(numbers) and 0 < numbers[-2] <= 1:
+            first = first or where
+            sure |= bool(pose) or numbers[-1] > 1  # no point lies that far below a picture
+            boxes &= len(numbers) == 6 and min(numbers[2:4]) > 0 and not _overhangs(numbers[:4])
+        elif extra != 1 or len(numbers) < 5 or not 0 < numbers[-1] <= 1:
+            return False
+    if first and boxes and not sure:
+        findings.add("rows_like_tracks", f"{first}: a box, a confidence and 1, or a triangle")
+    return sure
+
+
+def _overhangs(box: Row) -> bool:
+    x, y, width, height = box
+    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) >= 0.51

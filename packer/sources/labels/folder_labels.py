@@ -1,8 +1,9 @@
 """Each file's class in a folder of pictures: from its path, or from a table."""
 
 import posixpath
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +12,16 @@ from msgspec import UNSET
 from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
-from packer.findings import Findings
 from packer.recipe.keys import FolderKeys, Pairs, Volumes
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_layout, naming
 from packer.sources.labels.naming import Labels
 from packer.sources.labels.numbers import number, numbers_of
 from packer.sources.labels.other_splits import check_other_splits, training_paths
+from packer.sources.paths.file_sets import names_listed
 from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import empty_folders, files_under, recorded
-from packer.sources.paths.lists import names_listed
-from packer.sources.paths.pattern import Pattern
+from packer.sources.paths.pattern import Match, Pattern
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.delimited import read_table
@@ -29,6 +29,7 @@ from reader.errors import PackError
 
 MODES = ("folders", "top", "number", "none")
 _COLUMNS = ("path", "label")
+_Lister = Callable[[Path], Iterable[Match]]  # the files of a split, each with its part "label"
 
 
 class FileLabels(NamedTuple):
@@ -39,10 +40,12 @@ class FileLabels(NamedTuple):
 def from_table(
     source: FolderKeys, root: Path, names: list[str], context: SourceContext
 ) -> FileLabels:
-    written, key = str(source.labels), ("source", "labels")
+    written = str(source.labels)
     if advice := "." not in written and text.suggestion(written, MODES):
-        raise RecipeError(f"expected {', '.join(MODES)} or a CSV file{advice}", key)
-    path = context.origin.existing(written, key, folder=False)
+        raise RecipeError(
+            f"expected {', '.join(MODES)} or a CSV file{advice}", ["source", "labels"]
+        )
+    path = context.file(written, "labels")
     table = read_table(locate(path), _COLUMNS)
     found = find_files([root], (file for _, (file, _) in table.rows if file), context)
     class_of: dict[str, str] = {}
@@ -139,42 +142,49 @@ def _classes_in_table(path: Path) -> set[str]:
 def _check_other_splits(
     source: FolderKeys, root: Path, class_of: dict[str, str], context: SourceContext
 ) -> None:
-    """The split is told by the root, the pattern, or the name of the list of files."""
     pattern = Pattern(source.pattern or "**", ("source", "pattern"))
     unusual = {posixpath.splitext(name)[1] for name in class_of if not looks_like_picture(name)}
 
-    def classes_of(names: Iterable[str]) -> set[str]:
+    def with_labels(names: Iterable[str]) -> Iterator[Match]:
         pictures = (
             n for n in names if looks_like_picture(n) or posixpath.splitext(n)[1] in unusual
         )
-        matches = filter(None, map(pattern.match, pictures))
-        classes = {_class_of(match.name, match.parts, source.labels) for match in matches} - {""}
-        return classes if len(classes) > 1 else set()  # one class, as for anomalies, has no labels
+        for match in filter(None, map(pattern.match, pictures)):
+            if label := _class_of(match.name, match.parts, source.labels):
+                yield replace(match, parts={"label": label})
 
-    def in_list(path: Path) -> set[str]:
-        written = names_listed(str(path), ("source", "files"), context)
-        found = find_files([root], written, replace(context, findings=Findings()))
-        return classes_of(file.relative for file in found.values() if isinstance(file, Found))
+    def in_folder(folder: Path) -> Iterator[Match]:
+        return with_labels(files_under(folder))
 
-    names, folder = set(class_of.values()), root / pattern.prefix
-    if training_paths(folder):
-        check_other_splits(folder, names, lambda other: classes_of(files_under(other)), context)
-    elif isinstance(source.files, str):
-        check_other_splits(context.origin.path(source.files), names, in_list, context)
-    elif "label" in pattern.names:
-        check_splits_in_classes(root, pattern, next(iter(class_of)), names, context)
+    def in_list(path: Path) -> Iterator[Match]:
+        found = find_files([root], names_listed(str(path), "files", context), context.aside())
+        return with_labels(file.relative for file in found.values() if isinstance(file, Found))
+
+    file, names = next(iter(class_of)), set(class_of.values())
+    check_splits_of_paths(source, root, pattern, file, names, in_folder, in_list, context)
 
 
-def check_splits_in_classes(
-    root: Path, pattern: Pattern, file: str, names: Collection[str], context: SourceContext
-) -> None:
-    """Compares {label}/val/* with {label}/train/*. `file` is one that matches."""
+def check_splits_of_paths(
+    source: FolderKeys | Pairs | Volumes, root: Path, pattern: Pattern, file: str,
+    names: Collection[str], in_folder: _Lister, in_list: _Lister, context: SourceContext,
+) -> None:  # fmt: skip
+    """The split is told by the root, the list of files, or the pattern, which `file` matches."""
     first, steps = (root / file).parent, pattern.written.split("/")
 
-    def classes_in(twin: Path) -> set[str]:
+    def classes(files_of: _Lister, split: Path) -> set[str]:
+        found = {match.parts["label"] for match in files_of(split)}
+        return found if len(found) > 1 else set()  # one class, as for anomalies, has no labels
+
+    def within_classes(twin: Path) -> set[str]:
+        """For {label}/val/*, those of {label}/train/*."""
         swapped = dict(zip(first.parts, twin.parts, strict=True))
         written = "/".join(swapped.get(name, name) for name in steps)
         return {match.parts["label"] for match in Pattern(written, pattern.key).matches(root)}
 
-    if any(map(split_of, steps)):
-        check_other_splits(first, names, classes_in, context)
+    if training_paths(folder := root / pattern.prefix):
+        check_other_splits(folder, names, partial(classes, in_folder), context)
+    elif isinstance(source.files, str):
+        listed = context.origin.path(source.files)
+        check_other_splits(listed, names, partial(classes, in_list), context)
+    elif "label" in pattern.names and any(map(split_of, steps)):
+        check_other_splits(first, names, within_classes, context)

@@ -14,8 +14,8 @@ from packer.recipe.key_types import Classes
 from packer.sources.context import SourceContext
 from packer.sources.labels import doubts
 from packer.sources.labels.numbers import SPREADSHEET_ERROR, are_codes, is_whole, number, numbers_of
+from packer.sources.paths.file_sets import names_listed
 from packer.sources.paths.listing import composed
-from packer.sources.paths.lists import names_listed
 from reader.format.manifest import Field
 
 LABEL = Field("label", "int64")
@@ -85,9 +85,8 @@ def ranked(names: Iterable[str], context: SourceContext, in_cells: bool = False)
 
 def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
     """Each name's own number. Unless all are whole, they are scores and there are no classes."""
-    if not all(map(is_whole, numbers.values())):
-        return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
-    if context.like and context.like.fields.get("label") == SCORE:
+    like_scores = context.like and context.like.fields.get("label") == SCORE
+    if like_scores or not all(map(is_whole, numbers.values())):
         return Labels({name: float(value) for name, value in numbers.items()}, {}, SCORE)
     values = {name: int(value) for name, value in numbers.items()}
     return _like(values, {label: str(label) for label in sorted(values.values())}, context)
@@ -96,8 +95,12 @@ def numbered(numbers: Mapping[str, Decimal], context: SourceContext) -> Labels:
 def given_classes(given: Classes, context: SourceContext) -> dict[int, str]:
     """The recipe's `classes`."""
     if isinstance(given, str):
-        given = tuple(names_listed(given, _CLASSES, context))
-    pairs = sorted(given.items()) if isinstance(given, dict) else enumerate(given or ())
+        given = tuple(names_listed(given, "classes", context))
+    return numbered_names(given or ())
+
+
+def numbered_names(names: Sequence[str] | dict[int, str]) -> dict[int, str]:
+    pairs = sorted(names.items()) if isinstance(names, dict) else enumerate(names)
     return {label: composed(name) for label, name in pairs}
 
 

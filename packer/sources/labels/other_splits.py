@@ -9,10 +9,9 @@ from packer.files import tree
 from packer.sources.context import SourceContext
 from packer.sources.labels.doubts import SortKey, as_recipe_value
 from packer.sources.labels.spelling import respelled
-from packer.sources.paths.splits import COMPOUND, HELD_OUT, TRAIN
+from packer.sources.paths.splits import COMPOUND, HELD_OUT, TRAIN, WORD
 from reader.errors import PackError
 
-_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SHARD_NUMBER = re.compile(
     r"[-_.]?[0-9][^.]*(?=\.(tar|parquet)$)|[-_.]?(?<![0-9])0[0-9][^.]*(?=\.(csv|jsonl)$)"
 )
@@ -104,6 +103,6 @@ def _without(name: str, split: Collection[str]) -> str | None:
         first, second = two.groups() if two else (word[0], "")
         return f"*{second}" if first.lower() in split else word[0]
 
-    rest = _WORD.sub(starred, _HOLD_OUT.sub(r"\1out", name))
+    rest = WORD.sub(starred, _HOLD_OUT.sub(r"\1out", name))
     before, star, after = rest.partition("*")
     return (before + star + _SHARD_NUMBER.sub("", after)).lower() if star else None

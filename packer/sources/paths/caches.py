@@ -16,7 +16,7 @@ def cached_copies(root: Path, names: Collection[str]) -> set[str]:
     return {name for name in _beside_pictures(names) if _holds_a_photo(locate(root, name))}
 
 
-def pictures_among(names: Collection[str]) -> list[str]:
+def uncached_pictures(names: Collection[str]) -> list[str]:
     """Those that a label file can be for. If any .npy file lies beside its picture, none is.
 
     They are the cache, also of pictures that are gone, or further data such as depth.

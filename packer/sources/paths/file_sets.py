@@ -1,10 +1,13 @@
-"""The files that one key of a recipe names: by a path, a pattern, braces, or a list of those."""
+"""What one key of a source names: by a path, a pattern, braces, a list, or a file with a list."""
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
+from packer import text
 from packer.errors import RecipeError
+from packer.files.locators import locate, read_text
 from packer.recipe.yaml_parsing import KeyPath
 from packer.sources.context import SourceContext
 from packer.sources.paths.listing import recorded
@@ -14,12 +17,20 @@ _BRACES = re.compile(r"\{(?:([0-9]{1,18})\.\.([0-9]{1,18})|([^{}]*,[^{}]*))\}")
 _MOST_FILES = 1_000_000
 
 
+def names_listed(given: str | Iterable[str], key: str, context: SourceContext) -> list[str]:
+    """Those that the recipe lists itself, or in a text file with one a line."""
+    if not isinstance(given, str):
+        return list(given)
+    lines = read_text(locate(context.file(given, key))).splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
 def files_named(
     written: str | tuple[str, ...], key: KeyPath, context: SourceContext
 ) -> dict[str, Path]:
     """In the order given, each by its name under the folder that holds them all."""
     origin, paths = context.origin, []
-    for entry in [written] if isinstance(written, str) else written:
+    for entry in text.as_list(written):
         for name in _expanded(entry, key):
             if re.search("[*?]", name):
                 matches = Pattern(os.path.expanduser(name), key).matches(origin.folder)

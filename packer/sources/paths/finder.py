@@ -9,10 +9,10 @@ import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from packer import text
 from packer.errors import Unreadable
@@ -22,11 +22,14 @@ from packer.sources.context import SourceContext
 from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.listing import composed, recorded, stem_of, walk
 from packer.sources.paths.splits import split_of
+from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.source import SourcePicture
 
 # Such a folder says nothing about what a picture shows, and so contradicts no other.
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "data"}
 
+K = TypeVar("K")
 Parts = tuple[str, ...]  # a path's names from its end, in the form in which they are compared
 
 
@@ -82,6 +85,22 @@ def find_files(
         if any(wanted[name][1:] != _parts(file.relative)[1:] for _, name in names):
             context.findings.add("found_by_name", recorded(file.relative))
     return results
+
+
+def single_pictures(
+    files: Mapping[K, Found], field: str, if_volume: str, context: SourceContext,
+    refuse: Callable[[K, str], None] | None = None,
+) -> dict[K, SourcePicture]:  # fmt: skip
+    """The files that hold one usable picture, upright. By default the others are rejected."""
+    headers = context.headers([entry.file for entry in files.values()], field)
+    refuse = refuse or (lambda key, reason: context.reject(files[key].name, reason))
+    pictures = {}
+    for (key, entry), header in zip(files.items(), headers, strict=True):
+        if isinstance(header, ProbeFailure) or header.frames > 1:
+            refuse(key, header.reason if isinstance(header, ProbeFailure) else if_volume)
+        else:
+            pictures[key] = SourcePicture(entry.file, entry.name, header, header.orientation)
+    return pictures
 
 
 def _contradicts(

@@ -6,6 +6,7 @@ from collections.abc import Collection
 TRAIN, VALIDATION = {"train", "training", "tr"}, {"val", "valid", "validation", "dev"}
 TEST = {"test", "testing"}
 HELD_OUT = VALIDATION | TEST | {"eval", "evaluation", "holdout", "heldout"}
+WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 COMPOUND = re.compile(
     f"(?i)({'|'.join(sorted((TRAIN | HELD_OUT) - {'tr'}))})"
     "(annot|labels?|masks?|gt|set|data|dataset|split|images?|imgs?)"
@@ -16,7 +17,7 @@ def words(path: str) -> set[str]:
     """SegmentationClass/a_1.png has segmentation, class, segmentationclass, a and png."""
     whole = re.findall("[A-Za-z]+", path)
     whole += [part for word in whole if (two := COMPOUND.fullmatch(word)) for part in two.groups()]
-    return {word.lower() for word in whole + re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)}
+    return {word.lower() for word in whole + WORD.findall(path)}
 
 
 def split_of(folder: str) -> str | None:

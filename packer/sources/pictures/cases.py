@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
-from msgspec import UNSET, structs
+from msgspec import UNSET, UnsetType, structs
 
 from packer.errors import RecipeError, Unreadable
 from packer.findings import Note
@@ -14,6 +14,7 @@ from packer.sources.context import SourceContext
 from packer.sources.pictures.alignment import unplaced_code
 from packer.sources.volume import Stack
 
+_Spacing = tuple[float, ...] | UnsetType  # mm along D, H and W
 _ORIENTATION = "SPL"
 _HARDLY = 0.5  # of a member or of the grid
 _VERY_DIFFERENT = 1.5  # times the spacing
@@ -70,8 +71,12 @@ def stored_grids(firsts: Sequence[Stack], context: SourceContext) -> list[Grid]:
 
 
 def _spacing(
-    given: Any, theirs: Any, firsts: Sequence[Stack], grids: Sequence[Grid], context: SourceContext
-) -> Any:
+    given: _Spacing | Literal["median"],
+    theirs: Sequence[float] | None,
+    firsts: Sequence[Stack],
+    grids: Sequence[Grid],
+    context: SourceContext,
+) -> _Spacing:
     spacing = tuple(theirs) if theirs and given in (UNSET, "median") else given
     if spacing and (lacking := [stack.name for stack in firsts if not stack.has_spacing]):
         raise RecipeError(

@@ -3,27 +3,26 @@
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, structs
 
+from packer import text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import locate
 from packer.files.tree import is_file, is_folder
-from packer.findings import Findings
 from packer.recipe.keys import Pairs, Volumes
 from packer.sources.context import SourceContext
 from packer.sources.labels import folder_labels
-from packer.sources.labels.other_splits import check_other_splits, training_paths
+from packer.sources.paths.file_sets import names_listed
 from packer.sources.paths.finder import find_files
 from packer.sources.paths.listing import files_under, recorded, stem_of, walk
-from packer.sources.paths.lists import names_listed
 from packer.sources.paths.pattern import Match, Pattern, is_pattern
 from packer.sources.pictures.pair_matching import Keyed, Matcher
 from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.pictures.slices import ListedPicture, pictures_in_order
 from packer.sources.source import INTEGER, TEXT
 from reader.format.manifest import Field
 
@@ -49,6 +48,16 @@ def names_of(files: Sequence[Match], root: Path) -> list[str]:
     return [Path(os.path.relpath(root / match.name, root)).as_posix() for match in files]
 
 
+def pictures_of(
+    root: Path, member: str, files: list[Match], context: SourceContext, volumes: bool = False
+) -> list[ListedPicture]:
+    names = names_of(files, root)
+    items = pictures_in_order(root, names, member, context, volumes=volumes)
+    if not items:  # so its files are no strays, and each is to say what is wrong with it
+        pictures_in_order(root, names, member, context, listed=True, volumes=volumes)
+    return items
+
+
 def shared_parts(files: Iterable[Sequence[Match]]) -> list[str]:
     """The pattern parts that all members have."""
     parts = [matches[0].parts for matches in files if matches]
@@ -69,7 +78,7 @@ def chosen(files: Files, source: Pairs | Volumes, root: Path, context: SourceCon
     """Each member's files for the listed keys, folders of keys, or paths of the first member."""
     if source.files is UNSET:
         return files
-    listed = names_listed(source.files, ("source", "files"), context)
+    listed = names_listed(source.files, "files", context)
     matcher = Matcher(shared_parts(files.values()), context)
 
     def names(file: Match) -> list[str]:
@@ -148,10 +157,8 @@ def described(
 def _check_other_splits(
     source: Pairs | Volumes, keyed: Keyed, key: str, names: set[str], context: SourceContext
 ) -> None:
-    """The split is told by the root, the pattern that has {label}, or the list of files."""
     member = next(name for name, by_key in keyed.items() if "label" in by_key[key].match.parts)
-    written, root = source.members[member], context.origin.path(source.root)
-    written = written if isinstance(written, str) else written[0]
+    written, root = text.as_list(source.members[member])[0], context.origin.path(source.root)
     pattern = Pattern(written, ("source", "members", member))
     inner = Pattern(written.rstrip("/\\") + "/*", pattern.key)  # of a folder with a DICOM series
 
@@ -160,21 +167,10 @@ def _check_other_splits(
         return [*filter(None, found)]
 
     def in_list(path: Path) -> list[Match]:
-        quiet = replace(context, findings=Findings(), rejected={})
         files = {member: in_folder(root / pattern.prefix)}
-        return chosen(files, structs.replace(source, files=str(path)), root, quiet)[member]
+        listed = structs.replace(source, files=str(path))
+        return chosen(files, listed, root, context.aside())[member]
 
-    if training_paths(folder := root / pattern.prefix):
-        check_other_splits(folder, names, lambda other: _classes(in_folder(other)), context)
-    elif isinstance(source.files, str):
-        listed = context.origin.path(source.files)
-        check_other_splits(listed, names, lambda other: _classes(in_list(other)), context)
-    else:
-        file = keyed[member][key].match.name
-        folder_labels.check_splits_in_classes(root, pattern, file, names, context)
-
-
-def _classes(files: Iterable[Match]) -> set[str]:
-    """One class, as for anomalies, has no labels."""
-    classes = {file.parts["label"] for file in files}
-    return classes if len(classes) > 1 else set()
+    folder_labels.check_splits_of_paths(
+        source, root, pattern, keyed[member][key].match.name, names, in_folder, in_list, context
+    )

@@ -89,10 +89,8 @@ class Prober:
                 found[file] = ProbeFailure(reason, picture=False, data_file=True)
                 continue
             known = self._known.get(os.fsencode(file.location))
-            if known and (known.signatures, known.version) == (
-                signatures[file],
-                known.header.version,
-            ):
+            same_decoder = known and known.version == known.header.version
+            if known and same_decoder and known.signatures == signatures[file]:
                 found[file] = known.header
                 continue
             if not chunks or len(chunks[-1]) == _CHUNK_FILES or weight > _CHUNK_BYTES:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from packer.errors import Unreadable
 from packer.sources.context import SourceContext
 from packer.sources.labels.naming import NO_VALUE
 from packer.sources.labels.numbers import SPREADSHEET_ERROR, are_codes, number, numbers_of
-from packer.sources.tables.rows import Embedded, TableColumn, TableRows, Unread
+from packer.sources.tables.rows import Cell, Embedded, TableColumn, TableRows, Unread
 from reader.errors import PackError
 from reader.format.manifest import DType, Field
 
@@ -32,7 +32,7 @@ _KINDS = {
 
 class Values(NamedTuple):
     field: Field
-    values: Sequence[Any]  # by row
+    values: Sequence[object]  # by row
 
 
 def is_gap(cell: str) -> bool:
@@ -51,8 +51,10 @@ def field_of(rows: TableRows, heading: str, name: str, context: SourceContext) -
     else:
         cells = _parsed(column, like) if column.untyped else _without_words(column.cells)
     listed = any(isinstance(cell, list) for cell in cells)
-    row_items = [cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
-            for cell in cells]  # fmt: skip
+    row_items: list[list[Cell]] = [
+        cell if isinstance(cell, list) else [] if listed and cell is None else [cell]
+        for cell in cells
+    ]
     _check_kinds(rows, heading, row_items)
     dtype = _dtype([item for items in row_items for item in items], column, like)
     if dtype == "str":
@@ -62,10 +64,7 @@ def field_of(rows: TableRows, heading: str, name: str, context: SourceContext) -
         ]
         field = Field("text", "str", (None,) * listed)
         return Values(field, texts if listed else [items[0] for items in texts])
-    if gaps := [row for row, items in enumerate(row_items) if None in items]:
-        context.findings.add(
-            "column_gaps", f"{heading}: {len(gaps):,}, from {rows.places[gaps[0]]}"
-        )
+    report_gaps(rows, heading, [r for r, items in enumerate(row_items) if None in items], context)
     if not listed:
         return Values(Field("array", dtype), np.array(cells, dtype).tolist())
     lengths = set(map(len, row_items))
@@ -74,15 +73,21 @@ def field_of(rows: TableRows, heading: str, name: str, context: SourceContext) -
     return Values(Field("array", dtype, shape), [np.array(items, dtype) for items in row_items])
 
 
-def _parsed(column: TableColumn, like: Field | None) -> list[Any]:
+def report_gaps(rows: TableRows, heading: str, gaps: list[int], context: SourceContext) -> None:
+    if gaps:
+        detail = f"{heading}: {len(gaps):,}, from {rows.places[gaps[0]]}"
+        context.findings.add("column_gaps", detail)
+
+
+def _parsed(column: TableColumn, like: Field | None) -> list[Cell]:
     """Numbers or booleans if every cell is plainly one, and else the text as it stands."""
-    given = {cell for cell in set(column.cells) if cell and not is_gap(cell)}
-    infinite = {cell: INFINITIES[cell.lower()] for cell in given if cell.lower() in INFINITIES}
-    cells = given - infinite.keys()
+    given = {c for c in set(column.cells) if isinstance(c, str) and c and not is_gap(c)}
+    cells = {cell for cell in given if cell.lower() not in INFINITIES}
+    infinite: dict[Cell, Cell] = {cell: INFINITIES[cell.lower()] for cell in given - cells}
     if not cells:  # only the like pack can tell that these are numbers
         floats = like and "float" in like.dtype
         return [infinite.get(cell) for cell in column.cells] if floats else column.cells
-    meant: dict[str, Any] = {}
+    meant: dict[Cell, Cell] = {}
     if all(cell.lower() in BOOLEANS for cell in given):
         meant = {cell: BOOLEANS[cell.lower()] for cell in cells}
     elif all(number(cell) is not None and not _ID.fullmatch(cell) for cell in cells):
@@ -93,7 +98,7 @@ def _parsed(column: TableColumn, like: Field | None) -> list[Any]:
     return list(map((meant | infinite).get, column.cells)) if meant else column.cells
 
 
-def _without_words(cells: list[Any]) -> list[Any]:
+def _without_words(cells: list[Cell]) -> list[Cell]:
     """Among JSON's numbers, "#DIV/0!" and "inf" mean what they do in a CSV file."""
     words = {cell for cell in cells if isinstance(cell, str)}
     numbers = any(type(cell) in (int, float) for cell in cells)
@@ -102,7 +107,7 @@ def _without_words(cells: list[Any]) -> list[Any]:
     return [INFINITIES.get(cell.lower()) if isinstance(cell, str) else cell for cell in cells]
 
 
-def _check_kinds(rows: TableRows, heading: str, row_items: list[list[Any]]) -> None:
+def _check_kinds(rows: TableRows, heading: str, row_items: list[list[Cell]]) -> None:
     first = None
     for place, items in zip(rows.places, row_items, strict=True):
         for item in {type(item): item for item in items if item is not None}.values():
@@ -113,7 +118,7 @@ def _check_kinds(rows: TableRows, heading: str, row_items: list[list[Any]]) -> N
                 raise Unreadable(f"column {heading!r} holds {first}, but {kind} at {place}")
 
 
-def _dtype(items: list[Any], column: TableColumn, like: Field | None) -> DType:
+def _dtype(items: list[Cell], column: TableColumn, like: Field | None) -> DType:
     """Whole numbers that no fitting type holds exactly are kept as text."""
     kinds, floats = set(map(type, items)), like and "float" in like.dtype
     if str in kinds or (kinds <= {type(None)} and not floats):

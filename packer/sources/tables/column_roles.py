@@ -4,22 +4,20 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET
 
 from packer import formats, text
 from packer.errors import RecipeError, Unreadable
 from packer.files.locators import read_bytes
-from packer.recipe.keys import FolderKeys, Recipe
-from packer.recipe.origin import RecipeOrigin
 from packer.recipe.table_keys import RowKeys
 from packer.sources.context import SourceContext
 from packer.sources.paths.finder import Found
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.tables.delimited import headed
 from packer.sources.tables.row_pictures import find_named, written_name
-from packer.sources.tables.rows import Embedded, TableColumn, TableRows
+from packer.sources.tables.rows import Cell, Embedded, TableColumn, TableRows
 from reader.errors import PackError
 
 _SAMPLE = 20  # cells
@@ -122,7 +120,7 @@ def _image_candidates(rows: TableRows, root: Path, names: list[str]) -> list[str
     return [fitting[at] for at in headed(fitting, "path")] or fitting
 
 
-def _first(column: TableColumn) -> list[Any]:
+def _first(column: TableColumn) -> list[Cell]:
     return list(islice((cell for cell in column.cells if cell not in (None, "")), _SAMPLE))
 
 
@@ -136,9 +134,8 @@ def mostly(answers: Iterable[bool]) -> bool:
 
 
 def _present(root: Path, names: list[str]) -> set[str]:
-    """Those that name pictures. What the search notices is no finding of the build."""
-    aside = SourceContext(Recipe(source=FolderKeys()), RecipeOrigin(), None, lambda files: [])
-    found = find_named(root, names, aside)
+    """Those that name pictures."""
+    found = find_named(root, names, SourceContext.without_recipe())
     return {name for name, file in found.items() if isinstance(file, Found)}
 
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from packer.geometry.placement import place
-from packer.recipe.field_keys import FieldKeys
-from packer.recipe.keys import FieldSettings, ResizeKeys
+from packer.recipe.keys import ResizeKeys
 from packer.sources.context import SourceContext
 from packer.sources.source import SourcePicture
 from packer.sources.tables.rows import TableColumn, TableRows
@@ -22,8 +21,7 @@ def check_coordinates(
     pictures: Sequence[SourcePicture], context: SourceContext,
 ) -> None:  # fmt: skip
     """`label` and `further` are the columns that are packed."""
-    settings = context.recipe.fields.get("image", FieldSettings())
-    resize = FieldKeys("image", context.recipe, settings).get("resize")
+    resize = context.field_keys("image").get("resize")
     resize = ResizeKeys(size=resize) if isinstance(resize, tuple) else resize
     sizes = {picture.size for picture in pictures}
     if all(place(size, resize).valid == place(size, resize).scaled == size for size in sizes):

@@ -5,18 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from packer import text
-from packer.files.locators import Locator, read_bytes
+from packer.files.locators import Locator, read_text
 from packer.sources.tables import delimited
 from packer.sources.tables.delimited import Line, has_picture
-from packer.sources.tables.rows import TableColumn, TableRows, distinct
+from packer.sources.tables.rows import Cell, TableColumn, TableRows, distinct
 from reader.errors import PackError
 
 
 def read_csv(file: Locator, name: str, headings: Collection[str]) -> TableRows:
     """`headings` are some that it is known to have. Without a header, it has column_1, ..."""
-    path = file.location
-    content = text.decode(read_bytes(file), path)
+    path, content = file.location, read_text(file)
     with _long_cells():
         delimiter, titles = delimited.sniff(content, headings, path)
         if not (lines := _lines(content, delimiter, path)[titles:]):
@@ -26,7 +24,7 @@ def read_csv(file: Locator, name: str, headings: Collection[str]) -> TableRows:
         header, body = [""] * max(len(cells) for _, cells in lines), lines
     rows = TableRows(name, [f"{name}:{line}" for line, _ in body], {})
     for place, heading in enumerate(distinct(header)):
-        values = [cells[place] if place < len(cells) else "" for _, cells in body]
+        values: list[Cell] = [cells[place] if place < len(cells) else "" for _, cells in body]
         if header[place] or any(values):
             rows.columns[heading] = TableColumn(
                 values, untyped=True, decimal_comma=delimiter != ","

@@ -8,8 +8,7 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
-from packer import text
-from packer.files.locators import Locator, read_bytes
+from packer.files.locators import Locator, read_text
 from packer.sources.labels.numbers import number
 from packer.sources.pictures.slices import looks_like_picture
 from reader.errors import PackError
@@ -42,8 +41,7 @@ def read_table(file: Locator, columns: Sequence[str]) -> Cells:
 
     The header may follow title rows, and may be left out if the table has just those columns.
     """
-    path = file.location
-    content = text.decode(read_bytes(file), path)
+    path, content = file.location, read_text(file)
     delimiter, _ = sniff(content, columns, path)
     rows = list(lines_of(content, delimiter, path))
     for at, (line, header) in enumerate(rows[:_HEADER_WITHIN]):

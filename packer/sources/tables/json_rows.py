@@ -2,17 +2,15 @@
 
 import io
 import json
-from typing import Any
 
-from packer import text
 from packer.errors import Unreadable
-from packer.files.locators import Locator, read_bytes
-from packer.sources.tables.rows import TableRows, columns_of
+from packer.files.locators import Locator, read_text
+from packer.sources.tables.rows import Cell, TableRows, columns_of
 from reader.errors import PackError
 
 
 def read_json_lines(file: Locator, name: str) -> TableRows:
-    content = text.decode(read_bytes(file), file.location)
+    content = read_text(file)
     places: list[str] = []
     records, problems = [], {}
     for number, line in enumerate(io.StringIO(content, newline=None), 1):
@@ -32,7 +30,7 @@ def read_json_lines(file: Locator, name: str) -> TableRows:
     return TableRows(name, places, columns_of(records), problems)
 
 
-def parse_json(content: str) -> Any:
+def parse_json(content: str) -> Cell:
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:

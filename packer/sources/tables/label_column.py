@@ -59,9 +59,8 @@ def _fits(rows: TableRows, name: str) -> bool:
         return True
     if _ORIGIN.fullmatch(re.sub(r"[\W_]", "", name).casefold()):
         return False
-    if name.casefold() in NO_LABELS | _OTHER_HEADINGS or any(
-        isinstance(c, list) for c in column.cells
-    ):
+    listed = any(isinstance(cell, list) for cell in column.cells)
+    if listed or name.casefold() in NO_LABELS | _OTHER_HEADINGS:
         return False
     cells = {str(item) for item in given}
     if mostly(number(cell) is not None for cell in cells if not is_gap(cell)):

@@ -45,15 +45,13 @@ def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, Ta
             leaf = f"{name}.bytes" if name in structs else name
             stored = ParquetColumn(file, file.signature(), leaf, count)
             paths = [cell and cell["path"] for cell in small.get(name, [None] * count)]
+            filled = _filled(parquet, leaf)
             cells = [
-                Embedded(ParquetCell(stored, row), path or f"{shown}#{row}") if filled else path
-                for row, (filled, path) in enumerate(
-                    zip(_filled(parquet, leaf), paths, strict=True)
-                )
+                Embedded(ParquetCell(stored, row), path or f"{shown}#{row}") if has_bytes else path
+                for row, (has_bytes, path) in enumerate(zip(filled, paths, strict=True))
             ]
-            declared = (
-                isinstance(feature := features.get(name), dict) and feature.get("_type") == "Image"
-            )
+            feature = features.get(name)
+            declared = isinstance(feature, dict) and feature.get("_type") == "Image"
             columns[name] = TableColumn(cells, pictures=declared)
         else:
             columns[name] = TableColumn([Unread(str(kind)[:80])] * count)
@@ -100,7 +98,7 @@ def _filled(parquet: pq.ParquetFile, leaf: str) -> list[bool]:
     return filled
 
 
-def _features(schema: pa.Schema) -> dict[str, Any]:
+def _features(schema: pa.Schema) -> dict[str, object]:
     """How Hugging Face's `datasets` describes each column."""
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     return described.get("info", {}).get("features") or {}

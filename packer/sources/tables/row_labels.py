@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from msgspec import UNSET
@@ -16,8 +16,8 @@ from packer.sources.labels import doubts, naming
 from packer.sources.labels.naming import Labels
 from packer.sources.labels.numbers import is_whole, number, numbers_of
 from packer.sources.paths.listing import recorded
-from packer.sources.tables.column_fields import BOOLEANS, INFINITIES, Values, is_gap
-from packer.sources.tables.rows import TableColumn, TableRows
+from packer.sources.tables.column_fields import BOOLEANS, INFINITIES, Values, is_gap, report_gaps
+from packer.sources.tables.rows import Cell, TableColumn, TableRows
 from reader.format.manifest import Field
 
 _UNLABELLED = "-1"  # among classes that the file names, as in Hugging Face's test splits
@@ -71,13 +71,13 @@ def _labels(rows: TableRows, names: list[str], keys: RowKeys, context: SourceCon
         spread = TableRows(rows.name, rows.places, parts, rows.problems)
         return _from_columns(spread, headings, keys, context)
     row_names = _names(rows, name, lists, set(given))
-    return _multi_hot(row_names, _classes(rows, name, row_names, keys, context), context)
+    return _multi_hot(row_names, _classes(rows, name, row_names, keys, context))
 
 
-def _split(cell: object, separator: str | None) -> list[Any]:
+def _split(cell: Cell, separator: str | None) -> list[Cell]:
     if isinstance(cell, str) and separator:
         if doubts.PYTHON_LIST.fullmatch(cell):  # as pandas writes a list
-            return [part.strip("'\"") for part in _split(cell[1:-1], separator)]
+            return [str(part).strip("'\"") for part in _split(cell[1:-1], separator)]
         return [part.strip() for part in cell.split(separator) if part.strip()]
     return cell if isinstance(cell, list) else [cell]
 
@@ -89,7 +89,7 @@ def _written(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def _are_vectors(lists: list[list[Any]]) -> bool:
+def _are_vectors(lists: list[list[Cell]]) -> bool:
     """Whether each row has a number for every class, and not the classes that apply."""
     if any(len(items) != len(lists[0]) for items in lists) or len(lists[0]) < 2:
         return False
@@ -101,7 +101,7 @@ def _are_vectors(lists: list[list[Any]]) -> bool:
 
 
 def _names(
-    rows: TableRows, name: str, lists: list[list[Any]], named: Collection[str]
+    rows: TableRows, name: str, lists: list[list[Cell]], named: Collection[str]
 ) -> list[tuple[str, ...]]:
     """What each row calls its classes. A row that is refused has none."""
     count = len(rows.columns[name].class_names)
@@ -121,7 +121,7 @@ def _names(
     return row_names
 
 
-def _is_number(cell: object) -> bool:
+def _is_number(cell: Cell) -> TypeGuard[int | float | Decimal]:
     return isinstance(cell, int | float | Decimal) and -(2**62) < cell < 2**62
 
 
@@ -151,9 +151,7 @@ def _where(rows: TableRows, name: str, row_names: Sequence[Sequence[str]]) -> st
     return f"{next(map(rows.places.__getitem__, odd), rows.name)}: column {name!r}"
 
 
-def _multi_hot(
-    row_names: list[tuple[str, ...]], labels: Labels, context: SourceContext
-) -> RowLabels:
+def _multi_hot(row_names: list[tuple[str, ...]], labels: Labels) -> RowLabels:
     if labels.field != naming.LABEL:
         raise RecipeError("its cells list scores, and not equally many in each row", _KEY)
     classes = _places(labels.classes)
@@ -203,8 +201,8 @@ def _scores(rows: TableRows, name: str, context: SourceContext) -> list[float]:
         if not (_is_number(item) or cell in meant):
             rows.refuse(row, name, f"{str(item)[:60]!r} is no number, as a list of labels needs")
         scores.append(float(item) if _is_number(item) else meant.get(cell, 0))
-    if empty := [r for r in np.flatnonzero(np.isnan(scores)).tolist() if r not in rows.problems]:
-        context.findings.add("column_gaps", f"{name}: {len(empty):,}, from {rows.places[empty[0]]}")
+    gap_rows = np.flatnonzero(np.isnan(scores)).tolist()
+    report_gaps(rows, name, [row for row in gap_rows if row not in rows.problems], context)
     return scores
 
 

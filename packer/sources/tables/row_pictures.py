@@ -5,16 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from packer.errors import Unreadable
 from packer.sources.context import SourceContext
-from packer.sources.paths.finder import Found, find_files
+from packer.sources.paths.finder import Found, find_files, single_pictures
 from packer.sources.paths.listing import recorded, stem_of, walk
-from packer.sources.pictures.probing import ProbeFailure
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.source import SourcePicture
-from packer.sources.tables.rows import Embedded, TableRows
+from packer.sources.tables.rows import Cell, Embedded, TableRows
 
 File = Embedded | Found | Unreadable
 
@@ -26,10 +24,7 @@ def pictures_of(
 
     Every other row within the recipe's limit is rejected.
     """
-    files = {
-        name: _files(rows.columns[heading].cells, roots, context)
-        for name, heading in columns.items()
-    }
+    files = {key: _files(rows.columns[head].cells, roots, context) for key, head in columns.items()}
     _report_unlisted(files.values(), roots, context)
     kept: list[int] = []
     pictures: dict[str, list[SourcePicture]] = {name: [] for name in columns}
@@ -74,15 +69,13 @@ def find_named(
     return {name: found[path] for name, path in meant.items()}
 
 
-def _files(cells: Sequence[Any], roots: Sequence[Path], context: SourceContext) -> list[File]:
+def _files(cells: Sequence[Cell], roots: Sequence[Path], context: SourceContext) -> list[File]:
     names = [written_name(cell) for cell in cells]
     by_root = defaultdict(list)
     for root, name in zip(roots, names, strict=True):
         if name:
             by_root[root].append(name)
-    found = {
-        root: find_named(root, written_names, context) for root, written_names in by_root.items()
-    }
+    found = {root: find_named(root, written, context) for root, written in by_root.items()}
     files: list[File] = []
     for cell, root, name in zip(cells, roots, names, strict=True):
         if name:
@@ -115,18 +108,13 @@ def _probed(
         if isinstance(file := files[row], Unreadable):
             rows.refuse(row, column, str(file))
         elif row not in rows.problems:
-            there[row] = file
-    headers = context.headers([entry.file for entry in there.values()], field)
-    pictures = {}
-    for (row, entry), header in zip(there.items(), headers, strict=True):
-        name = recorded(entry.name)
-        if isinstance(header, ProbeFailure):
-            rows.refuse(row, column, f"{name}: {header.reason}")
-        elif header.frames > 1:
-            rows.refuse(row, column, f"{name}: it is a volume; type: folder packs its slices")
-        else:
-            pictures[row] = SourcePicture(entry.file, name, header, header.orientation)
-    return pictures
+            there[row] = Found(file.file, file.name)
+
+    def refuse(row: int, reason: str) -> None:
+        rows.refuse(row, column, f"{there[row].name}: {reason}")
+
+    if_volume = "it is a volume; type: folder packs its slices"
+    return single_pictures(there, field, if_volume, context, refuse)
 
 
 def _report_unlisted(

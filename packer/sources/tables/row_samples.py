@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET
 
@@ -67,7 +67,7 @@ def samples_of(
             context.findings.add("column_unread", str(error))
     packed = [column for name, column in further.items() if name in fields or name in pictured]
     check_coordinates(rows, label, packed, pictures["image"], context)
-    records: list[dict[str, Any]] = [
+    records: list[dict[str, object]] = [
         {name: values.values[row] for name, values in fields.items()} for row in kept
     ]
     layout = {name: values.field for name, values in fields.items()}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import NamedTuple
 
 from packer import text
 from packer.errors import RecipeError
@@ -23,9 +24,12 @@ class Unread(NamedTuple):
     kind: str
 
 
+Cell = str | int | float | Decimal | list["Cell"] | dict[str, "Cell"] | Embedded | Unread | None
+
+
 @dataclass
 class TableColumn:
-    cells: list[Any]  # None is a gap
+    cells: list[Cell]  # None is a gap
     untyped: bool = False  # the cells are text that may mean numbers, as in a CSV file
     decimal_comma: bool = False
     float32: bool = False
@@ -55,7 +59,7 @@ class TableRows:
         self.problems.setdefault(row, f"column {column!r}: {reason}")
 
 
-def columns_of(records: Sequence[Mapping[str, Any]]) -> dict[str, TableColumn]:
+def columns_of(records: Sequence[Mapping[str, Cell]]) -> dict[str, TableColumn]:
     names = dict.fromkeys(name for record in records for name in record)
     return {name: TableColumn([record.get(name) for record in records]) for name in names}
 

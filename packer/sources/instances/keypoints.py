@@ -1,10 +1,36 @@
-"""Which keypoints change places in a mirror, as a recipe gives them."""
+"""The field of keypoints, and which of them change places in a mirror."""
 
 from collections.abc import Sequence
 
+from msgspec import UNSET
+
 from packer import text
 from packer.errors import RecipeError
+from packer.recipe.instance_keys import Coco, LabelMe, Yolo
 from packer.recipe.yaml_parsing import KeyPath
+from reader.format.manifest import Field
+from reader.format.sides import order_by_names
+
+
+def keypoint_field(
+    source: Coco | Yolo | LabelMe,
+    count: int,
+    names: tuple[str, ...],
+    skeleton: tuple[tuple[int, int], ...] = (),
+    flip_order: tuple[int, ...] = (),
+) -> Field:
+    """The recipe's `flip_pairs` go before the data's own `flip_order`, and that before names."""
+    if source.flip_pairs is not UNSET:
+        flip_order = order_by_pairs(source.flip_pairs, names, count, ("source",))
+    return Field(
+        "keypoints",
+        "float32",
+        (None, count, 3),
+        per_instance=True,
+        keypoint_names=names,
+        skeleton=skeleton,
+        flip_order=flip_order or order_by_names(names),
+    )
 
 
 def order_by_pairs(

@@ -63,11 +63,11 @@ def test_every_form_comes_back(pack, tmp_path):
     shutil.rmtree(pack, ignore_errors=True)
     columns["embedding"] = columns["embedding"].detach()
     for n, sample in enumerate(new):
-        own = {name: values[n] for name, values in columns.items()}
-        same_samples(sample, old[n] | own | {"points": np.reshape(own["points"], (-1, 2))})
+        given = {name: values[n] for name, values in columns.items()}
+        same_samples(sample, old[n] | given | {"points": np.reshape(given["points"], (-1, 2))})
     batch = next(iter(reader.Loader(reader.Dataset(new), 12)))
     assert torch.equal(batch["embedding"], columns["embedding"])
-    assert [len(own) for own in batch["points"]] == [0, 1, 2] * 4
+    assert [len(points) for points in batch["points"]] == [0, 1, 2] * 4
 
 
 def test_pixels_are_linked_and_never_read(pack, tmp_path):
@@ -138,7 +138,7 @@ def test_pseudo_labels(pack, tmp_path, values, kind, classes, counts, codes):
     new = added(pack, {"label": values}, tmp_path / "b")
     assert (new.fields["label"].kind, new.classes) == (kind, classes)
     assert list(store_of(new).manifest.class_counts.values()) == counts
-    assert {own.code for own in new.findings} == {"duplicate", *codes}
+    assert {finding.code for finding in new.findings} == {"duplicate", *codes}
     labels = new.column("label")
     named = isinstance(values[0], str)
     assert np.array_equal([classes[n] for n in labels] if named else labels, values)
@@ -151,7 +151,7 @@ def test_a_pack_with_no_labels_gets_them(tmp_path):
 
 def test_values_for_instances_follow_their_boxes(shapes, tmp_path):
     ids = shapes.column("annotation_id")
-    columns = {"twin": ids, "labels": [np.full(len(own), min(shapes.classes)) for own in ids]}
+    columns = {"twin": ids, "labels": [np.full(len(row), min(shapes.classes)) for row in ids]}
     new = added(shapes, columns, tmp_path / "b")
     assert store_of(new).manifest.class_counts[min(shapes.classes)] == sum(map(len, ids))
     cropped = list(reader.Dataset(new, augment=reader.CenterCrop(12)))
@@ -160,7 +160,7 @@ def test_values_for_instances_follow_their_boxes(shapes, tmp_path):
     for columns, message in [
         ({"labels": [[min(shapes.classes)]] * 20}, "sample 0 has 1 value.*but 0 in boxes"),
         ({"boxes": ids}, r"each value is \(N, 4\)"),
-        ({"boxes": [own[:, ::-1] for own in shapes.column("boxes")]}, "no area"),
+        ({"boxes": [boxes[:, ::-1] for boxes in shapes.column("boxes")]}, "no area"),
         ({"masks": ids}, "holds pixels"),
         ({"label": [0] * 20}, "classes are those of labels"),
     ]:

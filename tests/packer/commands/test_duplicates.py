@@ -202,9 +202,9 @@ def test_a_resampled_volume_is_found(corpus, tmp_path):
         "root": corpus / "volumes/decathlon_hippocampus",
         "members": members,
     }
-    own = build({"source": source}, tmp_path / "a")
+    first = build({"source": source}, tmp_path / "a")
     other = build({"source": source, "spacing": [0.8, 1.2, 0.7]}, tmp_path / "b")
-    assert pairs(own, other) == [[i, i] for i in range(12)]
+    assert pairs(first, other) == [[i, i] for i in range(12)]
 
 
 def test_real_photos(corpus, tmp_path):

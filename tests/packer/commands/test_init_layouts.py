@@ -66,7 +66,7 @@ def each(path, content=lambda i, name: png(i)):
 
 
 def table(split, line):
-    return "\n".join(line.format(i=i, name=name) for i, name, own in ROWS if own == split)
+    return "\n".join(line.format(i=i, name=name) for i, name, part in ROWS if part == split)
 
 
 YOLO = each("labels/{split}/{i}.txt", lambda i, name: f"{i % 2} .5 .5 .2 .2")

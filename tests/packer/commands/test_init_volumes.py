@@ -220,7 +220,7 @@ DENSE = {
         BOTH,
     ),
     "sintel": (
-        {f"{own}/alley_{{odd}}/frame_{{i:04}}.png": ONE for own in ("clean", "final")}
+        {f"{render}/alley_{{odd}}/frame_{{i:04}}.png": ONE for render in ("clean", "final")}
         | {"flow/alley_{odd}/frame_{i:04}.flo": FLOW},
         FRAMES,
     ),
@@ -243,7 +243,9 @@ def test_flow_and_depth(data, tmp_path, layout):
     write(data, files)
     (pack,) = built(data, tmp_path)[2]
     assert len(pack) == 3
-    kinds = {n: own.kind for n, own in pack.fields.items() if own.kind not in ("text", "array")}
+    kinds = {
+        n: field.kind for n, field in pack.fields.items() if field.kind not in ("text", "array")
+    }
     assert kinds == {name: name.rstrip("2") for name in expected}
     for name, pixels in expected.items():
         assert np.array_equal(np.squeeze(pack[0][name]), pixels)

@@ -22,12 +22,12 @@ DEPTH = np.tile(np.linspace(1, 9, 64, dtype=np.float32), (40, 1))
 DEPTH[0, 10:13] = 0, np.nan, np.inf
 
 
-def dense(root, flow=FLOW, depth=DEPTH, own=None, **keys):
+def dense(root, flow=FLOW, depth=DEPTH, settings=None, **keys):
     save(root / "image/a.png", noise(40, 64, 3))
     for name, array in (("flow", flow), ("depth", depth)):
         (root / name).mkdir()
         np.save(root / name / "a.npy", array)
-    fields = {"flow": {"kind": "flow"}, "depth": {"kind": "depth"} | (own or {})}
+    fields = {"flow": {"kind": "flow"}, "depth": {"kind": "depth"} | (settings or {})}
     members = {name: name for name in ("image", "flow", "depth")}
     return build_pairs(root, root, members, fields=fields, **keys)
 
@@ -48,7 +48,7 @@ def middlebury(flow):
 @pytest.mark.parametrize("form", ["pack", "dataset", "batch"])
 def test_flow_has_the_usual_wheel_and_depth_a_scale_and_the_unknown_is_black(tmp_path, form):
     normalize = {"normalize": {"mean": 3.3, "std": 0.7}} if form == "dataset" else None
-    pack = dense(tmp_path, own=normalize)
+    pack = dense(tmp_path, settings=normalize)
     dataset = reader.Dataset(pack)
     if form == "pack":
         tile = tile_of(store_of(pack), 0, 64)
@@ -105,8 +105,8 @@ def test_diff_takes_nan_for_nan(tmp_path):
 ])  # fmt: skip
 def test_export_is_read_by_opencv_and_packs_again(tmp_path, dtype, suffix, keys):
     depth = noise(40, 64, dtype=np.uint16) if dtype == "uint16" else DEPTH.astype(dtype)
-    own = {"dtype": dtype, "normalize": {"mean": 300, "std": 7}}
-    pack = dense(tmp_path, depth=depth, own=own, **keys)
+    settings = {"dtype": dtype, "normalize": {"mean": 300, "std": 7}}
+    pack = dense(tmp_path, depth=depth, settings=settings, **keys)
     again = build(export(store_of(pack), str(tmp_path / "out"))["recipe"], tmp_path / "again")
     sample, (height, width) = pack[0], pack[0]["valid_size"]
     flow = cv2.readOpticalFlow(str(tmp_path / "out/flow/a.flo"))

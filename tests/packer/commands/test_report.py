@@ -312,7 +312,7 @@ def test_flow_depth_and_vectors_of_classes(tmp_path, visit):
     flow = np.full((8, 10, 2), (3, 4), np.float32)
     flow[:2] = np.nan
     sample = {"image": noise(8, 10, 3), "flow": flow, "depth": np.full((8, 10, 1), 2.5, np.float32)}
-    samples = [sample | {"label": np.float32(own)} for own in ([1, 0, 1], [0, 0, 1])]
+    samples = [sample | {"label": np.float32(vector)} for vector in ([1, 0, 1], [0, 0, 1])]
     fields = {name: {"kind": name} for name in sample}
     packer.write(samples, tmp_path / "p", fields=fields, classes=["a", "b", "c"])
     page = visit(written(tmp_path / "p", tmp_path))

@@ -50,7 +50,7 @@ def test_one_scan_saved_in_every_orientation(tmp_path, spacing):
         image = nibabel.Nifti1Image(values(*SHAPE), OBLIQUE).as_reoriented(np.c_[order, flips])
         mask = nibabel.Nifti1Image(blocks(*SHAPE), OBLIQUE).as_reoriented(np.c_[order[::-1], flips])
         write_case(
-            tmp_path, case, *(own.dataobj for own in (image, mask)), image.affine, mask.affine
+            tmp_path, case, *(scan.dataobj for scan in (image, mask)), image.affine, mask.affine
         )
     pack = build_volumes(tmp_path, **spacing)
     assert len(pack) == 8 and not found(pack)

@@ -63,8 +63,8 @@ def test_write_stops_at_a_mask_with_no_kind(tmp_path):
 def test_write_stops_at_an_array_that_would_stay_behind(tmp_path, name, value, kind, moved):
     resize = {"resize": [64, 96]}
 
-    def written(folder, own=None, **options):
-        fields = {"image": resize} | ({name: own} if own else {})
+    def written(folder, settings=None, **options):
+        fields = {"image": resize} | ({name: settings} if settings else {})
         sample = {"image": Image.fromarray(PHOTO), name: value, "weights": np.ones((3, 4))}
         packer.write([sample], tmp_path / folder, fields=fields, **options)
         return reader.Pack(tmp_path / folder)[0][name]
@@ -73,8 +73,8 @@ def test_write_stops_at_an_array_that_would_stay_behind(tmp_path, name, value, k
     assert (stop.count, f'{{"{name}": {{"kind": "{kind}"}}}}' in stop.action) == (1, True)
     assert np.array_equal(written("b", {"kind": "array"}), value)
     assert np.array_equal(written("c", accept=["array_as_is"]), value)
-    own = {"kind": kind} | (resize if kind in ("mask", "flow") else {})
-    np.testing.assert_allclose(written("d", own), moved, atol=1e-5)
+    settings = {"kind": kind} | (resize if kind in ("mask", "flow") else {})
+    np.testing.assert_allclose(written("d", settings), moved, atol=1e-5)
 
 
 def test_like_gives_its_resize_and_its_masks_keys(tmp_path):

@@ -103,7 +103,10 @@ class Data:
             self.add()
 
     def paths(self, name):
-        return {self.root / "data" / own.format(name): write for own, write in self.files.items()}
+        return {
+            self.root / "data" / pattern.format(name): write
+            for pattern, write in self.files.items()
+        }
 
     def name(self):
         self.names.append(f"{self.random.choice(self.folders)}{self.random.getrandbits(40):x}")
@@ -197,8 +200,8 @@ def test_a_pool(tmp_path):
     rows = [f"{n}.png,{n + 1}.png,{n + 2}.png" for n in range(11)]
     source = {"type": "triplets", "table": tmp_path / "t.csv", "root": tmp_path}
     recipe = {"source": source, "shard_size": 400}
-    for own, decoded in ((rows[1:], 12), (rows[::-1], 1)):
-        (tmp_path / "t.csv").write_text("\n".join(["anchor,positive,negative", *own]))
+    for listed, decoded in ((rows[1:], 12), (rows[::-1], 1)):
+        (tmp_path / "t.csv").write_text("\n".join(["anchor,positive,negative", *listed]))
         result = packer.build(recipe, tmp_path / "p", workers=0)
         assert result["images_decoded"] == decoded
     assert result["pack_id"] == packer.build(recipe, tmp_path / "q", workers=0)["pack_id"]
@@ -302,5 +305,7 @@ def test_categories_that_were_numbered_anew_stop(tmp_path):
         item["category_id"] += 1
     stop = stopped(packer.build, coco_recipe(tmp_path, coco), workers=0)["labels_moved"]
     packer.build(coco_recipe(tmp_path, coco, yaml.safe_load(stop.action.split("`")[1])), workers=0)
-    assert [own.tolist() for own in reader.Pack(tmp_path / "out.pack").column("labels")] == before
+    assert [
+        labels.tolist() for labels in reader.Pack(tmp_path / "out.pack").column("labels")
+    ] == before
     packer.build(coco_recipe(tmp_path, coco, {"labels": "index"}), workers=0)  # which is asked for

@@ -22,7 +22,7 @@ FLOW = np.float32(noise(32, 48, 2)) / 8 - 16
 DISPARITY = np.float32(noise(32, 48)) / 4
 
 
-def beside(root, name, pixels, folder=None, own=None, file="a.png", **keys):
+def beside(root, name, pixels, folder=None, settings=None, file="a.png", **keys):
     """A pack of a photo and one more field."""
     save(root / "image/a.png", PHOTO)
     (path := root / (folder or name) / file).parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ def beside(root, name, pixels, folder=None, own=None, file="a.png", **keys):
     else:
         cv2.imwrite(str(path), np.atleast_3d(pixels)[..., ::-1])
     members = {"image": "image", name: folder or name}
-    return build_pairs(root, root, members, fields={name: own} if own else {}, **keys)
+    return build_pairs(root, root, members, fields={name: settings} if settings else {}, **keys)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_mask_by_another_name(tmp_path, name, folder, pixels):
     assert f"`fields: {{{name}: {{kind: mask}}}}`" in stop.action
     mask = beside(tmp_path, name, pixels, folder, {"kind": "mask"})[0][name]
     assert np.array_equal(mask, np.atleast_3d(pixels)[..., 0])
-    for keys in ({"own": {"kind": "image"}}, {"accept": "mask_as_image"}):
+    for keys in ({"settings": {"kind": "image"}}, {"accept": "mask_as_image"}):
         image = beside(tmp_path, name, pixels, folder, **keys)[0][name]
         assert np.array_equal(image, np.atleast_3d(pixels))
 
@@ -100,9 +100,9 @@ def coded(steps, valid=1):
 
 
 def test_the_steps_of_a_16_bit_flow(tmp_path):
-    def flow(folder, steps, accept=(), **own):
-        own = {"kind": "flow", **own}
-        return beside(tmp_path, "flow", coded(steps), folder, own, accept=accept)[0]["flow"]
+    def flow(folder, steps, accept=(), **settings):
+        settings = {"kind": "flow", **settings}
+        return beside(tmp_path, "flow", coded(steps), folder, settings, accept=accept)[0]["flow"]
 
     assert stopped(flow, "forward", 128).keys() == {"flow_steps_unknown"}
     assert np.array_equal(flow("forward", 128, steps_per_pixel=128), FLOW)
@@ -112,9 +112,9 @@ def test_the_steps_of_a_16_bit_flow(tmp_path):
 
 
 def test_a_flow_with_no_valid_vector(tmp_path):
-    def flow(pixels, accept=(), **own):
-        own = {"kind": "flow", **own}
-        return beside(tmp_path, "flow", pixels, "flow_noc", own, accept=accept)[0]["flow"]
+    def flow(pixels, accept=(), **settings):
+        settings = {"kind": "flow", **settings}
+        return beside(tmp_path, "flow", pixels, "flow_noc", settings, accept=accept)[0]["flow"]
 
     assert stopped(flow, coded(64, 0)).keys() == {"flow_all_invalid"}
     assert np.array_equal(flow(coded(64, 0), all_valid=True), FLOW)
@@ -129,7 +129,7 @@ def test_dense_fields_with_no_kind(tmp_path, kind):
     pixels = coded(64) if kind == "flow" else np.uint16(DISPARITY * 256)
     stop = stopped(beside, tmp_path, f"left_{kind}", pixels)["dense_as_image"]
     assert f"{{kind: {kind}}}" in stop.action
-    pack = beside(tmp_path, f"left_{kind}", pixels, own={"kind": "image"})
+    pack = beside(tmp_path, f"left_{kind}", pixels, settings={"kind": "image"})
     assert np.array_equal(pack[0][f"left_{kind}"], np.atleast_3d(pixels))
 
 
@@ -138,8 +138,8 @@ def test_a_disparity_scales_with_the_width(tmp_path, name, folder):
     pixels, resize = np.uint16(DISPARITY * 256), {"resize": [32, 24]}
     nearest = np.asarray(Image.fromarray(DISPARITY).resize((24, 32), Image.NEAREST))[..., None]
 
-    def values(own, **keys):
-        return beside(tmp_path, name, pixels, folder, own, **resize, **keys)[0][name]
+    def values(settings, **keys):
+        return beside(tmp_path, name, pixels, folder, settings, **resize, **keys)[0][name]
 
     assert stopped(values, {"kind": "depth"}).keys() == {"disparity_as_depth"}
     assert np.array_equal(values({"kind": "depth"}, accept="disparity_as_depth"), nearest * 256)
@@ -170,16 +170,16 @@ def test_a_disparity_in_each_command(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("own", "message"),
+    ("settings", "message"),
     [
         ({"kind": "disparity", "normalize": "minmax"}, "never normalized"),
         ({"kind": "disparity", "dtype": "uint16"}, "holds floats"),
         ({"kind": "depth", "steps_per_pixel": 2}, "goes with kind: flow or disparity"),
     ],
 )
-def test_keys_that_do_not_suit(tmp_path, own, message):
+def test_keys_that_do_not_suit(tmp_path, settings, message):
     with pytest.raises(reader.PackError, match=message):
-        beside(tmp_path, "other", CLASSES, own=own)
+        beside(tmp_path, "other", CLASSES, settings=settings)
 
 
 @pytest.mark.parametrize(

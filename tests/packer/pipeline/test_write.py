@@ -59,7 +59,7 @@ def test_the_id_depends_on_the_contents_alone(tmp_path):
 
 
 def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
-    read, copies, held = [], [], []
+    read, copies, alive = [], [], []
 
     def tracked(value):
         array = np.array(value)
@@ -72,7 +72,7 @@ def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
 
         def __getitem__(self, index):
             read.append(index)
-            held.append(sum(copy() is not None for copy in copies))
+            alive.append(sum(copy() is not None for copy in copies))
             return {"image": noise(10, 10, seed=index), "values": noise(100, seed=index)}
 
     write = packer.write  # imported first, or its modules would keep the patched function
@@ -81,7 +81,7 @@ def test_samples_are_read_once_and_held_for_one_shard(tmp_path, monkeypatch):
     fields = {"image": {"kind": "image"}}
     assert write(Samples(), tmp_path / "p", fields=fields, shard_size=800)["shards"] == 10
     assert read == list(range(40))
-    assert max(held) == 3 * 2  # the two arrays of each sample before a shard's fourth
+    assert max(alive) == 3 * 2  # the two arrays of each sample before a shard's fourth
 
 
 def test_findings_name_their_sample_in_a_later_shard(tmp_path):

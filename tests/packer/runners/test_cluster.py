@@ -34,9 +34,11 @@ def test_a_cluster_build_survives_a_killed_worker(tmp_path):
         stack.enter_context(running(*dask, "scheduler", "--port", port, *local[0], cwd=tmp_path))
         workers = [
             stack.enter_context(
-                running(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *own, cwd=tmp_path)
+                running(
+                    *dask, "worker", address, "--nthreads", 1, "--no-nanny", *options, cwd=tmp_path
+                )
             )
-            for own in local[1:]
+            for options in local[1:]
         ]
         wait_for(lambda: all(map(listens, [port, *pages])))
         build = subprocess.Popen(

@@ -70,7 +70,7 @@ def test_as_spreadsheets_save_it(tmp_path, content):
 
 def test_tabs_need_no_quoting_and_a_cell_may_be_long(tmp_path):
     texts = ['"Hi" she said', '5" nail', "1 2 " * 50_000 + "3"]
-    rows = "".join(f"{name}\t{own}\n" for name, own in zip(NAMES, texts, strict=True))
+    rows = "".join(f"{name}\t{cell}\n" for name, cell in zip(NAMES, texts, strict=True))
     assert column(packed(tmp_path, f"file\ttext\n{rows}"), "text") == texts
 
 
@@ -195,12 +195,12 @@ def test_numbers_that_are_no_pixels_of_the_picture(tmp_path, columns):
 
 
 def test_json_values(tmp_path):
-    own = [
+    cells = [
         {"n": "12", "big": 2**64, "tags": ["x"], "v": [1, 2.5], "r": [1], "o": {"a": 1}, "m": 1},
         {"n": "13", "big": 1, "tags": [], "v": [3, 4], "r": [], "m": "one"},
         {"n": "14", "big": 2, "v": [5, 6], "r": [2, 3]},
     ]
-    rows = [{"file_name": name} | row for name, row in zip(NAMES, own, strict=True)]
+    rows = [{"file_name": name} | row for name, row in zip(NAMES, cells, strict=True)]
     pack = packed(tmp_path, rows)
     assert (column(pack, "n"), column(pack, "big")) == (["12", "13", "14"], [str(2**64), "1", "2"])
     assert (column(pack, "tags"), column(pack, "r")) == ([["x"], [], []], [[1], [], [2, 3]])
@@ -244,7 +244,7 @@ def test_several_labels_in_a_cell(tmp_path):
     train = with_cells(tmp_path / "t", ["road water", "", "farm"], label="x", separator=" ")
     assert train.classes == {0: "farm", 1: "road", 2: "water"}
     assert column(train, "label") == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
-    assert "class_empty" not in [own.code for own in train.findings]
+    assert "class_empty" not in [finding.code for finding in train.findings]
     rows = [{"image": "a.png", "label": ["water"]}]
     val = packed(tmp_path / "v", rows, top={"like": tmp_path / "t/out.pack"})
     assert column(val, "label") == [[0, 0, 1]] and val.classes == train.classes

@@ -81,7 +81,7 @@ def _json(result: Data) -> str:
     return json.dumps(finite)
 
 
-def _open(path: str, verify: bool = False) -> Any:
+def _open(path: str, verify: bool | None = None) -> Any:
     from reader.store.pack import store_of
 
     return store_of(path, verify)

@@ -20,6 +20,8 @@ TESTS = [
     "tests/test_released_0_2.py",
     "tests/test_released_0_1.py",
     "tests/reader/kernels/test_draws.py",
+    "tests/reader/format/test_compact.py",
+    "tests/reader/store/test_checksums.py",
     "tests/reader/augment/test_twin.py",
     "tests/reader/augment/test_operations.py",
     "tests/reader/augment/test_random_lists.py",

@@ -22,6 +22,7 @@ class Workload:
     shift: bool = False  # CIFAR's crop with a padding of 4, and a flip
     masks: bool = False
     stock: bool = False  # through a DataLoader with two workers
+    compact: bool = False  # the peers get JPEG files with a short side of 256, and we their pixels
 
 
 WORKLOADS = {
@@ -30,6 +31,7 @@ WORKLOADS = {
     "coco": Workload("COCO 640x800, masks", (640, 800), 1008, 16, masks=True),
     "crop": Workload("Raw 256, random crop", (256, 256), 3200, crop=True),
     "jpeg": Workload("JPEG, random crop", None, 640, crop=True),
+    "compact": Workload("Compact against JPEG, random crop", None, 3200, crop=True, compact=True),
     "tiny": Workload("32x32, batches of 512", (32, 32), 51_200, 512, normalized=False),
     "cifar": Workload("32x32, crop and flip", (32, 32), 51_200, 512, normalized=False, shift=True),
     "stock": Workload("224x224, normalized, DataLoader", (224, 224), 3200, stock=True),
@@ -83,9 +85,20 @@ class _Marked:
 
 
 def prepare(workload: Workload, coco: Path, folder: Path) -> Data:
-    from PIL import Image
+    from PIL import Image, ImageOps
 
     folder.mkdir(parents=True, exist_ok=True)
+    if workload.compact:
+        photos = [Image.open(path).convert("RGB") for path in sorted(coco.glob("train2017/*"))]
+        small = [ImageOps.cover(photo, (256, 256)) for photo in photos]
+        jpegs = [folder / f"photos/{n:05}.jpg" for n in range(workload.count)]
+        jpegs[0].parent.mkdir(exist_ok=True)
+        for n, path in enumerate(jpegs):
+            small[n % len(small)].save(path, quality=90, comment=str(n))
+        samples = [{"image": np.asarray(Image.open(p)), "label": n} for n, p in enumerate(jpegs)]
+        fields = {"image": {"kind": "image", "normalize": "imagenet", "storage": "compact"}}
+        packer.write(samples, folder / "pack", fields=fields, overwrite=True)
+        return Data(workload, folder, reader.Pack(folder / "pack"), jpegs)
     if workload.masks or workload.size is None:
         annotations, images = distinct_coco(coco, workload.count, folder)
         keys = {"resize": workload.size} if workload.masks else {"storage": "jpeg"}

@@ -16,6 +16,7 @@ import packer
 import reader
 from packer.errors import Refused
 from reader.format.manifest import Finding
+from reader.store.pack import store_of
 
 ROOT = Path(__file__).parent.parent
 CORPUS = Path(os.environ.get("PACKER_CORPUS", ROOT.parent / "shared" / "corpus"))
@@ -143,7 +144,15 @@ def assert_builds_nothing(frozen, name, tmp_path):
     shutil.copytree(frozen, tmp_path / "copy")
     result = packer.build(tmp_path / f"copy/{name}.yaml", workers=0)
     assert (result["images_decoded"], result["tables_built"]) == (0, 0)
-    assert result["pack_id"] == reader.Pack(frozen / f"{name}.pack").pack_id
+    old, new = (store_of(top / f"{name}.pack").manifest for top in (frozen, tmp_path / "copy"))
+    if all(field.storage == "raw" for field in old.stored_fields.values()):
+        assert result["pack_id"] == old.pack_id
+    else:  # its indexes gain checksums
+        assert result["reasons"] == [f"checksums added to {len(old.pool or old.shards)} shard(s)"]
+        for shard, other in zip(old.shards + old.pool, new.shards + new.pool, strict=True):
+            assert (shard.table, shard.pixels) == (other.table, other.pixels)
+        for key in {*old.__struct_fields__} - {"pack_id", "shards", "pool"}:
+            assert getattr(old, key) == getattr(new, key)
 
 
 def cli(*arguments, status=0, **options):

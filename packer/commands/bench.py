@@ -6,15 +6,23 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import psutil
 
 import reader
 from packer.errors import RecipeError
+from packer.finding_codes import CODES
+from packer.pipeline.writing import write
+from reader.format.codecs import CODECS
 from reader.store.pack import store_of
 from reader.store.store import Store
 
+_STORAGES = "raw", "compact", "jpeg"
+_TRIED_SAMPLES, _TRIED_PIXELS = 512, 30_000_000
+_ANY_STOP = [code for code, meaning in CODES.items() if meaning.level == "stop"]  # only timed
 _PATCH = 64  # voxels a side; a batch of whole scans would not fit in memory
 
 
@@ -46,7 +54,45 @@ def bench(
         "warm_samples_per_second": warm / (time.perf_counter() - start),
         "cpu_seconds_per_sample": (time.process_time() - cpu) / warm,
         **_memory(batches.dataset.pack.path),
+        "storages": _storages(path, augment, batch_size, seconds / len(_STORAGES)),
     }
+
+
+def _storages(path: str, augment: Any, batch_size: int, seconds: float) -> dict[str, Any] | None:
+    """Writes some of the first 8-bit image field in each storage, and reads it on one thread."""
+    store, codec = store_of(path), CODECS["compact"]
+    fields = (
+        name
+        for name, field in store.fields.items()
+        if field.kind == "image"
+        and not (field.is_volume or codec.needs(field.dtype, field.channels))
+    )
+    if not (name := next(fields, None)):
+        return None
+    pixels = store.picture_column(name, "extent")[:, 2:].prod(axis=1)
+    count = min(max(int(_TRIED_PIXELS / pixels.mean()), 1), len(store), _TRIED_SAMPLES)
+    rows, dataset = (
+        np.arange(count) * len(store) // count,
+        reader.Dataset(path, [name], None, None, False),
+    )
+    samples = [{name: dataset[row][name].permute(1, 2, 0).numpy()} for row in rows]
+    keys = {"kind": "image", "normalize": "unit" if store.fields[name].normalize else None}
+    each = {}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for storage in _STORAGES:
+            pack = Path(folder, storage)
+            write(samples, pack, fields={name: keys | {"storage": storage}}, accept=_ANY_STOP)
+            size = store_of(pack).picture_column(name, "extent")[:, 1].sum()
+            loader = reader.Loader(reader.Dataset(pack, [name], augment), batch_size, threads=0)
+            _timed(loader, seconds, len(loader))
+            read, start = 0, time.process_time()
+            while not read or time.process_time() - start < seconds:
+                read += _timed(loader, seconds, len(loader))[0]
+            each[storage] = {
+                "bytes": int(size / pixels[rows].sum() * pixels.sum()),
+                "cpu_seconds_per_sample": (time.process_time() - start) / read,
+            }
+    return {"field": name, "samples": count, "each": each}
 
 
 def _crop_size(store: Store, crop: str | None) -> list[int] | None:

@@ -63,6 +63,8 @@ def built(result: Data) -> Iterator[str]:
             yield f"packer clean would free {text.size(result['cleanable_bytes'])}"
     if dropped := one_line(text.some(result["dropped_columns"])):
         yield f"--overwrite drops the added columns: {dropped}"
+    if result.get("advice"):
+        yield result["advice"]
     yield from findings(result["findings"])
 
 
@@ -167,6 +169,13 @@ def benched(result: Data) -> Iterator[str]:
         yield f"  shared   {text.size(result['shared_bytes'])}: the pack's pages in the page cache"
     yield "RSS grows as the pack is read. That is no leak: all processes share those pages,"
     yield "and the system takes them back when it needs the memory."
+    if found := result["storages"]:
+        yield f"Its {one_line(found['field'])} in each storage, from {found['samples']} samples:"
+        rows = [
+            (name, text.size(one["bytes"]), f"{one['cpu_seconds_per_sample'] * 1e6:,.1f}")
+            for name, one in found["each"].items()
+        ]
+        yield from table([("storage", "size of all", "microseconds of CPU each"), *rows])
 
 
 def cleaned(result: Data) -> Iterator[str]:

@@ -128,8 +128,10 @@ class Output:
         return sorted(f"{SHARDS}/{n}" for n in names if re.match(FILE_NAME, f"{SHARDS}/{n}"))
 
     def existing(self) -> dict[str, str]:
-        """The Arrow files that are there, by stamp."""
-        return {File(n, 0, "").stamp: n for n in self.shard_files() if n.endswith(".arrow")}
+        """The Arrow files that are there, by stamp. Of two indexes, the larger has checksums."""
+        names = [name for name in self.shard_files() if name.endswith(".arrow")]
+        names.sort(key=lambda name: os.lstat(self.path / name).st_size)
+        return {File(name, 0, "").stamp: name for name in names}
 
     def unneeded(self, current: Manifest | None) -> list[str]:
         """The files of other versions and of unfinished builds."""
@@ -155,7 +157,7 @@ class Output:
             raise PackError(
                 f"the build needs about {text.size(needed)}, but the disk of {self.path} has "
                 f"{text.size(free)} free; make room (packer clean frees old versions), choose "
-                "another output, or use a smaller resize or storage: jpeg"
+                "another output, or use a smaller resize or storage: compact"
             )
 
     def sync(self, files: Iterable[File]) -> None:

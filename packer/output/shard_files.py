@@ -22,6 +22,7 @@ import xxhash
 from packer.output.receipts import Receipt, TaskResult
 from packer.runners.heartbeat import Heartbeat
 from reader.errors import IN_USE, PackError
+from reader.format.checksums import of_table
 from reader.format.columns import ColumnLayout
 from reader.format.manifest import NPY_HEADER_BYTES, File, Shard
 from reader.store.folder import Folder
@@ -47,7 +48,7 @@ def reuse(pack: Path, name: str | None, heartbeat: Heartbeat) -> TaskResult | No
         return None
     try:
         data = (pack / name).read_bytes()
-        file = File(name, len(data), xxhash.xxh3_64_hexdigest(data))
+        file = File(name, len(data), xxhash.xxh3_64_hexdigest(data), of_table(memoryview(data)))
         if not name.endswith(f"-{file.checksum}.arrow"):
             return None
         stored = pa.ipc.open_file(data).schema.metadata[b"receipt"]
@@ -178,7 +179,7 @@ def write_arrays(
     with draft(pack) as file:
         file.write(data)
         keep_draft(file, pack / name)
-    return File(name, data.size, checksum)
+    return File(name, data.size, checksum, of_table(memoryview(data)))
 
 
 def arrow_array(values: Sequence[Any], column: ColumnLayout) -> pa.Array:

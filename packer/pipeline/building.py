@@ -37,7 +37,7 @@ from packer.sources.source import Source
 from packer.sources.volume import volumes_in
 from packer.stops import Stops
 from reader.errors import PackError
-from reader.machine import usable_cores
+from reader.machine import available_memory, usable_cores
 from reader.sizes import parse_size
 from reader.store.pack import store_of
 from reader.store.store import Store
@@ -178,7 +178,11 @@ def _build(
     missing = driver.missing(source, cuts)
     needed = sum(int(costs[cut.start : cut.stop].sum()) for cut in missing) + tables * bool(missing)
     previous = output.previous()
+    compact = sharding.compact_bytes(plans, sizes) + tables
+    advice = sharding.compact_advice(estimate, compact, available_memory())
     result |= {
+        "compact_bytes": compact,
+        "advice": advice,
         "dropped_columns": [] if target.earlier else added_columns(previous),
         "estimated_bytes": estimate,
         "needed_bytes": needed,
@@ -193,6 +197,8 @@ def _build(
         }
     output.require(needed)
     runner.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
+    if advice and missing:  # while there is time to stop it
+        runner.say(advice)
     if volumes_in(pictures):
         runner.runner.fit(memory.peak_bytes(plans, source.pictures))
     driver.add(source, sizes, cuts)

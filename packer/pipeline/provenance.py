@@ -79,4 +79,7 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
         reasons.append(f"stored pictures rearranged in {maker.rearranged} shard(s)")
     if count := maker.new["tables"]:
         reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
+    pairs = zip(previous.pool or previous.shards, manifest.pool or manifest.shards, strict=False)
+    if count := sum(old.pixels == new.pixels and old.index != new.index for old, new in pairs):
+        reasons.append(f"checksums added to {count} shard(s)")
     return reasons or ["all shards were there already; only the manifest changed"]

@@ -168,7 +168,7 @@ def _storage(settings: FieldKeys, dtype: str, channels: int) -> tuple[str, int |
         return "zstd" if codec.encoded else "raw", None
     if needed := codec.needs(dtype, channels):
         has = f"{settings.name} has {channels} channels of {dtype}"
-        raise settings.error("storage", f"{storage} holds {needed}, but {has}; use zstd")
+        raise settings.error("storage", f"{storage} holds {needed}, but {has}; use zstd, or raw")
     return storage, quality
 
 

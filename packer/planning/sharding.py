@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xxhash
 
+from packer import text
 from packer.geometry.placement import place
 from packer.planning.field_plan import FieldPlan
 from packer.sources.source import SourcePicture
 from packer.sources.volume import volumes_in
 from reader.errors import PackError
+from reader.format.codecs import CODECS
 
 _VOLUME_FACTOR = 4  # a volume may have this many times `limits.pixels`
 
@@ -42,6 +44,27 @@ def stored_bytes(plans: Mapping[str, FieldPlan], sizes: Mapping[str, np.ndarray]
     """Each row's pixel bytes: exact, or a guess if they are encoded."""
     costs = [plan.codec.estimate(sizes[name], plan.field()) for name, plan in plans.items()]
     return np.sum(costs, axis=0).astype(np.int64) if costs else np.zeros(0, np.int64)
+
+
+def compact_bytes(plans: Mapping[str, FieldPlan], sizes: Mapping[str, np.ndarray]) -> int:
+    """All rows' pixel bytes, with `storage: compact` for the images that it would make smaller."""
+    total, codec = 0, CODECS["compact"]
+    for name, plan in plans.items():
+        takes = plan.kind == "image" and not (plan.volume or codec.needs(plan.dtype, plan.channels))
+        choices = [plan.codec, codec] if takes else [plan.codec]
+        total += min(int(one.estimate(sizes[name], plan.field()).sum()) for one in choices)
+    return total
+
+
+def compact_advice(stored: int, compact: int, memory: int) -> str | None:
+    """For a pack that does not fit in memory, if `compact` takes much less."""
+    if stored <= memory or compact > 0.75 * stored:
+        return None
+    return (
+        f"About {text.size(stored)} will not fit in the {text.size(memory)} of memory that is free "
+        "here, so every epoch would read from the disk. With `storage: compact`, which loses a "
+        f"little and reads nearly as fast, it would take {text.size(compact)}"
+    )
 
 
 def default_shard_size(total: int) -> int:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from packer.geometry.placement import place
@@ -15,9 +14,11 @@ from packer.output.receipts import Receipt, TaskResult
 from packer.output.shard_files import draft
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
+from packer.tasks import indexes
 from packer.tasks.definitions import PixelTask
 from packer.tasks.prepared import Copied, measures_of
 from reader.format import codecs
+from reader.format.columns import index_columns
 from reader.format.manifest import NPY_HEADER_BYTES
 
 
@@ -55,9 +56,9 @@ def _list_field(
 ) -> bool:
     """Returns whether the measures add up to those of the receipt."""
     pack, plan, receipt = Path(task.pack), task.plans[name], shard.receipt
-    batch = pa.ipc.open_file((pack / shard.file.name).read_bytes()).get_batch(0)
-    parts = (column.rpartition(".") for column in batch.schema.names)
-    columns = {end: batch[f"{field}.{end}"].to_pylist() for field, _, end in parts if field == name}
+    batch = indexes.read(task, shard)
+    parts = (column.rpartition(".") for column in index_columns({name: plan.field()}))
+    columns = {end: batch[f"{name}.{end}"].to_pylist() for *_, end in parts}
     noted, total = _noted_rows(receipt, task.rows), Moments()
     with open(pack / receipt.pixels[name].name, "rb") as file:
         file.seek(NPY_HEADER_BYTES)

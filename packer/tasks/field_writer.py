@@ -15,6 +15,7 @@ from packer.stamps import stamp_of
 from packer.tasks import pixels, voxels, white_masks
 from packer.tasks.definitions import PixelTask
 from packer.tasks.prepared import Copied, Prepared, hash_of
+from reader.format import checksums
 from reader.format.manifest import File
 from reader.format.normalization import scaling_of
 
@@ -40,7 +41,12 @@ class FieldWriter:
         index["extent"] = (*self._pixels.add(data), *index["extent"][2:])
         keys, checksum = self._task.keys[self._name][row], xxhash.xxh3_64_intdigest(data.data)
         self._list.add(CatalogEntry(keys, picture.measures, index, data.shape, checksum))
-        return {f"{self._name}.{end}": value for end, value in index.items()}
+        sides = index["extent"][2:]
+        plain = not checksums.are_stored(self._plan.field(), data.nbytes)
+        sums = np.array([index["hash"]], np.uint64) if plain else checksums.of_picture(data, sides)
+        return {
+            f"{self._name}.{end}": value for end, value in (index | {"checksums": sums}).items()
+        }
 
     def finish(self) -> File:
         file = self._pixels.finish(self._pack, stamp_of(self._task.stamp, self._name))

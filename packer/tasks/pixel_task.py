@@ -15,16 +15,15 @@ from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.output.moments import Moments
 from packer.output.receipts import Receipt, Skip, TaskResult
-from packer.output.shard_files import reuse, write_arrow
+from packer.output.shard_files import reuse
 from packer.planning.field_plan import FieldPlan
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import SourcePicture
-from packer.tasks import copying, white_masks, zscores
+from packer.tasks import copying, indexes, white_masks, zscores
 from packer.tasks.definitions import PixelTask
 from packer.tasks.field_writer import FieldWriter, Sample
 from packer.tasks.prepared import Copied, Decoder, Prepared
 from reader.errors import MissingExtra, PackError
-from reader.format.columns import index_columns
 from reader.format.manifest import File
 
 
@@ -33,7 +32,7 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
     earlier = reuse(pack, task.earlier, heartbeat)
     if earlier and (task.skip or not earlier.receipt.skipped):
         copying.list_again(task, earlier, heartbeat)
-        return earlier
+        return earlier if task.measure_only else indexes.with_checksums(task, earlier, heartbeat)
     receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
     result = TaskResult(File("", 0, ""), receipt)
     readers = {name: _FieldReader(task, name, heartbeat) for name in task.plans}
@@ -71,8 +70,7 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
         receipt.pixels = {name: writer.finish() for name, writer in writers.items()}
     receipt.rows, receipt.class_counts = len(index), dict(sorted(counts.items()))
     if not task.dry_run:
-        fields = {name: task.plans[name].field() for name in writers}
-        result.file = write_arrow(pack, task.stamp, index_columns(fields), index, receipt)
+        result.file = indexes.write(task, index, receipt)
     return result
 
 

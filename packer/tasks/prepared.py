@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from packer import formats, text
 from packer.findings import Note
@@ -18,7 +17,7 @@ from packer.sources.volume import Volume
 from packer.tasks import pixels, voxels, zscores
 from packer.tasks.class_indices import pixel_counts
 from reader.errors import PackError
-from reader.format import codecs
+from reader.format import checksums, codecs
 
 
 class Prepared(NamedTuple):
@@ -105,4 +104,4 @@ def measures_of(
 
 
 def hash_of(pixels: np.ndarray) -> int:
-    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])
+    return checksums.checksum(np.ascontiguousarray(pixels), pixels.shape)

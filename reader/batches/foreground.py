@@ -8,8 +8,6 @@ import numpy as np
 
 from reader.batches.pictures import Stored
 from reader.batches.rows import Rows, gather
-from reader.batches.sources import bytes_at
-from reader.format import codecs
 from reader.format.manifest import Field
 from reader.kernels import foreground, program
 from reader.kernels.jit import stage
@@ -23,16 +21,12 @@ def in_class_masks(source: Stored, field: Field, on: Array, shares: Array) -> Ar
     """Every class counts but 0 and the mask's fill."""
     searches = np.zeros(len(on), Wanted.dtype)
     searches["shares"], searches["found"], searches["ignored"] = shares, np.nan, field.fill
-    table, itemsize = source.rows.pictures(source.stored_as), np.dtype(field.dtype).itemsize
-    masks = picture_records(table[:, 0] * on, table[:, 2:], 1, itemsize)
     find, at = stage(foreground.find_labelled, field.dtype), searches.ctypes.data
-    if not field.encoded:
-        program.run_each(find, masks, masks, at, searches.itemsize)
-    for i in np.flatnonzero(on).tolist() if field.encoded else ():
-        address, size, height, width = table[i].tolist()
-        pixels, one = codecs.decode(bytes_at(address, size), field, height, width), masks[i : i + 1]
-        one["address"] = pixels.ctypes.data
-        program.run_each(find, one, one, at + i * searches.itemsize, 0)
+    for i in np.flatnonzero(on).tolist():
+        pixels = source.rows.decoded(source.stored_as, field, i)
+        address, size = np.array([pixels.ctypes.data]), source.sizes[i : i + 1]
+        mask = picture_records(address, size, 1, pixels.itemsize)
+        program.run_each(find, mask, mask, at + i * searches.itemsize, 0)
     return searches["found"]
 
 

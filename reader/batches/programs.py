@@ -14,12 +14,14 @@ from reader.batches.pictures import Pictures
 from reader.batches.plan import address_of
 from reader.kernels import (
     bands,
+    blocks,
     filters,
     layers,
     picks,
     program,
     records,
     stages,
+    stored,
     volume_painters,
     volumes,
     voxels,
@@ -37,6 +39,7 @@ _FOR_ANY_DTYPE: dict[int, Callable[..., None]] = dict(enumerate(stages.EFFECTS))
     stages.FILTER_SLICES: filters.convolve_slices,
     stages.FILTER_DEPTH: filters.convolve_depth,
     stages.COPY: writes.copy,
+    stages.CHECK: stored.check,
     stages.EACH_CHANNEL: voxels.each_channel,
     stages.LOG: bands.log1p,
 }
@@ -71,6 +74,8 @@ class _Form(NamedTuple):
         match number:
             case stages.PAINT:
                 return stage(volumes.paint if self.volume else layers.paint)
+            case stages.DECODE:
+                return stage(blocks.decode_rgb if self.channels == 3 else blocks.decode_gray)
             case stages.FILTER:
                 return stage(filters.convolve, dtype)
             case stages.LOAD if rgb8:
@@ -137,9 +142,14 @@ def _unchanged(dtype: str, channels: int) -> tuple[Array, int]:
 
 
 class Run:
-    """Takes the `Picture` records `inputs` through a field's passes to their destination."""
+    """Takes the `Picture` records `inputs` through a field's passes to their destination.
 
-    def __init__(self, pictures: Pictures, inputs: Array, to: Destination) -> None:
+    The part of any one that must be decoded takes at most `decoded_bytes`.
+    """
+
+    def __init__(
+        self, pictures: Pictures, inputs: Array, decoded_bytes: int, to: Destination
+    ) -> None:
         field, passes, scaling = pictures.field, pictures.passes, pictures.passes.scaling
         if isinstance(passes, Folded):
             found, foldings, fills = passes.summary, passes.address, passes.field.fills
@@ -151,19 +161,20 @@ class Run:
             passes.size.shape[1] == 3,
             bool(scaling and scaling.log),
         )
-        small = max(found.largest, found.pixels) * channels < 2**32
+        small = max(max(found.largest, found.pixels) * channels, decoded_bytes) < 2**32
         self._table = _table(channels, volume, small, bool(scaling), log, *to[2:])
-        stored = DTYPES.index(field.stored_dtype)
-        pixel = channels * max(stages.ITEMSIZES[stored], 4)
+        element = DTYPES.index(field.stored_dtype)
+        pixel = channels * max(stages.ITEMSIZES[element], 4)
         picture_bytes = (found.pixels * pixel // LINE + 2) * LINE
         plane, room = program.room_for(found.measures, channels, found.widest)
         shared = (2 * picture_bytes + room) // LINE * LINE + LINE
-        self._scratch, scratch = _scratch(shared + found.shared_bytes)
+        window = shared + found.shared_bytes
+        self._scratch, scratch = _scratch(window + stored.WINDOW_BYTES + decoded_bytes)
         limited = "float32" if "float" in to.dtype else field.dtype
         constants = passes.constants if scaling else (_unchanged(limited, channels)[1], 0)
         self._members = program.Running.layout.pack(
-            foldings, found.rounds, stored, volume, self._table.address, *fills, *constants, log,
-            scratch, picture_bytes, plane, scratch + shared,
+            foldings, found.rounds, element, volume, self._table.address, *fills, *constants, log,
+            scratch, picture_bytes, plane, scratch + shared, scratch + window,
         )  # fmt: skip
         self._pictures, self._records = pictures, (inputs, to.records)
 

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from reader.format import codecs
+from reader.format.codecs import Ints
+from reader.format.manifest import NPY_HEADER_BYTES, Field
 from reader.kernels import columns
-from reader.store.shards import Shards
+from reader.kernels.stored import stored_pictures
+from reader.store.shards import VALUES, Shards
 
 _RELEASE_GIL_BYTES = 1 << 18
 
@@ -30,6 +34,9 @@ class Rows:
         part, number, column = self.shards.columns[name]
         out = np.empty((len(self.rows), *column.item), column.dtype)
         addresses = self._addresses(part)
+        if self.maps.unchecked:
+            starts = addresses[self.shard, number, VALUES] + self.row * column.item_bytes
+            self._check(part, starts, np.full(len(starts), column.item_bytes), 1)
         columns.take(
             addresses, number, self.shard, self.row, column.item_bytes, out.reshape(-1).view("B")
         )
@@ -45,7 +52,20 @@ class Rows:
         found: tuple[np.ndarray, np.ndarray, np.ndarray] = columns.spans(
             self._addresses(part), number, self.shard, self.row, nested, column.item_bytes
         )
+        if self.maps.unchecked:
+            self._check(part, found[0], found[1], found[2] if nested else 1)
         return found
+
+    def _check(
+        self, part: str, addresses: np.ndarray, sizes: np.ndarray, counts: np.ndarray | int
+    ) -> None:
+        """Each row has `counts` spans, which follow one another."""
+        counts = np.broadcast_to(counts, len(self))
+        rows, stops = np.flatnonzero(counts), counts.cumsum()
+        starts, ends = addresses[(stops - counts)[rows]], (addresses + sizes)[stops[rows] - 1]
+        spans = self.shard[rows], starts, ends - starts, self.row[rows]
+        for span in np.column_stack(spans).tolist():
+            self.maps.check_values(part, *span)
 
     def items(
         self, name: str, empty: Callable[..., Any] = np.empty
@@ -72,6 +92,30 @@ class Rows:
         extents = self.extents(stored).copy()
         columns.rebase(extents, self._addresses(f"{stored}.pixels"), self.shard)
         return extents
+
+    def picture_records(self, stored: str, field: Field) -> tuple[np.ndarray, int]:
+        """A `Picture` for each row, and the most bytes that a kernel needs to decode one."""
+        extents, files = self.extents(stored), self._addresses(f"{stored}.pixels")
+        itemsize = np.dtype(field.stored_dtype).itemsize
+        found: tuple[np.ndarray, int] = stored_pictures(
+            files, self.shard, self.row, extents, field.channels, itemsize
+        )
+        return found
+
+    def picture_bytes(self, stored: str, i: int, low: Ints = (), high: Ints = ()) -> np.ndarray:
+        """Of the i-th row, as `Store.stored` gives them: checked, and in place."""
+        (start, size, *sides), shard = self.extents(stored)[i].tolist(), int(self.shard[i])
+        if (key := (f"{stored}.pixels", shard)) not in self.maps.buffers:
+            self._addresses(key[0])
+        data = np.frombuffer(self.maps.buffers[key], np.uint8, size, NPY_HEADER_BYTES + start)
+        if checks := self.maps.checks.get(key):
+            checks.check(int(self.row[i]), data, sides, low, high)
+        return data
+
+    def decoded(self, stored: str, field: Field, i: int) -> np.ndarray:
+        """The i-th row's whole picture."""
+        sides = self.extents(stored)[i, 2:].tolist()
+        return codecs.decode(self.picture_bytes(stored, i), field, *sides)
 
     def extents(self, stored: str) -> np.ndarray:
         if stored not in self._extents:

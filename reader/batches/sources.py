@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from reader.batches.passes import Folded, Passes
-from reader.batches.pictures import Pictures
+from reader.batches.pictures import Pictures, Stored
 from reader.batches.programs import Destination, Run
 from reader.format import codecs
+from reader.format.checksums import PIECE_BYTES, WHOLE_BYTES
 from reader.format.manifest import Field
 from reader.kernels import paging
 from reader.kernels.pictures import picture_records
+from reader.kernels.stored import Unconfirmed
 
 Array = np.ndarray
 _DEMAND = paging.Demand()
 
 
-class _Needs(NamedTuple):
+class Needs(NamedTuple):
     """For each sample: the box of stored pixels that is read, and the least it is shrunk by."""
 
     low: Array  # (B, 2) as y, x, or (B, 3) as z, y, x
@@ -28,38 +29,49 @@ class _Needs(NamedTuple):
     reduction: Array
 
     @classmethod
-    def whole(cls, sizes: Array) -> "_Needs":
+    def whole(cls, sizes: Array) -> "Needs":
         return cls(0 * sizes, sizes, np.ones(len(sizes)))
-
-
-def bytes_at(address: int, size: int) -> Array:
-    """A read-only view of memory that the caller keeps alive."""
-    return np.frombuffer(pa.foreign_buffer(address, size), np.uint8)
 
 
 def write_pictures(fields: Sequence[tuple[Pictures, Destination]]) -> None:
     """Write fields that have one source, each to its destination."""
     field, source = fields[0][0].field, fields[0][0].source
     if isinstance(source, list):
-        table = np.array([(a.ctypes.data, a.nbytes, *a.shape[:2]) for a in source], np.int64)
-    else:
-        table = source.rows.pictures(source.stored_as)
-    itemsize, count = np.dtype(field.stored_dtype).itemsize, len(table)
-    inputs = picture_records(table[:, 0], table[:, 2:], field.channels, itemsize)
-    every = [pictures.passes for pictures, _ in fields]
-    seeks = field.encoded and field.codec.reads == "part"  # only its codec knows where parts lie
-    if not (isinstance(source, list) or seeks) and _DEMAND.cold():
-        _ask_for_pages(table, None if field.encoded else _needs(every, table[:, 2:]))
-    if not field.encoded:
+        table = np.array([(array.ctypes.data, *array.shape[:2]) for array in source], np.int64)
+        inputs = picture_records(table[:, 0], table[:, 1:], field.channels, source[0].itemsize)
         for pictures, to in fields:
-            Run(pictures, inputs, to)(0, count)
+            Run(pictures, inputs, 0, to)(0, len(inputs))
         return
-    runs = [Run(pictures, inputs, to) for pictures, to in fields]
-    needs, decoded = _needs(every, table[:, 2:]), []
-    parts = zip(*(column.tolist() for column in needs or _Needs.whole(table[:, 2:])), strict=True)
-    for i, ((address, size, *sides), part) in enumerate(zip(table.tolist(), parts, strict=True)):
-        decoded.append(_decoded(bytes_at(address, size), field, sides, inputs[i], *part))
-        if needs or i == count - 1:  # alone if it can, while it is in the cache
+    inputs, decoded_bytes = source.rows.picture_records(source.stored_as, field)
+    every, in_place = [pictures.passes for pictures, _ in fields], field.codec.block(field)
+    seeks = not in_place and field.codec.reads == "part"  # only its codec knows where parts lie
+    if not seeks and _DEMAND.cold():
+        _ask_for_pages(inputs, needs_of(every, source.sizes) if in_place else None)
+    runs = [Run(pictures, inputs, decoded_bytes, to) for pictures, to in fields]
+    if not in_place:
+        _decode_and_run(field, source, inputs, needs_of(every, source.sizes), runs)
+        return
+    for run in runs:
+        try:
+            run(0, len(inputs))
+        except Unconfirmed:
+            for i in range(len(inputs)):
+                source.rows.picture_bytes(source.stored_as, i)
+            inputs["unchecked"] = False
+            run(0, len(inputs))
+
+
+def _decode_and_run(
+    field: Field, source: Stored, inputs: Array, needs: Needs | None, runs: Sequence[Run]
+) -> None:
+    parts = zip(*(column.tolist() for column in needs or Needs.whole(source.sizes)), strict=True)
+    inputs["file"], decoded = 0, []
+    for i, (sides, (low, high, shrunk)) in enumerate(
+        zip(source.sizes.tolist(), parts, strict=True)
+    ):
+        data = source.rows.picture_bytes(source.stored_as, i, low, high)
+        decoded.append(_decoded(data, field, sides, inputs[i], low, high, shrunk))
+        if needs or i == len(inputs) - 1:  # alone if it can, while it is in the cache
             for run in runs:
                 run(i + 1 - len(decoded), i + 1)
             decoded.clear()
@@ -80,35 +92,41 @@ def _decoded(
     return pixels
 
 
-def _needs(every: Sequence[Passes], sizes: Array) -> _Needs | None:
+def needs_of(every: Sequence[Passes], sizes: Array) -> Needs | None:
     """None if a sample reads other samples' pictures."""
     found = []
     for passes in every:
         if not isinstance(passes, Folded):
-            found.append(_Needs.whole(sizes))
+            found.append(Needs.whole(sizes))
         elif passes.summary.reads_others:
             return None
         else:
             low, high = (
                 passes.foldings[end][:, sizes.shape[1] - 1 :: -1] for end in ("low", "high")
             )
-            found.append(_Needs(low, high, passes.foldings["reduction"]))
+            found.append(Needs(low, high, passes.foldings["reduction"]))
     lows, highs, reductions = zip(*found, strict=True)
     # As in `kernels.layers.bounds_of`: at least one pixel, even of a box beside the picture.
     first = np.floor(np.add(lows, 1e-6)).clip(0, sizes - 1)
     stop = np.ceil(highs).clip(first + 1, sizes)
-    return _Needs(first.min(0).astype(int), stop.max(0).astype(int), np.min(reductions, axis=0))
+    return Needs(first.min(0).astype(int), stop.max(0).astype(int), np.min(reductions, axis=0))
 
 
-def _ask_for_pages(table: Array, needs: _Needs | None) -> None:
-    """For the rows that are needed, in each slice that is."""
-    address, size, sizes = table[:, 0], table[:, 1], table[:, 2:]
+def _ask_for_pages(inputs: Array, needs: Needs | None) -> None:
+    """For the rows that are needed, in each slice that is, and for the rest of their pieces."""
+    start, stop = np.zeros(len(inputs), np.int64), inputs["size"]
     if needs:
-        row = size // sizes[:, :-1].prod(axis=1)
-        address, size = address + needs.low[:, -2] * row, (needs.high - needs.low)[:, -2] * row
-    if needs and sizes.shape[1] == 3:
+        rows = np.maximum(inputs["block_height"], 1)
+        start = needs.low[:, -2] // rows * inputs["stride"]
+        stop = -(-needs.high[:, -2] // rows) * inputs["stride"]
+    if needs and needs.low.shape[1] == 3:
         slices = [np.arange(*ends) for ends in zip(needs.low[:, 0], needs.high[:, 0], strict=True)]
-        owner = np.repeat(np.arange(len(table)), [len(needed) for needed in slices])
-        address = address[owner] + np.concatenate(slices) * (row * sizes[:, 1])[owner]
-        size = size[owner]
-    paging.want(address, size)
+        owner = np.repeat(np.arange(len(inputs)), [len(needed) for needed in slices])
+        inputs = inputs[owner]
+        start, stop = (
+            end[owner] + np.concatenate(slices) * inputs["slab"] for end in (start, stop)
+        )
+    size = inputs["size"]
+    piece = np.where(inputs["unchecked"], np.where(size > WHOLE_BYTES, PIECE_BYTES, size), 1)
+    start, stop = start // piece * piece, np.minimum(-(-stop // piece) * piece, size)
+    paging.want(inputs["address"] + start, stop - start)

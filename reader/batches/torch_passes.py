@@ -37,7 +37,8 @@ class Canvas(NamedTuple):
 
     def at(self, samples: Array, y: Tensor, x: Tensor) -> Tensor:
         start, stride = (_per_sample(part[samples], y) for part in (self.starts, self.strides))
-        return self.numbers(self.pixels[start + y * stride + x])
+        places = start + y * stride + x  # of a picture that is here only in part, any may be asked
+        return self.numbers(self.pixels[places.clamp(0, len(self.pixels) - 1)])
 
     def numbers(self, stored: Tensor) -> Tensor:
         unsigned = self.dtype in ("uint16", "uint32")

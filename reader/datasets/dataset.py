@@ -52,7 +52,7 @@ class Dataset(BatchReader):
         transform: Transform | None = None,
         normalize: bool = True,
         *,
-        verify: bool = False,
+        verify: bool | None = None,
         cache: str | os.PathLike[str] | None = None,
         cache_size: int | str | None = None,
         storage_options: Mapping[str, Any] | None = None,

@@ -10,12 +10,10 @@ from reader.batches.collation import Batch
 from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
-from reader.batches.sources import bytes_at
 from reader.datasets.agreement import Agreement
 from reader.datasets.base import Request
 from reader.datasets.dataset import Dataset, outlines_of
 from reader.errors import PackError
-from reader.format import codecs
 from reader.format.columns import table_columns
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, fixed_scaling, log_floor
@@ -150,14 +148,14 @@ class _Rows(Rows):
             values[...] = self._together.agreement.labels(self._parts.repeat(counts), values)
         return values, counts
 
-    def pictures(self, stored: str) -> Array:
-        """Where the parts' storages differ, the encoded pictures are decoded here."""
-        table, stores = super().pictures(stored), self._together.stores
-        if stored not in self._together.decoded:
-            return table
-        for row, part in zip(table, self._parts.tolist(), strict=True):
-            if (field := stores[part].fields[stored]).encoded:
-                address, size, height, width = row.tolist()
-                self._decoded.append(codecs.decode(bytes_at(address, size), field, height, width))
-                row[:2] = self._decoded[-1].ctypes.data, self._decoded[-1].nbytes
-        return table
+    def decoded(self, stored: str, field: Field, i: int) -> Array:
+        return super().decoded(stored, self._together.stores[self._parts[i]].fields[stored], i)
+
+    def picture_records(self, stored: str, field: Field) -> tuple[Array, int]:
+        """Where the parts' storages differ, those that no kernel reads are decoded here."""
+        pictures, room = super().picture_records(stored, field)
+        if stored in self._together.decoded:
+            for i in np.flatnonzero(pictures["block_height"] == 0).tolist():
+                self._decoded.append(pixels := self.decoded(stored, field, i))
+                pictures[["address", "size", "file"]][i] = pixels.ctypes.data, pixels.nbytes, 0
+        return pictures, room

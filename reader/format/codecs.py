@@ -8,7 +8,8 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 Ints = Sequence[int]  # one for each axis but the channels'
+Spans = Iterator[tuple[int, int]]  # each has a first byte, and the one after its last
+_BAND = 128  # rows that are expanded at a time
 _TILE_SIDE = {2: 128, 3: 32}  # of a picture's tile, and of a volume's
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
 _MARGIN = 17  # rows: chroma is interpolated from the next block of up to 16
@@ -33,6 +36,18 @@ class Part(NamedTuple):
     origin: Ints
     size: Ints = ()  # the picture's height and width, if the decoder has cut or shrunk it
     halvings: int = 0
+
+
+class Block(NamedTuple):
+    """So many pixels always take so many bytes, and lie in C order. Kernels read them in place."""
+
+    height: int
+    width: int
+    bytes: int
+
+    def counts(self, sizes: Array) -> Array:
+        """The blocks along each axis of pictures with these (..., axes) sizes."""
+        return -(-sizes // [*[1] * (sizes.shape[-1] - 2), self.height, self.width])
 
 
 class Codec:
@@ -51,10 +66,15 @@ class Codec:
         """If it refuses such pixels, what it holds instead."""
         return None
 
+    def block(self, field: "Field") -> Block | None:
+        """None if only decoding tells where a pixel lies."""
+        return None if self.encoded else Block(1, 1, _pixel_bytes(field))
+
     def estimate(self, sizes: Array, field: "Field") -> Array:
-        """The bytes of pictures with these (pictures, axes) sizes."""
-        pixel_bytes = field.channels * np.dtype(field.stored_dtype).itemsize
-        return sizes.prod(axis=1) * pixel_bytes * self.usual_share
+        """The bytes of pictures with these (pictures, axes) sizes. With a `block`, it is exact."""
+        if block := self.block(field):
+            return block.counts(sizes).prod(axis=1) * block.bytes
+        return sizes.prod(axis=1) * _pixel_bytes(field) * self.usual_share
 
     def encode(self, pixels: Array, quality: int | None) -> bytes:
         return pixels.tobytes()
@@ -68,6 +88,10 @@ class Codec:
     ) -> Part:
         """At least the pixels from `low` to before `high`, which will shrink by `reduction`."""
         return Part(self.decode(data, field, sides), [0] * len(sides))
+
+    def spans(self, data: Array, field: "Field", sides: Ints, low: Ints, high: Ints) -> Spans:
+        """The bytes that `decode_part` reads. Each span is checked before the next is asked for."""
+        yield 0, len(data)
 
 
 class Normalized(Codec):
@@ -124,6 +148,39 @@ class Tiles(Codec):
             tile[...] = _from_planes(decompressor, data[start:stop], tile.shape, tile.dtype)
         return Part(pixels, origin)
 
+    def spans(self, data: Array, field: "Field", sides: Ints, low: Ints, high: Ints) -> Spans:
+        for number, _ in _tiles(sides, low, high):
+            yield 8 * number, 8 * number + 16
+            yield struct.unpack_from("<2Q", data.data, 8 * number)
+
+
+class Compact(Codec):
+    """Blocks of 16 bytes: two colours, and for each pixel one of 16 steps between them."""
+
+    version = 3
+    lossless = False
+    encoded = True
+    takes_volumes = False
+
+    def needs(self, dtype: str, channels: int) -> str | None:
+        return _needs_8_bits(dtype, channels)
+
+    def block(self, field: "Field") -> Block:
+        return Block(4, 8 - field.channels, 16)
+
+    def encode(self, pixels: Array, quality: int | None) -> bytes:
+        from reader.kernels.block_encoder import encoded  # reading needs no Numba
+
+        return encoded(pixels).tobytes()
+
+    def decode(self, data: Array, field: "Field", sides: Ints) -> Array:
+        blocks = data.reshape(*self.block(field).counts(np.array(sides)), 16)
+        pixels = np.empty((*sides, field.channels), np.uint8)
+        for top in range(0, sides[0], _BAND):
+            band = expand_blocks(blocks[top // 4 : (top + _BAND) // 4].astype(np.int16), field)
+            pixels[top : top + _BAND] = band[: sides[0] - top, : sides[1]]
+        return pixels
+
 
 class Jfif(Codec):
     """A JPEG file."""
@@ -136,7 +193,7 @@ class Jfif(Codec):
     usual_share = 0.15
 
     def needs(self, dtype: str, channels: int) -> str | None:
-        return None if dtype == "uint8" and channels in (1, 3) else "8-bit gray or RGB"
+        return _needs_8_bits(dtype, channels)
 
     def encode(self, pixels: Array, quality: int | None) -> bytes:
         if max(pixels.shape) > 65500:
@@ -161,6 +218,7 @@ CODECS: dict[str, Codec] = {
     "float32": Normalized("float32"),
     "zstd": Zstd(),
     "tiles": Tiles(),
+    "compact": Compact(),
     "jpeg": Jfif(),
 }
 
@@ -186,6 +244,28 @@ def _damage_explained(field: "Field") -> Iterator[None]:
         raise PackError(
             f"a stored {field.storage} picture is damaged ({error}); {REPAIR}"
         ) from None
+
+
+def _pixel_bytes(field: "Field") -> int:
+    return field.channels * np.dtype(field.stored_dtype).itemsize
+
+
+def _needs_8_bits(dtype: str, channels: int) -> str | None:
+    return None if dtype == "uint8" and channels in (1, 3) else "8-bit gray or RGB"
+
+
+def expand_blocks(blocks: Any, field: "Field", library: ModuleType = np) -> Any:
+    """(..., rows, columns, 16) `compact` bytes in int16 as (..., H, W, C). Also for torch."""
+    *others, rows, columns, _ = blocks.shape
+    ends, shape = 2 * field.channels, (*others, 4 * rows, columns * (8 - field.channels))
+    upper, lower = blocks[..., ends::2], blocks[..., ends + 1 :: 2]
+    steps = library.stack([upper & 15, upper >> 4, lower & 15, lower >> 4], -3)
+    planes = [
+        (blocks[..., None, :, c, None] * (15 - steps) + blocks[..., None, :, far, None] * steps + 7)
+        // 15
+        for c, far in enumerate(range(field.channels, ends))
+    ]
+    return library.stack([plane.reshape(shape) for plane in planes], -1)
 
 
 def _as_planes(pixels: Array) -> bytes:

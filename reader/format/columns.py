@@ -39,6 +39,9 @@ class ColumnLayout(NamedTuple):
         return kind
 
 
+CHECKSUMS = ColumnLayout("uint64", lists=1)  # `NAME.checksums`, which only some indexes have
+
+
 def table_columns(fields: Mapping[str, Field], pooled: bool) -> dict[str, ColumnLayout]:
     columns = {}
     for name, field in fields.items():

@@ -43,12 +43,13 @@ DType = Literal[
 NO_LABEL = -100  # a gap among labels. torch's losses pass over it
 
 
-class File(Struct, frozen=True, gc=False):
+class File(Struct, frozen=True, omit_defaults=True, gc=False):
     """One immutable file of a shard."""
 
     name: Annotated[str, Meta(pattern=FILE_NAME)]
     bytes: Count
     checksum: str
+    pieces: str = ""  # of a large Arrow file: the checksum of each mebibyte, one after another
 
     @property
     def stamp(self) -> str:
@@ -63,6 +64,11 @@ class Shard(Struct, frozen=True, omit_defaults=True, gc=False):
     table: File | None = None
     index: File | None = None
     pixels: dict[str, File] = {}
+
+    def file(self, part: str) -> File:
+        """A part is "table", "index" or "NAME.pixels"."""
+        file: File = getattr(self, part, None) or self.pixels[part.removesuffix(".pixels")]
+        return file
 
     @property
     def files(self) -> list[File]:

@@ -26,6 +26,7 @@ from reader.kernels.pointers import pointer
 
 Array = np.ndarray
 Function = Callable[..., Any]
+_ALIKE_EVERYWHERE = ".planner.", ".block_encoder"  # these round alike on all processors
 if hasattr(os, "register_at_fork"):  # a child would inherit the lock, but not the thread with it
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -35,7 +36,7 @@ if hasattr(os, "register_at_fork"):  # a child would inherit the lock, but not t
 
 
 def _options(function: Function) -> dict[str, Any]:
-    fused = ".planner." not in function.__module__  # the planner rounds alike on all processors
+    fused = not any(name in function.__module__ for name in _ALIKE_EVERYWHERE)
     return {"error_model": "numpy", "fastmath": fused and {"contract"}, "no_cfunc_wrapper": True}
 
 

@@ -7,6 +7,7 @@ from reader.kernels.jit import Array, allocating_helper, call, helper
 from reader.kernels.pointers import address_of, copy_bytes, hold, record
 from reader.kernels.points import Point
 from reader.kernels.records import Edge, Layer, Painting, Picture
+from reader.kernels.stored import Window, fetched
 from reader.kernels.streaming import repeat_bytes
 
 
@@ -17,7 +18,7 @@ def paint(current: Picture, target: Picture, painting: Painting) -> None:
     alone = not record(address, 0, Layer).above
     while address:
         layer = record(address, 0, Layer)
-        source = record(painting.inputs, layer.source, Picture) if layer.source >= 0 else current
+        source = source_of(layer, painting, current)
         if alone and layer.painter == records.SHIFTED:  # a plain crop is a view
             left, top = round(layer.matrix[3].x), round(layer.matrix[3].y)
             if 0 <= left <= source.width - width and 0 <= top <= source.height - height:
@@ -26,6 +27,16 @@ def paint(current: Picture, target: Picture, painting: Painting) -> None:
                 return
         call(layer.stage, source, target, layer)
         address = layer.above
+
+
+@helper
+def source_of(layer: Layer, painting: Painting, current: Picture) -> Picture:
+    if layer.source < 0:
+        return current
+    source, window = record(painting.inputs, layer.source, Picture), painting.window
+    return (
+        fetched(source, record(window, 0, Window), layer.low, layer.high) if source.file else source
+    )
 
 
 @helper

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reader.kernels.jit import Array, kernel
-from reader.kernels.pointers import address_of, fill_bytes
+from reader.kernels.pointers import address_of, bytes_of, fill_bytes
 from reader.kernels.records import Picture
 from reader.kernels.streaming import repeat_bytes
 
@@ -20,16 +20,13 @@ def describe(
     Those after the last of `addresses` follow one another. A volume fills its room.
     """
     pictures, address = np.empty(len(sizes), _PICTURE), 0
+    fill_bytes(address_of(pictures), 0, len(sizes) * bytes_of(Picture))
     for i in range(len(sizes)):
         picture, address = pictures[i], addresses[i] if i < len(addresses) else address
         picture.depth = depth = sizes[i, 0] if sizes.shape[1] == 3 else 1
         picture.address, picture.height, picture.width = address, depth * sizes[i, -2], sizes[i, -1]
         picture.channels, picture.pixel = channels, itemsize * (1 if planar else channels)
-        picture.stride, picture.halvings, picture.streamed = (
-            room[i, -1] * picture.pixel,
-            0,
-            streamed,
-        )
+        picture.stride, picture.streamed = room[i, -1] * picture.pixel, streamed
         picture.slab = room[i, -2] * picture.stride
         picture.plane = depth * picture.slab if planar else 0
         address += depth * room[i, -2] * room[i, -1] * channels * itemsize

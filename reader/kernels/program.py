@@ -10,6 +10,7 @@ from reader.kernels import records, stages
 from reader.kernels.jit import Array, call, helper, kernel, look_up, routine
 from reader.kernels.planner.passes import Folding
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, fill_bytes, hold, record
+from reader.kernels.points import Point
 from reader.kernels.records import (
     NOTE_FLOATS,
     Band,
@@ -24,6 +25,7 @@ from reader.kernels.records import (
     Snapshot,
 )
 from reader.kernels.stages import ITEMSIZES
+from reader.kernels.stored import Window, fetched
 from reader.kernels.streaming import AHEAD, LINE, prefetch_bytes
 from reader.kernels.vectors import fence, prefetch
 
@@ -50,6 +52,7 @@ class Running(Record):
     picture_bytes: int
     plane: int
     shared: int  # the address of the room for the pictures that samples share
+    window: int  # of the room for a `stored.Window` and its pixels
 
 
 def room_for(measures: int, channels: int, widest: int) -> tuple[int, int]:
@@ -65,6 +68,8 @@ def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) ->
     picture, spare = record(address_of(memory), 0, Picture), record(address_of(memory), 1, Picture)
     band = record(address_of(memory) + 2 * bytes_of(Picture), 0, Band)
     scaling = record(address_of(band) + bytes_of(Band), 0, Constants)
+    window = record(job.window, 0, Window)
+    window.stages = job.stages
     channels, shared = inputs[0].channels, address_of(inputs)
     band.address, band.plane, band.channels = (
         job.scratch + 2 * job.picture_bytes,
@@ -79,6 +84,11 @@ def run(members: bytes, inputs: Array, outputs: Array, first: int, stop: int) ->
             copy_bytes(address_of(picture), sources + i * bytes_of(Picture), bytes_of(Picture))
             at = record(job.foldings, i, Folding).first if job.foldings else 0
             at, changes = memory[_WORDS + i - first] if turn else at, 0
+            if picture.file and not (at and record(at, 0, Pass).stage == stages.PAINT):
+                whole = Point(picture.width, picture.height, picture.depth)
+                ready = fetched(picture, window, Point(0, 0, 0), whole)
+                if picture.block_height > 1:
+                    copy_bytes(address_of(picture), address_of(ready), bytes_of(Picture))
             dtype = record(at, 0, Pass).element if turn and at else job.element
             while at and record(at, 0, Pass).role != records.SNAPSHOT:
                 one = record(at, 0, Pass)
@@ -140,7 +150,7 @@ def _link(job: Running, one: Pass, sources: int, channels: int) -> None:
             change.stage, one.address = one.address, _stage(job, stages.EACH_CHANNEL, 0)
     elif one.stage == stages.PAINT:
         painting = record(one.argument, 0, Painting)
-        painting.inputs, address = sources, painting.layers
+        painting.inputs, painting.window, address = sources, job.window, painting.layers
         while address:
             layer = record(address, 0, Layer)
             layer.stage = _stage(job, stages.PAINTERS + layer.painter, one.element)
@@ -156,8 +166,8 @@ def _warm(inputs: int, i: int, stop: int) -> None:
     later = record(inputs, min(i + _SAMPLES_AHEAD, stop - 1), Picture)
     following = record(inputs, min(i + 1, stop - 1), Picture)
     prefetch(later.address)
-    prefetch(later.address + later.height * later.stride - 1)
-    if following.height * following.stride > 4 * AHEAD:
+    prefetch(later.address + later.size - 1)
+    if following.size > 4 * AHEAD:
         prefetch_bytes(following.address, AHEAD)
 
 

@@ -89,6 +89,13 @@ class Picture(Record):
     slab: int  # bytes from one slice to the next
     halvings: int  # how often the JPEG decoder has halved it
     streamed: bool  # whether writes to it should bypass the caches
+    # The rest concerns a picture in a pack, which is read through `stored.fetched`.
+    unchecked: bool
+    file: int  # the address of its PixelFile; 0 if its pixels can be read as they are
+    row: int  # in that
+    size: int  # bytes
+    seed: int  # of its checksums
+    block_height: int  # the rows that `stride` steps over
 
 
 class Band(Record):
@@ -175,6 +182,7 @@ class Painting(Record):
     width: int
     layers: int  # the address of the lowest
     inputs: int  # the address of all samples' Pictures
+    window: int  # of a `stored.Window`
     may_view: bool  # of a volume: only the stages in `voxels.py` will read the result
 
 

@@ -15,11 +15,12 @@ EFFECTS = (*colours.EFFECTS, patches.noise, patches.erase, patches.blend)
 number_of = EFFECTS.index
 (
     PAINT, FILTER, FILTER_SLICES, FILTER_DEPTH, COPY,
+    CHECK, DECODE,  # of a stored picture, whatever its dtype
     LOAD, EACH_CHANNEL, LOG, KEEP, STORE,
     KEPT,  # no stage, but the constants that KEEP takes
     DIRECT,  # writes a whole picture into the batch, unless it is NO_STAGE
     PAINTERS,  # and a layer's `painter`
-) = range(len(EFFECTS), len(EFFECTS) + 13)  # fmt: skip
+) = range(len(EFFECTS), len(EFFECTS) + 15)  # fmt: skip
 NO_STAGE = 1
 
 # The planner's stages. Those below these fold the operation of that kind.

@@ -1,7 +1,7 @@
 """Short vectors as values, for the loops that the compiler does not vectorize well by itself.
 
-They are LLVM's own vectors, so they compile on any processor. `+`, `-`, `*`, `&`, `|`, `<<` and
-`>>` work between two of one type, or with a number on the right.
+They are LLVM's own vectors, so they compile on any processor. `+`, `-`, `*`, `&`, `|`, `^`, `<<`
+and `>>` work between two of one type, or with a number on the right.
 """
 
 import operator
@@ -66,6 +66,7 @@ _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
+_define(operator.xor, "xor")
 _define(operator.lshift, "shl")
 _define(operator.rshift, "lshr")
 

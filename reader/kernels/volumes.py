@@ -4,7 +4,7 @@ import numpy as np
 
 from reader.kernels import program, records
 from reader.kernels.jit import Array, call, helper, stage
-from reader.kernels.layers import lowest_seen
+from reader.kernels.layers import lowest_seen, source_of
 from reader.kernels.pictures import describe
 from reader.kernels.pointers import record
 from reader.kernels.records import Layer, Painting, Picture
@@ -18,7 +18,7 @@ def paint(current: Picture, target: Picture, painting: Painting) -> None:
     alone = painting.may_view and not record(address, 0, Layer).above
     while address:
         layer = record(address, 0, Layer)
-        source = record(painting.inputs, layer.source, Picture) if layer.source >= 0 else current
+        source = source_of(layer, painting, current)
         if not (alone and layer.painter == records.SHIFTED and _viewed(source, target, layer)):
             call(layer.stage, source, target, layer)
         address = layer.above

@@ -101,5 +101,3 @@ def resample(source: Picture, target: Picture, layer: Layer, stored: Element) ->
         for x in range(count * channels):
             out[x] = element(blended[x], stored)
     hold((down, buffer, line))
-
-

@@ -41,6 +41,11 @@ class Folder:
     def map(self, file: File, verify: bool) -> pa.Buffer:
         return map_file(self.where(file.name), file, verify)
 
+    def damaged(self, file: File, what: str) -> PackError:
+        """The error for a file in which `what` does not match its checksum."""
+        problem = f"the checksum of {what} does not match"
+        return PackError(f"{self.where(file.name)} is damaged: {problem}; {REPAIR}")
+
     def chunks(self, file: File) -> Iterator[bytes]:
         buffer = self.map(file, verify=False)
         for start in range(0, file.bytes, _CHUNK_BYTES):

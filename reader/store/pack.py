@@ -20,29 +20,31 @@ class Pack(Summarized, Pickled):
     """A map-style dataset of dicts of NumPy values. It needs no torch.
 
     Opening reads the manifest only. A pack keeps the version that it opened, in worker processes
-    too, whatever is built later. With `verify`, each file's checksum is compared on first touch.
-    `path` may be a URL; its shards are then fetched into the folder `cache`, up to `cache_size`.
-    `storage_options` go to fsspec.
+    too, whatever is built later. Bytes are compared with their checksums when they are first read.
+    If `verify` is True, whole files are, and if it is False, nothing is. `path` may be a URL; its
+    shards are then fetched into the folder `cache`, up to `cache_size`. `storage_options` go to
+    fsspec.
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str],
         *,
-        verify: bool = False,
+        verify: bool | None = None,
         cache: str | os.PathLike[str] | None = None,
         cache_size: int | str | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         folder = folder_at(path, cache, cache_size, storage_options)
         self._where, self._verify = folder.arguments, verify
-        self._store = Store(folder, folder.manifest(verify=verify), verify)
+        self._store = Store(folder, folder.manifest(verify=bool(verify)), verify)
         self.pack_id = self._store.manifest.pack_id
+        _ = self._store.samples, self._store.pictures  # so that forked workers share their marks
 
     @cached
     def _store(self) -> Store:
         folder = folder_at(*self._where)
-        return Store(folder, folder.manifest(self.pack_id, self._verify), self._verify)
+        return Store(folder, folder.manifest(self.pack_id, bool(self._verify)), self._verify)
 
     @property
     def path(self) -> str:
@@ -109,7 +111,7 @@ def folder_at(
     return Remote(path, cache, cache_size, storage_options)
 
 
-def store_of(pack: Pack | str | os.PathLike[str], verify: bool = False) -> Store:
+def store_of(pack: Pack | str | os.PathLike[str], verify: bool | None = None) -> Store:
     """The one way from a `Pack`, or the path of one, to what lies behind it."""
     return (pack if isinstance(pack, Pack) else Pack(pack, verify=verify))._store
 

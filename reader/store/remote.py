@@ -130,6 +130,17 @@ class Remote(Folder):
                 raise PackError(f"{path} is damaged and cannot be removed; {IN_USE}") from None
         return map_file(str(self.fetch(file)), file, verify)
 
+    def damaged(self, file: File, what: str) -> PackError:
+        """It was whole when it was fetched."""
+        path = self.cache / file.name
+        with suppress(OSError):
+            path.unlink()
+        advice = "delete it, and run again" if path.exists() else "run again to fetch it anew"
+        return PackError(
+            f"{path}, the cached copy of {self.where(file.name)}, is damaged: the checksum of "
+            f"{what} does not match; {advice}"
+        )
+
     def fetch(self, file: File) -> Path:
         """The file in the cache. It gets its name only once it is whole and checked."""
         path = self.cache / file.name

@@ -27,6 +27,9 @@ class Row:
         part, number, column = self.shards.columns[name]
         width = math.prod(column.item)
         values = self.array(part, number, VALUES, column.values, start * width, stop * width)
+        if self.maps.unchecked:
+            rows = (self.row,) if column.depth else (start, stop - 1)
+            self.maps.check_values(part, self.shard, values.ctypes.data, values.nbytes, *rows)
         if column.dtype == "str":
             return values.tobytes().decode()
         return values.view(column.dtype).reshape(stop - start, *column.item)

@@ -10,12 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from reader.errors import REPAIR, PackError
-from reader.format.columns import ColumnLayout, index_columns, table_columns
+from reader.format.checksums import PIECE_BYTES, piece_count
+from reader.format.columns import CHECKSUMS, ColumnLayout, index_columns, table_columns
 from reader.format.manifest import NPY_HEADER_BYTES, STAMP_BYTES, Field, File, Shard
+from reader.store.checker import Checker
+from reader.store.checks import PictureChecks, TableChecks
 from reader.store.folder import Folder
 
 # A column has three addresses: its outer offsets, its inner offsets and its values.
 VALUES = 2
+# A pixel file has more numbers after those three: see `kernels.stored.PixelFile`.
+_PIXEL_FILE_WORDS = 12
 
 
 class Maps:
@@ -25,12 +30,24 @@ class Maps:
         self.buffers: dict[tuple[str, int], pa.Buffer] = {}
         self.addresses: dict[str, np.ndarray] = {}
         self.ready: dict[str, np.ndarray] = {}
+        self.checks: dict[tuple[str, int], PictureChecks] = {}
+        self.unchecked: dict[tuple[str, int], TableChecks] = {}
         self.complete: set[str] = set()
         self.bytes = 0
 
+    def check_values(self, part: str, shard: int, address: int, size: int, *rows: int) -> None:
+        """Those of a large table are checked as they are read, until none is left."""
+        if table := self.unchecked.get((part, shard)):
+            table.check(address, size, *rows)
+            if not table.waiting:
+                self.unchecked.pop((part, shard), None)
+
 
 class Shards:
-    """A list of shards. A `part` of one is "table", "index" or "NAME.pixels"."""
+    """A list of shards. A `part` of one is "table", "index" or "NAME.pixels".
+
+    `verify` is True to check whole files, None to check what is read, and False to check nothing.
+    """
 
     def __init__(
         self,
@@ -39,7 +56,8 @@ class Shards:
         table: Mapping[str, ColumnLayout],
         pictured: Mapping[str, Field],
         per_instance: Sequence[str],
-        verify: bool,
+        verify: bool | None,
+        noun: str = "sample",
     ) -> None:
         self.folder, self.shards, self.pictured, self.verify = folder, shards, pictured, verify
         self.per_instance = per_instance
@@ -51,6 +69,9 @@ class Shards:
             for number, (name, column) in enumerate(columns.items())
         }
         self._maps = Maps()
+        self._checker = (
+            Checker(folder, shards, self.starts, pictured, noun) if verify is None else None
+        )
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -63,9 +84,7 @@ class Shards:
         return maps
 
     def file(self, part: str, shard: int) -> File:
-        entry = self.shards[shard]
-        file: File = getattr(entry, part, None) or entry.pixels[part.removesuffix(".pixels")]
-        return file
+        return self.shards[shard].file(part)
 
     def addresses(self, maps: Maps, part: str, shards: np.ndarray | list[int]) -> np.ndarray:
         """(all shards, columns, 3) addresses, of which those of `shards` are valid."""
@@ -74,8 +93,8 @@ class Shards:
         # There is no lock, which a fork could inherit. Of two threads that race, the first to
         # call setdefault wins, and both go on with its object.
         if part not in maps.ready:
-            count = len(self.parts.get(part, [part]))
-            maps.addresses.setdefault(part, np.zeros((len(self.shards), count, 3), np.int64))
+            shape = (len(self.parts[part]), 3) if part in self.parts else (1, _PIXEL_FILE_WORDS)
+            maps.addresses.setdefault(part, np.zeros((len(self.shards), *shape), np.int64))
             maps.ready.setdefault(part, np.zeros(len(self.shards), bool))
         ready, addresses = maps.ready[part], maps.addresses[part]
         missing = np.asarray(shards)[~ready[shards]]
@@ -87,37 +106,64 @@ class Shards:
         return addresses
 
     def _mapped(self, maps: Maps, part: str, shard: int, number: int) -> list[list[int]]:
-        """Map a file into `maps`, where its shard has that `number`. Gives its addresses."""
+        """Map a file into `maps`, where its shard has that `number`. Gives its addresses.
+
+        A shard's index is mapped before its pixels.
+        """
         file = self.file(part, shard)
-        buffer = maps.buffers.setdefault((part, number), self.folder.map(file, self.verify))
+        buffer = maps.buffers.setdefault((part, number), self.folder.map(file, bool(self.verify)))
         try:
-            found = self._open(part, shard, buffer)
-        except (ValueError, OSError, pa.ArrowException) as error:
-            del maps.buffers[part, number]
+            if part in self.parts:
+                found = self._open_columns(maps, part, shard, number)
+            else:
+                found = [self._open_pixels(part, shard, buffer, maps.checks.get((part, number)))]
+        except (PackError, ValueError, OSError, pa.ArrowException) as error:
+            maps.buffers.pop((part, number), None)
+            if isinstance(error, PackError):
+                raise
             where = self.folder.where(file.name)
             raise PackError(f"{where} is damaged or misplaced ({error}); {REPAIR}") from None
         maps.bytes += file.bytes
         return found
 
-    def _open(self, part: str, shard: int, buffer: pa.Buffer) -> list[list[int]]:
-        stamp = self.file(part, shard).stamp.encode()
-        if part not in self.parts:
-            if buffer[-STAMP_BYTES:].to_pybytes() != stamp:
-                raise ValueError("it holds another shard's pixels")
-            return [[0, 0, buffer.address + NPY_HEADER_BYTES]]
+    def _open_pixels(
+        self, part: str, shard: int, buffer: pa.Buffer, checks: PictureChecks | None
+    ) -> list[int]:
+        file, field = self.file(part, shard), self.pictured[part.removesuffix(".pixels")]
+        if buffer[-STAMP_BYTES:].to_pybytes() != file.stamp.encode():
+            raise ValueError("it holds another shard's pixels")
+        words = [0, 0, buffer.address + NPY_HEADER_BYTES, *(field.codec.block(field) or (0, 0, 0))]
+        if checks:
+            offsets = 0 if checks.offsets is None else checks.offsets.ctypes.data
+            marks = checks.marks.address, checks.first_mark, checks.first_piece_mark
+            return [*words, checks.values.ctypes.data, offsets, PIECE_BYTES, *marks]
+        if self._checker:
+            self._checker.check_old_pixels(part, shard, buffer)
+        return words + [0] * (_PIXEL_FILE_WORDS - len(words))
+
+    def _open_columns(self, maps: Maps, part: str, shard: int, number: int) -> list[list[int]]:
+        buffer, checker = maps.buffers[part, number], self._checker
+        large = checker and checker.of_arrow_file(part, shard, buffer)
         stream = pa.ipc.open_file(buffer)
-        if (stream.schema.metadata or {}).get(b"stamp") != stamp:
+        if (stream.schema.metadata or {}).get(b"stamp") != self.file(part, shard).stamp.encode():
             raise ValueError("it holds another shard's rows")
         batch = stream.get_batch(0)
         batch.validate(full=True)
         if batch.num_rows != self.shards[shard].rows:
             raise ValueError(f"it has {batch.num_rows} rows")
         found = [_locate(batch, name, column, buffer) for name, column in self.parts[part].items()]
+        if large and part == "table":
+            values = (batch[name].buffers()[-1] for name in self.parts[part])
+            large.check_all_but(filter(None, values), 0, batch.num_rows - 1)
+            maps.unchecked[part, number] = large
         if part == "index":
             for name, field in self.pictured.items():
                 extents = _numbers(batch[f"{name}.extent"].values)
                 extents = extents.reshape(-1, 2 + len(field.sides))
                 _check_extents(extents, field, self.shards[shard].pixels[name])
+                sums = _checksums(batch, name, buffer, extents[:, 1])
+                if checker and (checks := checker.of_pictures(name, shard, *sums)):
+                    maps.checks[f"{name}.pixels", number] = checks
         elif len({batch[name].offsets.buffers()[1].to_pybytes() for name in self.per_instance}) > 1:
             raise ValueError("its instance fields differ in length")
         return found
@@ -139,6 +185,19 @@ class JoinedShards(Shards):
         return (
             [found[pack.columns[n][1]] for n in self.parts[part]] if part in self.parts else found
         )
+
+
+def _checksums(
+    index: pa.RecordBatch, name: str, file: pa.Buffer, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """With the offsets of each row's. An index without them gives its hashes."""
+    if (column := f"{name}.checksums") not in index.schema.names:
+        return _numbers(index[f"{name}.hash"]), None
+    _locate(index, column, CHECKSUMS, file)
+    offsets = _numbers(index[column].offsets)
+    if offsets[0] or (np.diff(offsets) != piece_count(sizes)).any():
+        raise ValueError("its checksums do not fit its pictures")
+    return _numbers(index[column].values), offsets
 
 
 def _numbers(array: pa.Array) -> np.ndarray:
@@ -163,7 +222,8 @@ def _check_extents(extents: np.ndarray, field: Field, file: File) -> None:
     good = (start >= 0) & (size > 0) & (start + size <= file.bytes - NPY_HEADER_BYTES - STAMP_BYTES)
     for found, declared in zip(sides, field.sides, strict=True):
         good &= (found > 0) & (found < 2**31) if declared is None else found == (declared or -1)
-    raw = np.prod(sides, axis=0) * field.channels * item
-    good &= raw < 2**40 if field.encoded else (size == raw) & (start % item == 0)
+    if field.codec.block(field):
+        good &= (size == field.codec.estimate(np.transpose(sides), field)) & (start % item == 0)
+    good &= np.prod(sides, axis=0) * field.channels * item < 2**40
     if not good.all():
         raise ValueError(f"row {int(np.argmin(good))} points outside its pixels")

@@ -7,6 +7,7 @@ import numpy as np
 from reader.caching import cached
 from reader.errors import REPAIR, PackError
 from reader.format import codecs
+from reader.format.codecs import Ints
 from reader.format.columns import table_columns
 from reader.format.manifest import Field, Manifest
 from reader.store.folder import Folder
@@ -19,7 +20,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 class Store:
     """A manifest, and the shards that it names. Rows are not checked: callers give valid ones."""
 
-    def __init__(self, folder: Folder, manifest: Manifest, verify: bool = False) -> None:
+    def __init__(self, folder: Folder, manifest: Manifest, verify: bool | None = None) -> None:
         self.folder, self.manifest, self.verify = folder, manifest, verify
         self.path, self.fields = folder.location, manifest.fields
 
@@ -49,7 +50,8 @@ class Store:
         manifest = self.manifest
         if not manifest.pool:
             return self.samples
-        return Shards(self.folder, manifest.pool, {}, manifest.stored_fields, [], self.verify)
+        pictured = manifest.stored_fields
+        return Shards(self.folder, manifest.pool, {}, pictured, [], self.verify, "shared picture")
 
     def sample(self, row: int) -> dict[str, Any]:
         return {name: self.value(name, row) for name in self.fields}
@@ -72,11 +74,15 @@ class Store:
             return value.reshape(shape)
         return value[()] if scalar and isinstance(value, np.ndarray) and not value.ndim else value
 
-    def stored(self, name: str, row: int) -> tuple[np.ndarray, list[int]]:
-        """A pixel field's bytes as they lie in the pack, and its sides."""
+    def stored(
+        self, name: str, row: int, low: Ints = (), high: Ints = ()
+    ) -> tuple[np.ndarray, list[int]]:
+        """A pixel field's bytes and its sides. All are checked, or those from `low` to `high`."""
         at, stored = self._picture(name, row)
         start, size, *sides = at.value(f"{stored}.extent").tolist()
         data = at.array(f"{stored}.pixels", 0, VALUES, np.dtype(np.uint8), start, start + size)
+        if checks := at.maps.checks.get((f"{stored}.pixels", at.shard)):
+            checks.check(at.row, data, sides, low, high)
         return data, sides
 
     def size(self, name: str, row: int) -> list[int]:

@@ -23,6 +23,7 @@ class Guess:
     doubtful: bool = False  # class folders would say more
     stops: list[Finding] = field(default_factory=list)  # that the files do not decide
     problem: str = ""  # another error that its build will end with
+    sample_bytes: tuple[float, float, float] = (0, 0, 0)  # stored, as `compact`, and in its file
 
     @property
     def fields(self) -> dict[str, PlainKeys]:

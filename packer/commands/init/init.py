@@ -32,11 +32,13 @@ from packer.commands.init.settings import add_settings
 from packer.commands.init.settling import settled
 from packer.errors import RecipeError
 from packer.files.locators import locate
+from packer.planning.sharding import compact_advice
 from packer.recipe.keys import Limits
 from packer.runners.pool import Pool
 from packer.sources.instances import coco_json
 from packer.sources.paths.listing import stem_of
 from reader.errors import PackError
+from reader.machine import available_memory
 
 # The first that fits is taken.
 _LAYOUTS = (
@@ -63,6 +65,7 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
         examiner = Examiner(pool)
         first = _guess(root, names, named, examiner)
         recipes = {path: (guess := settled(deepcopy(first), examiner))}
+        _advise_compact(guess, root, names)
         other_path = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
         split = "validation" if guess.held_out == "val" else "test"
         if guess.validation and os.path.lexists(other_path):
@@ -80,6 +83,17 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
         ]
         notes += _warnings(guessed, target.name)
     return {"recipes": list(map(str, recipes)), "guessed": guess.what, "notes": notes}
+
+
+def _advise_compact(guess: Guess, root: Path, names: list[str]) -> None:
+    """Only some samples were tried. Those in shards or tables are counted by those files' size."""
+    stored, compact, in_file = guess.sample_bytes
+    listed = next(iter(guess.pictures.values()), None) or splits.training(pictures_among(names))
+    holders = [] if listed else splits.training(with_extension(names, ".tar", ".parquet"))
+    total = sum(locate(root, name).signature().size for name in holders)
+    count = len(listed) or total / max(in_file, 1)
+    if advice := compact_advice(int(stored * count), int(compact * count), available_memory()):
+        guess.notes.append(advice[0].lower() + advice[1:])
 
 
 def _held_out(first: Guess, training: Guess, what: str, path: Path) -> Guess:

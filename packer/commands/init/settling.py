@@ -25,6 +25,7 @@ def settled(guess: Guess, examiner: Examiner) -> Guess:
     while stop := next((one for one in trial.stops if _key(one) not in tried), None):
         tried.add(_key(stop))
         guess, trial = _without(stop, guess, examiner) or (guess, trial)
+    guess.sample_bytes = trial.stored_bytes, trial.compact_bytes, trial.file_bytes
     guess.stops = [one.finding for one in trial.stops if one.finding.code not in ended_by_like]
     if trial.rejected and "on_error" not in guess.keys:
         guess.keys["on_error"] = "skip", (why := text.some(trial.rejected, 1, " "))

@@ -5,6 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
+
 from packer.commands.init.examining import LOOKED_AT, VOLUMES_LOOKED_AT, Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import Locator
@@ -13,6 +15,8 @@ from packer.formats.interface import Header
 from packer.output.folder import Output
 from packer.pipeline.driver import Driver
 from packer.pipeline.shard_maker import ShardMaker
+from packer.planning import sharding
+from packer.planning.field_plan import FieldPlan
 from packer.planning.planner import plan_fields
 from packer.recipe.loading import load_recipe
 from packer.sources.context import SourceContext
@@ -44,6 +48,9 @@ class Trial(NamedTuple):
     samples: int
     stops: list[Stop]
     rejected: list[str]  # the files that cannot be used, each with its reason
+    stored_bytes: float = 0  # of a sample, on average
+    compact_bytes: float = 0
+    file_bytes: float = 0  # of its first picture's file
 
 
 def trial_of(guess: Guess, examiner: Examiner) -> Trial:
@@ -66,8 +73,10 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
 
     context = SourceContext(recipe, origin, None, probe)
     source, findings = read_source(context), context.findings
+    each: list[float] = []
     if source.records:
         plans = plan_fields(source, recipe, recipe.fields, None, findings)
+        each = _bytes_of_a_sample(source, plans, recipe.limits.pixels)
         with TemporaryDirectory() as empty:
             maker = ShardMaker(Output(Path(empty) / "trial.pack"), examiner.runner)
             findings = Driver(maker, plans, findings, skip=True).foresee(source, [], dry_run=True)
@@ -76,4 +85,13 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
     words = findings.words or {}
     stops = [Stop(one, words.get(one.code, {}), source) for one in listed if one.level == "stop"]
     unusable = list(context.rejected) if rejected is None else rejected
-    return Trial(len(source.records), stops, unusable)
+    return Trial(len(source.records), stops, unusable, *each)
+
+
+def _bytes_of_a_sample(source: Source, plans: dict[str, FieldPlan], limit: int) -> list[float]:
+    sizes = {n: sharding.stored_sizes(source.pictures[n], plan, limit) for n, plan in plans.items()}
+    pictures = next(iter(source.pictures.values()))
+    totals = sharding.stored_bytes(plans, sizes).sum(), sharding.compact_bytes(plans, sizes)
+    files = [p.content for p in files_of(pictures) if not isinstance(p.content, np.ndarray)]
+    read = [file.signature().size for file in spread(files, 20)]
+    return [*(total / len(pictures) for total in totals), sum(read) / max(len(read), 1)]

@@ -92,11 +92,11 @@ def _stored_planes(store: Store, name: str, index: int, voxel: Sequence[int]) ->
     field = store.fields[name]
     if not (field.encoded and field.codec.reads == "part"):
         return _planes_of(store.value(name, index), voxel)
-    data, sides = store.stored(name, index)
-    planes = []
+    sides, planes = store.size(name, index), []
     for axis, at in enumerate(voxel):
         low, high = [0, 0, 0], list(sides)
         low[axis], high[axis] = at, at + 1
+        data, _ = store.stored(name, index, low, high)
         slab, origin, *_ = codecs.decode_part(data, field, sides, low, high)
         plane = slab.take(at - origin[axis], axis)
         planes.append(plane if field.has_channels else plane[..., 0])

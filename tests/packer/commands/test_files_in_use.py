@@ -99,7 +99,7 @@ def test_mending_a_file_that_is_in_use(recipe, tmp_path, command):
     repair = {"build": lambda: packer.build(recipe, workers=0), "copy": lambda: copy(good, pack)}
     name = first_shard(pack)[1]
     damage(Path(pack, name))
-    job = reading(pack)
+    job = reading(pack, verify=False)
     with pytest.raises(reader.PackError, match=rf"{Path(name).name}.*end the programs.*again"):
         repair[command]()
     assert [problem["file"] for problem in verify(store_of(pack))["problems"]] == [name]

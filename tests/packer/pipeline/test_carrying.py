@@ -210,7 +210,9 @@ def test_columns_of_an_earlier_release(tmp_path):
     root = shutil.copytree(ROOT / "tests/frozen/462e7d7", tmp_path / "copy")
     old = reader.Pack(root / "scored.pack")
     scores = by_path(old, "score")
-    assert packer.build(root / "classes.yaml", old.path, workers=0)["pack_id"] == old.pack_id
+    reasons = packer.build(root / "classes.yaml", old.path, workers=0)["reasons"]
+    assert reasons == [f"checksums added to {len(store_of(old).manifest.shards)} shard(s)"]
+    assert by_path(reader.Pack(old.path), "score") == scores
     recipe = yaml.safe_load((root / "classes.yaml").read_text())
     (root / recipe["source"]["root"] / old[0]["path"]).unlink()
     del scores[old[0]["path"]]

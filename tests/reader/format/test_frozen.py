@@ -85,3 +85,14 @@ def test_disparity():
     assert np.array_equal(sample["disparity"], ramp(0) / 4)
     wide = dataset.augmented(reader.Resize((4, 12)))[0]
     assert np.array_equal(wide["disparity"], ramp(0).repeat(2, axis=2) / 2)
+
+
+def test_compact():
+    """A block spans at most 115 levels in 15 steps, so a value is within 4 levels."""
+    path = FROZEN / "v3/compact.pack"
+    for i, (sample, plain) in enumerate(zip(reader.Dataset(path), reader.Pack(path), strict=True)):
+        assert levels_apart(sample["gray"], ramp(i)) <= 4
+        assert levels_apart(sample["rgb"], [*ramp(i), *255 - ramp(i), *0 * ramp(i) + i]) <= 4
+        assert np.array_equal(sample["rgb"].permute(1, 2, 0), plain["rgb"])
+        assert np.array_equal(sample["mask"], ramp(i)[0])
+    assert i == 1

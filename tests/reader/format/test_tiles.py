@@ -69,7 +69,7 @@ def test_a_wrong_offset_is_an_error(tmp_path):
         file.seek(128 + 8)
         file.write(b"\xff" * 8)
     with pytest.raises(reader.PackError, match="tiles picture is damaged"):
-        reader.Dataset(pack.path)[0]
+        reader.Dataset(pack.path, verify=False)[0]
 
 
 def test_small_crops_of_zstd_say_what_they_cost(tmp_path):

@@ -65,10 +65,16 @@ __all__ = [
 _MODULES = {
     "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "
     "RandomGrayscale RandomSolarize",
+    "augment.tones": "Grayscale RandomAdjustSharpness RandomAutocontrast RandomEqualize "
+    "RandomInvert RandomPhotometricDistort RandomPosterize",
+    "augment.borders": "Pad RandomZoomOut",
+    "augment.distortions": "ElasticTransform RandomPerspective",
+    "augment.pasting": "CopyPaste",
+    "loading.buckets": "BucketSampler",
     "augment.containers": "RandomApply RandomChoice Views",
-    "augment.crops": "CenterCrop RandomCrop RandomResizedCrop",
+    "augment.crops": "CenterCrop RandomCrop RandomIoUCrop RandomResizedCrop",
     "augment.mixing": "CleanInstances CutMix MixUp Mosaic",
-    "augment.policies": "RandAugment TrivialAugmentWide",
+    "augment.policies": "AutoAugment RandAugment TrivialAugmentWide",
     "augment.resizes": "RandomShortestSize Resize ScaleJitter",
     "augment.turns": "RandomAffine RandomFlip RandomHorizontalFlip RandomRot90 "
     "RandomRotation RandomVerticalFlip",
@@ -84,7 +90,7 @@ _MODULES = {
     "datasets.units": "Normalize",
     "errors": "PackError",
     "loading.loader": "Loader",
-    "loading.samplers": "AspectRatioSampler ClassBalancedSampler",
+    "loading.samplers": "AspectRatioSampler ClassBalancedSampler RepeatSampler",
     "ragged": "Ragged",
     "store.pack": "Pack",
 }

@@ -159,21 +159,24 @@ def speed(packs: Packs) -> None:
 
 
 def checks(packs: Packs) -> None:
-    """A first epoch maps the pages too, with checks or without."""
+    """A first epoch maps the pages too, with checks or without. The sides take turns by batch."""
 
-    def epochs(name: str, storage: str, verify: bool | None) -> list[float]:
-        loader, times = packs.loader(name, storage, verify=verify), []
+    def costs(name: str, storage: str) -> list[float]:
+        loaders, found = [packs.loader(name, storage, verify=v) for v in (None, False)], []
         for _ in range(2):
-            loader.set_epoch(0)
-            start = time.process_time()
-            count = through(islice(loader, 10 if storage == "jpeg" else None))
-            times.append((time.process_time() - start) / count * 1e6)
-        return times
+            for epoch, loader in enumerate(loaders):
+                loader.set_epoch(epoch)
+            sides, seconds = list(map(iter, loaders)), [0.0, 0.0]
+            for turn in range(2 * (8 if storage == "jpeg" else len(loaders[0]))):
+                start = time.process_time()
+                next(sides[turn % 2])
+                seconds[turn % 2] += time.process_time() - start
+            found.append(seconds[0] / seconds[1] - 1)
+        return found
 
-    for name in list(WORKS)[:3]:
+    for name in list(WORKS)[:2]:
         for storage in STORAGES:
-            turns = [[epochs(name, storage, v) for v in (None, False)] for _ in range(_ROUNDS)]
-            first, later = np.median([np.divide(*turn) - 1 for turn in turns], axis=0)
+            first, later = np.median([costs(name, storage) for _ in range(5)], axis=0)
             print(f"Checks, {name}, {storage}: {first:+.1%} of the first epoch, {later:+.1%} later")
 
 

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import ModuleType
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,11 @@ from support import CORPUS, ROOT, build, build_coco, shapes_coco
 
 os.environ["PACKER_DEBUG"] = "1"  # a bug shows as a traceback, which the tests look for
 os.environ["OPENCV_FOR_THREADS_NUM"] = "8"  # a pool this large shows OpenCV's trouble with fork
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+# PyPI's torchvision cannot load its compiled operators beside a CPU build of torch, and then fails
+# in this module, which describes them to torch.compile. Its transforms use neither.
+sys.modules.setdefault("torchvision._meta_registrations", ModuleType("_meta_registrations"))
 
 settings.register_profile(
     "seeded",

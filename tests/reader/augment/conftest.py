@@ -1,12 +1,5 @@
-import sys
-from types import ModuleType
-
 import pytest
 import torch
-
-# PyPI's torchvision cannot load its compiled operators beside a CPU build of torch, and then fails
-# in this module, which describes them to torch.compile. Its transforms use neither.
-sys.modules.setdefault("torchvision._meta_registrations", ModuleType("_meta_registrations"))
 
 
 @pytest.fixture(autouse=True)

@@ -107,6 +107,10 @@ def _solarize(x: Tensor, given: Given) -> Tensor:
     return torch.where(_levels(x) >= given.amount, given.white - _levels(x), _levels(x))
 
 
+def _solarize_add(x: Tensor, given: Given) -> Tensor:
+    return _levels(x) + given.amount * (_levels(x) < (given.white + 1) / 2)
+
+
 def _posterize(x: Tensor, given: Given) -> Tensor:
     step = (given.white + 1) / 2**given.amount
     return (_levels(x) / step).floor() * step
@@ -156,6 +160,8 @@ EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
     colours.saturation: lambda x, given: x * given.amount + _gray(x) * (1 - given.amount),
     colours.hue: _hue,
     colours.solarize: _solarize,
+    colours.solarize_add: _solarize_add,
+    colours.invert: lambda x, given: given.white - x,
     colours.posterize: _posterize,
     colours.autocontrast: _autocontrast,
     colours.equalize: _equalize,

@@ -161,6 +161,21 @@ def solarize(band: Band, _: Picture, change: Change) -> None:
             values[x] = high - level if level >= threshold else level
 
 
+def solarize_add(band: Band, _: Picture, change: Change) -> None:
+    """Adds `amount` to the darker half of the levels."""
+    added, middle, high = F(change.amount), F((change.high + 1) / 2), F(change.high)
+    for c in range(band.channels):
+        values = plane(band, c)
+        for x in range(band.count):
+            level = np.floor(values[x] + F(0.5))
+            values[x] = clipped(level + added, F(0), high) if level < middle else level
+
+
+def invert(band: Band, _: Picture, change: Change) -> None:
+    for c in range(band.channels):
+        _line(band, c, F(-1), F(change.high), change)
+
+
 def posterize(band: Band, _: Picture, change: Change) -> None:
     """Keeps the `amount` highest bits."""
     step = F((change.high + 1) / (1 << int(change.amount)))
@@ -248,7 +263,7 @@ def equalize(band: Band, picture: Picture, change: Change) -> None:
 
 EFFECTS = (
     brightness, contrast, saturation, hue, solarize, posterize, autocontrast, equalize, gamma,
-    rescale, clip, to_levels, vectors, relabel,
+    rescale, clip, to_levels, vectors, relabel, invert, solarize_add,
 )  # fmt: skip
 NEED_RGB = saturation, hue  # they leave other pictures alone
 MEASURE = contrast, autocontrast, equalize  # they first run over all bands, to take notes

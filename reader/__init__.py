@@ -14,6 +14,7 @@ from reader import torch_load
 from reader.errors import PORTING
 
 if TYPE_CHECKING:
+    from reader.augment.borders import Pad, RandomZoomOut
     from reader.augment.colours import (
         ColorJitter,
         GaussianBlur,
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
         RandomSolarize,
     )
     from reader.augment.containers import RandomApply, RandomChoice, Views
-    from reader.augment.crops import CenterCrop, RandomCrop, RandomResizedCrop
+    from reader.augment.crops import CenterCrop, RandomCrop, RandomIoUCrop, RandomResizedCrop
+    from reader.augment.distortions import ElasticTransform, RandomPerspective
     from reader.augment.mixing import CleanInstances, CutMix, MixUp, Mosaic
+    from reader.augment.pasting import CopyPaste
     from reader.augment.policies import RandAugment, TrivialAugmentWide
     from reader.augment.resizes import RandomShortestSize, Resize, ScaleJitter
     from reader.augment.turns import (
@@ -54,13 +57,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AspectRatioSampler", "CenterCrop", "ClassBalancedSampler", "CleanInstances", "ClipDataset",
-    "ColorJitter", "CutMix", "Dataset", "GaussianBlur", "GaussianNoise", "Loader", "MixUp",
-    "Mixture", "Mosaic", "Normalize", "Pack", "PackError", "Ragged", "RandAugment", "RandomAffine",
-    "RandomApply", "RandomChoice", "RandomCrop", "RandomErasing", "RandomFlip", "RandomGamma",
-    "RandomGrayscale", "RandomHorizontalFlip", "RandomResizedCrop", "RandomRot90", "RandomRotation",
-    "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "Resize", "ScaleJitter",
-    "SuperResolutionDataset", "ToTVTensors", "TripletDataset", "TrivialAugmentWide", "Views",
-    "collate", "split", "to_original", "unbatch",
+    "ColorJitter", "CopyPaste", "CutMix", "Dataset", "ElasticTransform", "GaussianBlur",
+    "GaussianNoise", "Loader", "MixUp", "Mixture", "Mosaic", "Normalize", "Pack", "PackError",
+    "Pad", "Ragged", "RandAugment", "RandomAffine", "RandomApply", "RandomChoice", "RandomCrop",
+    "RandomErasing", "RandomFlip", "RandomGamma", "RandomGrayscale", "RandomHorizontalFlip",
+    "RandomIoUCrop", "RandomPerspective", "RandomResizedCrop", "RandomRot90", "RandomRotation",
+    "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "RandomZoomOut", "Resize",
+    "ScaleJitter", "SuperResolutionDataset", "ToTVTensors", "TripletDataset", "TrivialAugmentWide",
+    "Views", "collate", "split", "to_original", "unbatch",
 ]  # fmt: skip
 _MODULES = {
     "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "

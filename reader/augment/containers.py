@@ -36,6 +36,7 @@ class _Branching(Augment):
             size=ends[0].size if len({end.size for end in ends}) == 1 else None,
             resized=any(end.resized for end in ends),
             turned=any(end.turned for end in ends),
+            distorted=any(end.distorted for end in ends),
             moved=any(end.moved for end in ends),
             flipped_across=any(end.flipped_across for end in ends),
             swaps_classes=next(iter(swaps), None),

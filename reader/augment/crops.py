@@ -6,10 +6,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from reader.augment.borders import border_of, check_remap, checked_padding
 from reader.augment.program import Draw, Program, StepRow
-from reader.augment.step import ABOVE_ZERO, LARGEST, Augment, Fill, Outline, Size, numbers
+from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Resampling, Size, numbers
 from reader.errors import PackError
-from reader.kernels.planner import moves
+from reader.kernels.jit import stage
+from reader.kernels.planner import choices, moves
 
 
 def too_large(advice: str, crop: str, picture: str) -> PackError:
@@ -19,6 +23,13 @@ def too_large(advice: str, crop: str, picture: str) -> PackError:
     return PackError(
         f"a {crop} crop does not fit a {picture} {what}; {advice}, or build with a {key}"
     )
+
+
+def _check_undistorted(step: Augment, outline: Outline) -> None:
+    if outline.mixed or outline.distorted:
+        raise step._unsuitable(
+            "looks at the stored annotations; put it before the steps that join or distort samples"
+        )
 
 
 class _Crop(Augment):
@@ -37,10 +48,10 @@ class _Crop(Augment):
             outline.with_size(self.size), window=outline.window if outline.resized else self.size
         )
 
-    def _cropping(self, stage: Callable[..., None], pads: bool, *values: float) -> Draw:
+    def _cropping(self, draws: Callable[..., None], pads: bool, *values: float) -> Draw:
         advice = f"pass pad_if_needed=True to {type(self).__name__}, use a smaller crop"
         return Draw(
-            stage, (self.pad_if_needed, *values), self.size, self.fill if pads else (),
+            draws, (self.pad_if_needed, *values), self.size, self.fill if pads else (),
             in_window=True, too_large=partial(too_large, advice),
         )  # fmt: skip
 
@@ -53,7 +64,9 @@ class RandomCrop(_Crop):
     `padding` first adds a border: one number, (left and right, top and bottom), or (left, top,
     right, bottom). With `pad_if_needed`, a smaller picture lies anywhere in the window. `fill` is
     the value of what is uncovered, in the source's units; a mask gets 255. `foreground` is the
-    chance that the window is centred on a random pixel that the mask labels.
+    chance that the window is centred on a random pixel that the mask labels. The window is drawn
+    again, up to ten times, while one class fills more than `max_class_share` of its labelled
+    pixels. `padding_mode` is as for `Pad`.
     """
 
     size: Size
@@ -62,14 +75,15 @@ class RandomCrop(_Crop):
     pad_if_needed: bool = False
     fill: Fill = 0
     foreground: float = 0
+    padding_mode: str = "constant"
+    max_class_share: float = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        sides = numbers(0 if self.padding is None else self.padding)
-        fits = len(sides) in (1, 2, 4) and all(LARGEST >= side == int(side) >= 0 for side in sides)
-        self._require(fits, "padding is 1, 2 or 4 whole numbers of 0 or more", self.padding)
-        self._set(padding=int(sides[0]) if len(sides) == 1 else tuple(map(int, sides)))
+        self._set(padding=checked_padding(self, 0 if self.padding is None else self.padding))
         self._number("foreground", 0, 1)
+        self._number("max_class_share", 0, 1)
+        border_of(self, self.padding_mode)
 
     def _outline(self, outline: Outline) -> Outline:
         kinds = {field.kind for field in outline.manifest.fields.values()}
@@ -82,6 +96,12 @@ class RandomCrop(_Crop):
                     f"finds no foreground in {name!r}, which holds only 0 and 255; build it with "
                     "map: {255: 1}"
                 )
+        if self.max_class_share < 1:
+            if not masks or masks[0][1].dtype != "uint8" or outline.of_volumes:
+                raise self._unsuitable("needs a 2-D class mask of uint8 for max_class_share")
+            _check_undistorted(self, outline)
+        if self.padding_mode != "constant":
+            check_remap(self, outline)
         return super()._outline(outline)
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
@@ -89,13 +109,13 @@ class RandomCrop(_Crop):
         deep = self.padding if isinstance(self.padding, int) and len(numbers(self.size)) == 3 else 0
         search = program.search(parent, branch, self.foreground) if self.foreground else -1
         pads = self.pad_if_needed or any(sides)
-        program.add(
-            StepRow(
-                parent,
-                branch,
-                self._cropping(moves.random_crop, pads, *sides, deep, self.foreground, search),
-            )
-        )
+        masks = self.max_class_share < 1
+        draw = self._cropping(
+            moves.random_crop, pads, *sides, deep, self.foreground, search,
+            border_of(self, self.padding_mode), stage(choices.largest_class) if masks else 0,
+            self.max_class_share,
+        )  # fmt: skip
+        program.add(StepRow(parent, branch, draw._replace(reads="mask" if masks else None)))
 
 
 @dataclass(frozen=True)
@@ -118,11 +138,11 @@ class CenterCrop(_Crop):
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(Augment):
+class RandomResizedCrop(Resampling):
     """A window of a random share of the area and a random aspect ratio, scaled to `size`.
 
     `size` is one number or (height, width). `scale` is the range of the share, and `ratio` that of
-    the window's width over its height.
+    the window's width over its height. `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     size: Size
@@ -130,6 +150,7 @@ class RandomResizedCrop(Augment):
     ratio: Sequence[float] = (3 / 4, 4 / 3)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(size=self._size(self.size))
         self._set(scale=self._range("scale", self.scale, ABOVE_ZERO))
         self._set(ratio=self._range("ratio", self.ratio, ABOVE_ZERO))
@@ -140,4 +161,44 @@ class RandomResizedCrop(Augment):
     def _draw(self) -> Draw:
         values = *self.scale, *map(math.log, self.ratio), *self.ratio
         size = self._size(self.size)
-        return Draw(moves.random_resized_crop, values, size, blends=True, in_window=True)
+        return self._blending(Draw(moves.random_resized_crop, values, size, in_window=True))
+
+
+@dataclass(frozen=True)
+class RandomIoUCrop(Augment):
+    """SSD's crop. Instances stay only if the centre of their box lies in it.
+
+    Each side is from `min_scale` to `max_scale` of the picture's, and the width over the height
+    from `min_aspect_ratio` to `max_aspect_ratio`. One of `sampler_options` is drawn: the least
+    overlap with some box, where 1 leaves the picture as it is. Each has so many `trials`.
+    """
+
+    min_scale: float = 0.3
+    max_scale: float = 1.0
+    min_aspect_ratio: float = 0.5
+    max_aspect_ratio: float = 2.0
+    sampler_options: Sequence[float] | None = None
+    trials: int = 40
+
+    def __post_init__(self) -> None:
+        self._range("min_scale, max_scale", (self.min_scale, self.max_scale), ABOVE_ZERO, 1)
+        ratios = self.min_aspect_ratio, self.max_aspect_ratio
+        self._range("min_aspect_ratio, max_aspect_ratio", ratios, ABOVE_ZERO)
+        given = self.sampler_options
+        self._set(
+            sampler_options=numbers((0, 0.1, 0.3, 0.5, 0.7, 0.9, 1) if given is None else given)
+        )
+        self._require(self.sampler_options, "sampler_options lists one or more numbers", given)
+        self._whole("trials", 1, 10_000)
+
+    def _outline(self, outline: Outline) -> Outline:
+        if not any(field.kind == "boxes" for field in outline.manifest.fields.values()):
+            raise self._unsuitable("needs boxes, and the pack has none")
+        _check_undistorted(self, outline)
+        return outline.with_size(None)
+
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        program.arrays.append(options := np.array(self.sampler_options, np.float64))
+        limits = self.min_scale, self.max_scale, self.min_aspect_ratio, self.max_aspect_ratio
+        values = *limits, options.ctypes.data, len(options), self.trials
+        program.add(StepRow(parent, branch, Draw(choices.iou_crop, values, reads="boxes")))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from reader.augment.colours import ColourStep
 from reader.augment.program import Draw, Program, StepRow
-from reader.augment.step import Fill, Outline
+from reader.augment.step import Fill, Outline, Resampling
 from reader.format.manifest import Field
 from reader.kernels.planner import effects
 
@@ -19,12 +19,13 @@ class _Strongest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Policy(ColourStep):
+class _Policy(ColourStep, Resampling):
     fields: Any = field(default=None, init=False, repr=False)  # its moves concern all fields
     _: KW_ONLY
     fill: Fill | None = 0
 
     def __post_init__(self) -> None:
+        Resampling.__post_init__(self)
         self._whole("num_magnitude_bins", 2)
         self._set(fill=self._colour("fill"))
 
@@ -39,7 +40,7 @@ class _Policy(ColourStep):
     def _one_operation(self, strength: float, bins: int, most: _Strongest) -> Draw:
         """`strength` goes from 0 to 1. With `bins`, it is drawn from so many."""
         values = strength, bins, *most
-        return Draw(effects.policy, values, (), self._colour("fill"), changes=True, blends=True)
+        return self._blending(Draw(effects.policy, values, (), self._colour("fill"), changes=True))
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class TrivialAugmentWide(_Policy):
     """One random operation at a random strength. Its moves take boxes and masks along.
 
     There are `num_magnitude_bins` strengths. `fill` is the value of what is uncovered, in the
-    source's units; a mask gets 255.
+    source's units; a mask gets 255. `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     num_magnitude_bins: int = 31
@@ -61,7 +62,7 @@ class RandAugment(_Policy):
     """`num_ops` random operations at one `magnitude`. Its moves take boxes and masks along.
 
     `magnitude` goes from 0 to `num_magnitude_bins` - 1. `fill` is the value of what is uncovered,
-    in the source's units; a mask gets 255.
+    in the source's units; a mask gets 255. `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     num_ops: int = 2

@@ -1,14 +1,16 @@
 """`Program`: a list of steps, lowered once into the table that the compiled planner draws."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reader.caching import cached
 from reader.kernels.jit import stage
 from reader.kernels.planner.records import Step
+from reader.kernels.records import BICUBIC, BILINEAR, NEAREST
 
+INTERPOLATIONS = {"bilinear": BILINEAR, "bicubic": BICUBIC, "nearest": NEAREST}
 Colour = tuple[float, ...]  # one number, or one for each channel
 
 
@@ -25,6 +27,8 @@ class Draw(NamedTuple):
     in_window: bool = False  # a crop or a flip, which can join those before it in one window
     joins: int = 0  # the kind of operation, if it joins samples
     too_large: Callable[[str, str], Exception] | None = None  # given a crop's and a picture's size
+    interpolation: str = "bilinear"
+    reads: Literal["boxes", "mask", "instance_masks"] | None = None  # a kind that it looks at
 
 
 class StepRow(NamedTuple):
@@ -70,6 +74,10 @@ class Program:
         return [row.draw for row in self.rows if row.draw]
 
     @cached
+    def reads(self) -> set[str]:
+        return {draw.reads for draw in self.draws if draw.reads}
+
+    @cached
     def address(self) -> int:
         """Of the rows as `Step` records. This compiles their stages."""
         table, windows = np.zeros(len(self.rows), Step.dtype), True
@@ -78,6 +86,7 @@ class Program:
             step["windows"] = windows = windows and not gate[2] and (not draw or draw.in_window)
             if draw:
                 step["draw"], step["joins"] = stage(draw.stage), draw.joins
+                step["interpolation"] = INTERPOLATIONS[draw.interpolation]
                 step["size"][: len(draw.size)] = draw.size[::-1]
                 step["values"][: len(draw.values)] = draw.values
         self.arrays.append(table)

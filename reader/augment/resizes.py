@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from reader.augment.program import Draw, Program, StepRow
-from reader.augment.step import ABOVE_ZERO, Augment, Outline, Size, is_side, numbers
+from reader.augment.step import ABOVE_ZERO, Outline, Resampling, Size, is_side, numbers
 from reader.kernels.planner import moves
 
 
 @dataclass(frozen=True)
-class Resize(Augment):
+class Resize(Resampling):
     """Scale to `size`: (height, width), or one number for the shorter side.
 
     `max_size` limits the longer side. With `size=None`, that side becomes `max_size`.
+    `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     _random = False
@@ -24,6 +25,7 @@ class Resize(Augment):
     max_size: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         sides: Any = numbers(self.size)
         if self.size is not None:
             pair = self._size(sides[0] if len(sides) == 1 else self.size)
@@ -46,17 +48,21 @@ class Resize(Augment):
 
     def _draw(self) -> Draw:
         size = self.size if isinstance(self.size, tuple) else ()
-        return Draw(moves.resize_to, self._limits, size, blends=True)
+        return self._blending(Draw(moves.resize_to, self._limits, size))
 
 
 @dataclass(frozen=True)
-class RandomShortestSize(Augment):
-    """Scale the shorter side to one of `min_size`, or less if the longer would pass `max_size`."""
+class RandomShortestSize(Resampling):
+    """Scale the shorter side to one of `min_size`, or less if the longer would pass `max_size`.
+
+    `interpolation` is "bilinear", "bicubic" or "nearest".
+    """
 
     min_size: int | Sequence[int]
     max_size: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         sides = numbers(self.min_size)
         fits = sides and all(map(is_side, sides))
         self._require(fits, "min_size is one or more whole numbers above 0", self.min_size)
@@ -70,20 +76,24 @@ class RandomShortestSize(Augment):
     def _lower(self, program: Program, parent: int, branch: int) -> None:
         program.arrays.append(sides := np.array(self.min_size, np.float64))
         values = self.max_size or 0, sides.ctypes.data, len(sides)
-        program.add(StepRow(parent, branch, Draw(moves.random_shortest_size, values, blends=True)))
+        program.add(
+            StepRow(parent, branch, self._blending(Draw(moves.random_shortest_size, values)))
+        )
 
 
 @dataclass(frozen=True)
-class ScaleJitter(Augment):
+class ScaleJitter(Resampling):
     """Scale to fit `target_size`, times a factor from `scale_range`: large-scale jitter.
 
     As in torchvision, `target_size` is (width, height).
+    `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     target_size: Size
     scale_range: Sequence[float] = (0.1, 2.0)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(target_size=self._size(self.target_size, "target_size"))
         self._set(scale_range=self._range("scale_range", self.scale_range, ABOVE_ZERO))
 
@@ -91,6 +101,5 @@ class ScaleJitter(Augment):
         return outline.with_size(None)
 
     def _draw(self) -> Draw:
-        return Draw(
-            moves.scale_jitter, (*numbers(self.target_size), *self.scale_range), blends=True
-        )
+        values = *numbers(self.target_size), *self.scale_range
+        return self._blending(Draw(moves.scale_jitter, values))

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from reader.augment.program import Colour, Draw, Program, StepRow
+from reader.augment.program import INTERPOLATIONS, Colour, Draw, Program, StepRow
 from reader.caching import cached
 from reader.errors import PORTING, PackError
 from reader.format.kinds import Kind
@@ -22,9 +22,9 @@ Size = int | Sequence[int]
 Range = float | Sequence[float]
 Fill = float | Sequence[float]
 _TORCHVISION_ONLY = {
-    "antialias", "center", "expand", "inplace", "interpolation", "labels_getter", "padding_mode",
-    "transforms",
+    "antialias", "center", "expand", "inplace", "labels_getter", "transforms",
 }  # fmt: skip
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Outline:
     resized: bool = False
     window: tuple[int, ...] | None = None  # what a first crop takes of the stored pictures
     turned: bool = False
+    distorted: bool = False  # by a move that is not affine
     moved: bool = False  # in any way
     flipped_across: bool = False  # from left to right
     swaps_classes: bool | None = None  # None while no step mirrors
@@ -172,6 +173,26 @@ class Augment:
                 raise self._unsuitable(f"has the fill {fill}, whose log1p {name!r} cannot hold")
 
 
+@dataclass(frozen=True)
+class Resampling(Augment):
+    """A step that interpolates. It passes its `Draw` through `_blending`."""
+
+    _: KW_ONLY
+    interpolation: Any = "bilinear"  # a name, or the enum of torchvision or Pillow
+
+    def __post_init__(self) -> None:
+        given = getattr(self.interpolation, "value", self.interpolation)
+        name = (
+            _PILLOW_FILTERS.get(given) if type(given) is int else str(given).removesuffix("-exact")
+        )
+        rule = 'interpolation is "bilinear", "bicubic" or "nearest"'
+        self._require(name in INTERPOLATIONS, rule, self.interpolation)
+        self._set(interpolation=name)
+
+    def _blending(self, draw: Draw) -> Draw:
+        return draw._replace(blends=True, interpolation=self.interpolation)
+
+
 def _within(low: float, high: float) -> str:
     return f" above 0, up to {high:g}" if low == ABOVE_ZERO else f" from {low:g} to {high:g}"
 
@@ -218,9 +239,11 @@ def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:
         if outline.of_volumes and not step._takes_volumes:
             raise step._unsuitable(
                 "does not take volumes. They take RandomCrop, CenterCrop, flips, RandomRot90, "
-                "RandomAffine, RandomRotation, RandomGamma, ColorJitter, GaussianNoise and "
-                "GaussianBlur; the recipe's spacing resizes them"
+                "RandomAffine, RandomRotation, ElasticTransform, RandomGamma, ColorJitter, "
+                "GaussianNoise and GaussianBlur; the recipe's spacing resizes them"
             )
+        if outline.of_volumes and isinstance(step, Resampling) and step.interpolation == "bicubic":
+            raise step._unsuitable('takes volumes only as "bilinear" or "nearest"')
         outline = step._outline(outline)
         stereo = len(outline.of_kind("image")) > 1 and outline.having(lambda kind: kind.stereo)
         if stereo and (outline.turned or outline.flipped_across):

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from reader.augment.program import Draw
-from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Size, numbers
+from reader.augment.step import LARGEST, Augment, Fill, Outline, Range, Resampling, Size, numbers
 from reader.format.sides import Twins
 from reader.kernels.planner import moves
 
@@ -115,12 +115,13 @@ class RandomRot90(Augment):
         return Draw(moves.random_rot90, [self.p])
 
 
-class _Turning(Augment):
+class _Turning(Resampling):
     _takes_volumes = True
     degrees: Any
     fill: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(degrees=self._angles("degrees", self.degrees), fill=self._colour("fill"))
 
     def _angles(self, name: str, value: Any, limit: float = LARGEST) -> tuple[float, float]:
@@ -137,7 +138,7 @@ class RandomRotation(_Turning):
     """Turn anticlockwise about the centre. `degrees` is (low, high), or x for -x to x.
 
     A volume turns in the plane of its slices. `fill` is the value of what is uncovered, in the
-    source's units; a mask gets 255.
+    source's units; a mask gets 255. `interpolation` is "bilinear", "bicubic" or "nearest".
     """
 
     degrees: Range
@@ -145,9 +146,8 @@ class RandomRotation(_Turning):
     fill: Fill = 0
 
     def _draw(self) -> Draw:
-        return Draw(
-            moves.random_rotation, numbers(self.degrees), (), numbers(self.fill), blends=True
-        )
+        values, fill = numbers(self.degrees), numbers(self.fill)
+        return self._blending(Draw(moves.random_rotation, values, (), fill))
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,7 @@ class RandomAffine(_Turning):
     largest shift, as shares of the width and the height. `shear` is an angle or a range along x, or
     two ranges for x and y. `size` gives only the central window of the result. `fill` is the value
     of what is uncovered, in the source's units; a mask gets 255.
+    `interpolation` is "bilinear", "bicubic" or "nearest".
 
     A volume moves in the plane of its slices, unless `size` is (depth, height, width). Then it
     turns about each of its three axes, and `translate` may have a third share, of the depth.
@@ -196,4 +197,4 @@ class RandomAffine(_Turning):
     def _draw(self) -> Draw:
         values = sum(map(numbers, (self.degrees, self.scale, self.shear, self.translate)), ())
         size = () if self.size is None else self._sides(self.size)
-        return Draw(moves.random_affine, values, size, numbers(self.fill), blends=True)
+        return self._blending(Draw(moves.random_affine, values, size, numbers(self.fill)))

@@ -46,6 +46,7 @@ class Reading:
         }
         self.stacks = {name: outline.stacks(name) for name in self.pixel_fields}
         masks = any(fields[name].kind == "instance_masks" for name in names)
+        masks = masks or "instance_masks" in self.program.reads
         follows = masks or (self.has_steps and any(fields[name].per_instance for name in names))
         self.instances = InstanceFields(fields, outline, masks) if follows else None
         self.shares = class_label(outline) if outline.classes else None
@@ -147,13 +148,29 @@ class FieldReader:
         known = np.ascontiguousarray(keys), sampled, extents
         if not self.fields[self.grid].is_volume:
             found = [self._labelled(search, keys) for search in program.searches]
-            return Inputs(*known, labelled=np.array(found) if found else None)
+            boxes = self._boxes() if "boxes" in program.reads else None
+            classes = self._class_masks() if "mask" in program.reads else None
+            return Inputs(*known, None, np.array(found) if found else None, None, boxes, classes)
         if not program.searches:
             return Inputs(*known, self.rows.fixed("affine"))
         lists, _, counts = self.rows.spans(f"{self.store.first_of('mask')}.labelled")
         if self.clip > 1:
             lists, counts = lists[self._middles()], counts[self._middles()]
         return Inputs(*known, self.rows.fixed("affine"), lists, counts)
+
+    def _boxes(self) -> Array:
+        """See `Planning.boxes`."""
+        addresses, _, counts = self.rows.spans(str(self.store.first_of("boxes")))
+        return np.column_stack([addresses, counts, 0 * counts])[self._middles()]
+
+    def _class_masks(self) -> Array:
+        """See `Planning.classes`."""
+        name = str(self.store.first_of("mask"))
+        source, middles = self.source(name), self._middles().tolist()
+        self._masks = {
+            i: source.rows.decoded(source.stored_as, self.fields[name], i) for i in {*middles}
+        }
+        return np.array([(self._masks[i].ctypes.data, *self._masks[i].shape[:2]) for i in middles])
 
     def _passes(self, name: str, reading: Reading) -> Passes:
         field, pixels, source = self.fields[name], reading.pixel_fields[name], self.source(name)

@@ -40,9 +40,11 @@ class PixelField:
             draw and draw.stage is effects.erase and concerns
             for draw, concerns in zip(draws, self._concerns, strict=True)
         )
-        # Float storage is used as it is by moves that uncover nothing and blend no logarithms.
+        # Float storage is used as it is by moves that uncover nothing and are linear.
         needs_units = self._concerns.any() or any(
-            draw.joins or (draw.colour and not draw.changes) or (draw.blends and floor is not None)
+            draw.joins
+            or (draw.colour and not draw.changes)
+            or (draw.blends and (floor is not None or draw.interpolation == "bicubic"))
             for draw in program.draws
         )
         self.undoes = field.prenormalized and bool(needs_units or not normalize)

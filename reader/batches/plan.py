@@ -41,6 +41,8 @@ class Inputs(NamedTuple):
     affines: Array | None = None  # of volumes
     labelled: Array | None = None  # see `records.Planning`
     counts: Array | None = None
+    boxes: Array | None = None
+    classes: Array | None = None
 
 
 def address_of(array: Array | None) -> int:
@@ -76,8 +78,8 @@ class Plan:
         records.Planning.layout.pack_into(
             self.arena.data, 0, self._free, self._start + len(self.arena), self.samples_address,
             self.count, self.axes, inputs.sampled, PLANNING.address, address_of(inputs.labelled),
-            address_of(inputs.counts),
-            address_of(inputs.affines),
+            address_of(inputs.counts), address_of(inputs.affines), address_of(inputs.boxes),
+            address_of(inputs.classes),
         )  # fmt: skip
         steps, keys = program.address, inputs.keys
         plan_batch(self.address, steps, len(program.rows), keys, inputs.extents, listed, len(jobs))

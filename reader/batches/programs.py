@@ -15,11 +15,13 @@ from reader.batches.plan import address_of
 from reader.kernels import (
     bands,
     blocks,
+    cubics,
     filters,
     layers,
     picks,
     program,
     records,
+    samplers,
     stages,
     stored,
     volume_painters,
@@ -114,9 +116,19 @@ class _Form(NamedTuple):
     def _painter(self, painter: int, dtype: str, rgb8: bool) -> int:
         if painter == records.FILLED:
             return stage(volume_painters.fill if self.volume else layers.fill)
+        if painter == records.PADDED:
+            return stage(samplers.pad)
+        if painter == records.SAMPLED_CUBIC and rgb8:
+            return stage(samplers.cubic_rgb8)
+        if painter == records.SAMPLED_LINEAR and rgb8 and self.small:
+            return stage(samplers.linear_rgb8)
+        if painter in (records.SAMPLED, records.SAMPLED_LINEAR, records.SAMPLED_CUBIC):
+            return stage(samplers.sample, dtype)
         if self.volume:
             blends = painter == records.WARPED
             return stage(volume_painters.blend if blends else volume_painters.pick, dtype)
+        if painter == records.RESAMPLED_CUBIC:
+            return stage(cubics.resample_rgb8) if rgb8 else stage(cubics.resample, dtype)
         if painter == records.RESAMPLED:
             return stage(windows_rgb8.resample) if rgb8 else stage(windows.resample, dtype)
         if painter == records.WARPED_WIDE and rgb8 and self.small:

@@ -16,7 +16,8 @@ from reader.batches.pictures import Layout, Pictures, Stored
 from reader.batches.programs import Destination
 from reader.batches.rows import Rows
 from reader.batches.sources import Needs, needs_of, write_pictures
-from reader.batches.torch_passes import Canvas, run_passes, widest_float
+from reader.batches.torch_passes import Canvas, run_passes
+from reader.batches.torch_remaps import widest_float
 from reader.batches.transfer import Transfer
 from reader.errors import PackError
 from reader.format.codecs import CODECS, Block, expand_blocks

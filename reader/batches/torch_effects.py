@@ -17,7 +17,7 @@ class Given(NamedTuple):
     """Some samples' changes, as tensors that broadcast against their pictures."""
 
     change: np.ndarray  # `Change` records. They agree in their limits and in `log`
-    numbers: np.ndarray  # (samples, 2, count): what their `values` point to
+    numbers: np.ndarray  # (samples, 2, count): what their `values` point to; or stencils
     batch: Tensor  # those samples
     sizes: np.ndarray
     partners: Tensor | None  # all samples, as they were last shared
@@ -151,7 +151,8 @@ def _relabelled(x: Tensor, given: Given) -> Tensor:
 def _blend(x: Tensor, given: Given) -> Tensor:
     theirs = cast(Tensor, given.partners)[given.change["sample"].copy(), : x.shape[1], : x.shape[2]]
     mixed = torch.where(given.amount == 1, theirs, x + (theirs - x) * given.amount)
-    return torch.where(given.in_box, mixed, x)
+    taken = torch.tensor(given.numbers[..., None], device=x.device)
+    return torch.where(given.in_box & taken, mixed, x)
 
 
 EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {

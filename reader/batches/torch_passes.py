@@ -12,12 +12,15 @@ from reader.augment.step import limits_of
 from reader.batches.passes import Folded
 from reader.batches.pictures import Pictures
 from reader.batches.torch_effects import EFFECTS, Given
-from reader.kernels import colours, records, stages
+from reader.batches.torch_remaps import per_sample, remapped, widest_float
+from reader.kernels import colours, patches, records, stages
 from reader.kernels.records import CURRENT, FILL
 from reader.kernels.stages import DTYPES
 
 Array = np.ndarray
 Tensor = torch.Tensor
+_PICKING = records.SHIFTED, records.PICKED, records.PICKED_TURNED, records.SAMPLED, records.PADDED
+_CUBICS = {records.RESAMPLED_CUBIC: -0.5, records.SAMPLED_CUBIC: -1.0}  # Keys's constant of each
 
 
 class Canvas(NamedTuple):
@@ -36,24 +39,13 @@ class Canvas(NamedTuple):
         return cls(batch.reshape(-1, channels), starts, np.full(count, width), sizes)
 
     def at(self, samples: Array, y: Tensor, x: Tensor) -> Tensor:
-        start, stride = (_per_sample(part[samples], y) for part in (self.starts, self.strides))
+        start, stride = (per_sample(part[samples], y) for part in (self.starts, self.strides))
         places = start + y * stride + x  # of a picture that is here only in part, any may be asked
         return self.numbers(self.pixels[places.clamp(0, len(self.pixels) - 1)])
 
     def numbers(self, stored: Tensor) -> Tensor:
         unsigned = self.dtype in ("uint16", "uint32")
         return stored.to(torch.int64) & int(limits_of(self.dtype)[1]) if unsigned else stored
-
-
-def widest_float(device: torch.device) -> torch.dtype:
-    """Apple's GPUs, among others, have no float64."""
-    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
-
-
-def _per_sample(values: Array, like: Tensor) -> Tensor:
-    """(B, 1, 1), on the device."""
-    dtype = widest_float(like.device) if values.dtype == np.float64 else None
-    return torch.tensor(values.copy(), dtype=dtype, device=like.device)[:, None, None]
 
 
 def run_passes(pictures: Pictures, stored: Canvas, one_size: bool) -> Tensor:
@@ -107,9 +99,23 @@ def _change(
             "f0"
         ]
         numbers = folded.field.twins[None] if effect is colours.relabel else numbers
+        numbers = _stencils(folded, change, batch) if effect is patches.blend else numbers
         values = batch[chosen]
         result = EFFECTS[effect](values, Given(change, numbers, values, sizes[chosen], shared))
         batch[chosen] = result.clamp(change["low"][0], change["high"][0]).to(batch.dtype)
+
+
+def _stencils(folded: Folded, changes: Array, batch: Tensor) -> Array:
+    """For each blend, the pixels that it may take: all, unless it pastes instances."""
+    taken = np.ones(
+        (len(changes), *(batch.shape[1:3] if changes["values"].any() else (1, 1))), bool
+    )
+    for stencil, change in zip(taken, changes, strict=True):
+        left, top, right, bottom = change["box"].tolist()
+        if change["values"]:
+            box = np.dtype([("", bool, (bottom - top, right - left))])
+            stencil[top:bottom, left:right] = folded.plan.read(change["values"][None], box)["f0"][0]
+    return taken
 
 
 def _rounded_to(values: Tensor, dtype: str) -> Tensor:
@@ -124,7 +130,7 @@ def _whole(stored: Canvas, one_size: bool) -> Tensor:
         rows = torch.tensor(stored.starts // (height * width), device=device)
         return stored.numbers(stored.pixels.view(-1, height, width, stored.pixels.shape[1])[rows])
     y, x = torch.arange(height, device=device)[:, None], torch.arange(width, device=device)
-    y, x = (at.minimum(_per_sample(stored.sizes[:, axis] - 1, x)) for axis, at in enumerate((y, x)))
+    y, x = (at.minimum(per_sample(stored.sizes[:, axis] - 1, x)) for axis, at in enumerate((y, x)))
     return stored.at(np.arange(len(stored.sizes)), y, x)
 
 
@@ -148,23 +154,30 @@ def _painted(
     while len(rows):  # from each sample's lowest layer up
         layers = read(at, records.Layer.dtype)
         sources = layers["source"]
-        for chosen in (
-            part for part in (sources == FILL, sources == CURRENT, sources >= 0) if part.any()
-        ):
+        forms = np.minimum(sources, 0) * records.PAINTER_COUNT + layers["painter"] * (
+            layers["painter"] >= records.RESAMPLED_CUBIC
+        )
+        for form in np.unique(forms * 2 + (layers["remap"] != 0)):
+            chosen = forms * 2 + (layers["remap"] != 0) == form
             layer, painted = layers[chosen], rows[chosen]
+            fill = per_sample(folded.field.colours[layer["step"]], x)
             if layer["source"][0] == FILL:
-                values = _per_sample(folded.field.colours[layer["step"]], x)
-            elif layer["source"][0] == CURRENT:
-                values = _sampled(current, painted, layer, sizes[painted], y, x)
+                values = fill
             else:
-                values = _sampled(inputs, layer["source"], layer, sizes[painted], y, x)
+                is_current = layer["source"][0] == CURRENT
+                source, samples = (current, painted) if is_current else (inputs, layer["source"])
+                if layer["remap"][0]:
+                    places, seen = remapped(read, layer, source.sizes[samples], y, x)
+                    values = _sampled(source, samples, layer, places).where(seen[..., None], fill)
+                else:
+                    values = _sampled(source, samples, layer, _places(layer, sizes[painted], y, x))
             inside = torch.ones((), dtype=torch.bool, device=batch.device)
             for number in range(layer["edge_count"].max()):
                 edge = read(
                     layer["edges"] + number * records.Edge.dtype.itemsize, records.Edge.dtype
                 )
                 edge[number >= layer["edge_count"]] = 0
-                a, b, c = (_per_sample(part, x) for part in (*edge["normal"].T[:2], edge["offset"]))
+                a, b, c = (per_sample(part, x) for part in (*edge["normal"].T[:2], edge["offset"]))
                 inside = inside & (a * x + b * y >= -c)
             result[painted] = torch.where(
                 inside[..., None], values.to(batch.dtype), result[painted]
@@ -173,58 +186,79 @@ def _painted(
     return result
 
 
-def _sampled(
-    source: Canvas, samples: Array, layer: Array, size: Array, y: Tensor, x: Tensor
-) -> Tensor:
-    """Sums over a triangle of source pixels along each axis, one tap of all samples at a time."""
+def _places(layer: Array, size: Array, y: Tensor, x: Tensor) -> list[Tensor]:
+    """The x and the y in the source of each pixel's centre."""
     mirrored = [
         torch.where(
-            _per_sample(layer["flip"][:, axis] > 0, x), _per_sample(size[:, 1 - axis], x) - at, at
+            per_sample(layer["flip"][:, axis] > 0, x), per_sample(size[:, 1 - axis], x) - at, at
         )
         for axis, at in enumerate((x, y))
     ]
-    picks = np.isin(layer["painter"], [records.SHIFTED, records.PICKED, records.PICKED_TURNED])
-    xs, ys = (
-        _taps(layer, axis, mirrored, source.sizes[samples, 1 - axis], picks) for axis in (0, 1)
-    )
+    places = []
+    for axis in range(2):
+        *steps, _, offset = layer["matrix"][..., axis].T
+        centre = per_sample(offset, x)
+        for step, at in zip(steps, mirrored, strict=True):
+            if step.any():  # in two exact parts, so that ties fall as in the kernels' arithmetic
+                coarse = step.astype(np.float32).astype(float)
+                centre = centre + per_sample(coarse, x) * at + per_sample(step - coarse, x) * at
+        places.append(centre)
+    return places
+
+
+def _sampled(source: Canvas, samples: Array, layer: Array, places: list[Tensor]) -> Tensor:
+    """Sums over the source pixels around each place, one tap of all samples at a time."""
+    picks, painter = np.isin(layer["painter"], _PICKING), layer["painter"][0]
+    xs, ys = (_taps(layer, n, places[n], source.sizes[samples, 1 - n], picks) for n in (0, 1))
     if picks.all():
         return source.at(samples, ys[0][0], xs[0][0])
+    low, high = (per_sample(layer[end], places[0])[..., None] for end in ("lowest", "highest"))
     total: Any = 0
     for row, down in ys:
+        line: Any = 0
         for column, across in xs:
-            weight = (down * across)[..., None]
-            total = total + torch.where(weight > 0, source.at(samples, row, column) * weight, 0)
-    return total
+            weight = across[..., None]
+            line = line + torch.where(weight != 0, source.at(samples, row, column) * weight, 0)
+        if painter == records.RESAMPLED_CUBIC:  # its rows are stored before they are blended
+            line = line.clamp(low, high).where(
+                high > 2.0**64, (line.clamp(low, high) + 0.5).floor()
+            )
+        total = total + torch.where(down[..., None] != 0, line * down[..., None], 0)
+    return total.clamp(low, high) if painter in _CUBICS else total
 
 
 def _taps(
-    layer: Array, axis: int, outputs: list[Tensor], limit: Array, picks: Array
+    layer: Array, axis: int, centre: Tensor, limit: Array, picks: Array
 ) -> list[tuple[Tensor, Tensor]]:
     """Each tap's source pixel along one axis, and its weight."""
-    like, (*steps, _, offset) = outputs[0], layer["matrix"][..., axis].T
-    centre = _per_sample(offset, like)
-    for step, at in zip(steps, outputs, strict=True):
-        if step.any():  # in two exact parts, so that ties fall as in the kernels' fused arithmetic
-            coarse = step.astype(np.float32).astype(float)
-            centre = centre + _per_sample(coarse, like) * at + _per_sample(step - coarse, like) * at
     low = np.floor(layer["low"][:, axis] + 1e-6).clip(0, limit - 1)
     last = np.maximum(np.minimum(np.ceil(layer["high"][:, axis] - 1e-6), limit) - 1, low)
-    first, final = _per_sample(low, like), _per_sample(last, like)
-    centre = torch.where(_per_sample(picks, like), centre.floor() + 0.5, centre)
+    first, final = per_sample(low, centre), per_sample(last, centre)
+    centre = torch.where(per_sample(picks, centre), centre.floor() + 0.5, centre)
     centre = centre.clamp(first, final + 1 - 1e-9)
     if picks.all():
         return [(centre.minimum(final).long(), centre)]
-    widths = np.where(picks, 1, np.maximum(layer["reach"][:, axis], 1))
-    reach, places, weights = _per_sample(widths, like), [], []
-    for tap in range(int(np.ceil(2 * widths.max() - 1e-9))):
-        place = (centre - reach + 0.5).floor() + tap
-        weight = (1 - (place + 0.5 - centre).abs() / reach).clamp(min=0)
+    painter = layer["painter"][0]
+    widths = np.where(
+        picks | (painter >= records.SAMPLED), 1, np.maximum(layer["reach"][:, axis], 1)
+    )
+    radius, reach, places, weights = 1 + (painter in _CUBICS), per_sample(widths, centre), [], []
+    for tap in range(int(np.ceil(2 * radius * widths.max() - 1e-9))):
+        place = (centre - radius * reach + 0.5).floor() + tap
+        apart = (place + 0.5 - centre).abs() / reach
+        weight = _cubic(apart, _CUBICS[painter]) if radius == 2 else (1 - apart).clamp(min=0)
         places.append(place.clamp(first, final).long())
-        weights.append(weight * ((place >= first) & (place <= final)))
+        repeats_edge = bool(painter == records.SAMPLED_CUBIC)
+        weights.append(weight * ((place >= first) & (place <= final) | repeats_edge))
     total = torch.stack(weights).sum(dim=0)
     return [
         (place, (weight / total).float()) for place, weight in zip(places, weights, strict=True)
     ]
+
+
+def _cubic(x: Tensor, a: float) -> Tensor:
+    far = (((x - 5) * x + 8) * x - 4) * a * (x < 2)
+    return torch.where(x < 1, ((a + 2) * x - (a + 3)) * x * x + 1, far)
 
 
 def _filtered(folded: Folded, arguments: Array, batch: Tensor, sizes: Array) -> Tensor:
@@ -232,7 +266,7 @@ def _filtered(folded: Folded, arguments: Array, batch: Tensor, sizes: Array) -> 
     result, border = batch, torch.zeros((), dtype=torch.bool, device=batch.device)
 
     def each(values: Array) -> Tensor:
-        return _per_sample(values, batch)[..., None]
+        return per_sample(values, batch)[..., None]
 
     for axis, name in enumerate(("down", "across")):
         radii, side = kernels["radius"][:, 1 - axis], each(sizes[:, axis])

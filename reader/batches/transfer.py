@@ -12,7 +12,7 @@ from reader.batches.collation import Batch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory, PinnedMemory
 from reader.batches.pictures import UNWRITTEN, Layout, Parts, Pictures
-from reader.batches.torch_passes import widest_float
+from reader.batches.torch_remaps import widest_float
 from reader.ragged import Ragged, axes_of, on_values
 
 

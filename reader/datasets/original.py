@@ -36,7 +36,7 @@ def to_original(
         for key in ("resize_scale", "resize_offset", SHEAR)
     )
     if scale.isnan().any():
-        raise PackError("this sample joins several pictures, so it has no one original")
+        raise PackError("this sample joins several pictures or is distorted, so it cannot go back")
     determinant = scale.prod() - shear.prod()
 
     def back(points: Tensor) -> Tensor:

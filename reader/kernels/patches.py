@@ -42,7 +42,10 @@ def erase(band: Band, picture: Picture, change: Change) -> None:
 
 
 def blend(band: Band, picture: Picture, change: Change) -> None:
-    """Within the box, gives the partner's pixels the weight `amount`."""
+    """Within the box, gives the partner's pixels the weight `amount`.
+
+    With `values`, only those pixels of the box are taken that have a byte other than 0 there.
+    """
     start, stop = _rows_in_box(band, change)
     if start >= stop:
         return
@@ -54,5 +57,11 @@ def blend(band: Band, picture: Picture, change: Change) -> None:
         for y in range(start, stop):
             at = c * band.plane + 4 * y * picture.width
             ours, theirs = pointer(ours_at + at, F), pointer(band.staging + at, F)
+            if change.values:
+                row = (band.top + y - change.box[1]) * (right - left) - left
+                taken = pointer(change.values + row, np.uint8)
+                for x in range(left, right):
+                    ours[x] = theirs[x] if taken[x] else ours[x]
+                continue
             for x in range(left, right):
                 ours[x] = theirs[x] if weight == 1 else ours[x] + (theirs[x] - ours[x]) * weight

@@ -50,7 +50,7 @@ def pick(source: Picture, target: Picture, layer: Layer) -> None:
         else:
             for x in range(0, done, 16):
                 store(out + 3 * x, _MIRRORED(load(row + xs[x + 15], np.uint8, 48)))
-        _gather(out, row, xs, done, count, pixel)
+        gather(out, row, xs, done, count, pixel)
 
 
 def pick_turned(source: Picture, target: Picture, layer: Layer) -> None:
@@ -65,7 +65,7 @@ def pick_turned(source: Picture, target: Picture, layer: Layer) -> None:
             row = min(max(np.int32(v + x * dv), top), bottom - 1)
             places[np.uint64(x)] = row * stride + column * pixel
         out = target.address + y * target.stride
-        _gather(out, source.address, places, spans[y, 0], spans[y, 1], pixel)
+        gather(out, source.address, places, spans[y, 0], spans[y, 1], pixel)
 
 
 @helper
@@ -77,7 +77,7 @@ def row_in_source(layer: Layer, y: int) -> tuple[float, float, float, float]:
 
 
 @helper
-def _gather(out: int, origin: int, places: Array, start: int, stop: int, pixel: int) -> None:
+def gather(out: int, origin: int, places: Array, start: int, stop: int, pixel: int) -> None:
     """A constant size turns each copy into one or two instructions."""
     if pixel == 1:
         _gather_sized(out, origin, places, start, stop, 1)

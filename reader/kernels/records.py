@@ -164,14 +164,23 @@ class Layer(Record):
     edges: int  # their address
     edge_count: int
     step: int  # the row of the step whose fill it is
+    interpolation: int  # of the moves that blend
+    lowest: float  # what a cubic's overshoot is clipped to
+    highest: float
+    remap: int  # the address of a `remaps.Remap` in place of the matrix, or 0
     painter: int  # which of those below suits it
     stage: int  # the painter's address
     fill: int  # the address of a pixel
 
 
 CURRENT, FILL = -1, -2
-PAINTER_COUNT = 7
-FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE = range(PAINTER_COUNT)
+PAINTER_COUNT = 12
+(
+    FILLED, SHIFTED, PICKED, PICKED_TURNED, RESAMPLED, WARPED, WARPED_WIDE,
+    RESAMPLED_CUBIC, SAMPLED, SAMPLED_LINEAR, SAMPLED_CUBIC, PADDED,
+) = range(PAINTER_COUNT)  # fmt: skip
+# As in Pillow, a resize has a milder cubic than all other moves.
+BILINEAR, NEAREST, BICUBIC, SHARP_BICUBIC = range(4)
 
 
 class Painting(Record):

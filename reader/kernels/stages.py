@@ -9,6 +9,8 @@ DTYPES = (
     "float16", "float32", "float64",
 )  # fmt: skip
 ITEMSIZES = tuple(np.dtype(dtype).itemsize for dtype in DTYPES)
+_INFOS = [np.finfo(d) if "float" in d else np.iinfo(d.replace("bool", "uint8")) for d in DTYPES]
+LIMITS = tuple((float(info.min), float(info.max)) for info in _INFOS)
 
 # The stages of a pixel field. Its table has each of them for every dtype.
 EFFECTS = (*colours.EFFECTS, patches.noise, patches.erase, patches.blend)
@@ -24,5 +26,5 @@ number_of = EFFECTS.index
 NO_STAGE = 1
 
 # The planner's stages. Those below these fold the operation of that kind.
-UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES = range(10, 14)
-MOVE_NUMBERS, MOVE_MASK, FIT, UPRIGHT_MASK, TURNED_MASK = range(14, 19)
+UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES = range(11, 15)
+MOVE_NUMBERS, MOVE_MASK, FIT, UPRIGHT_MASK, TURNED_MASK, REMAP_INSTANCE, PASTE = range(15, 22)

@@ -72,16 +72,13 @@ def warp_rgb8(source: Picture, target: Picture, layer: Layer) -> None:
     buffer = np.empty(room * 15, np.uint8)
     at, stride = address_of(buffer), np.uint32(source.stride)
     places, acrosses, downs, line = at, at + 4 * room, at + 8 * room, at + 12 * room
-    # Each load takes two pixels, and two more bytes on the side that surely has them.
-    upper = source.address + top * source.stride + 3 * left
-    lower = upper + source.stride - 2
+    corner = source.address + top * source.stride + 3 * left
     _warm(source, left, right, top, bottom)
     for y in range(target.height):
         start, count = spans[y, 0], spans[y, 1] - spans[y, 0]
         u, du, v, dv = row_in_source(layer, y)
         u, v = u + start * du - 0.5 - left, v + start * dv - 0.5 - top
-        groups = (count + 7) // 8
-        for x in range(8 * groups):
+        for x in range((count + 7) // 8 * 8):
             column, across = _fixed(u, du, x, right - left)
             row, down = _fixed(v, dv, x, bottom - top)
             pointer(places, np.uint32)[x] = np.uint32(row) * stride + np.uint32(3 * column)
@@ -89,13 +86,24 @@ def warp_rgb8(source: Picture, target: Picture, layer: Layer) -> None:
                 across,
                 down * 256 - (down >> 8),
             )
-        for at in range(0, 32 * groups, 32):
-            across, down = load(acrosses + at, np.uint16, 16), load(downs + at, np.uint16, 16)
-            first = _blended(upper, lower, places + at, _FIRST(across), _FIRST(down))
-            second = _blended(upper, lower, places + at + 8, _SECOND(across), _SECOND(down))
-            store(line + at // 32 * 24, _RGB(view(first >> 8 | second & 0xFF00, np.uint8)))
+        blend_line(corner, source.stride, places, 4 * room, count)
         copy_bytes(target.address + y * target.stride + 3 * start, line, 3 * count)
     hold(buffer)
+
+
+@helper
+def blend_line(upper: int, stride: int, places: int, apart: int, count: int) -> None:
+    """From three lists, `apart` bytes from one another, into a line of pixels after them.
+
+    They have each pixel's offset from `upper`, its way across, and its way down.
+    """
+    lower = upper + stride - 2  # a load takes two more bytes, on the side that surely has them
+    for at in range(places, places + (count + 7) // 8 * 32, 32):
+        across, down = load(at + apart, np.uint16, 16), load(at + 2 * apart, np.uint16, 16)
+        first = _blended(upper, lower, at, _FIRST(across), _FIRST(down))
+        second = _blended(upper, lower, at + 8, _SECOND(across), _SECOND(down))
+        pixels = _RGB(view(first >> 8 | second & 0xFF00, np.uint8))
+        store(places + 3 * apart + (at - places) // 32 * 24, pixels)
 
 
 @helper
@@ -108,8 +116,14 @@ def _warm(source: Picture, left: int, right: int, top: int, bottom: int) -> None
 
 @helper
 def _fixed(first: float, step: float, x: int, limit: int) -> tuple[Element, Element]:
-    """Position x of a row as a pixel up to `limit - 2`, and 0..256 for the way to the next."""
+    """Of position x of a row."""
     place = np.float32(first * 256 + 0.5) + np.float32(np.int32(x)) * np.float32(step * 256)
+    return fixed_point(place, limit)
+
+
+@helper
+def fixed_point(place: Element, limit: int) -> tuple[Element, Element]:
+    """From 256ths: a pixel up to `limit - 2`, and 0..256 for the way to the next."""
     most, last = np.float32((limit - 1) * 256), np.int32(limit - 2)
     place = place if place > 0 else np.float32(0)
     fixed = np.int32(place if place < most else most)

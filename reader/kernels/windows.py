@@ -6,9 +6,15 @@ from reader.kernels.elements import Element, element, number, size_of
 from reader.kernels.jit import Array, allocating_helper, helper
 from reader.kernels.layers import bounds_of, box_of
 from reader.kernels.pointers import address_of, fill_bytes, hold, pointer
-from reader.kernels.records import Layer, Picture
+from reader.kernels.records import BICUBIC, Layer, Picture
 from reader.kernels.streaming import ROWS_AHEAD, prefetch_bytes
 from reader.kernels.vectors import load, store
+
+
+@helper
+def _cubic(x: float) -> float:
+    """Catmull and Rom's."""
+    return (1.5 * x - 2.5) * x * x + 1 if x < 1 else (((x - 5) * x + 8) * x - 4) * -0.5 * (x < 2)
 
 
 @allocating_helper
@@ -17,13 +23,15 @@ def taps_of(
 ) -> tuple[Array, Array]:
     """For outputs start..stop of `count`: each one's first input and how many, and their weights.
 
-    The weights are a triangle that widens when shrinking, as in Pillow.
+    The weights are a triangle or a cubic that widens when shrinking, as in Pillow.
     """
     limit, scale = source.height if axis else source.width, 1 / (1 << source.halvings)
     low, high = bounds_of(layer, axis, limit, source.halvings)
     step, offset = layer.matrix[axis][axis] * scale, layer.matrix[3][axis] * scale
     reach = max(layer.reach[axis] * scale, 1.0)
-    most = int(np.ceil(reach)) * 2 + 1
+    cubic = layer.interpolation == BICUBIC
+    support = reach * (1 + cubic)
+    most = int(np.ceil(support)) * 2 + 1
     inputs, weights = (
         np.empty((stop - start, 2), np.int64),
         np.empty((stop - start, most), np.float32),
@@ -31,11 +39,12 @@ def taps_of(
     for at in range(stop - start):
         i = count - 1 - start - at if layer.flip[axis] else start + at
         centre = offset + (i + 0.5) * step
-        begin = min(max(int(centre - reach + 0.5), low), high - 1)
-        end = max(min(int(centre + reach + 0.5), high, begin + most), begin + 1)
+        begin = min(max(int(centre - support + 0.5), low), high - 1)
+        end = max(min(int(centre + support + 0.5), high, begin + most), begin + 1)
         total = 0.0
         for k in range(end - begin):
-            weights[at, k] = max(1.0 - abs(begin + k + 0.5 - centre) / reach, 1e-12)
+            apart = abs(begin + k + 0.5 - centre) / reach
+            weights[at, k] = (_cubic(apart) or 1e-12) if cubic else max(1.0 - apart, 1e-12)
             total += weights[at, k]
         for k in range(most):
             weights[at, k] = weights[at, k] / total if k < end - begin else 0

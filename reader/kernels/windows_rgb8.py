@@ -29,7 +29,7 @@ _P0, _P1, _P2, _P3, _P4 = (
     quarter_picker(b for c in range(4) for b in (3 * p + c if c < 3 else None, None, None, None))
     for p in range(5)
 )
-_PACKED = quarter_picker([4 * c + p for p in range(4) for c in range(3)] + [None] * 4)
+PACKED = quarter_picker([4 * c + p for p in range(4) for c in range(3)] + [None] * 4)
 
 
 def resample(source: Picture, target: Picture, layer: Layer) -> None:
@@ -88,20 +88,28 @@ def _floats(pixels: Element) -> Element:
 
 
 @helper
-def _five(inputs: int, k: int, at: int) -> tuple[Element, ...]:
+def _rows(inputs: int, k: int, at: int) -> Element:
     row = pointer(inputs + 32 * k, np.int64)
-    v = load_quarters(row[0] + at, row[1] + at, row[2] + at, row[3] + at)
+    return load_quarters(row[0] + at, row[1] + at, row[2] + at, row[3] + at)
+
+
+@helper
+def five_pixels(v: Element) -> tuple[Element, ...]:
+    """From 16 bytes of each of four rows."""
     return _floats(_P0(v)), _floats(_P1(v)), _floats(_P2(v)), _floats(_P3(v)), _floats(_P4(v))
 
 
 @helper
 def _blend_down(inputs: int, weights: int, taps: int, columns: int, sums: int) -> None:
     for x in range(0, columns, 5):
-        (a, b, c, d, e), w = _five(inputs, 1, 3 * x), load(weights + LINE, F, 16)
+        (a, b, c, d, e), w = five_pixels(_rows(inputs, 1, 3 * x)), load(weights + LINE, F, 16)
         a, b, c, d, e = a * w, b * w, c * w, d * w, e * w
         for turn in range(1, taps):
             k = turn if turn > 1 else 0
-            (p, q, r, s, t), w = _five(inputs, k, 3 * x), load(weights + k * LINE, F, 16)
+            (p, q, r, s, t), w = (
+                five_pixels(_rows(inputs, k, 3 * x)),
+                load(weights + k * LINE, F, 16),
+            )
             a, b, c = fused(p, w, a), fused(q, w, b), fused(r, w, c)
             d, e = fused(s, w, d), fused(t, w, e)
         store(sums + x * LINE, a)
@@ -120,7 +128,7 @@ def _blend_across(
         levels = levels | _pixel(places, weights, apart, taps, min(x + 1, count - 1)) << 8
         levels = levels | _pixel(places, weights, apart, taps, min(x + 2, count - 1)) << 16
         levels = levels | _pixel(places, weights, apart, taps, min(x + 3, count - 1)) << 24
-        store_quarters(lines + 3 * x, step, _PACKED(view(levels, np.uint8)))
+        store_quarters(lines + 3 * x, step, PACKED(view(levels, np.uint8)))
 
 
 @helper

@@ -15,7 +15,7 @@ from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
 from reader.batches.pictures import Layout
 from reader.batches.resident import ResidentBackend
-from reader.batches.torch_passes import widest_float
+from reader.batches.torch_remaps import widest_float
 from reader.caching import Pickled, cached
 from reader.datasets.dataset import Dataset
 from reader.datasets.routes import Foreign, as_ours, base_of, fingerprint, parts_of, rows_hash

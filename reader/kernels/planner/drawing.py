@@ -42,6 +42,7 @@ def plan_batch(
             if on[row * count + i]:
                 sample = record(plan.samples, i, Drawn)
                 sample.step, sample.key = row, drawn[row * count + i]
+                sample.interpolation = step.interpolation
                 call(step.draw, plan, sample, step)
     for i in range(count):
         sample = record(plan.samples, i, Drawn)

@@ -8,7 +8,13 @@ import numpy as np
 from reader.kernels import colours, patches, records, stages
 from reader.kernels.jit import call, helper, look_up
 from reader.kernels.planner.affine import moves_whole_pixels, product, scaling
-from reader.kernels.planner.layers import after, over_fill, unfoldable, window_layer
+from reader.kernels.planner.layers import (
+    after,
+    interpolation_of,
+    over_fill,
+    unfoldable,
+    window_layer,
+)
 from reader.kernels.planner.passes import (
     FieldJob,
     Folding,
@@ -23,6 +29,7 @@ from reader.kernels.planner.passes import (
 from reader.kernels.planner.records import (
     CLEAN,
     MIX,
+    REMAP,
     TILE,
     WARP,
     Drawn,
@@ -55,7 +62,7 @@ def fold(plan: Planning, job: FieldJob, _: Planning) -> None:
                 if (kind == TILE) | (kind == MIX):
                     joins = kind
                     continue
-                if kind == WARP or (concerns and kind != CLEAN):
+                if (kind == WARP) | (kind == REMAP) or (concerns and kind != CLEAN):
                     call(look_up(plan.stages, kind), plan, folding, operation)
                 folding.operation = operation.next
             if field.follows:
@@ -95,14 +102,15 @@ def _begin(plan: Planning, job: FieldJob, sample: Drawn, folding: Folding) -> No
         _scaled(sample.scaled, ratio),
     )
     folding.moved = scaling(size / extent * (1 - 2 * sample.flip), Point(0, 0, 0))
-    # Other normalizations are linear, so that it is enough to undo them within the window.
-    early = field.undoes and field.log and not moves_whole_pixels(scaling(extent / size, corner))
+    # Otherwise all is linear, so that it is enough to undo them within the window.
+    curved = field.log or sample.scaled_by == records.BICUBIC
+    early = field.undoes and curved and not moves_whole_pixels(scaling(extent / size, corner))
     if early:
         call(look_up(plan.stages, UNDO), plan, folding, job)
     if most(corner + sample.flip + abs(extent - stored) + abs(size - stored)):
         source = records.CURRENT if early else sample.index
         folding.layers = window_layer(plan, source, corner, extent, size, sample.flip)
-        folding.size = size
+        record(folding.layers, 0, Layer).interpolation, folding.size = sample.scaled_by, size
     if field.undoes and not early:
         call(look_up(plan.stages, UNDO), plan, folding, job)
 
@@ -129,6 +137,22 @@ def warp(plan: Planning, folding: Folding, operation: Operation) -> None:
     folding.layers = over_fill(plan, moved, operation.step) if operation.uncovers else moved
     folding.size, folding.warped = operation.size, True
     folding.moved = product(operation.matrix, folding.moved)
+
+
+def remap(plan: Planning, folding: Folding, operation: Operation) -> None:
+    """It is painted alone, between the moves before and after it."""
+    paint(plan, folding)
+    folding.layers, folding.warped = layers_of(plan, folding), False
+    layer = record(folding.layers, 0, Layer)
+    layer.remap, layer.step, layer.reach = (
+        operation.remap,
+        operation.step,
+        folding.size / operation.before,
+    )
+    layer.matrix = scaling(Point(1, 1, 1), 0 - rint(operation.matrix[3] * folding.ratio))
+    layer.interpolation = interpolation_of(operation)
+    folding.size = _scaled(operation.size, folding.ratio)
+    paint(plan, folding)
 
 
 @helper
@@ -198,6 +222,7 @@ def mix(plan: Planning, job: FieldJob, _: Planning) -> None:
             theirs = record(job.foldings, record(operation.partners, 1, Partner).sample, Folding)
             one = change(plan, folding, _BLEND, np.inf)
             one.amount, one.sample, one.theirs = operation.amount, theirs.index, theirs.element
+            one.values = operation.stencil
             records.set_box(one, operation.low * folding.ratio, operation.high * folding.ratio)
             folding.fractional |= theirs.spare != 0
-            job.fractional |= not field_of(folding).nearest
+            job.fractional |= not (field_of(folding).nearest or operation.pastes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reader.kernels.draws import unit
 from reader.kernels.jit import Array, call, helper, kernel, look_up
 from reader.kernels.masks import draw_mask
 from reader.kernels.planner.affine import box_around, determinant, scaling, turned
@@ -10,6 +11,7 @@ from reader.kernels.planner.operations import window_matrix
 from reader.kernels.planner.records import (
     CLEAN,
     MIX,
+    REMAP,
     TILE,
     WARP,
     Drawn,
@@ -22,7 +24,7 @@ from reader.kernels.planner.records import (
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, pointer, record
 from reader.kernels.points import Point, least, lower, upper
 from reader.kernels.records import Layer, Mask, Picture, Record
-from reader.kernels.stages import FIT, MOVE_MASK, MOVE_NUMBERS
+from reader.kernels.stages import FIT, MOVE_MASK, MOVE_NUMBERS, PASTE, REMAP_INSTANCE
 
 _SLACK = 1e-4  # boxes are float32, so an uncut one keeps its area only so nearly
 F = np.float32
@@ -45,14 +47,19 @@ class InstanceJob(Record):
 class MovingInstance(Record):
     next: int
     index: int  # among the stored ones
-    source: int  # the sample that stores it
+    runs: int  # the address of its mask's, which are new ones after a remap or a paste
+    run_count: int
+    stored: Point  # the size of that mask
+    kept: float  # the share of the instance that those runs hold
     numbers: int  # their address
     layer: int
+    operation: int  # that a stage is to apply
     weight: float  # its sample's share of the mixed picture
     visible: float  # the share of its box that no edge has cut off
     loose: bool  # a turn has made its box too large
     mirrored: bool
     gone: bool
+    pasted: bool  # it came from the partner of the last join
 
 
 def follow(plan: Planning, job: InstanceJob, _: Planning) -> None:
@@ -77,6 +84,9 @@ def follow(plan: Planning, job: InstanceJob, _: Planning) -> None:
                     instance = record(address, 0, MovingInstance)
                     if operation.kind == WARP:
                         _warp(plan, job, instance, operation)
+                    elif operation.kind == REMAP and not instance.gone:
+                        instance.operation = address_of(operation)
+                        call(look_up(plan.stages, REMAP_INSTANCE), plan, job, instance)
                     elif operation.kind == CLEAN and job.boxes and not instance.gone:
                         _clean(plan, job, instance, operation)
                     address = instance.next
@@ -84,6 +94,9 @@ def follow(plan: Planning, job: InstanceJob, _: Planning) -> None:
         for i in range(plan.count if joins else 0):
             operation = record(cursors[i], 0, Operation)
             _join(plan, job, record(plan.samples, i, Drawn), operation, joined + 8 * i)
+            if operation.pastes and job.runs:
+                operation.instances = pointer(joined, np.int64)[i]
+                call(look_up(plan.stages, PASTE), plan, job, operation)
             cursors[i] = operation.next
         job.lists = joined
     for i in range(plan.count):
@@ -123,7 +136,10 @@ def _begin(plan: Planning, job: InstanceJob, sample: Drawn, first: int) -> None:
     layer = window_layer(plan, 0, sample.corner, sample.extent, sample.scaled, sample.flip)
     for index in range(first, first + pointer(job.counts, np.int64)[sample.index]):
         instance = _appended(plan, job, link, job.numbers + index * _row_bytes(job))
-        instance.index, instance.source, instance.weight = index, sample.index, 1
+        instance.index, instance.stored, instance.weight, instance.kept = index, sample.stored, 1, 1
+        if job.runs:
+            instance.runs = pointer(job.runs, np.int64)[index]
+            instance.run_count = pointer(job.lengths, np.int64)[index] // 4
         instance.visible, link = 1, address_of(instance)  # its first member is `next`
         if job.boxes and not job.has_boxes:
             instance.layer = window_layer(plan, 0, zero, sample.stored, sample.stored, zero)
@@ -132,6 +148,12 @@ def _begin(plan: Planning, job: InstanceJob, sample: Drawn, first: int) -> None:
         if job.moves:
             _warp(plan, job, instance, window)
         instance.layer = layer if job.runs else 0
+
+
+@helper
+def _chosen(paste: Operation, place: int) -> bool:
+    """Each instance is taken with one chance, which is itself drawn."""
+    return unit(paste.key, place) < unit(paste.key, 0)
 
 
 @helper
@@ -146,15 +168,17 @@ def _join(plan: Planning, job: InstanceJob, sample: Drawn, operation: Operation,
         move.matrix, move.uncovers = scaling(Point(1, 1, 1), partner.corner), True
         move.before, move.size = partner.size, operation.size
         address, pointer(link, np.int64)[0] = pointer(job.lists, np.int64)[partner.sample], 0
+        place = 0
         while address:
             old = record(address, 0, MovingInstance)
             address = old.next
-            if old.gone:
+            place += 1
+            if old.gone or (number and operation.pastes and not _chosen(operation, place)):
                 continue
             instance = _appended(plan, job, link, old.numbers)
             numbers, link = instance.numbers, address_of(instance)
             copy_bytes(link, address_of(old), bytes_of(MovingInstance))
-            instance.numbers, instance.next = numbers, 0
+            instance.numbers, instance.next, instance.pasted = numbers, 0, number > 0
             if operation.kind == TILE:
                 _warp(plan, job, instance, move)
             else:
@@ -182,6 +206,12 @@ def move_numbers(job: InstanceJob, instance: MovingInstance, warp: Operation) ->
     for number in range(job.boxes):
         box = pointer(instance.numbers + 16 * number, F)
         low, high = box_around(matrix, Point(box[0], box[1], 0), Point(box[2], box[3], 0))
+        if (
+            warp.centred
+            and not number
+            and least(lower(low + high, 2 * size - low - high) + Point(0, 0, 1)) <= 0
+        ):
+            low = high
         whole, low, high = high - low, lower(upper(low, 0), size), lower(upper(high, 0), size)
         box[0], box[1], box[2], box[3] = low.x, low.y, high.x, high.y
         if not number:
@@ -218,11 +248,9 @@ def _clean(plan: Planning, job: InstanceJob, instance: MovingInstance, clean: Op
 
 
 @helper
-def _describe(mask: Mask, plan: Planning, job: InstanceJob, instance: MovingInstance) -> None:
-    stored = record(plan.samples, instance.source, Drawn).stored
-    mask.runs, mask.layer = pointer(job.runs, np.int64)[instance.index], instance.layer
-    mask.run_count = pointer(job.lengths, np.int64)[instance.index] // 4
-    mask.width, mask.height = int(stored.x), int(stored.y)
+def describe(mask: Mask, instance: MovingInstance) -> None:
+    mask.runs, mask.run_count, mask.layer = instance.runs, instance.run_count, instance.layer
+    mask.width, mask.height = int(instance.stored.x), int(instance.stored.y)
 
 
 def fit(plan: Planning, job: InstanceJob, fitting: Fitting) -> None:
@@ -231,7 +259,7 @@ def fit(plan: Planning, job: InstanceJob, fitting: Fitting) -> None:
         record(fitting.instance, 0, MovingInstance),
         record(allocate(plan, bytes_of(Mask)), 0, Mask),
     )
-    _describe(mask, plan, job, instance)
+    describe(mask, instance)
     target = record(allocate(plan, bytes_of(Picture)), 0, Picture)
     target.width, target.height = int(fitting.size.x), int(fitting.size.y)
     draw_mask(mask, target, plan.stages)
@@ -240,7 +268,7 @@ def fit(plan: Planning, job: InstanceJob, fitting: Fitting) -> None:
         box = pointer(instance.numbers, F)
         box[0], box[1], box[2], box[3] = mask.left, mask.top, mask.right, mask.bottom
         left = mask.area * abs(determinant(record(instance.layer, 0, Layer).matrix))
-        share = min(left / mask.source_area, 1)
+        share = min(left / mask.source_area, 1) * instance.kept
         # A mask that lies wholly inside is all there, however its pixels were counted.
         fitting.visible = 1 if fitting.visible > 1 - _SLACK and share > 0 else share
 
@@ -267,5 +295,5 @@ def collect(
             for at in range(len(mirror)):
                 numbers[row, at] = values[mirror[at] if instance.mirrored else at]
             if len(masks):
-                _describe(masks[row], plan, job, instance)
+                describe(masks[row], instance)
             row += 1

@@ -72,6 +72,14 @@ def cut_mix(plan: Planning, sample: Drawn, step: Step) -> None:
     operation.amount, operation.share = 1, share.x * share.y
 
 
+def copy_paste(plan: Planning, sample: Drawn, step: Step) -> None:
+    """Its box stays empty until the instances are drawn."""
+    if unit(branch_of(sample.key, 1), 0) < step.values[0]:
+        operation = _mixing(plan, sample, 1.0)
+        operation.amount, operation.share, operation.pastes = 1, 0, True
+        operation.key, operation.before = branch_of(sample.key, 2), sample.size
+
+
 def clean(plan: Planning, sample: Drawn, step: Step) -> None:
     operation = add(plan, sample, CLEAN)
     operation.amount, operation.share = step.values[:2]

@@ -16,6 +16,7 @@ from reader.kernels.planner.records import Operation, Planning, allocate
 from reader.kernels.pointers import address_of, bytes_of, copy_bytes, record
 from reader.kernels.points import Point, least, lower, most, total, upper
 from reader.kernels.records import Edge, Layer
+from reader.kernels.remaps import EDGE, Remap
 
 _NUDGE = 1e-8  # far above rounding errors, and far below TINY
 
@@ -29,6 +30,12 @@ def window_layer(
     layer.source, layer.flip, layer.reach = source, flip, extent / size
     layer.matrix, layer.low, layer.high = scaling(layer.reach, corner), corner, corner + extent
     return address_of(layer)
+
+
+@helper
+def interpolation_of(move: Operation) -> int:
+    sharp = move.interpolation == records.BICUBIC and not move.antialiased
+    return records.SHARP_BICUBIC if sharp else move.interpolation
 
 
 @helper
@@ -46,6 +53,7 @@ def after(plan: Planning, address: int, warp: Operation) -> int:
         if blends:  # it sees only the picture so far
             low, high = box_around(matrix, Point(0, 0, 0), size)
             layer.low, layer.high = upper(layer.low, low), lower(layer.high, high)
+            layer.interpolation = interpolation_of(warp)
         x, y, z, origin = product(matrix, back)
         # A centre that falls between two pixels takes the later one, however it is computed.
         layer.matrix = x, y, z, origin + Point(1, 1, plan.axes - 2) * (_NUDGE * blends)
@@ -97,7 +105,8 @@ def unfoldable(address: int, moved: int, warp: Operation) -> bool:
     """Whether one resampling cannot stand for some layers and then `warp`, which gave `moved`.
 
     It cannot both turn a picture and average over a wide area. A resize would also bring back
-    detail that a shrink has lost, and leave the seams between layers hard.
+    detail that a shrink has lost, and leave the seams between layers hard. And it has one
+    interpolation.
     """
     apart = False
     while address:
@@ -105,8 +114,10 @@ def unfoldable(address: int, moved: int, warp: Operation) -> bool:
         address, moved = layer.above, later.above
         if layer.source == records.FILL:
             continue
+        blends = _averages(layer) or not moves_whole_pixels(layer.matrix)
+        apart |= blends and layer.interpolation != later.interpolation
         if warp.exact:
-            apart |= _averages(layer) or not moves_whole_pixels(layer.matrix)
+            apart |= blends
         elif warp.antialiased:
             apart |= most(layer.reach - upper(later.reach, 1)) > TINY
             apart |= not records.covers(layer, warp.before)
@@ -121,6 +132,16 @@ def painter_for(layer: Layer, nearest: bool, axes: int) -> int:
     if layer.source == records.FILL:
         return records.FILLED
     unblended = moves_whole_pixels(layer.matrix) and not _averages(layer)
+    nearest |= layer.interpolation == records.NEAREST
+    if layer.remap:
+        if record(layer.remap, 0, Remap).kind >= EDGE:
+            return records.PADDED
+        if nearest or least(layer.high + Point(0, 0, 2)) < 2:
+            return records.SAMPLED
+        return records.SAMPLED_CUBIC if layer.interpolation else records.SAMPLED_LINEAR
+    if layer.interpolation >= records.BICUBIC and not (unblended or nearest):
+        mild = layer.interpolation == records.BICUBIC and is_upright(layer)
+        return records.RESAMPLED_CUBIC if mild else records.SAMPLED_CUBIC
     if axes == 3:  # SHIFTED stands for every move of whole voxels
         return records.SHIFTED if unblended else records.PICKED if nearest else records.WARPED
     if not is_upright(layer):

@@ -3,18 +3,19 @@
 import numpy as np
 
 from reader.kernels.draws import branch_of, unit
-from reader.kernels.jit import helper
-from reader.kernels.planner.affine import inverse, placed, product, rotation, scaling, turned
+from reader.kernels.jit import call, helper
+from reader.kernels.planner.affine import inverse, placed, product, rotation, turned
 from reader.kernels.planner.operations import (
     between,
     crop,
+    cut,
     flip,
     resize,
     wanted_size,
     warp,
     whole_move,
 )
-from reader.kernels.planner.records import CropTooLarge, Drawn, Planning, Step
+from reader.kernels.planner.records import CropTooLarge, Drawn, Planning, Step, new_operation
 from reader.kernels.pointers import pointer, record
 from reader.kernels.points import Affine, Point, floor, least, lower, rint, total, upper
 from reader.kernels.records import TRIES, Labelled
@@ -36,14 +37,6 @@ def _require_room(sample: Drawn, slack: Point, size: Point) -> None:
 
 
 @helper
-def _cut(plan: Planning, sample: Drawn, step: Step, corner: Point, size: Point) -> None:
-    if least(lower(corner, sample.size - corner - size)) < 0:
-        warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), size).uncovers = True
-    else:
-        crop(plan, sample, step, corner, size, size)
-
-
-@helper
 def _labelled(plan: Planning, sample: Drawn, search: int, attempt: int) -> Point:
     """A random stored pixel that the mask labels, or NaN. A volume's come from the build's list."""
     if plan.axes == 2:
@@ -59,13 +52,30 @@ def _labelled(plan: Planning, sample: Drawn, search: int, attempt: int) -> Point
 
 
 def random_crop(plan: Planning, sample: Drawn, step: Step) -> None:
+    """`crowded` is the address of the stage `choices.largest_class`, or 0."""
+    crowded, max_share = int(step.values[9]), step.values[10]
+    for attempt in range(ATTEMPTS + 1):
+        key = branch_of(sample.key, attempt) if attempt else sample.key
+        corner, size = _crop_corner(plan, sample, step, key), wanted_size(sample, step)
+        if not crowded or attempt == ATTEMPTS:
+            break
+        tried = new_operation(plan, sample, 0)
+        tried.low, tried.high = corner, corner + size
+        call(crowded, plan, sample, tried)
+        if tried.share <= max_share:
+            break
+    cut(plan, sample, step, corner, size, int(step.values[8]))
+
+
+@helper
+def _crop_corner(plan: Planning, sample: Drawn, step: Step, key: int) -> Point:
     pads, left, top, right, bottom, deep, foreground, search = step.values[:8]
     size, before = wanted_size(sample, step), Point(left, top, deep)
     slack = sample.size + before + Point(right, bottom, deep) - size
     if not pads:
         _require_room(sample, slack, size)
     lowest = lower(slack, 0) - before
-    corner = floor(shares(sample.key, plan.axes) * (abs(slack) + 1))
+    corner = floor(shares(key, plan.axes) * (abs(slack) + 1))
     if unit(branch_of(sample.key, 0), 0) < foreground:  # the first that is still in the picture
         matrix = whole_move(sample)
         for attempt in range(TRIES):
@@ -73,7 +83,7 @@ def random_crop(plan: Planning, sample: Drawn, step: Step) -> None:
             if least(at) >= 0 and least(sample.size - at) > 0:
                 corner = lower(upper(floor(at) - floor(size / 2) - lowest, 0), abs(slack))
                 break
-    _cut(plan, sample, step, lowest + corner, size)
+    return lowest + corner
 
 
 def centre_crop(plan: Planning, sample: Drawn, step: Step) -> None:
@@ -81,7 +91,21 @@ def centre_crop(plan: Planning, sample: Drawn, step: Step) -> None:
     slack = sample.size - size
     if not step.values[0]:
         _require_room(sample, slack, size)
-    _cut(plan, sample, step, rint(upper(slack, 0) / 2) - floor(upper(0 - slack, 0) / 2), size)
+    cut(plan, sample, step, rint(upper(slack, 0) / 2) - floor(upper(0 - slack, 0) / 2), size, 0)
+
+
+def pad(plan: Planning, sample: Drawn, step: Step) -> None:
+    left, top, right, bottom, border = step.values[:5]
+    size = sample.size + Point(left + right, top + bottom, 0)
+    cut(plan, sample, step, Point(-left, -top, 0), size, int(border))
+
+
+def zoom_out(plan: Planning, sample: Drawn, step: Step) -> None:
+    chance, low, high = step.values[:3]
+    if unit(sample.key, 2) < chance:
+        factor = between(low, high, unit(sample.key, 3))
+        size = floor(sample.size * Point(factor, factor, 1))
+        cut(plan, sample, step, 0 - floor((size - sample.size) * shares(sample.key, 2)), size, 0)
 
 
 @helper

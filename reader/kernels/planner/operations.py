@@ -5,6 +5,7 @@ from reader.kernels.planner.affine import product, scaling
 from reader.kernels.planner.records import (
     BLUR,
     RECOLOUR,
+    REMAP,
     SHARPEN,
     TILE,
     WARP,
@@ -13,10 +14,12 @@ from reader.kernels.planner.records import (
     Partner,
     Planning,
     Step,
+    allocate,
     new_operation,
 )
-from reader.kernels.pointers import address_of, record
+from reader.kernels.pointers import address_of, bytes_of, record
 from reader.kernels.points import Affine, Point, least, lower, most
+from reader.kernels.remaps import Remap
 
 _LONGEST = 1 << 24  # pixels along a side
 
@@ -54,6 +57,26 @@ def warp(plan: Planning, sample: Drawn, matrix: Affine, size: Point) -> Operatio
 
 
 @helper
+def remap(plan: Planning, sample: Drawn, kind: int, corner: Point, size: Point) -> Remap:
+    """A move of that kind, for the caller to fill in. Only one into a border has a `corner`."""
+    operation = warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), size)
+    operation.kind, operation.remap = REMAP, allocate(plan, bytes_of(Remap))
+    record(operation.remap, 0, Remap).kind = kind
+    return record(operation.remap, 0, Remap)
+
+
+@helper
+def cut(plan: Planning, sample: Drawn, step: Step, corner: Point, size: Point, border: int) -> None:
+    """A crop that may reach beyond the picture: into a kind of border, or with 0 into the fill."""
+    if least(lower(corner, sample.size - corner - size)) >= 0:
+        crop(plan, sample, step, corner, size, size)
+    elif border:
+        remap(plan, sample, border, corner, size)
+    else:
+        warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), size).uncovers = True
+
+
+@helper
 def resize(plan: Planning, sample: Drawn, size: Point) -> None:
     warp(plan, sample, scaling(size / sample.size, Point(0, 0, 0)), size).antialiased = True
 
@@ -66,14 +89,17 @@ def crop(
 
     Released seeds depend on the window's arithmetic to its last bit, which settles ties.
     """
-    if step.windows and not sample.first:
+    scales, was_scaled = most(abs(size - extent)) > 0, most(abs(sample.scaled - sample.extent)) > 0
+    alike = not (scales and was_scaled) or sample.scaled_by == sample.interpolation
+    if step.windows and not sample.first and alike:
+        sample.scaled_by = sample.interpolation if scales else sample.scaled_by
         pixel = sample.extent / sample.size
         corner = corner + sample.flip * (sample.size - extent - 2 * corner)
         sample.corner, sample.extent = sample.corner + corner * pixel, extent * pixel
         sample.size = sample.scaled = size
         return
     warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), extent)
-    if most(abs(size - extent)):
+    if scales:
         resize(plan, sample, size)
 
 
@@ -104,7 +130,7 @@ def whole_move(sample: Drawn) -> Affine:
     matrix, address = window_matrix(sample), sample.first
     while address:
         operation = record(address, 0, Operation)
-        if operation.kind == WARP:
+        if (operation.kind == WARP) | (operation.kind == REMAP):
             matrix = product(operation.matrix, matrix)
         elif operation.kind == TILE and operation.count:
             corner = record(operation.partners, 0, Partner).corner

@@ -143,7 +143,7 @@ def paint(plan: Planning, folding: Folding) -> None:
     folding.painting = add_pass(plan, folding, records.REPLACE, stages.PAINT, bytes_of(Painting))
     painting, folding.layers, reads = record(folding.painting, 0, Painting), 0, 0
     painting.width, painting.height, painting.depth = int(size.x), int(size.y), int(size.z)
-    painting.layers, painting.may_view = address, True
+    painting.layers, painting.may_view, floor = address, True, field_of(folding).floor
     while address:
         layer = record(address, 0, Layer)
         if folding.warped:  # draw its box in to what this picture can read
@@ -151,15 +151,20 @@ def paint(plan: Planning, folding: Folding) -> None:
             if not most(abs(x) + abs(y) + abs(z) + abs(origin)) < _FARTHEST:
                 raise ValueError("the steps shrink a picture to nothing; use milder scales")
             first, last = box_around(layer.matrix, Point(0, 0, 0), size)
-            low, high, margin = layer.low, layer.high, upper(layer.reach, 1) + 1
+            low, high, margin = layer.low, layer.high, upper(layer.reach, 1)
+            margin = margin * (1 + (layer.interpolation >= records.BICUBIC)) + 1
             layer.low = lower(upper(first - margin, low), high)
             layer.high = lower(upper(last + margin, low), high)
+        layer.lowest, layer.highest = stages.LIMITS[folding.element]
+        layer.lowest = floor if floor > layer.lowest else layer.lowest
         layer.painter, address = painter_for(layer, folding.nearest, plan.axes), layer.above
         if layer.source >= 0:
             reads += 1
             job.reads_others |= (reads > 1) | (layer.source != folding.index)
             folding.low, folding.high = layer.low, layer.high
-            folding.reduction = min(layer.reach.x, layer.reach.y)
+            folding.reduction = (
+                min(layer.reach.x, layer.reach.y) if layer.painter == records.RESAMPLED else 1
+            )
 
 
 @helper

@@ -19,6 +19,8 @@ class Planning(Record):
     labelled: int  # of pictures: the address of TRIES Points for each foreground crop and sample.
     counts: int  # Of volumes: that of each sample's list of labelled voxels, and of their counts
     affines: int  # of volumes: the address of each sample's (4, 4) affine
+    boxes: int  # of three int64 for each sample: the address of its stored boxes, their count, 0
+    classes: int  # the same of its uint8 class mask: the address, the height and the width
 
 
 class Step(Record):
@@ -30,6 +32,7 @@ class Step(Record):
     gate: Point  # it counts where x <= z * (the parent's first number) < y
     joins: int  # TILE or MIX, if it joins samples
     windows: bool  # only crops and flips have come before it
+    interpolation: int
     size: Point  # 0 keeps a side as it is
     values: Numbers
 
@@ -40,21 +43,23 @@ class Drawn(Record):
     index: int  # in the batch
     step: int  # the row that is drawing, and its key
     key: int
+    interpolation: int  # of the moves that it draws. A stage may choose another
     stored: Point  # the size
     corner: Point  # of the window, in stored pixels
     extent: Point
     scaled: Point  # the size that the window is scaled to
+    scaled_by: int  # the interpolation of that
     flip: Point  # 1 along the axes that are then mirrored
     size: Point  # after the operations so far
     first: int  # operation
     last: int
     anchor: int  # the last one that a flip cannot go ahead of
-    joined: bool  # it shows other samples too
+    joined: bool  # it shows other samples too, or is distorted
     matrix: Affine  # at the end: from its stored pixels to its present ones
     note: Point  # what a step tells Python
 
 
-WARP, RECOLOUR, BLUR, SHARPEN, NOISE, ERASE, TILE, MIX, CLEAN = range(1, 10)
+WARP, RECOLOUR, BLUR, SHARPEN, NOISE, ERASE, TILE, MIX, CLEAN, REMAP = range(1, 11)
 
 
 class Operation(Record):
@@ -68,7 +73,10 @@ class Operation(Record):
     size: Point
     uncovers: bool  # WARP: the result may reach beyond the picture
     antialiased: bool
+    interpolation: int
     exact: bool  # it only rearranges pixels, and must not be folded into a blend
+    centred: bool  # WARP: an instance stays only if its box's centre does
+    remap: int  # REMAP: the address of a Remap. `matrix` then has only the shift of a crop
     effect: int  # RECOLOUR
     amount: float  # a factor, a sigma, a partner's weight, or the least side
     mean: float  # NOISE
@@ -77,6 +85,9 @@ class Operation(Record):
     high: Point
     key: int  # NOISE and ERASE
     clips: bool  # NOISE
+    pastes: bool  # MIX: it takes some of the partner's instances, chosen by `key`
+    stencil: int  # then the address of a byte for each pixel of the box, once they are drawn
+    instances: int  # and that of the first of the joined instances
     partners: int  # TILE and MIX: the address of `count` Partners. Every sample gets such an
     count: int  # operation in turn, with a count of 0 if it stays as it is
 
@@ -109,5 +120,6 @@ def allocate(plan: Planning, size: int) -> int:
 def new_operation(plan: Planning, sample: Drawn, kind: int) -> Operation:
     operation = record(allocate(plan, bytes_of(Operation)), 0, Operation)
     operation.kind, operation.step = kind, sample.step
+    operation.interpolation = sample.interpolation
     operation.before = operation.size = sample.size
     return operation

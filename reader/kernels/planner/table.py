@@ -2,7 +2,7 @@
 
 from reader.kernels import masks, stages
 from reader.kernels.jit import StageTable, stage
-from reader.kernels.planner import folding, instances, records, values
+from reader.kernels.planner import folding, instances, records, redrawing, values
 
 _STAGES = {
     records.WARP: folding.warp,
@@ -19,6 +19,9 @@ _STAGES = {
     stages.SWAP_CLASSES: values.swap_classes,
     stages.MOVE_NUMBERS: instances.move_numbers,
     stages.MOVE_MASK: instances.move_mask,
+    records.REMAP: folding.remap,
+    stages.REMAP_INSTANCE: redrawing.remap_instance,
+    stages.PASTE: redrawing.paste,
     stages.FIT: instances.fit,
     stages.UPRIGHT_MASK: masks.upright,
     stages.TURNED_MASK: masks.turned,

@@ -1,0 +1,74 @@
+"""The stages that choose a crop by a sample's stored boxes or classes."""
+
+import numpy as np
+
+from reader.kernels.draws import branch_of, unit
+from reader.kernels.jit import helper
+from reader.kernels.planner.affine import box_around, inverse, scaling, turned
+from reader.kernels.planner.operations import between, warp, whole_move
+from reader.kernels.planner.records import Drawn, Operation, Planning, Step
+from reader.kernels.pointers import pointer
+from reader.kernels.points import Affine, Point, floor, least, lower, upper
+
+_ROUNDS = 50  # of options, for a sample that suits none of them
+_IGNORED = 255
+
+
+def iou_crop(plan: Planning, sample: Drawn, step: Step) -> None:
+    """`options` is the address of `count` floats."""
+    low, high, narrowest, widest, options, count, trials = step.values[:7]
+    matrix, whole = whole_move(sample), sample.size
+    for turn in range(_ROUNDS):
+        key = branch_of(sample.key, turn)
+        overlap = pointer(int(options), np.float64)[int(unit(key, 0) * count)]
+        if overlap >= 1:
+            return
+        for n in range(1, 4 * int(trials), 4):
+            shares = Point(
+                between(low, high, unit(key, n)), between(low, high, unit(key, n + 1)), 1
+            )
+            size = floor(whole * shares)
+            corner = floor((whole - size) * Point(unit(key, n + 2), unit(key, n + 3), 0))
+            fits = least(size) > 0 and narrowest <= size.x / size.y <= widest
+            if fits and _best_overlap(plan, sample, matrix, corner, corner + size) >= overlap:
+                warp(plan, sample, scaling(Point(1, 1, 1), 0 - corner), size).centred = True
+                return
+
+
+@helper
+def _area(sides: Point) -> float:
+    return max(sides.x, 0) * max(sides.y, 0)
+
+
+@helper
+def _best_overlap(plan: Planning, sample: Drawn, matrix: Affine, low: Point, high: Point) -> float:
+    """Of a window with the boxes whose centre lies in it, or -1 if there is none."""
+    listed, best = pointer(plan.boxes + 24 * sample.index, np.int64), -1.0
+    for number in range(listed[1]):
+        box = pointer(listed[0] + 16 * number, np.float32)
+        first, last = box_around(matrix, Point(box[0], box[1], 0), Point(box[2], box[3], 0))
+        first, last = upper(first, 0), lower(last, sample.size)
+        centre = Point(first.x + last.x, first.y + last.y, 1) / 2
+        if _area(last - first) and least(lower(centre - low, high - centre)) > 0:
+            both = _area(lower(last, high) - upper(first, low))
+            best = max(best, both / (_area(last - first) + _area(high - low) - both))
+    return best
+
+
+def largest_class(plan: Planning, sample: Drawn, window: Operation) -> None:
+    """Its share of the labelled pixels from `low` to `high` goes in `share`. With none, it is 1."""
+    listed, back = pointer(plan.classes + 24 * sample.index, np.int64), inverse(whole_move(sample))
+    classes, height, width = pointer(listed[0], np.uint8), listed[1], listed[2]
+    scale, counts = Point(width, height, 1) / sample.stored, np.zeros((4, 256), np.int64)
+    low, high, step = upper(window.low, 0), lower(window.high, sample.size), back[0] * scale
+    for y in range(int(low.y), int(high.y)):
+        first = (turned(back, Point(low.x + 0.5, y + 0.5, 0)) + back[3]) * scale + 1e-8
+        for x in range(int(high.x - low.x)):
+            u, v = first.x + x * step.x, first.y + x * step.y
+            if (u >= 0) & (u < width) & (v >= 0) & (v < height):
+                counts[x & 3, classes[int(v) * width + int(u)]] += 1  # neighbours are often equal
+    most = total = 0
+    for value in range(_IGNORED):
+        count = counts[0, value] + counts[1, value] + counts[2, value] + counts[3, value]
+        most, total = max(most, count), total + count
+    window.share = most / total if total else 1

@@ -14,6 +14,17 @@ class NewerFormat(PackError):
     """A later release wrote this pack."""
 
 
+class Unconvertible(PackError):
+    """A step of another library has no equal here. `step` is the name of its class."""
+
+    def __init__(self, step: str, problem: str) -> None:
+        super().__init__(step, problem)
+        self.step, self.problem = step, problem
+
+    def __str__(self) -> str:
+        return f"{self.step} {self.problem}"
+
+
 class MissingExtra(PackError):
     """An optional dependency is not installed."""
 

@@ -72,13 +72,13 @@ class Repacked:
         scaled = {name: field for name, field in read.items() if field.normalize}
         asked = any(declared.get(name, {}).get("normalize") for name in scaled)
         exact = not getattr(base, "augment", None) and all(map(self._repeatable, scaled))
-        normalizes = getattr(base, "normalize", True)
+        normalizes = getattr(base, "_normalizes", True)
         if self._tensors and normalizes and (asked or exact):
             self._base = copy.copy(base)
-            self._base.normalize = False
+            self._base.normalize, self._base._scale = False, None
         # Those whose values come normalized, and those for which the new pack will do that.
         self._normalized = {n for n, f in scaled.items() if f.prenormalized and not self._tensors}
-        if getattr(self._base, "normalize", False):
+        if getattr(self._base, "_normalizes", False):
             self._normalized = set(scaled)
         self._scaled: set[str] = set()
         for name in scaled:
@@ -91,6 +91,8 @@ class Repacked:
                 self._scaled.add(name)
         anew = self._scaled | {name for name in scaled if declared.get(name, {}).get("normalize")}
         self._left_out = {key for name in anew for key in scaled[name].scaled_by(name)}
+        for name in getattr(base, "_normalizations", ()):  # the pack's own is of no more use
+            self._left_out |= base.pack.fields[name].scaled_by(name).keys()
 
     def _repeatable(self, name: str) -> bool:
         if not (field := self._old.get(name)):  # it is declared as another kind, or has views

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Final, Literal
 
-from msgspec import UNSET, Meta, UnsetType, field
+from msgspec import UNSET, Meta, UnsetType
 
 from packer.files.locators import UNPACKED_BYTES
 from packer.recipe.instance_keys import Coco, LabelMe, Voc, Yolo
@@ -25,13 +25,13 @@ from packer.recipe.key_types import (
 from packer.recipe.table_keys import Table, WebDataset
 from reader.format.codecs import CODECS
 from reader.format.manifest import PIXEL_KINDS, CodecName, PixelKindName
+from reader.format.normalize_keys import NormalizeForm
 from reader.sizes import SIZE
 
 Level = Annotated[int, Meta(ge=0, le=255)]
 Colour = tuple[Level, Level, Level] | Annotated[str, Meta(pattern="^#[0-9A-Fa-f]{6}$")]
 Member = Annotated[str, Meta(pattern=r"^\w[\w -]*$")]
 Millimetres = Annotated[float, Meta(ge=1e-9, le=1e9)]
-Percentile = Annotated[float, Meta(ge=0, le=100)]
 _Root = Annotated[Path, hint("the path of a folder")]
 _NameList = Annotated[
     Path | tuple[Path, ...] | UnsetType, hint("a list of names, or a text file with one a line")
@@ -62,42 +62,6 @@ class ResizeKeys(Keys, frozen=True):
             raise ValueError("max_side goes with short_side, and cannot be smaller")
 
 
-class MinMax(Keys, frozen=True):
-    source: Annotated[str | None, hint("the member whose range scales all")] = field(
-        default=None, name="from"
-    )
-    to: Annotated[tuple[Finite, Finite], hint("[low, high], such as [0, 1]")] = (0.0, 1.0)
-
-    def __post_init__(self) -> None:
-        if self.to[0] == self.to[1]:
-            raise ValueError("to needs two different numbers")
-
-
-class NormalizeKeys(Keys, frozen=True):
-    mean: Annotated[Finite | tuple[Finite, ...] | None, hint("a number, or one per channel")] = None
-    std: Annotated[
-        Spread | tuple[Spread, ...] | None, hint("a number above 0, or one per channel")
-    ] = None
-    minmax: Annotated[MinMax | None, hint("{from: MEMBER, to: [0, 1]}")] = None
-    window: Annotated[tuple[Finite, Finite] | None, hint("[low, high], such as [-160, 240]")] = None
-    zscore: Annotated[
-        Literal["volume", "foreground"] | UnsetType, hint("for volumes: volume or foreground")
-    ] = UNSET
-    percentiles: Annotated[
-        tuple[Percentile, Percentile] | UnsetType, hint("[low, high], such as [0.5, 99.5]")
-    ] = UNSET
-
-    def __post_init__(self) -> None:
-        if (self.mean is None) != (self.std is None):
-            raise ValueError("mean and std go together")
-        if [self.mean, self.minmax, self.window, self.zscore or None].count(None) != 3:
-            raise ValueError("give exactly one of mean with std, minmax, window and zscore")
-        if self.percentiles and not (self.zscore and self.percentiles[0] < self.percentiles[1]):
-            raise ValueError("percentiles goes with zscore, and is [low, high], low below high")
-        if self.window and self.window[0] >= self.window[1]:
-            raise ValueError("window is [low, high], with low below high")
-
-
 class Jpeg(Keys, frozen=True):
     jpeg: Annotated[int, Meta(ge=1, le=100), hint("a quality from 1 to 100")]
 
@@ -110,10 +74,7 @@ class Pixels(Keys, frozen=True):
         hint("[height, width], {size: [h, w], fit: pad}, {short_side: n} or {long_side: n}"),
     ] = UNSET
     normalize: Annotated[
-        Literal["unit", "imagenet", "dataset", "minmax", "log1p"]
-        | NormalizeKeys
-        | UnsetType
-        | None,
+        NormalizeForm | UnsetType | None,
         hint(
             "unit, imagenet, dataset, minmax, log1p, {mean: m, std: s}, {window: [lo, hi]}, "
             "{zscore: volume} or {zscore: foreground}"

@@ -4,20 +4,23 @@ import copy
 import math
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from reader.augment.containers import views_of
+from reader.augment.foreign import library_class
 from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
-from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
 from reader.caching import cached
+from reader.conversion.pipelines import converted, listed
 from reader.datasets.base import BatchReader, Origin, Request, Transform
+from reader.datasets.readings import DatasetReader, DatasetReading
+from reader.datasets.renormalizing import NormalizeArgument, chosen_normalizations, renormalized
 from reader.datasets.routes import base_of
 from reader.datasets.transforms import check_transform
 from reader.datasets.units import denormalize
@@ -27,7 +30,8 @@ from reader.store.pack import Pack, store_of
 from reader.store.store import Store
 from reader.store.summary import field_lines
 
-Steps = Sequence[Augment] | Augment | None
+Step = Augment | Callable[..., Any]  # ours, or a step or a pipeline of another library
+Steps = Sequence[Step] | Step | None
 _WASTEFUL, _LARGE = 8, 512 * 512  # times the pixels that a crop needs; pixels
 
 
@@ -39,9 +43,11 @@ class Dataset(BatchReader):
     editing it changes no later read.
 
     `fields` names the keys to read. `augment` lists steps, such as `RandomCrop(224)`, which move
-    all fields alike. `transform` is called on each finished sample. Without `normalize`, images
-    keep the units and dtype of their source. `verify`, `cache`, `cache_size` and `storage_options`
-    are as for `Pack`.
+    all fields alike. It also takes a pipeline of torchvision, timm or albumentations, whose
+    `ToTensor` and `Normalize` then decide the scale. `transform` is called on each finished sample.
+    `normalize` is True for the pack's normalization, False for the units and dtype of the source,
+    or a fixed form of the recipe's key, such as "imagenet" or {"mean": 0.5, "std": 0.5}. `verify`,
+    `cache`, `cache_size` and `storage_options` are as for `Pack`.
     """
 
     def __init__(
@@ -50,7 +56,7 @@ class Dataset(BatchReader):
         fields: Iterable[str] | None = None,
         augment: Steps = None,
         transform: Transform | None = None,
-        normalize: bool = True,
+        normalize: NormalizeArgument = True,
         *,
         verify: bool | None = None,
         cache: str | os.PathLike[str] | None = None,
@@ -74,25 +80,33 @@ class Dataset(BatchReader):
         self._names = [names] if isinstance(names, str) else list(names)
         if any(isinstance(name, Augment) for name in self._names):
             raise TypeError("the second argument is fields; pass steps as augment=[...]")
-        if not self.fields:
+        if not self._names:
             raise ValueError("fields is empty; name at least one, or pass None for all")
-        self.augment = step_list(augment, "augment")
-        self._check_steps()
-        if not isinstance(normalize, bool):
-            raise TypeError("normalize is True or False; the recipe chooses the normalization")
-        check_transform(transform, self.fields, normalize)
         self.transform, self.normalize = transform, normalize
+        self._take_steps(augment, "augment")
+
+    def _take_steps(self, steps: Steps, owner: str) -> None:
+        stored = {name: store_of(self.pack).field(name) for name in self._names}
+        parts = listed(steps)
+        step_list([part for part in parts if not library_class(part)], owner)
+        self.augment, self._scale = converted(parts, stored)
+        self._normalizations = chosen_normalizations(stored, self.normalize, self._scale)
+        self._check_steps()
+        check_transform(self.transform, self.fields, self._normalizes)
 
     @cached
     def fields(self) -> dict[str, Field]:
-        """The pack's fields that are read."""
-        return {name: store_of(self.pack).field(name) for name in self._names}
+        """The pack's fields that are read, each with the normalization that it gets here."""
+        return {name: self._manifest.fields[name] for name in self._names}
+
+    @cached
+    def _manifest(self) -> Manifest:
+        return renormalized(store_of(self.pack).manifest, self._normalizations)
 
     def augmented(self, steps: Steps) -> Self:
         """The same samples, with these steps in place of its own."""
         other = copy.copy(self)
-        other.augment = step_list(steps, "augmented")
-        other._check_steps()
+        other._take_steps(steps, "augmented")
         return other
 
     @property
@@ -101,7 +115,7 @@ class Dataset(BatchReader):
         return self.pack.classes
 
     def __repr__(self) -> str:
-        title = f"Dataset({self.pack.path!r}, normalize={self.normalize}): {len(self):,} samples"
+        title = f"Dataset({self.pack.path!r}, normalize={self.normalize!r}): {len(self):,} samples"
         steps = [
             f"{key}: {value!r}" for key in ("augment", "transform") if (value := vars(self)[key])
         ]
@@ -122,7 +136,8 @@ class Dataset(BatchReader):
         `minmax` needs the `sample` or batch, for its range. What `window` clipped stays clipped.
         """
         name = self._image_names()[0] if field in self._views else field
-        return denormalize(x, name, store_of(self.pack).field(name), sample)
+        stored = store_of(self.pack).field(name)
+        return denormalize(x, name, self.fields.get(name, stored), sample)
 
     def _check_steps(self) -> None:
         outline = self._outlines()[0]
@@ -136,14 +151,14 @@ class Dataset(BatchReader):
         return {}
 
     @cached
-    def _known_readings(self) -> dict[tuple[object, ...], list[Reading]]:
+    def _known_readings(self) -> dict[tuple[object, ...], list[DatasetReading]]:
         return {}
 
     def _outlines(self) -> list[Outline]:
         """What the steps make of the samples: one outline, or one for each view."""
         steps, known = tuple(self.augment), self._known_outlines
         if steps not in known:
-            manifest = store_of(self.pack).manifest
+            manifest = self._manifest
             if steps and manifest.grid is None:
                 raise PackError(f"{self.pack.path} has no image or mask field to augment")
             known[steps] = outlines_of(manifest, self.fields, steps)
@@ -169,7 +184,7 @@ class Dataset(BatchReader):
 
     @property
     def _normalizes(self) -> bool:
-        return self.normalize
+        return self._scale.floats if self._scale else self.normalize is not False
 
     def _draws(self) -> bool:
         return any(step._random for step in self.augment)
@@ -181,12 +196,15 @@ class Dataset(BatchReader):
     def _read(
         self, request: Request, memory: Memory, names: Iterable[str] = (), clip: int = 1
     ) -> Batch:
-        key, known = (*self.augment, self.normalize, *names), self._known_readings
+        store, normalizes = store_of(self.pack), self._normalizes
+        key, known = (*self.augment, normalizes, *names), self._known_readings
         if not (readings := known.get(key)):
             chosen = list(names or self.fields)
-            readings = known[key] = [Reading(o, chosen, self.normalize) for o in self._outlines()]
-        store = store_of(self.pack)
-        reader = FieldReader(store, Rows(store.samples, request.indices), clip=clip)
+            readings = known[key] = [
+                DatasetReading(outline, chosen, normalizes, store.fields)
+                for outline in self._outlines()
+            ]
+        reader = DatasetReader(store, Rows(store.samples, request.indices), self.fields, clip=clip)
         return reader.read(readings, request.keys, request.sampled, memory)
 
 
@@ -266,4 +284,4 @@ class Derived(BatchReader):
 
     @property
     def _normalizes(self) -> bool:
-        return self._base.normalize
+        return self._base._normalizes

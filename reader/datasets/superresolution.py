@@ -14,7 +14,6 @@ from reader.augment.crops import too_large
 from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import Augment, Size, lower, numbers, size_pair
 from reader.batches.collation import Batch
-from reader.batches.fields import FieldReader, Reading
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 from reader.batches.passes import WIDER, Passes
@@ -24,6 +23,7 @@ from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.datasets.base import Origin, Request, Transform
 from reader.datasets.dataset import Derived, warn_of_small_windows
+from reader.datasets.readings import DatasetReader, DatasetReading
 from reader.datasets.routes import origins, rows_in_base
 from reader.datasets.transforms import check_transform
 from reader.errors import PackError
@@ -93,7 +93,7 @@ class SuperResolutionDataset(Derived):
             raise PackError("SuperResolutionDataset takes pictures, not volumes")
         if self._base.transform:
             raise ValueError("give the transform to SuperResolutionDataset, not to its dataset")
-        check_transform(transform, self._returned, self._base.normalize)
+        check_transform(transform, self._returned, self._base._normalizes)
         self._check_sizes()
 
     def _check_sizes(self) -> None:
@@ -130,15 +130,18 @@ class SuperResolutionDataset(Derived):
         return {"lr": field, "hr": field}
 
     @cached
-    def _reading(self) -> Reading:
+    def _reading(self) -> DatasetReading:
         outline = self._base._outlines()[0]
         steps = (_Patch(outline.steps, self.scale, self.lr_size or ()),)
-        return Reading(replace(outline.with_size(None), steps=steps), [self._field], False)
+        outline = replace(outline.with_size(None), steps=steps)
+        return DatasetReading(outline, [self._field], False, self.pack.fields)
 
     def _read(self, request: Request, memory: Memory) -> Batch:
         rows, keys = rows_in_base(self.dataset, request.indices % len(self.dataset)), request.keys
         store = store_of(self.pack)
-        reader = FieldReader(store, Rows(store.samples, rows), grid=self._field)
+        reader = DatasetReader(
+            store, Rows(store.samples, rows), self._base.fields, grid=self._field
+        )
         read = reader.read([self._reading], keys, request.sampled, memory)[self._field]
         crops = HostBackend().write({"hr": replace(read, stacked=False)})["hr"]
         plan, field = cast(Plan, reader.plan), self._returned["hr"]
@@ -150,7 +153,7 @@ class SuperResolutionDataset(Derived):
         ]
         if (floor := log_floor(field)) is not None:  # bicubic undershoots beside a bright pixel
             lr = [np.maximum(x, x.dtype.type(floor)) for x in lr]
-        scaling = reader.scaling(self._field) if self._base.normalize else None
+        scaling = reader.scaling(self._field) if self._base._normalizes else None
         dtype = "float32" if scaling else WIDER.get(field.dtype, field.dtype)
 
         def pictures(arrays: list[np.ndarray], sizes: np.ndarray, stacked: bool) -> Pictures:

@@ -7,15 +7,16 @@ import msgspec
 import numpy as np
 
 from reader.batches.collation import Batch
-from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
 from reader.datasets.agreement import Agreement
 from reader.datasets.base import Request
 from reader.datasets.dataset import Dataset, outlines_of
+from reader.datasets.readings import DatasetReader, DatasetReading
+from reader.datasets.renormalizing import renormalized
 from reader.errors import PackError
 from reader.format.columns import table_columns
-from reader.format.manifest import Field
+from reader.format.manifest import Field, Normalization
 from reader.format.normalization import Scaling, fixed_scaling, log_floor
 from reader.store.pack import store_of
 from reader.store.shards import JoinedShards
@@ -31,7 +32,8 @@ class Together:
         first, self.stores = parts[0], [store_of(part.pack) for part in parts]
         if len({store.manifest.grid for store in self.stores}) > 1:
             raise PackError("steps cannot mix parts in which different pictures are the smallest")
-        every = {name: [s.fields.get(name) for s in self.stores] for name in first.pack.fields}
+        each = [_scaled_fields(part) for part in parts]
+        every = {name: [theirs.get(name) for theirs in each] for name in first.pack.fields}
         common = {name: _common(name, fields) for name, fields in every.items() if all(fields)}
         fields = {name: field for name, field in common.items() if field}
         manifest = self.stores[0].manifest
@@ -39,16 +41,20 @@ class Together:
         self.store = Store(self.stores[0].folder, manifest)
         self.store.samples = JoinedShards([store.samples for store in self.stores], fields)
         self.starts, self.agreement = np.cumsum([0, *map(len, self.stores)]), agreement
-        read = {name: fields[name] for name in first.fields if name in fields}
-        outlines = outlines_of(manifest, read, tuple(first.augment))
-        self.readings = [Reading(outline, list(read), first.normalize) for outline in outlines]
+        returned = renormalized(manifest, _replaced(first))
+        self.fields = read = {n: returned.fields[n] for n in first.fields if n in fields}
+        self.readings = [
+            DatasetReading(outline, list(read), first._normalizes, fields)
+            for outline in outlines_of(returned, read, tuple(first.augment))
+        ]
+        self.replaced = _replaced(first).keys()
         self.decoded = {n for n in read if len({s.fields[n].storage for s in self.stores}) > 1}
         self.labelled = {name for name, field in fields.items() if field.kind == "label"}
         self.constants = {  # of each part, where they differ
-            name: np.concatenate([fixed_scaling(s.fields[name]).constants for s in self.stores])
-            for name, field in read.items()
-            if len({s.fields[name].normalize for s in self.stores}) > 1
-            and not field.scaled_by(name)
+            name: np.concatenate([fixed_scaling(theirs[name]).constants for theirs in each])
+            for name in read
+            if len({theirs[name].normalize for theirs in each}) > 1
+            and not fields[name].scaled_by(name)
         }
 
     @classmethod
@@ -56,7 +62,7 @@ class Together:
         """None if the parts must be read one by one."""
         if not all(isinstance(p, Dataset) and not store_of(p.pack).manifest.pool for p in parts):
             return None
-        if len({(*part.augment, part.normalize) for part in parts}) > 1:
+        if len({(*p.augment, p._normalizes, *_replaced(p).items()) for p in parts}) > 1:
             return None
         if parts[0]._mixed:
             return cls(parts, agreement)
@@ -75,13 +81,23 @@ class Together:
         return reader.read(self.readings, request.keys, request.sampled, memory)
 
 
+def _replaced(part: Dataset) -> dict[str, Normalization]:
+    """The normalizations that take the place of one in float storage, which is undone first."""
+    return {n: how for n, how in part._normalizations.items() if part.fields[n].prenormalized}
+
+
+def _scaled_fields(part: Dataset) -> dict[str, Field]:
+    """All fields, each with the normalization that a read first applies or undoes."""
+    return part._manifest.fields | {name: part.pack.fields[name] for name in _replaced(part)}
+
+
 def _signature(part: Dataset) -> tuple[object, ...]:
     """All that reading a part depends on, but for its sizes, labels and constants."""
     fields = [
         (name, f.kind, f.dtype, f.storage, f.ratio, f.flip_order, str(f.fill), log_floor(f))
         + ((f.normalize.method, f.normalize.divisor) if f.normalize else ())
         + ((f.channels,) if f.has_pixels or f.kind == "instance_masks" else f.shape)
-        for name, f in part.pack.fields.items()
+        for name, f in _scaled_fields(part).items()
     ]
     return store_of(part.pack).manifest.grid, *part.fields, *fields
 
@@ -113,15 +129,15 @@ def _common(name: str, fields: Sequence[Any]) -> Field | None:
     )
 
 
-class _Reader(FieldReader):
+class _Reader(DatasetReader):
     def __init__(self, together: Together, parts: Array, rows: Array) -> None:
         self._together, self._parts = together, parts
-        super().__init__(together.store, _Rows(together, parts, rows))
+        super().__init__(together.store, _Rows(together, parts, rows), together.fields)
 
     def scaling(self, name: str, joined: bool = True) -> Scaling | None:
         """A mixed sample is normalized as its own part's are."""
         scaling, constants = super().scaling(name, joined), self._together.constants.get(name)
-        if scaling and constants is not None:
+        if scaling and constants is not None and not (joined and name in self._together.replaced):
             return scaling._replace(constants=constants[self._parts])
         return scaling
 

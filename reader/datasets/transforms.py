@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reader.augment.foreign import package_of
 from reader.datasets.tv import ToTVTensors
 from reader.datasets.units import Normalize
 from reader.format.manifest import Field
@@ -128,8 +129,7 @@ def _unswapping_mirror(step: Any, field: Field) -> str:
 
 def _name_of(step: Any) -> str:
     """The name of a known library's step, else nothing."""
-    kind = type(step)
-    return kind.__name__ if kind.__module__.partition(".")[0] in _LIBRARIES else ""
+    return type(step).__name__ if package_of(type(step)) in _LIBRARIES else ""
 
 
 def _parts(step: Any) -> list[Any]:

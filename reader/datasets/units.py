@@ -37,28 +37,21 @@ class FieldTransform:
 class Normalize(FieldTransform):
     """A transform that applies the normalization of `pack` to a sample or batch read without it.
 
-    `pack` is a path, a `Pack` or a dataset; made from a dataset, it knows that one's views too.
+    `pack` is a path, a `Pack` or a dataset; of a dataset, it takes the normalization and the views.
     Images must be in the source's units still: 0..255 for 8-bit pictures, in any dtype.
     """
 
     def __init__(self, pack: Any) -> None:
         super().__init__(pack)
-        parts = getattr(base_of(pack), "_bases", ())
-        if (
-            len(
-                {
-                    tuple(field.normalize for field in p.pack.fields.values() if field.normalize)
-                    for p in parts
-                }
-            )
-            > 1
-        ):
+        base = base_of(pack)
+        parts = [part._returned.values() for part in getattr(base, "_bases", ())]
+        if len({tuple(f.normalize for f in fields if f.normalize) for fields in parts}) > 1:
             raise PackError(
                 "the parts of this Mixture are normalized differently; give each its own "
                 "transform=reader.Normalize(part)"
             )
-        views = getattr(base_of(pack), "_views", {})
-        self._fields = {n: field for n, field in (self._fields | views).items() if field.normalize}
+        read = getattr(getattr(base, "_base", base), "_returned", {})
+        self._fields = {n: field for n, field in (self._fields | read).items() if field.normalize}
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(sample, Mapping):

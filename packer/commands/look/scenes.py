@@ -110,7 +110,7 @@ def _declared(index: int, tensors: Sample, dataset: Any, classes: Mapping[int, s
         if not field.has_channels:
             continue
         sample[name] = np.moveaxis(sample[name], 0, -1)
-        if not (base.normalize and (how := field.normalize)):
+        if not (base._normalizes and (how := field.normalize)):
             continue
         keys = field.scaled_by(name if name in base.fields else base._image_names()[0])
         if keys.keys() <= sample.keys():

@@ -1,0 +1,15 @@
+"""Tells other libraries' steps by the modules of their classes, so that none is imported."""
+
+import torch
+
+CONVERTED = "torchvision", "timm", "albumentations"
+
+
+def package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def library_class(step: object) -> type | None:
+    """Its class, or the nearest base of that, in a library that `reader.conversion` knows."""
+    kinds = type(step).__mro__
+    return next((k for k in kinds if package_of(k) in CONVERTED or k is torch.nn.Sequential), None)

@@ -145,5 +145,5 @@ class Conversion:
             return step
         value, *others = np.unique(fill).tolist()
         if others or value % 1 or (value and self.has("instance_masks")):
-            self.refuse(f"would fill masks with {fill}; give them a fill of their own, such as 0")
+            self.refuse(f"would fill masks with {fill!r}; give them a fill of their own, such as 0")
         return FillingMasks(step, value) if self.has("mask") else step

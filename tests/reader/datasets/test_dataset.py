@@ -126,7 +126,7 @@ def test_ragged(shapes):
 def test_mistakes_that_would_change_the_pixels(shapes):
     with pytest.raises(ValueError, match="normalize twice"):
         reader.Dataset(shapes, transform=reader.Normalize(shapes))
-    with pytest.raises(TypeError, match="the recipe chooses"):
-        reader.Dataset(shapes, normalize="unit")
+    with pytest.raises(ValueError, match="go in the recipe"):
+        reader.Dataset(shapes, normalize="minmax")
     with pytest.raises(TypeError, match="augment="):
         reader.Dataset(shapes, transform=reader.RandomFlip())

@@ -16,18 +16,22 @@ from reader.datasets.base import Request
 from reader.datasets.routes import Route, routes
 from reader.errors import PackError
 from reader.format.manifest import Field
+from reader.loading.options import Collate
 from reader.loading.seeding import seed_generators
-from reader.loading.tuples import as_fields
+from reader.loading.tuples import as_collated, as_fields
 from reader.ragged import Ragged
 
 Array = np.ndarray
 
 
 def make_batch(
-    dataset: MapDataset, request: Request, backend: Backend, scratch: Memory | None = None
-) -> Batch:
+    dataset: MapDataset, request: Request, backend: Backend, scratch: Memory | None = None,
+    collate: Collate | None = None,
+) -> Batch:  # fmt: skip
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, request.indices)), backend.layout
+    if collate:
+        return as_collated(collate(_samples(found, request, backend, scratch)))
     with backend.making():
         clip, *others = {route.dataset._clip for route in found}
         if not others and not any(route.dataset._by_sample for route in found):
@@ -44,6 +48,8 @@ def make_batch(
                 _samples(found, request, backend, scratch, alone=True)  # may blame one
                 raise
         samples = _samples(found, request, backend, scratch)
+        if any(route.dataset._overridden for route in found):
+            samples = [as_fields(sample) for sample in samples]
         batch = stack(samples, backend.memory if scratch else None)
         pictures = _pictures(batch, found)
         if layout.pad and not pictures:
@@ -77,10 +83,9 @@ def _samples(
                 if scratch:
                     seed_generators(int(request.keys[place]))
                 try:
-                    sample = next(read)
+                    samples[place] = next(read)
                 except Exception as error:
                     raise _with_indices(error, [int(request.indices[place])]) from error
-                samples[place] = as_fields(sample) if dataset._overridden else sample
     return samples
 
 

@@ -1,8 +1,9 @@
 """`Loader`: batches made by threads or processes, ahead of the training loop."""
 
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
+from multiprocessing.context import BaseContext
 from typing import Any, Literal, cast
 
 import torch
@@ -21,7 +22,7 @@ from reader.datasets.dataset import Dataset
 from reader.datasets.routes import Foreign, as_ours, base_of, fingerprint, parts_of, rows_hash
 from reader.errors import PackError
 from reader.kernels.draws import key_of
-from reader.loading import sampled
+from reader.loading import options, sampled
 from reader.loading.making import BatchMaker, checked_device, made, thread_count
 from reader.loading.orders import Dealing
 from reader.loading.ranks import RankShare, placement
@@ -55,6 +56,17 @@ class Loader(Pickled):
     - `rank` and `world_size` default to those of torch.distributed. With `even`, all ranks take
       equally many steps, even if a sample must repeat. That is the default with `shuffle`; without
       it, each sample comes exactly once.
+
+    The other arguments are those of torch's `DataLoader`:
+
+    - `num_workers` gives processes if there is Python code to run, and else threads. The processes
+      start anew in each pass, unless `persistent_workers` is set. `multiprocessing_context` starts
+      them, and each first calls `worker_init_fn`. `prefetch_factor` is `prefetch` for each.
+    - `collate_fn` makes the batch from a list of samples. With `batch_size=None` there are no
+      batches, and samples come one by one.
+    - `pin_memory` pins batches for the current GPU, or for `pin_memory_device`.
+    - `generator` gives the seed. `timeout` limits the wait for a batch, in seconds. Batches keep
+      their order whatever `in_order` is.
     """
 
     workers: int | None = None
@@ -64,8 +76,8 @@ class Loader(Pickled):
     def __init__(
         self,
         dataset: MapDataset,
-        batch_size: int = 1,
-        shuffle: bool | Literal["block", "shards"] = False,
+        batch_size: int | None = 1,
+        shuffle: bool | Literal["block", "shards"] | None = False,
         *,
         seed: int = 0,
         drop_last: bool = False,
@@ -82,11 +94,23 @@ class Loader(Pickled):
         even: bool | None = None,
         pad: int | None = None,
         workers: int | None = None,
+        num_workers: int | None = None,
+        collate_fn: options.Collate | None = None,
+        pin_memory: bool = False,
+        pin_memory_device: str = "",
+        persistent_workers: bool | None = None,
+        prefetch_factor: int | None = None,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: str | BaseContext | None = None,
+        generator: torch.Generator | None = None,
+        timeout: float = 0,
+        in_order: bool = True,
     ) -> None:
         check_dataset("Loader", dataset)
         _check_classes(dataset)
         seed = checked_seed("seed", seed)
-        batch_size = whole_number("batch_size", batch_size, 1)
+        batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+        shuffle = False if shuffle is None else shuffle
         for name, given in {"sampler": sampler, "batch_sampler": batch_sampler}.items():
             if isinstance(given, type | str | int | float):
                 raise TypeError(f"{name} is an iterable of indices, not {given!r}")
@@ -94,7 +118,7 @@ class Loader(Pickled):
             raise ValueError(f'shuffle is False, True, "block" or "shards", got {shuffle!r}')
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) > 1:
             raise ValueError("shuffle, sampler and batch_sampler each set the order; pass only one")
-        if batch_sampler is not None and (batch_size != 1 or drop_last):
+        if batch_sampler is not None and (batch_size not in (1, None) or drop_last):
             raise ValueError("batch_sampler makes the batches; leave out batch_size and drop_last")
         if dtype is not None and dtype not in _DTYPES:
             raise ValueError(
@@ -107,13 +131,42 @@ class Loader(Pickled):
             )
         if pad is not None and (isinstance(pad, bool) or not isinstance(pad, int) or pad < 1):
             raise ValueError(f"pad is a whole number such as 32, or 1 for no rounding; got {pad!r}")
-        self.workers = None if workers is None else whole_number("workers", workers, 0)
-        self.threads = threads = thread_count(threads, self.workers, resident)
-        self.prefetch = threads + 1 if prefetch is None else whole_number("prefetch", prefetch, 1)
-        self.dataset, self.batch_size, self.shuffle, self.seed = dataset, batch_size, shuffle, seed
-        self.sampler, self.batch_sampler, self.drop_last = sampler, batch_sampler, drop_last
-        self.rank, self.world_size = placement(rank, world_size)
         self.device = checked_device(device)
+        settings = {
+            "device": self.device.type != "cpu", "resident": resident, "dtype": dtype,
+            "channels_last": channels_last, "pad": pad,
+        }  # fmt: skip
+        batched = batch_size is not None or batch_sampler is not None
+        collate = options.chosen_collate(dataset, collate_fn, batched, settings)
+        if num_workers is not None:
+            if threads is not None or workers is not None:
+                raise ValueError("num_workers chooses between threads and workers; pass only one")
+            num_workers = whole_number("num_workers", num_workers, 0)
+            if not resident:
+                threads, workers = options.threads_or_workers(num_workers, dataset, collate)
+        self.workers = workers = None if workers is None else whole_number("workers", workers, 0)
+        self.threads = threads = thread_count(threads, workers, resident)
+        self.prefetch = options.prefetch_count(
+            prefetch, prefetch_factor, threads, workers or threads
+        )
+        self.num_workers = num_workers or workers or 0
+        self.collate_fn, self.pin_memory = collate_fn, pin_memory
+        pin_for = options.pinning_device(pin_memory, pin_memory_device, self.device)
+        self._options = options.Options(
+            collate,
+            pin_for=checked_device(pin_for) if pin_for else None,
+            timeout=options.checked_timeout(timeout),
+            persistent=num_workers is None if persistent_workers is None else persistent_workers,
+            start_method=options.start_method(multiprocessing_context),
+            init=worker_init_fn,
+            worker_info=bool(num_workers or worker_init_fn),
+        )
+        self.rank, self.world_size = placement(rank, world_size)
+        if generator is not None:
+            seed = options.drawn_seed(generator, seed, bool(shuffle) and self.world_size > 1)
+        self.dataset, self.shuffle, self.seed, self.drop_last = dataset, shuffle, seed, drop_last
+        self.batch_size = batch_size if batch_sampler is None else None
+        self._sampler, self.batch_sampler = sampler, batch_sampler
         if dtype == torch.float64 and widest_float(self.device) != dtype:
             raise ValueError(f"{self.device.type} has no float64; leave out dtype")
         self._even, self._resident = even, resident
@@ -127,7 +180,7 @@ class Loader(Pickled):
         ranks = self.rank, self.world_size
         even = bool(self.shuffle) if self._even is None else self._even
         ends = self.drop_last, even, self.shuffle == "shards", self._even is None and not even
-        return RankShare(len(self.dataset), self.batch_size, *ranks, *ends)
+        return RankShare(len(self.dataset), self.batch_size or 1, *ranks, *ends)
 
     @cached
     def _ahead(self) -> ReadAhead:
@@ -145,22 +198,28 @@ class Loader(Pickled):
 
     @cached
     def _maker(self) -> BatchMaker:
-        return BatchMaker(self.workers)
+        return BatchMaker(self.workers, self._options)
 
     @cached
     def _rows(self) -> str:
         return rows_hash(self.dataset)
 
     @property
+    def sampler(self) -> Any:
+        """The one that was given, or else a view of the loader's own order, with `set_epoch`."""
+        own = self._sampler is None and self.batch_sampler is None
+        return _OwnOrder(self) if own else self._sampler
+
+    @property
     def _samplers(self) -> list[Any]:
         inner = getattr(self.batch_sampler, "sampler", None)
-        return [s for s in (self.sampler, self.batch_sampler, inner) if s is not None]
+        return [s for s in (self._sampler, self.batch_sampler, inner) if s is not None]
 
     def __len__(self) -> int:
         if self.batch_sampler is not None:
             return len(cast(Sized, self.batch_sampler))
-        if self.sampler is not None:
-            whole, rest = divmod(len(cast(Sized, self.sampler)), self.batch_size)
+        if self._sampler is not None:
+            whole, rest = divmod(len(cast(Sized, self._sampler)), self._share.batch_size)
             return whole + bool(rest and not self.drop_last)
         return self._share.count()
 
@@ -199,7 +258,7 @@ class Loader(Pickled):
                     + _ADVICE.get(key, "")
                 )
         if position and self._samplers:
-            sampler = getattr(self.batch_sampler, "sampler", self.sampler)
+            sampler = getattr(self.batch_sampler, "sampler", self._sampler)
             ranks = sampled.ranks_of(self._samplers, self.world_size)
             sampled.check_position(sampler, position, doubtful=ranks > 1 and "ranks" not in state)
         self.seed, self._trace = state["seed"], state.get("trace")
@@ -225,21 +284,21 @@ class Loader(Pickled):
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
-        make = self._maker.ready(self.dataset, self._backend)
         epoch, start = self._next
-        self._next = (epoch + 1, 0)
-        steps = self._sampled(epoch, start) if self._samplers else self._ordered(epoch, start)
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.
         key = key_of("draws", self.seed, epoch, self.rank if self._samplers else 0)
-        batches = made(make, steps, key, self.threads, self.prefetch)
-        with closing(steps), closing(batches):
-            for batch, step, last in batches:
-                # With even=False, other ranks may take one more step.
-                ended = last if self._samplers else step.done == self._share.size
-                self._consumed = (epoch + 1, 0) if ended else (epoch, step.done)
-                self._trace = step.trace
-                yield as_given(self._backend.deliver(batch))
-                del batch  # so that its buffer can be reused as soon as the caller lets go
+        with self._maker.one_pass(self.dataset, self._backend, key) as make:
+            self._next = (epoch + 1, 0)
+            steps = self._sampled(epoch, start) if self._samplers else self._ordered(epoch, start)
+            batches = made(make, steps, key, self.threads, self.prefetch, self._options.timeout)
+            with closing(steps), closing(batches):
+                for batch, step, last in batches:
+                    # With even=False, other ranks may take one more step.
+                    ended = last if self._samplers else step.done == self._share.size
+                    self._consumed = (epoch + 1, 0) if ended else (epoch, step.done)
+                    self._trace = step.trace
+                    yield as_given(self._backend.deliver(batch))
+                    del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
 
     def _ordered(self, epoch: int, start: int) -> Generator[BatchIndices, None, None]:
@@ -255,9 +314,25 @@ class Loader(Pickled):
                 sampler.set_epoch(epoch)
         batches = self.batch_sampler
         if batches is None:
-            sampler = cast(Iterable[int], self.sampler)
-            batches = sampled.in_batches(sampler, self.batch_size, self.drop_last, start)
+            sampler = cast(Iterable[int], self._sampler)
+            batches = sampled.in_batches(sampler, self._share.batch_size, self.drop_last, start)
         return sampled.sampled_batches(batches, self._share.size, start, self._trace)
+
+
+class _OwnOrder:
+    """A loader's order in the form of a sampler: this rank's indices in the next pass."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader, self.set_epoch = loader, loader.set_epoch
+
+    def __len__(self) -> int:
+        return sum(len(positions) for positions, _ in self._loader._share.positions(0))
+
+    def __iter__(self) -> Iterator[int]:
+        loader, ahead = self._loader, self._loader._ahead
+        order = ahead.order(key_of("order", loader.seed, loader._next[0]), Dealing(*ahead.dealing))
+        for positions, _ in loader._share.positions(0):
+            yield from order(positions).tolist()
 
 
 def _check_classes(dataset: MapDataset) -> None:

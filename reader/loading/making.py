@@ -4,7 +4,9 @@ import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +18,13 @@ from reader.batches.host import HostBackend
 from reader.batches.memory import ReusedMemory
 from reader.datasets.base import Request
 from reader.errors import PackError
-from reader.kernels.draws import keys_at
+from reader.kernels.draws import key_of, keys_at
 from reader.loading.batching import make_batch
+from reader.loading.options import Options
 from reader.loading.read_ahead import BatchIndices
 from reader.loading.seeding import generators_restored
+from reader.loading.tuples import on_leaves
+from reader.loading.worker import Job
 from reader.loading.workers import LANES, Workers
 from reader.machine import usable_cores
 from reader.threads import ThreadPool
@@ -52,23 +57,48 @@ def checked_device(wanted: str | torch.device | int | None) -> torch.device:
     return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
-class BatchMaker:
-    """It lasts from epoch to epoch, and so do its workers."""
+class LateBatch(PackError):
+    """The loop has waited longer than `timeout`."""
 
-    def __init__(self, workers: int | None) -> None:
-        self._count = workers
+
+class BatchMaker:
+    """It lasts from epoch to epoch, and so do persistent workers."""
+
+    def __init__(self, workers: int | None, options: Options) -> None:
+        self._count, self._options = workers, options
         self._workers: Workers | None = None
         self._memory, self._scratch = ReusedMemory(spares=3), ReusedMemory(spares=2)
 
-    def ready(self, dataset: MapDataset, backend: Backend) -> Make:
-        """Starts the workers if need be. Call it before any thread starts, as they may fork."""
-        if self._count is None:
-            return lambda request: make_batch(dataset, request, backend)
-        if self._count and not (self._workers and self._workers.usable):
-            self._workers = Workers(dataset, backend.layout, self._count)
+    @contextmanager
+    def one_pass(self, dataset: MapDataset, backend: Backend, key: np.uint64) -> Iterator[Make]:
+        """Starts the workers if need be. Enter it before any thread starts, as they may fork."""
+        workers, lasting = self._started(dataset, backend, key), self._options.persistent
+        make, gpu = self._making(dataset, backend, workers), self._options.pin_for
+        try:
+            yield (lambda request: _pinned(make(request), gpu)) if gpu else make
+        except LateBatch:
+            lasting = False  # one of them may be stuck for good
+            raise
+        finally:
+            if workers and not lasting:
+                workers.stop()
+
+    def _started(self, dataset: MapDataset, backend: Backend, key: np.uint64) -> Workers | None:
+        if not (count := self._count) or (self._workers and self._workers.usable):
+            return self._workers
+        seeds = [int(key_of("worker", key, number)) >> 1 for number in range(count)]
+        jobs = [Job(dataset, self._options, n, count, seed) for n, seed in enumerate(seeds)]
+        workers = Workers(jobs, backend.layout)
+        if self._options.persistent:
+            self._workers = workers
             # An error's traceback may refer to them until the next garbage collection.
-            weakref.finalize(self, self._workers.stop)
-        workers, scratch = self._workers, self._scratch
+            weakref.finalize(self, workers.stop)
+        return workers
+
+    def _making(self, dataset: MapDataset, backend: Backend, workers: Workers | None) -> Make:
+        collate, scratch = self._options.collate, self._scratch
+        if self._count is None:
+            return lambda request: make_batch(dataset, request, backend, None, collate)
         host = HostBackend(self._memory, backend.layout)
 
         def make(request: Request) -> Batch:
@@ -76,16 +106,22 @@ class BatchMaker:
                 batch = workers.make(request)
             else:
                 with generators_restored():
-                    batch = make_batch(dataset, request, host, scratch)
+                    batch = make_batch(dataset, request, host, scratch, collate)
             with backend.making():
                 return backend.finish(batch)  # all that is left is the way to the device
 
         return make
 
 
+def _pinned(batch: Batch, gpu: torch.device) -> Any:
+    with torch.cuda.device(gpu):  # a new thread is on GPU 0, and would make a context there
+        return on_leaves(batch, lambda v: v.pin_memory() if hasattr(v, "pin_memory") else v)
+
+
 def made(
-    make: Make, steps: Iterator[BatchIndices], key: np.uint64, threads: int, prefetch: int
-) -> Generator[tuple[Batch, BatchIndices, bool], None, None]:
+    make: Make, steps: Iterator[BatchIndices], key: np.uint64, threads: int, prefetch: int,
+    timeout: float = 0,
+) -> Generator[tuple[Batch, BatchIndices, bool], None, None]:  # fmt: skip
     """Each step's batch, the step, and whether it is this rank's last."""
 
     def batch_of(step: BatchIndices) -> Batch:
@@ -106,6 +142,11 @@ def made(
     with ThreadPool(threads, "reader.Loader") as pool:
         submit(prefetch)
         while pending:
+            if timeout and not wait([pending[0][0]], timeout).done:
+                raise LateBatch(
+                    f"no batch came within {timeout:g} seconds; raise timeout, or look for what "
+                    "blocks with num_workers=0. The first use of a step also compiles it"
+                )
             batch, done = pending[0][0].result(), pending.popleft()[1]
             submit(1)
             yield batch, done, not pending

@@ -17,12 +17,11 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from reader.arguments import MapDataset
 from reader.batches.collation import Batch
 from reader.batches.pictures import Layout
 from reader.datasets.base import Request
 from reader.errors import PackError
-from reader.loading.worker import Parcel, serve
+from reader.loading.worker import Job, Parcel, serve
 from reader.threads import POLL, stop_if_cancelled
 
 LANES = 2
@@ -39,7 +38,7 @@ class _Lane:
 class Workers:
     """They end at `stop`, when this object has gone, or when one of them dies."""
 
-    def __init__(self, dataset: MapDataset, layout: Layout, count: int) -> None:
+    def __init__(self, jobs: list[Job], layout: Layout) -> None:
         if multiprocessing.current_process().daemon:
             raise PackError(
                 "a daemon process, such as a worker, cannot have workers; pass workers=0"
@@ -51,7 +50,8 @@ class Workers:
         self._reaping = threading.Lock()  # of two threads that ask at once, one gets a wrong status
         # Descriptors are passed by sockets in this folder. A killed worker would leave its own.
         multiprocessing.util.get_temp_dir()
-        parcels = [Parcel(dataset) for _ in range(count)]
+        self._context: Any = multiprocessing.get_context(jobs[0].options.start_method)
+        parcels = [Parcel(job) for job in jobs]
         try:
             lanes = [self._start(parcel, layout) for parcel in parcels]
             for parcel, (lane, *_) in zip(parcels, lanes, strict=True):
@@ -67,7 +67,7 @@ class Workers:
 
     @property
     def usable(self) -> bool:
-        return self._pid == os.getpid() and not self._death
+        return self._pid == os.getpid() and not self._death and self.stop.alive
 
     def _start(self, parcel: Parcel, layout: Layout) -> list[_Lane]:
         ours, theirs = zip(*(multiprocessing.Pipe() for _ in range(LANES)), strict=True)
@@ -75,7 +75,7 @@ class Workers:
         _ends.update([*ours, lifeline])
         self._lifelines.append(lifeline)
         arguments = parcel, layout, list(theirs), watched
-        process = multiprocessing.Process(None, serve, "reader.Loader", arguments, daemon=True)
+        process = self._context.Process(None, serve, "reader.Loader", arguments, daemon=True)
         process.start()
         self._processes.append(process)
         for end in (*theirs, watched):

@@ -47,12 +47,16 @@ class ColourStep(Augment):
         for name in self.fields or ():
             if name not in known:
                 raise self._unsuitable(f"has {name!r} in fields; the images are {', '.join(known)}")
-        images = outline.of_kind("image")
-        if self.fields and outline.view not in self.fields:
-            images = {name: field for name, field in images.items() if name in self.fields}
-        if images:
+        if images := self._images(outline):
             self._check(images)
         return outline
+
+    def _images(self, outline: Outline) -> dict[str, Field]:
+        """Those that it changes."""
+        every = not self.fields or outline.view in self.fields
+        return {
+            n: field for n, field in outline.of_kind("image").items() if every or n in self.fields
+        }
 
     def _check(self, images: dict[str, Field]) -> None:
         """Raise unless the step has a meaning for these fields."""

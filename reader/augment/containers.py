@@ -1,7 +1,7 @@
 """Steps that hold other steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +15,7 @@ class _Branching(Augment):
 
     _takes_volumes = True
     steps: Any
+    per_batch: bool = False
 
     def __post_init__(self) -> None:
         self._set(steps=tuple(step_list(self.steps, type(self).__name__)))
@@ -29,6 +30,12 @@ class _Branching(Augment):
         ends = [end for end, chance in every if chance]
         if len(classes := {end.classes for end, _ in every} - {0}) > 1:
             raise self._unsuitable(f"holds steps with different num_classes: {sorted(classes)}")
+        if len(smoothings := {end.smoothing for end, _ in every if end.classes}) > 1:
+            raise self._unsuitable("holds steps with different label_smoothing")
+        if any(end.fields != outline.fields for end, _ in every):
+            raise self._unsuitable(
+                "would leave the number of channels to chance; write Grayscale(3) in it"
+            )
         if len(swaps := {end.swaps_classes for end in ends} - {None}) > 1:
             raise self._unsuitable("holds flips with different swap_classes")
         return replace(
@@ -42,6 +49,7 @@ class _Branching(Augment):
             swaps_classes=next(iter(swaps), None),
             mixed=any(end.mixed for end in ends),
             classes=max(classes, default=0),
+            smoothing=max(smoothings, default=0),
         )
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
@@ -49,7 +57,7 @@ class _Branching(Augment):
         limits = [0, *accumulate(chance for _, chance in self._branches())]
         for number, (steps, _) in enumerate(self._branches()):
             gate = limits[number], limits[number + 1], limits[-1]
-            lower(steps, program, program.add(StepRow(row, number, gate=gate)))
+            lower(steps, program, program.add(StepRow(row, number, None, gate, self.per_batch)))
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,15 @@ class RandomApply(_Branching):
 
 @dataclass(frozen=True)
 class RandomChoice(_Branching):
-    """Each sample takes one of `steps`. `p` gives their weights, which are equal by default."""
+    """Each sample takes one of `steps`. `p` gives their weights, which are equal by default.
+
+    With `per_batch`, all samples of a batch take the same one.
+    """
 
     steps: Sequence[Augment]
     p: Sequence[float] | None = None
+    _: KW_ONLY
+    per_batch: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

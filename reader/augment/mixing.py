@@ -1,8 +1,8 @@
 """Steps that join samples of one batch, and the one that tidies instances afterwards."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
-from reader.augment.program import Draw
+from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import ABOVE_ZERO, Augment, Fill, Outline, Size, numbers
 from reader.kernels.planner import joins
 from reader.kernels.planner.records import MIX, TILE
@@ -70,9 +70,13 @@ class Mosaic(_Joining):
 class _Mixing(_Joining):
     alpha: float = 1
     num_classes: int | None = None
+    _: KW_ONLY
+    label_smoothing: float = 0
+    per_batch: bool = False
 
     def __post_init__(self) -> None:
         self._number("alpha", ABOVE_ZERO)
+        self._number("label_smoothing", 0, 1)
         if self.num_classes is not None:
             self._whole("num_classes", 1)
 
@@ -87,7 +91,11 @@ class _Mixing(_Joining):
                     f"needs labels from 0 to num_classes - 1, which is {count - 1} and the same in "
                     f"every step; the pack's go from {min(labels)} to {max(labels)}"
                 )
-            outline = replace(outline, classes=count)
+            if outline.classes and outline.smoothing != self.label_smoothing:
+                raise self._unsuitable("needs the same label_smoothing as the step before it")
+            outline = replace(outline, classes=count, smoothing=self.label_smoothing)
+        elif self.label_smoothing and "label" in outline.fields:
+            raise self._unsuitable("smooths only a 'label' that is one class; leave that out")
         elif "label" in outline.fields and not score_label(outline):
             raise self._unsuitable(
                 "cannot mix 'label', which is neither one class nor floats of one shape; store it "
@@ -95,13 +103,17 @@ class _Mixing(_Joining):
             )
         return super()._outline(outline)
 
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        program.add(StepRow(parent, branch, self._draw(), per_batch=self.per_batch))
+
 
 class MixUp(_Mixing):
     """Blends each sample with another of its batch, by a weight from Beta(alpha, alpha).
 
     `label` becomes each class's share, and the two samples' instances are joined. A small `alpha`
     mixes little. `num_classes` is the length of `label`; by default, the pack's largest label plus
-    one.
+    one. `label_smoothing` is the share of `label` that is spread evenly over all classes. With
+    `per_batch`, a batch has one weight.
     """
 
     def _outline(self, outline: Outline) -> Outline:
@@ -120,7 +132,8 @@ class CutMix(_Mixing):
 
     Its share of the area comes from Beta(alpha, alpha). `label` becomes each class's share. A small
     `alpha` mixes little. `num_classes` is the length of `label`; by default, the pack's largest
-    label plus one.
+    label plus one. `label_smoothing` is the share of `label` that is spread evenly over all
+    classes. With `per_batch`, a batch has one rectangle.
     """
 
     def _outline(self, outline: Outline) -> Outline:

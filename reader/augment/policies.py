@@ -1,9 +1,14 @@
-"""Steps that pick from fourteen operations: `TrivialAugmentWide` and `RandAugment`."""
+"""Steps that pick from a set of operations: `TrivialAugmentWide`, `RandAugment`, `AutoAugment`."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Enum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from reader.augment.colours import ColourStep
+from reader.augment.learned import POLICIES
 from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import Fill, Outline, Resampling
 from reader.format.manifest import Field
@@ -18,6 +23,9 @@ class _Strongest(NamedTuple):
     bits: int  # those that are lost
 
 
+_USUAL, _WIDE = _Strongest(0.3, 0, 30, 0.9, 4), _Strongest(0.99, 32, 135, 0.99, 6)
+
+
 @dataclass(frozen=True)
 class _Policy(ColourStep, Resampling):
     fields: Any = field(default=None, init=False, repr=False)  # its moves concern all fields
@@ -26,7 +34,6 @@ class _Policy(ColourStep, Resampling):
 
     def __post_init__(self) -> None:
         Resampling.__post_init__(self)
-        self._whole("num_magnitude_bins", 2)
         self._set(fill=self._colour("fill"))
 
     def _outline(self, outline: Outline) -> Outline:
@@ -37,10 +44,8 @@ class _Policy(ColourStep, Resampling):
         self._check_range(images)
         self._check_rgb(images, gray_too=True)
 
-    def _one_operation(self, strength: float, bins: int, most: _Strongest) -> Draw:
-        """`strength` goes from 0 to 1. With `bins`, it is drawn from so many."""
-        values = strength, bins, *most
-        return self._blending(Draw(effects.policy, values, (), self._colour("fill"), changes=True))
+    def _operating(self, stage: Callable[..., None], *values: float) -> Draw:
+        return self._blending(Draw(stage, values, (), self._colour("fill"), changes=True))
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,12 @@ class TrivialAugmentWide(_Policy):
 
     num_magnitude_bins: int = 31
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("num_magnitude_bins", 2)
+
     def _draw(self) -> Draw:
-        return self._one_operation(0, self.num_magnitude_bins, _Strongest(0.99, 32, 135, 0.99, 6))
+        return self._operating(effects.policy, 0, self.num_magnitude_bins, *_WIDE)
 
 
 @dataclass(frozen=True)
@@ -71,12 +80,40 @@ class RandAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._whole("num_magnitude_bins", 2)
         self._whole("num_ops", 0)
         self._whole("magnitude", 0, self.num_magnitude_bins - 1)
 
     def _lower(self, program: Program, parent: int, branch: int) -> None:
         strength = self.magnitude / (self.num_magnitude_bins - 1)
-        draw = self._one_operation(strength, 0, _Strongest(0.3, 0, 30, 0.9, 4))
+        draw = self._operating(effects.policy, strength, 0, *_USUAL)
         row = program.add(StepRow(parent, branch))
         for number in range(self.num_ops):
             program.add(StepRow(row, number, draw))
+
+
+@dataclass(frozen=True)
+class AutoAugment(_Policy):
+    """One of the 25 pairs of operations of a `policy`. Its moves take boxes and masks along.
+
+    `policy` is "imagenet", "cifar10" or "svhn", or torchvision's enum. `fill` is the value of what
+    is uncovered, in the source's units; a mask gets 255. `interpolation` is "bilinear", "bicubic"
+    or "nearest".
+    """
+
+    policy: str | Enum = "imagenet"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = str(getattr(self.policy, "value", self.policy)).lower()
+        self._require(name in POLICIES, 'policy is "imagenet", "cifar10" or "svhn"', self.policy)
+        self._set(policy=name)
+
+    def _lower(self, program: Program, parent: int, branch: int) -> None:
+        pairs = np.array([
+            [(effects.OPERATIONS.index(name), chance, level / 9) for name, chance, level in pair]
+            for pair in POLICIES[str(self.policy)]
+        ])  # fmt: skip
+        program.arrays.append(pairs)
+        draw = self._operating(effects.learned_policy, pairs.ctypes.data, len(pairs), *_USUAL)
+        program.add(StepRow(parent, branch, draw))

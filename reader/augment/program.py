@@ -36,6 +36,7 @@ class StepRow(NamedTuple):
     branch: int  # of the parent's key, or -1 for that key itself
     draw: Draw | None = None
     gate: tuple[float, float, float] = (0, 0, 0)  # see `Step`
+    per_batch: bool = False
 
 
 class ForegroundSearch(NamedTuple):
@@ -81,8 +82,9 @@ class Program:
     def address(self) -> int:
         """Of the rows as `Step` records. This compiles their stages."""
         table, windows = np.zeros(len(self.rows), Step.dtype), True
-        for step, (parent, branch, draw, gate) in zip(table, self.rows, strict=True):
+        for step, (parent, branch, draw, gate, per_batch) in zip(table, self.rows, strict=True):
             step["parent"], step["branch"], step["gate"] = parent, branch, gate
+            step["per_batch"] = per_batch
             step["windows"] = windows = windows and not gate[2] and (not draw or draw.in_window)
             if draw:
                 step["draw"], step["joins"] = stage(draw.stage), draw.joins

@@ -46,6 +46,7 @@ class Outline:
     swaps_classes: bool | None = None  # None while no step mirrors
     mixed: bool = False  # a sample depends on others of its batch
     classes: int = 0  # the length of `label`, once it is a vector
+    smoothing: float = 0  # of that vector
 
     def of_kind(self, *kinds: str) -> dict[str, Field]:
         return {name: field for name, field in self.fields.items() if field.kind in kinds}

@@ -44,6 +44,9 @@ class Reading:
             for name in names
             if fields[name].has_pixels
         }
+        self.gray = {
+            n for n, field in outline.fields.items() if field.channels < fields[n].channels
+        }
         self.stacks = {name: outline.stacks(name) for name in self.pixel_fields}
         masks = any(fields[name].kind == "instance_masks" for name in names)
         masks = masks or "instance_masks" in self.program.reads
@@ -140,7 +143,10 @@ class FieldReader:
             ):
                 raise PackError(f"{name!r} does not keep the size ratio in its manifest; {REPAIR}")
             dtype = reading.pixel_fields[name].dtype
-            pictures[name] = Pictures(field, self.source(name), one, dtype, stacked)
+            gray = name in reading.gray
+            pictures[name] = Pictures(field, self.source(name), one, dtype, stacked, gray)
+            if gray and one.scaling:
+                one.keep_first_channel(name)
         return pictures
 
     def _inputs(self, program: Program, keys: Array, sampled: bool) -> Inputs:
@@ -255,6 +261,8 @@ class FieldReader:
             weights = np.where(values == NO_LABEL, 0, shown["weight"]).astype(np.float32)
             shares = np.zeros((len(stored), reading.outline.classes), np.float32)
             np.add.at(shares, (shown["owner"], np.maximum(values, 0)), weights)
+            if smoothing := reading.outline.smoothing:
+                shares += smoothing * (shares.mean(axis=1, keepdims=True) - shares)
             return shares
         values = stored[shown["index"]]
         if twins:  # a vector with a place for each class

@@ -70,7 +70,7 @@ class HostBackend(Backend):
             if isinstance(part, InstanceMasks):
                 _draw(part, starts[at], room[at])
                 continue
-            sizes, channels = part.passes.size, part.field.channels
+            sizes, channels = part.passes.size, part.channels
             form = channels > 1 and not last, flat.nbytes > _STREAM_BYTES
             space = room[at, -2:] if pad else sizes
             outputs = describe(starts[at], sizes, space, channels, flat.itemsize, *form)

@@ -7,6 +7,7 @@ import numpy as np
 from reader.augment.program import Program
 from reader.augment.step import full_range
 from reader.batches.plan import Plan, address_of
+from reader.errors import PackError
 from reader.format.manifest import Field
 from reader.format.normalization import Scaling, log_floor
 from reader.format.sides import Twins
@@ -112,6 +113,18 @@ class Passes:
 
     def __init__(self, size: Array, scaling: Scaling | None = None) -> None:
         self.size, self.scaling, self.constants = size, scaling, constants_of(scaling)
+
+    def keep_first_channel(self, name: str) -> None:
+        """Narrows `scaling` to a view. `constants` still has all channels, for the kernels."""
+        assert self.scaling
+        every = self.scaling.constants
+        if (every != every[..., :1]).any():
+            raise PackError(
+                f"Grayscale gives {name!r} one channel, but its normalization differs between red, "
+                'green and blue; pass one such as normalize={"mean": 0.5, "std": 0.5}, or write '
+                "Grayscale(3)"
+            )
+        self.scaling = self.scaling._replace(constants=every[..., :1])
 
 
 class Folded(Passes):

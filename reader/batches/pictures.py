@@ -36,6 +36,11 @@ class Pictures:
     passes: Passes
     dtype: str  # as returned, unless the loader asks for another
     stacked: bool
+    gray: bool = False  # only its first channel is returned
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.gray else self.field.channels
 
     @property
     def shapes(self) -> Array:
@@ -45,7 +50,7 @@ class Pictures:
         """Their shapes as returned: (C, H, W) or (C, D, H, W), and for a mask without C."""
         sizes = self.passes.size[samples]
         shapes = np.empty((len(sizes), 1 + sizes.shape[1]), np.int64)
-        shapes[:, 0], shapes[:, 1:] = self.field.channels, sizes
+        shapes[:, 0], shapes[:, 1:] = self.channels, sizes
         return shapes if self.field.has_channels else shapes[:, 1:]
 
 

@@ -17,6 +17,7 @@ from reader.kernels import (
     blocks,
     cubics,
     filters,
+    grays,
     layers,
     picks,
     program,
@@ -66,6 +67,7 @@ class _Form(NamedTuple):
     small: bool  # 32 bits can address any of its pictures
     scaled: bool
     log: bool
+    gray: bool  # only its first channel is stored
     dtype: str  # in the batch
     planar: bool
     streamed: bool
@@ -88,6 +90,10 @@ class _Form(NamedTuple):
                 return stage(bands.keep_rgb8) if rgb8 else stage(bands.store, dtype)
             case stages.KEPT:
                 return _unchanged(dtype, self.channels)[1]
+            case stages.STORE if self.gray:
+                return stage(grays.store_first, self.dtype)
+            case stages.DIRECT if self.gray:
+                return stages.NO_STAGE
             case stages.STORE if self._streams_planes:
                 return stage(bands.stream_planes)
             case stages.STORE:
@@ -169,12 +175,12 @@ class Run:
             widest = field.sides[-1] or int(passes.size[:, -1].max())
             found, foldings, fills = Summary(widest=widest), 0, (0, 0)
         channels, volume, log = (
-            to.channels,
+            field.channels,
             passes.size.shape[1] == 3,
             bool(scaling and scaling.log),
         )
         small = max(max(found.largest, found.pixels) * channels, decoded_bytes) < 2**32
-        self._table = _table(channels, volume, small, bool(scaling), log, *to[2:])
+        self._table = _table(channels, volume, small, bool(scaling), log, pictures.gray, *to[2:])
         element = DTYPES.index(field.stored_dtype)
         pixel = channels * max(stages.ITEMSIZES[element], 4)
         picture_bytes = (found.pixels * pixel // LINE + 2) * LINE

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 
+from reader.errors import PackError
 from reader.kernels import colours, patches
 from reader.kernels.colours import LUMA
 
@@ -103,6 +104,15 @@ def _hue(x: Tensor, given: Given) -> Tensor:
     return most - chroma * torch.minimum(k, 4 - k).clamp(0, 1)
 
 
+def _luma(x: Tensor, _: Given) -> Tensor:
+    raise PackError("resident=True keeps three channels; leave it out, or write Grayscale(3)")
+
+
+def _permuted(x: Tensor, given: Given) -> Tensor:
+    orders = np.array(colours.ORDERS)[given.change["amount"].astype(int)]
+    return x.gather(3, torch.tensor(orders, device=x.device)[:, None, None].expand_as(x))
+
+
 def _solarize(x: Tensor, given: Given) -> Tensor:
     return torch.where(_levels(x) >= given.amount, given.white - _levels(x), _levels(x))
 
@@ -160,6 +170,8 @@ EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
     colours.contrast: _contrast,
     colours.saturation: lambda x, given: x * given.amount + _gray(x) * (1 - given.amount),
     colours.hue: _hue,
+    colours.luma: _luma,
+    colours.permute: _permuted,
     colours.solarize: _solarize,
     colours.solarize_add: _solarize_add,
     colours.invert: lambda x, given: given.white - x,

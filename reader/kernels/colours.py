@@ -4,6 +4,8 @@ A stage that needs a figure of the whole picture gathers it in its notes while `
 in 256 lanes so that the loop vectorizes, and adds the lanes up at the first band afterwards.
 """
 
+from itertools import permutations
+
 import numpy as np
 
 from reader.kernels.approximations import exp, log
@@ -14,6 +16,7 @@ from reader.kernels.records import NOTE_FLOATS, Band, Change, Picture
 
 F = np.float32
 LUMA = F(0.299), F(0.587), F(0.114)
+ORDERS = tuple(permutations(range(3)))
 _LANES = 256
 _RESULT = 2 * _LANES  # where in the notes the finished figures lie
 
@@ -132,6 +135,24 @@ def saturation(band: Band, _: Picture, change: Change) -> None:
         gray = (r * LUMA[0] + g * LUMA[1] + b * LUMA[2]) * (F(1) - kept)
         red[x], green[x] = clipped(r * kept + gray, low, high), clipped(g * kept + gray, low, high)
         blue[x] = clipped(b * kept + gray, low, high)
+
+
+def luma(band: Band, _: Picture, _change: Change) -> None:
+    """For a picture of which only one channel will be stored."""
+    red, green, blue = plane(band, 0), plane(band, 1), plane(band, 2)
+    for x in range(band.count):
+        red[x] = green[x] = blue[x] = red[x] * LUMA[0] + green[x] * LUMA[1] + blue[x] * LUMA[2]
+
+
+def permute(band: Band, _: Picture, change: Change) -> None:
+    """Gives the channels the order whose number in `ORDERS` is the whole part of `amount`."""
+    red, green, blue = plane(band, 0), plane(band, 1), plane(band, 2)
+    first, second, third = ORDERS[int(change.amount)]
+    for x in range(band.count):
+        r, g, b = red[x], green[x], blue[x]
+        red[x] = r if first == 0 else g if first == 1 else b
+        green[x] = r if second == 0 else g if second == 1 else b
+        blue[x] = r if third == 0 else g if third == 1 else b
 
 
 def hue(band: Band, _: Picture, change: Change) -> None:
@@ -263,7 +284,7 @@ def equalize(band: Band, picture: Picture, change: Change) -> None:
 
 EFFECTS = (
     brightness, contrast, saturation, hue, solarize, posterize, autocontrast, equalize, gamma,
-    rescale, clip, to_levels, vectors, relabel, invert, solarize_add,
+    rescale, clip, to_levels, vectors, relabel, invert, solarize_add, luma, permute,
 )  # fmt: skip
-NEED_RGB = saturation, hue  # they leave other pictures alone
+NEED_RGB = saturation, hue, luma, permute  # they leave other pictures alone
 MEASURE = contrast, autocontrast, equalize  # they first run over all bands, to take notes

@@ -29,10 +29,11 @@ def plan_batch(
         sample.index, on[i], drawn[i] = i, True, keys[i]
     for row in range(1, rows):
         step = record(steps, row, Step)
-        gate = step.gate
+        gate, apart = step.gate, int(not step.per_batch)
         for i in range(count):
             key, counts = drawn[step.parent * count + i], on[step.parent * count + i] != 0
             drawn[row * count + i] = key if step.branch < 0 else branch_of(key, step.branch)
+            key = drawn[step.parent * count + i * apart]
             on[row * count + i] = counts and (
                 not gate.z or gate.x <= unit(key, 0) * gate.z < gate.y
             )
@@ -41,7 +42,7 @@ def plan_batch(
         for i in range(count):
             if on[row * count + i]:
                 sample = record(plan.samples, i, Drawn)
-                sample.step, sample.key = row, drawn[row * count + i]
+                sample.step, sample.key = row, drawn[row * count + i * apart]
                 sample.interpolation = step.interpolation
                 call(step.draw, plan, sample, step)
     for i in range(count):

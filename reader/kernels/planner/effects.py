@@ -19,8 +19,16 @@ from reader.kernels.planner.records import (
     Planning,
     Step,
 )
+from reader.kernels.pointers import pointer
 from reader.kernels.points import Point, floor
 from reader.kernels.stages import number_of
+
+_LUMA = number_of(colours.luma)
+_DISTORTIONS = tuple(
+    map(number_of, [
+        colours.brightness, colours.contrast, colours.saturation, colours.hue, colours.permute,
+    ])
+)  # fmt: skip
 
 
 @helper
@@ -52,6 +60,27 @@ def jitter(plan: Planning, sample: Drawn, step: Step) -> None:
                 _recolour(plan, sample, int(step.values[3 * which + 1]), amount)
 
 
+def one_channel(plan: Planning, sample: Drawn, _: Step) -> None:
+    _recolour(plan, sample, _LUMA, 0.0)
+
+
+def distort(plan: Planning, sample: Drawn, step: Step) -> None:
+    """The ranges of the first four of `_DISTORTIONS`, and then the chance of each."""
+    late, chance = unit(sample.key, 5) < 0.5, step.values[8]
+    for which in (0, 2, 3, 1, 4) if late else (0, 1, 2, 3, 4):
+        share = unit(sample.key, which) / chance
+        low, high = (
+            (step.values[2 * which], step.values[2 * which + 1]) if which < 4 else (0.0, 6.0)
+        )
+        if share < 1:
+            _recolour(plan, sample, _DISTORTIONS[which], between(low, high, share))
+
+
+def sharpen(plan: Planning, sample: Drawn, step: Step) -> None:
+    if unit(sample.key, 0) < step.values[0]:
+        add(plan, sample, SHARPEN).amount = step.values[1]
+
+
 def blur(plan: Planning, sample: Drawn, step: Step) -> None:
     operation = add(plan, sample, BLUR)
     operation.amount = between(step.values[0], step.values[1], unit(sample.key, 0))
@@ -75,24 +104,43 @@ def erase(plan: Planning, sample: Drawn, step: Step) -> None:
             return
 
 
-# A policy has these six operations, then one for each of its effects, and then one that is none.
-_SHEAR_X, _SHEAR_Y, _SHIFT_X, _SHIFT_Y, _ROTATE, _SHARPEN = range(6)
-_EFFECTS = tuple(
-    map(number_of, [
-        colours.brightness, colours.saturation, colours.contrast, colours.posterize,
-        colours.solarize, colours.autocontrast, colours.equalize,
-    ])
+# The policies' operations, by their numbers. All but the last are those of `policy`.
+OPERATIONS = (
+    "shear_x", "shear_y", "shift_x", "shift_y", "rotate", "sharpen", "brightness", "saturation",
+    "contrast", "posterize", "solarize", "autocontrast", "equalize", "nothing", "invert",
 )  # fmt: skip
+_NOTHING, _INVERT = OPERATIONS.index("nothing"), number_of(colours.invert)
+_SHEAR_X, _SHEAR_Y, _SHIFT_X, _SHIFT_Y, _ROTATE, _SHARPEN = range(6)
+_EFFECTS = tuple(number_of(getattr(colours, name)) for name in OPERATIONS[6:_NOTHING])
 _POSTERIZE, _SOLARIZE = number_of(colours.posterize), number_of(colours.solarize)
 
 
 def policy(plan: Planning, sample: Drawn, step: Step) -> None:
-    """One of 14 operations. With `bins`, its strength is drawn. The other values are limits."""
-    strength, bins, shear, pixels, degrees, factor, lost_bits = step.values[:7]
+    """One of 14 operations. `strength` goes from 0 to 1; with `bins`, it is drawn from so many."""
+    strength, bins = step.values[:2]
     if bins:
         strength = np.floor(unit(branch_of(sample.key, 0), 0) * bins) / (bins - 1)
-    which = int(unit(sample.key, 0) * (len(_EFFECTS) + 7))
-    signed = -strength if unit(sample.key, 1) < 0.5 else strength
+    which = int(unit(sample.key, 0) * (_NOTHING + 1))
+    _operate(plan, sample, step, which, strength, unit(sample.key, 1) < 0.5)
+
+
+def learned_policy(plan: Planning, sample: Drawn, step: Step) -> None:
+    """One of `count` pairs at `pairs`. Each half is an operation, its chance and its strength."""
+    pairs, count = step.values[:2]
+    pair = pointer(int(pairs) + 48 * int(unit(sample.key, 0) * count), np.float64)
+    for half in range(2):
+        which, chance, strength = pair[3 * half], pair[3 * half + 1], pair[3 * half + 2]
+        if unit(sample.key, 1 + half) < chance:
+            _operate(plan, sample, step, int(which), strength, unit(sample.key, 3 + half) < 0.5)
+
+
+@helper
+def _operate(
+    plan: Planning, sample: Drawn, step: Step, which: int, strength: float, negative: bool
+) -> None:
+    """From the third on, the step's values say what a `strength` of 1 does."""
+    shear, pixels, degrees, factor, lost_bits = step.values[2:7]
+    signed = -strength if negative else strength
     if which < _SHARPEN:
         slope, angle = signed * shear, -signed * degrees * (which == _ROTATE)
         turn = rotation(angle, slope * (which == _SHEAR_X), slope * (which == _SHEAR_Y))
@@ -103,8 +151,8 @@ def policy(plan: Planning, sample: Drawn, step: Step) -> None:
         warp(plan, sample, placed(turn, origin, origin + shift), sample.size).uncovers = True
     elif which == _SHARPEN:
         add(plan, sample, SHARPEN).amount = 1 + signed * factor
-    elif which - 6 < len(_EFFECTS):
-        effect = _EFFECTS[which - 6]
+    elif which != _NOTHING:
+        effect = _EFFECTS[which - 6] if which < _NOTHING else _INVERT
         operation = _recolour(plan, sample, effect, 1 + signed * factor)
         if effect == _POSTERIZE:
             operation.amount = np.rint(8 - strength * lost_bits)

@@ -30,6 +30,7 @@ class Step(Record):
     parent: int  # its row
     branch: int  # which branch of the parent's key it takes; -1 is that key itself
     gate: Point  # it counts where x <= z * (the parent's first number) < y
+    per_batch: bool  # its gate and its stage take the first sample's key for all
     joins: int  # TILE or MIX, if it joins samples
     windows: bool  # only crops and flips have come before it
     interpolation: int

@@ -20,13 +20,14 @@ from reader.kernels.planner.passes import (
 from reader.kernels.planner.records import Operation, Planning, allocate
 from reader.kernels.pointers import bytes_of, pointer, record
 from reader.kernels.points import Point, most
-from reader.kernels.records import BASE, HIGH, LOW, SCALE, SHIFT, Kernel
+from reader.kernels.records import BASE, HIGH, LOW, SCALE, SHIFT, Kernel, Pass
 from reader.kernels.stages import number_of
 
 _CLIP, _RESCALE = number_of(colours.clip), number_of(colours.rescale)
 _TO_LEVELS, _VECTORS = number_of(colours.to_levels), number_of(colours.vectors)
 _RELABEL, _GAMMA = number_of(colours.relabel), number_of(colours.gamma)
 _NOISE, _ERASE = number_of(patches.noise), number_of(patches.erase)
+_LUMA = number_of(colours.luma)
 _NEEDS_RGB = tuple(map(number_of, colours.NEED_RGB))
 _MEASURE = tuple(map(number_of, colours.MEASURE))
 
@@ -40,10 +41,19 @@ def _keep_logs_finite(plan: Planning, folding: Folding) -> None:
             ends[c], ends[field.channels + c] = field.floor, np.inf
 
 
+@helper
+def _is_gray(folding: Folding) -> bool:
+    """Whether only its first channel counts by now."""
+    address = folding.first
+    while address and record(address, 0, Pass).stage != _LUMA:
+        address = record(address, 0, Pass).next
+    return address != 0
+
+
 def recolour(plan: Planning, folding: Folding, operation: Operation) -> None:
     field, effect = field_of(folding), operation.effect
     unbounded = field.white == np.inf
-    if field.channels == 3 or effect not in _NEEDS_RGB:
+    if effect not in _NEEDS_RGB or (field.channels == 3 and not _is_gray(folding)):
         one, folding.unrounded = change(plan, folding, effect, field.white), True
         one.amount = operation.share * field.white if operation.share else operation.amount
         one.measures = effect in _MEASURE or (unbounded and effect == _GAMMA)

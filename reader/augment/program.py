@@ -23,6 +23,7 @@ class Draw(NamedTuple):
     colour: Colour = ()  # of what it uncovers or erases
     fields: tuple[str, ...] | None = None  # the images whose values it changes; None is all
     changes: bool = False  # whether it changes values
+    on_masks: bool = False  # whether those operations are for class masks too
     blends: bool = False  # whether its move may interpolate
     in_window: bool = False  # a crop or a flip, which can join those before it in one window
     joins: int = 0  # the kind of operation, if it joins samples

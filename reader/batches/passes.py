@@ -33,6 +33,7 @@ class PixelField:
         self._concerns = np.array(
             [
                 bool(image and d and d.changes and (not d.fields or names & {*d.fields}))
+                or bool(field.kind == "mask" and d and d.on_masks)
                 for d in draws
             ]
         )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from reader.errors import PackError
-from reader.kernels import colours, patches
+from reader.kernels import colours, opencv_colours, patches
 from reader.kernels.colours import LUMA
 
 Tensor = torch.Tensor
@@ -59,6 +59,11 @@ class Given(NamedTuple):
         return self.batch.new_tensor(self.numbers.swapaxes(0, 1))[:, :, None, None]
 
     @property
+    def further(self) -> list[Tensor]:
+        """The first two of `values`, for an effect with more than one amount."""
+        return [self.each(column) for column in self.numbers.reshape(len(self.batch), -1).T[:2]]
+
+    @property
     def white(self) -> float:
         return float(self.change["high"][0])
 
@@ -100,8 +105,25 @@ def _hue(x: Tensor, given: Given) -> Tensor:
     safe = chroma.where(chroma > 0, 1)
     angle = torch.where(most == g, (b - r) / safe + 2, (r - g) / safe + 4)
     angle = torch.where(most == r, (g - b) / safe, angle) + 6 * given.amount
-    k = (x.new_tensor([5, 3, 1]) + angle) % 6
+    return _with_hue(most, chroma, angle)
+
+
+def _with_hue(most: Tensor, chroma: Tensor, angle: Tensor) -> Tensor:
+    k = (most.new_tensor([5, 3, 1]) + angle) % 6
     return most - chroma * torch.minimum(k, 4 - k).clamp(0, 1)
+
+
+def _shift_hsv(x: Tensor, given: Given) -> Tensor:
+    def quotient(value: Tensor, factor: int, divisor: Tensor) -> Tensor:
+        return _levels(value * (x.new_tensor(4096 * factor) / divisor.clamp(min=1)).round() / 4096)
+
+    (r, g, b), most = _levels(x).expand(-1, -1, -1, 3).split(1, 3), _levels(x).amax(3, keepdim=True)
+    chroma, (richer, brighter) = most - _levels(x).amin(3, keepdim=True), given.further
+    rise = torch.where(most == g, b - r + 2 * chroma, r - g + 4 * chroma)
+    angle = (quotient(torch.where(most == r, g - b, rise), 30, chroma) + given.amount.floor()) / 30
+    share = (quotient(chroma, 255, most) + richer).clamp(0, 255) * (chroma > 0)
+    most = (most + brighter).clamp(0, 255)
+    return _with_hue(most, most * share / 255, angle)[..., : x.shape[3]]
 
 
 def _luma(x: Tensor, _: Given) -> Tensor:
@@ -131,10 +153,23 @@ def _autocontrast(x: Tensor, given: Given) -> Tensor:
     return torch.where(span > 0, (x - low) * given.white / span, x)
 
 
-def _equalize(x: Tensor, given: Given) -> Tensor:
+def _histogram(x: Tensor, given: Given) -> tuple[Tensor, Tensor]:
+    """Each value's bin as (B, pixels, C), and the bins' counts."""
     bins = _levels(x.nan_to_num().clamp(0, given.white) * (255 / given.white)).long().flatten(1, 2)
     counts = bins.new_zeros(len(x), 256, x.shape[3])
     counts.scatter_add_(1, bins, given.valid.flatten(1, 2).long().expand_as(bins))
+    return bins, counts
+
+
+def _equalize_from_black(x: Tensor, given: Given) -> Tensor:
+    bins, counts = _histogram(x, given)
+    above = counts.cumsum(1) - counts.gather(1, (counts > 0).byte().argmax(1, keepdim=True))
+    table = (above * (x.new_tensor(255) / above[:, -1:])).round()
+    return torch.where(above[:, None, -1:] > 0, table.gather(1, bins).view_as(x), x)
+
+
+def _equalize(x: Tensor, given: Given) -> Tensor:
+    bins, counts = _histogram(x, given)
     below = counts.cumsum(1) - counts
     step = below.where(counts > 0, 0).amax(1, keepdim=True) // 255
     table = ((below + step // 2) // step.clamp(min=1)).clamp(max=255) * (given.white / 255)
@@ -189,4 +224,7 @@ EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
     colours.to_levels: lambda x, _: _levels(x),
     colours.vectors: lambda x, given: (x * given.values).sum(-1).movedim(0, -1),
     colours.relabel: _relabelled,
+    opencv_colours.scale_and_add: lambda x, given: (x * given.amount + given.further[0]).floor(),
+    opencv_colours.shift_hsv: _shift_hsv,
+    opencv_colours.equalize_from_black: _equalize_from_black,
 }

@@ -155,6 +155,17 @@ def permute(band: Band, _: Picture, change: Change) -> None:
         blue[x] = r if third == 0 else g if third == 1 else b
 
 
+@helper
+def with_hue(least: float, chroma: float, angle: float) -> tuple[float, float, float]:
+    """Red, green and blue. `angle` is in sixths of the circle."""
+    angle -= F(6) * np.floor(angle * F(1 / 6))
+    return (
+        least + chroma * clipped(abs(angle - F(3)) - F(1), F(0), F(1)),
+        least + chroma * clipped(F(2) - abs(angle - F(2)), F(0), F(1)),
+        least + chroma * clipped(F(2) - abs(angle - F(4)), F(0), F(1)),
+    )
+
+
 def hue(band: Band, _: Picture, change: Change) -> None:
     """Turns HSV's hue, in sixths of the circle. The largest and smallest value stay."""
     red, green, blue = plane(band, 0), plane(band, 1), plane(band, 2)
@@ -167,10 +178,7 @@ def hue(band: Band, _: Picture, change: Change) -> None:
         rise = g - b if most == r else b - r if most == g else r - g
         sector = F(0) if most == r else F(2) if most == g else F(4)
         angle = rise / (chroma if chroma > F(1e-30) else F(1)) + sector + turn
-        angle -= F(6) * np.floor(angle * F(1 / 6))
-        red[x] = least + chroma * clipped(abs(angle - F(3)) - F(1), F(0), F(1))
-        green[x] = least + chroma * clipped(F(2) - abs(angle - F(2)), F(0), F(1))
-        blue[x] = least + chroma * clipped(F(2) - abs(angle - F(4)), F(0), F(1))
+        red[x], green[x], blue[x] = with_hue(least, chroma, angle)
 
 
 def solarize(band: Band, _: Picture, change: Change) -> None:
@@ -257,7 +265,12 @@ def gamma(band: Band, _: Picture, change: Change) -> None:
 
 
 def equalize(band: Band, picture: Picture, change: Change) -> None:
-    """Pillow's equalization of each channel, over 256 bins."""
+    equalize_band(band, picture, change, False)
+
+
+@helper
+def equalize_band(band: Band, picture: Picture, change: Change, from_black: bool) -> None:
+    """Each channel, over 256 bins: as Pillow does it, or `from_black` as OpenCV does."""
     to_bin, high = F(255 / change.high), F(change.high)
     for c in range(band.channels):
         values, table = plane(band, c), _notes(band, c)
@@ -270,14 +283,18 @@ def equalize(band: Band, picture: Picture, change: Change) -> None:
                 counts[bins[x] + _LANES * (x & 1)] += 1
             continue
         if not band.top:
-            last = 0
+            first = last = below = 0
             for level in range(256):
-                last = counts[level] + counts[_LANES + level] or last
-            step, below = (picture.height * picture.width - last) // 255, 0
-            table[_RESULT + 256] = step
+                counts[level] += counts[_LANES + level]
+                first, last = first or int(counts[level]), int(counts[level]) or last
+            pixels = picture.height * picture.width
+            table[_RESULT + 256] = step = pixels - first if from_black else (pixels - last) // 255
             for level in range(256 if step else 0):
-                table[_RESULT + level] = min((below + step // 2) // step, 255) / to_bin
-                below += counts[level] + counts[_LANES + level]
+                if from_black:
+                    new = np.rint(F(below + counts[level] - first) * (F(255) / F(step)))
+                else:
+                    new = min((below + step // 2) // step, 255)
+                table[_RESULT + level], below = new / to_bin, below + counts[level]
         for x in range(band.count if table[_RESULT + 256] else 0):
             values[x] = table[_RESULT + bins[x]]
 

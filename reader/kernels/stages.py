@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reader.kernels import colours, patches
+from reader.kernels import colours, opencv_colours, patches
 
 DTYPES = (
     "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
@@ -13,7 +13,7 @@ _INFOS = [np.finfo(d) if "float" in d else np.iinfo(d.replace("bool", "uint8")) 
 LIMITS = tuple((float(info.min), float(info.max)) for info in _INFOS)
 
 # The stages of a pixel field. Its table has each of them for every dtype.
-EFFECTS = (*colours.EFFECTS, patches.noise, patches.erase, patches.blend)
+EFFECTS = (*colours.EFFECTS, patches.noise, patches.erase, patches.blend, *opencv_colours.EFFECTS)
 number_of = EFFECTS.index
 (
     PAINT, FILTER, FILTER_SLICES, FILTER_DEPTH, COPY,
@@ -26,5 +26,5 @@ number_of = EFFECTS.index
 NO_STAGE = 1
 
 # The planner's stages. Those below these fold the operation of that kind.
-UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES = range(11, 15)
-MOVE_NUMBERS, MOVE_MASK, FIT, UPRIGHT_MASK, TURNED_MASK, REMAP_INSTANCE, PASTE = range(15, 22)
+UNDO, MOVE_VECTORS, SCALE_WITH_WIDTH, SWAP_CLASSES = range(14, 18)
+MOVE_NUMBERS, MOVE_MASK, FIT, UPRIGHT_MASK, TURNED_MASK, REMAP_INSTANCE, PASTE = range(18, 25)

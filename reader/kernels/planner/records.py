@@ -61,6 +61,7 @@ class Drawn(Record):
 
 
 WARP, RECOLOUR, BLUR, SHARPEN, NOISE, ERASE, TILE, MIX, CLEAN, REMAP = range(1, 11)
+SETTLE, CORNERS, HOLE = range(11, 14)  # see `opencv.py`
 
 
 class Operation(Record):
@@ -82,7 +83,7 @@ class Operation(Record):
     amount: float  # a factor, a sigma, a partner's weight, or the least side
     mean: float  # NOISE
     share: float  # of white, in place of `amount`; of a partner; or the least that must be left
-    low: Point  # ERASE and MIX: a box. BLUR: `high` is its radius
+    low: Point  # ERASE, HOLE, MIX: a box. BLUR: `high` is its radius. RECOLOUR: further amounts
     high: Point
     key: int  # NOISE and ERASE
     clips: bool  # NOISE

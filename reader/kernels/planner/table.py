@@ -2,7 +2,7 @@
 
 from reader.kernels import masks, stages
 from reader.kernels.jit import StageTable, stage
-from reader.kernels.planner import folding, instances, records, redrawing, values
+from reader.kernels.planner import folding, instances, opencv, records, redrawing, values
 
 _STAGES = {
     records.WARP: folding.warp,
@@ -13,6 +13,9 @@ _STAGES = {
     records.SHARPEN: values.sharpen,
     records.NOISE: values.noise,
     records.ERASE: values.erase,
+    records.SETTLE: opencv.settle,
+    records.CORNERS: opencv.corners,
+    records.HOLE: opencv.hole,
     stages.UNDO: values.undo_normalization,
     stages.MOVE_VECTORS: values.move_vectors,
     stages.SCALE_WITH_WIDTH: values.scale_with_width,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reader.kernels import colours, patches, records, stages
+from reader.kernels import colours, opencv_colours, patches, records, stages
 from reader.kernels.jit import helper
 from reader.kernels.planner.affine import determinant
 from reader.kernels.planner.passes import (
@@ -29,7 +29,8 @@ _RELABEL, _GAMMA = number_of(colours.relabel), number_of(colours.gamma)
 _NOISE, _ERASE = number_of(patches.noise), number_of(patches.erase)
 _LUMA = number_of(colours.luma)
 _NEEDS_RGB = tuple(map(number_of, colours.NEED_RGB))
-_MEASURE = tuple(map(number_of, colours.MEASURE))
+_MEASURE = tuple(map(number_of, (*colours.MEASURE, opencv_colours.equalize_from_black)))
+_TAKE_VALUES = tuple(map(number_of, opencv_colours.TAKE_VALUES))
 
 
 @helper
@@ -56,6 +57,9 @@ def recolour(plan: Planning, folding: Folding, operation: Operation) -> None:
     if effect not in _NEEDS_RGB or (field.channels == 3 and not _is_gray(folding)):
         one, folding.unrounded = change(plan, folding, effect, field.white), True
         one.amount = operation.share * field.white if operation.share else operation.amount
+        if effect in _TAKE_VALUES:
+            values = with_values(plan, one, 2 * field.channels)
+            values[0], values[1] = operation.low.x, operation.low.y
         one.measures = effect in _MEASURE or (unbounded and effect == _GAMMA)
         job, folding.measures = record(folding.job, 0, FieldJob), folding.measures + one.measures
         job.measures = max(job.measures, folding.measures)

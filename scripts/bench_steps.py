@@ -3,20 +3,16 @@
 Each side goes from decoded photos to a normalized float32 batch, as in bench_augment.py.
 """
 
-import os
 import random
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from types import ModuleType
 from typing import Any, NamedTuple
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-# PyPI's torchvision fails in this module beside a CPU build of torch. Its transforms do not need it.
-sys.modules.setdefault("torchvision._meta_registrations", ModuleType("_meta_registrations"))
+import bench_imports  # noqa: F401
 
+# isort: split
 import albumentations as A
 import cv2
 import numpy as np

@@ -131,6 +131,7 @@ def faithfulness(packs: Packs) -> None:
 
 
 def classifier(packs: Packs) -> None:
+    import bench_imports  # noqa: F401
     import timm
 
     model, scores = timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), {}

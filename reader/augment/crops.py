@@ -100,6 +100,8 @@ class RandomCrop(_Crop):
             if not masks or masks[0][1].dtype != "uint8" or outline.of_volumes:
                 raise self._unsuitable("needs a 2-D class mask of uint8 for max_class_share")
             _check_undistorted(self, outline)
+            if outline.turned:
+                raise self._unsuitable("counts classes for max_class_share only before any turn")
         if self.padding_mode != "constant":
             check_remap(self, outline)
         return super()._outline(outline)

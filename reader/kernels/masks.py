@@ -52,6 +52,18 @@ def draw_mask(mask: Mask, target: Picture, stages: int) -> None:
 
 
 @helper
+def run_end(row: int, start: int, stop: int) -> int:
+    """Where the bytes that equal the one at `start` end."""
+    values, x = pointer(row, np.uint8), start + 1
+    eight = np.uint64(values[start]) * np.uint64(0x0101010101010101)
+    while x + 8 <= stop and pointer(row + x, np.uint64)[0] == eight:
+        x += 8
+    while x < stop and values[x] == values[start]:
+        x += 1
+    return x
+
+
+@helper
 def _mark(mask: Mask, target: Picture, y: int, start: int, stop: int) -> None:
     if start < stop:
         mask.area += stop - start

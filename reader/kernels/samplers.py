@@ -11,6 +11,7 @@ from reader.kernels.picks import gather, row_in_source
 from reader.kernels.pointers import address_of, copy_bytes, hold, pointer, record
 from reader.kernels.records import Layer, Picture
 from reader.kernels.remaps import Remap, folded, places_in_row, row_room
+from reader.kernels.streaming import repeat_bytes
 from reader.kernels.vectors import clip, convert, fused, load, load_quarters, picker, store
 from reader.kernels.warps import blend_line, fixed_point
 from reader.kernels.windows_rgb8 import five_pixels
@@ -48,19 +49,42 @@ def _place_row(
 
 
 @helper
+def _is_seen(source: Picture, places: int, apart: int, x: int) -> bool:
+    u, v, w = (
+        pointer(places, F)[x],
+        pointer(places + apart, F)[x],
+        pointer(places + 2 * apart, F)[x],
+    )
+    width, height, depth = F(source.width), F(source.height // source.depth), F(source.depth)
+    return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (w >= 0) & (w < depth)
+
+
+@routine
+def _seen_span(source: Picture, count: int, places: int, apart: int) -> tuple[int, int, bool]:
+    """The first place within the source, the one after the last, and whether any between is not."""
+    start, stop, seen = np.int32(count), np.int32(0), np.int32(0)
+    for x in range(count):
+        inside, at = _is_seen(source, places, apart, x), np.int32(x)
+        start, stop = (
+            min(start, at if inside else np.int32(count)),
+            max(stop, np.int32((at + 1) * inside)),
+        )
+        seen = np.int32(seen + inside)
+    return int(min(start, stop)), int(stop), bool(seen < stop - start)
+
+
+@routine
 def _fill_outside(
     source: Picture, layer: Layer, out: int, count: int, places: int, apart: int
 ) -> None:
     """An affine layer has edges for that."""
-    xs, ys, zs = pointer(places, F), pointer(places + apart, F), pointer(places + 2 * apart, F)
-    width, height, depth = F(source.width), F(source.height // source.depth), F(source.depth)
-    for x in range(count if layer.remap else 0):
-        u, v, w = xs[x], ys[x], zs[x]
-        if not (u >= 0) & (u < width) & (v >= 0) & (v < height) & (w >= 0) & (w < depth):
-            if source.pixel == 3:
-                copy_bytes(out + 3 * x, layer.fill, 3)
-            else:
-                copy_bytes(out + x * source.pixel, layer.fill, source.pixel)
+    if layer.remap:
+        (start, stop, holes), pixel = _seen_span(source, count, places, apart), source.pixel
+        repeat_bytes(out, layer.fill, pixel, start * pixel)
+        repeat_bytes(out + stop * pixel, layer.fill, pixel, (count - stop) * pixel)
+        for x in range(start, stop * holes):
+            if not _is_seen(source, places, apart, x):
+                copy_bytes(out + x * pixel, layer.fill, pixel)
 
 
 @helper
@@ -162,18 +186,21 @@ def linear_rgb8(source: Picture, target: Picture, layer: Layer) -> None:
         np.uint32(source.stride),
         address_of(room),
     )
-    cells, xs, ys = address_of(buffer), pointer(places, F), pointer(places + apart, F)
+    cells, columns, rows = address_of(buffer), source.width, source.height
     for y in range(target.height):
         _place_row(layer, 2, y, 0, 0, width, places, apart)
-        for x in range((width + 7) // 8 * 8):
-            column, across = fixed_point(xs[x] * F(256) - F(127.5), source.width)
-            row, down = fixed_point(ys[x] * F(256) - F(127.5), source.height)
+        start, stop, _ = _seen_span(source, width, places, apart)
+        xs, ys = pointer(places + 4 * start, F), pointer(places + apart + 4 * start, F)
+        for x in range((stop - start + 7) // 8 * 8):
+            column, across = fixed_point(xs[x] * F(256) - F(127.5), columns)
+            row, down = fixed_point(ys[x] * F(256) - F(127.5), rows)
             pointer(cells, np.uint32)[x] = np.uint32(row) * stride + np.uint32(3 * column)
             pointer(cells + apart, np.int32)[x] = across
             pointer(cells + 2 * apart, np.int32)[x] = down * 256 - (down >> 8)
-        blend_line(source.address, source.stride, cells, apart, width)
-        copy_bytes(target.address + y * target.stride, cells + 3 * apart, 3 * width)
-        _fill_outside(source, layer, target.address + y * target.stride, width, places, apart)
+        blend_line(source.address, source.stride, cells, apart, stop - start)
+        out = target.address + y * target.stride
+        copy_bytes(out + 3 * start, cells + 3 * apart, 3 * (stop - start))
+        _fill_outside(source, layer, out, width, places, apart)
     hold((room, buffer))
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from reader.kernels.draws import branch_of, unit
-from reader.kernels.jit import helper
-from reader.kernels.planner.affine import box_around, inverse, scaling, turned
+from reader.kernels.jit import Array, allocating_helper, helper
+from reader.kernels.masks import run_end
+from reader.kernels.planner.affine import box_around, inverse, scaling
 from reader.kernels.planner.operations import between, warp, whole_move
 from reader.kernels.planner.records import Drawn, Operation, Planning, Step
 from reader.kernels.pointers import pointer
@@ -55,20 +56,42 @@ def _best_overlap(plan: Planning, sample: Drawn, matrix: Affine, low: Point, hig
     return best
 
 
+@allocating_helper
+def _taken(scale: float, offset: float, low: float, high: float, limit: int) -> Array:
+    """For each stored pixel along an axis, how many of low..high show one before it."""
+    counts = np.zeros(limit + 1, np.int64)
+    for at in range(int(low), int(high)):
+        place = (at + 0.5) * scale + offset + 1e-8
+        if 0 <= place < limit:
+            counts[int(place) + 1] += 1
+    for at in range(limit):
+        counts[at + 1] += counts[at]
+    return counts
+
+
 def largest_class(plan: Planning, sample: Drawn, window: Operation) -> None:
-    """Its share of the labelled pixels from `low` to `high` goes in `share`. With none, it is 1."""
+    """Its share of the labelled pixels from `low` to `high` goes in `share`. With none, it is 1.
+
+    The moves so far are upright, so each run of the stored mask counts by its width and height.
+    """
     listed, back = pointer(plan.classes + 24 * sample.index, np.int64), inverse(whole_move(sample))
-    classes, height, width = pointer(listed[0], np.uint8), listed[1], listed[2]
-    scale, counts = Point(width, height, 1) / sample.stored, np.zeros((4, 256), np.int64)
-    low, high, step = upper(window.low, 0), lower(window.high, sample.size), back[0] * scale
-    for y in range(int(low.y), int(high.y)):
-        first = (turned(back, Point(low.x + 0.5, y + 0.5, 0)) + back[3]) * scale + 1e-8
-        for x in range(int(high.x - low.x)):
-            u, v = first.x + x * step.x, first.y + x * step.y
-            if (u >= 0) & (u < width) & (v >= 0) & (v < height):
-                counts[x & 3, classes[int(v) * width + int(u)]] += 1  # neighbours are often equal
+    height, width, counts = listed[1], listed[2], np.zeros(256, np.int64)
+    scale = Point(width, height, 1) / sample.stored
+    low, high, offset = upper(window.low, 0), lower(window.high, sample.size), back[3] * scale
+    xs = _taken(back[0].x * scale.x, offset.x, low.x, high.x, width)
+    ys = _taken(back[1].y * scale.y, offset.y, low.y, high.y, height)
+    left, right = 0, width
+    while left < right and xs[left + 1] == 0:
+        left += 1
+    while left < right and xs[right - 1] == xs[width]:
+        right -= 1
+    for y in range(height):
+        row, x = listed[0] + y * width, left if ys[y + 1] > ys[y] else right
+        while x < right:
+            stop = run_end(row, x, right)
+            counts[pointer(row, np.uint8)[x]] += (xs[stop] - xs[x]) * (ys[y + 1] - ys[y])
+            x = stop
     most = total = 0
     for value in range(_IGNORED):
-        count = counts[0, value] + counts[1, value] + counts[2, value] + counts[3, value]
-        most, total = max(most, count), total + count
+        most, total = max(most, counts[value]), total + counts[value]
     window.share = most / total if total else 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reader.kernels.jit import Array, allocating_helper, call, helper, look_up
-from reader.kernels.masks import draw_mask
+from reader.kernels.masks import draw_mask, run_end
 from reader.kernels.planner.affine import determinant
 from reader.kernels.planner.instances import InstanceJob, MovingInstance, describe
 from reader.kernels.planner.layers import window_layer
@@ -53,9 +53,7 @@ def _take_runs(
             raise ArenaFull
         row, x = pointer(address_of(canvas) + y * width, np.uint8), left
         while x < right:
-            start = x
-            while x < right and row[x] == row[start]:
-                x += 1
+            start, x = x, run_end(address_of(canvas) + y * width, x, right)
             if row[start]:
                 runs[count], runs[count + 1] = y * width + start - done, x - start
                 count, done, box.area = count + 2, y * width + x, box.area + x - start

@@ -123,8 +123,17 @@ class Conversion:
     def require_plain(self) -> None:
         """For a colour step, which takes floats to go from 0 to 1."""
         scale = self.scale
+        if not all(map(full_range, self.images)):
+            self.refuse("clips at white, which CT and HDR pictures lack; use a step of reader")
         if scale and scale.floats and ({*scale.mean}, {*scale.std}) != ({0}, {self.white}):
             self.refuse(f"takes floats from 0 to 1, which {scale.step} does not give; put it first")
+
+    def require_final(self) -> None:
+        """For a step that writes standard normal noise."""
+        if not (self.floats and self.scale and self.final):
+            self.refuse("writes noise into floats; put it after the steps that scale the values")
+        if self.final.step and self.scale[1:] != self.final[1:]:
+            self.refuse(f"has an equal here only after {self.final.step}")
 
     def levels(self, values: ArrayLike) -> tuple[float, ...]:
         """A fill or a threshold, from the units of the values so far to the source's."""

@@ -84,6 +84,7 @@ class Dataset(BatchReader):
             raise ValueError("fields is empty; name at least one, or pass None for all")
         self.transform, self.normalize = transform, normalize
         self._take_steps(augment, "augment")
+        self._check_steps()
 
     def _take_steps(self, steps: Steps, owner: str) -> None:
         stored = {name: store_of(self.pack).field(name) for name in self._names}
@@ -91,7 +92,6 @@ class Dataset(BatchReader):
         step_list([part for part in parts if not library_class(part)], owner)
         self.augment, self._scale = converted(parts, stored)
         self._normalizations = chosen_normalizations(stored, self.normalize, self._scale)
-        self._check_steps()
         check_transform(self.transform, self.fields, self._normalizes)
 
     @cached
@@ -107,6 +107,7 @@ class Dataset(BatchReader):
         """The same samples, with these steps in place of its own."""
         other = copy.copy(self)
         other._take_steps(steps, "augmented")
+        other._check_steps()
         return other
 
     @property

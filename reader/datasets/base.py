@@ -11,7 +11,7 @@ from reader.batches.backend import Backend
 from reader.batches.collation import CUDA_IN_WORKER, Batch, LazySamples, Sample, as_clips, unbatch
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
-from reader.caching import Pickled
+from reader.caching import Pickled, cached
 from reader.datasets import indexing
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -34,6 +34,7 @@ class Request(NamedTuple):
     indices: Array
     keys: Array
     sampled: bool = False  # a sampler of the user's may have put like samples side by side
+    size: tuple[int, int] | None = None  # that the pictures are to cover, under a `BucketSampler`
 
     @classmethod
     def of_sampler(cls, indices: Array, keys: Array) -> "Request":
@@ -111,6 +112,11 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
     def _inner(self) -> Sequence[Any]:
         """The datasets that it is made from."""
         return ()
+
+    @cached
+    def _coverings(self) -> dict[tuple[int, int], "BatchReader"]:
+        """Its copies for the sizes of a `BucketSampler`."""
+        return {}
 
     def _draws(self) -> bool:
         return True
@@ -217,6 +223,10 @@ class BatchReader(Summarized, Pickled, torch.utils.data.Dataset[dict[str, Any]])
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[dict[str, Any]]:
         """What a `DataLoader` calls."""
+        if isinstance(indices, indexing.SizedBatch):
+            from reader.datasets.covering import covering
+
+            return covering(self, indices.size).__getitems__(indices[:])
         if self._overridden and not self._mixed:
             return [self[index] for index in indices]
         rows = checked_indices(indices, len(self))

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -17,6 +17,25 @@ UNMIXED = (
 )
 # From a place in the batch, the index that is asked for, and how many were asked for before.
 Read = Callable[[int, int, int], dict[str, Any]]
+
+
+class SizedBatch(list[int]):
+    """A batch's indices, and the size that its pictures are to cover. A slice is a plain list."""
+
+    def __init__(self, indices: Iterable[int], size: tuple[int, int]) -> None:
+        super().__init__(indices)
+        self.size = size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SizedBatch, (self[:], self.size)
+
+    def __iter__(self) -> Iterator[int]:
+        if _in_data_loader():  # our datasets take a slice, so something else is passing them on
+            raise PackError(
+                "under a DataLoader, torch's Subset and ConcatDataset lose the sizes of a "
+                "BucketSampler; use reader.Loader, or reader.split, select and reader.Mixture"
+            )
+        return super().__iter__()
 
 
 class _Call(NamedTuple):

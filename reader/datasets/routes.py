@@ -9,7 +9,7 @@ from torch.utils.data import ConcatDataset, Subset
 
 from reader.batches.backend import Backend
 from reader.datasets.base import BatchReader, Origin, Request
-from reader.datasets.indexing import through_getitem
+from reader.datasets.indexing import SizedBatch, through_getitem
 from reader.store.pack import Pack, checked_index
 
 Array = np.ndarray
@@ -21,6 +21,12 @@ class CheckedSubset(Subset[Any]):
     def __getitem__(self, index: Any) -> Any:
         ours = isinstance(base_of(self), BatchReader)
         return super().__getitem__(checked_index(index, len(self)) if ours else index)
+
+    def __getitems__(self, indices: list[int]) -> Any:
+        if isinstance(indices, SizedBatch) and isinstance(base := base_of(self), BatchReader):
+            rows = rows_in_base(self, np.array(indices[:]))
+            return base.__getitems__(SizedBatch(rows.tolist(), indices.size))
+        return super().__getitems__(indices)
 
 
 class Foreign(BatchReader):

@@ -13,6 +13,7 @@ from reader.batches.joining import can_join, joined
 from reader.batches.memory import Memory
 from reader.batches.pictures import UNWRITTEN, Parts
 from reader.datasets.base import Request
+from reader.datasets.covering import covering
 from reader.datasets.routes import Route, routes
 from reader.errors import PackError
 from reader.format.manifest import Field
@@ -30,6 +31,8 @@ def make_batch(
 ) -> Batch:  # fmt: skip
     """With `scratch`, as under `workers`: samples are read there together, and each is seeded."""
     found, layout = list(routes(dataset, request.indices)), backend.layout
+    if size := request.size:
+        found = [route._replace(dataset=covering(route.dataset, size)) for route in found]
     if collate:
         return as_collated(collate(_samples(found, request, backend, scratch)))
     with backend.making():

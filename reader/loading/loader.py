@@ -1,8 +1,10 @@
 """`Loader`: batches made by threads or processes, ahead of the training loop."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
+from dataclasses import replace
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, cast
 
@@ -72,6 +74,11 @@ class Loader(Pickled):
     workers: int | None = None
     _trace: int | None = None  # a checksum of the sampler's indices that were consumed
     _dealing: list[int] | None = None  # of the epoch under way, which other ranks may have begun
+    # For `preparing.py`:
+    _pads = False  # see `RankShare`
+    _deals = False  # all ranks have the same sampler, and take its batches in turn
+    _skip: int | None = None  # the next pass begins at this batch of its epoch
+    _last_step: int | None = None  # while the caller has a pass's last batch, its `fresh`
 
     def __init__(
         self,
@@ -162,6 +169,7 @@ class Loader(Pickled):
             worker_info=bool(num_workers or worker_init_fn),
         )
         self.rank, self.world_size = placement(rank, world_size)
+        self._placed = rank is not None or world_size is not None
         if generator is not None:
             seed = options.drawn_seed(generator, seed, bool(shuffle) and self.world_size > 1)
         self.dataset, self.shuffle, self.seed, self.drop_last = dataset, shuffle, seed, drop_last
@@ -179,7 +187,8 @@ class Loader(Pickled):
     def _share(self) -> RankShare:
         ranks = self.rank, self.world_size
         even = bool(self.shuffle) if self._even is None else self._even
-        ends = self.drop_last, even, self.shuffle == "shards", self._even is None and not even
+        drops = self.drop_last or getattr(self.batch_sampler, "drop_last", False)
+        ends = drops, even, self.shuffle == "shards", self._even is None and not even, self._pads
         return RankShare(len(self.dataset), self.batch_size or 1, *ranks, *ends)
 
     @cached
@@ -217,11 +226,13 @@ class Loader(Pickled):
 
     def __len__(self) -> int:
         if self.batch_sampler is not None:
-            return len(cast(Sized, self.batch_sampler))
-        if self._sampler is not None:
+            count = len(cast(Sized, self.batch_sampler))
+        elif self._sampler is not None:
             whole, rest = divmod(len(cast(Sized, self._sampler)), self._share.batch_size)
-            return whole + bool(rest and not self.drop_last)
-        return self._share.count()
+            count = whole + bool(rest and not self.drop_last)
+        else:
+            return self._share.count()
+        return replace(self._share, size=count, batch_size=1).count() if self._deals else count
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass epoch `epoch`. A loaded state of that epoch keeps its position."""
@@ -284,19 +295,21 @@ class Loader(Pickled):
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, start = self._next
+        (epoch, start), skip, self._skip = self._next, self._skip, None
+        start = start if skip is None else 0
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.
         key = key_of("draws", self.seed, epoch, self.rank if self._samplers else 0)
         with self._maker.one_pass(self.dataset, self._backend, key) as make:
             self._next = (epoch + 1, 0)
             steps = self._sampled(epoch, start) if self._samplers else self._ordered(epoch, start)
-            batches = made(make, steps, key, self.threads, self.prefetch, self._options.timeout)
+            wanted = itertools.islice(steps, skip, None)
+            batches = made(make, wanted, key, self.threads, self.prefetch, self._options.timeout)
             with closing(steps), closing(batches):
                 for batch, step, last in batches:
                     # With even=False, other ranks may take one more step.
                     ended = last if self._samplers else step.done == self._share.size
                     self._consumed = (epoch + 1, 0) if ended else (epoch, step.done)
-                    self._trace = step.trace
+                    self._trace, self._last_step = step.trace, step.fresh if last else None
                     yield as_given(self._backend.deliver(batch))
                     del batch  # so that its buffer can be reused as soon as the caller lets go
         self._consumed = self._next
@@ -316,7 +329,8 @@ class Loader(Pickled):
         if batches is None:
             sampler = cast(Iterable[int], self._sampler)
             batches = sampled.in_batches(sampler, self._share.batch_size, self.drop_last, start)
-        return sampled.sampled_batches(batches, self._share.size, start, self._trace)
+        steps = sampled.sampled_batches(batches, self._share.size, start, self._trace)
+        return sampled.dealt(steps, self._share) if self._deals else steps
 
 
 class _OwnOrder:

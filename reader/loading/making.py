@@ -126,7 +126,7 @@ def made(
 
     def batch_of(step: BatchIndices) -> Batch:
         request = Request if step.trace is None else Request.of_sampler
-        return make(request(step.indices, keys_at(key, step.positions)))
+        return make(request(step.indices, keys_at(key, step.positions))._replace(size=step.size))
 
     if not threads:
         for step, following in itertools.pairwise(itertools.chain(steps, [None])):

@@ -22,6 +22,7 @@ class RankShare:
     repeats_own: bool = False  # what a rank repeats is one of its own samples
 
     spreads: bool = False  # the last step borrows from the one before, so that none need repeat
+    pads: bool = False  # the last step is as large on all ranks, and its repeats come at its end
 
     @property
     def global_batch(self) -> int:
@@ -31,6 +32,10 @@ class RankShare:
         whole, rest = divmod(self.size, self.global_batch)
         takes_last = self.even or self.rank < rest or self._borrowed(self.size)
         return whole + bool(rest and not self.drop_last and takes_last)
+
+    def unpadded(self, start: int) -> int:
+        """How many samples of all ranks the last step has before its repeats. 0 is all."""
+        return (self.size - start) % self.global_batch if self.pads and not self.drop_last else 0
 
     def _borrowed(self, left: int) -> int:
         """How many samples the last step lacks, if the one before can spare them."""
@@ -52,6 +57,8 @@ class RankShare:
             share, extra = divmod(count, self.world_size)
             begin = first + self.rank * share + min(self.rank, extra)
             mine = np.arange(begin, begin + share + (self.rank < extra), dtype=np.int64)
+            if extra and self.pads:
+                mine = (first + self.rank * (share + 1) + np.arange(share + 1)) % self.size
             if not mine.size and self.even:  # fewer samples than ranks are left: repeat one
                 from_own_batch = self.repeats_own and first >= self.global_batch
                 again = (

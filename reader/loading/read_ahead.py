@@ -31,6 +31,8 @@ class BatchIndices(NamedTuple):
     positions: np.ndarray  # in the epoch
     done: int  # how far all ranks together have come afterwards
     trace: int | None = None  # a checksum of a sampler's indices up to there
+    size: tuple[int, int] | None = None  # that a `BucketSampler` gives the pictures
+    fresh: int = 0  # of a padded last step, the samples of all ranks before its repeats
 
 
 class ReadAhead:
@@ -105,7 +107,7 @@ class ReadAhead:
     def batches(self, order: Order, start: int) -> Generator[BatchIndices, None, None]:
         """This rank's batches. A helper's failure is left to the read."""
         active = self._knows_rows and (self._remote or self._shuffle == "block")
-        current = None
+        current, fresh = None, self._share.unpadded(start)
         with ThreadPool(_DOWNLOADS if self._remote else 1, "reader.ReadAhead") as helpers:
             for positions, after in self._share.positions(start):
                 window = order.window_of(int(positions[0])) if active else None
@@ -117,7 +119,7 @@ class ReadAhead:
                             helpers.submit(self._advise, paging.want, order, number)
                         helpers.submit(self._advise, paging.release, order, window - 2)
                     current = window
-                yield BatchIndices(order(positions), positions, after)
+                yield BatchIndices(order(positions), positions, after, fresh=fresh)
 
     def _rows(self, order: Order, window: int) -> Rows:
         if isinstance(order, ShardOrder):

@@ -3,16 +3,18 @@
 import itertools
 import warnings
 import zlib
-from collections.abc import Generator, Iterable, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
 from torch.utils.data import BatchSampler
 
 from reader.datasets.base import checked_indices
+from reader.datasets.indexing import SizedBatch
 from reader.errors import PackError
-from reader.loading.ranks import placement
+from reader.loading.ranks import RankShare, placement
 from reader.loading.read_ahead import BatchIndices
+from reader.loading.samplers import SeededSampler
 
 _SETTINGS = ("seed", "shuffle", "batch_size", "classes", "samples")
 
@@ -23,7 +25,10 @@ def description(samplers: Sequence[Any]) -> str:
     for sampler in samplers:
         if not isinstance(sampler, Sequence | np.ndarray) and type(sampler) is not BatchSampler:
             values = {key: getattr(sampler, key, None) for key in _SETTINGS}
-            known = [f"{k}={v}" for k, v in values.items() if isinstance(v, int | np.integer)]
+            values = {k: v for k, v in values.items() if isinstance(v, int | np.integer)}
+            if isinstance(sampler, SeededSampler):
+                values = {key: getattr(sampler, key) for key in sampler._settings}
+            known = [f"{key}={value}" for key, value in values.items()]
             parts.append(f"{type(sampler).__name__}({', '.join(known)})")
     return " over ".join(parts) or "a list"
 
@@ -77,4 +82,23 @@ def sampled_batches(
         if len(indices):
             first, position = position, position + len(indices)
             found = zlib.crc32(indices.tobytes(), found)
-            yield BatchIndices(indices, np.arange(first, position, dtype=np.int64), position, found)
+            positions = np.arange(first, position, dtype=np.int64)
+            sides = batch.size if isinstance(batch, SizedBatch) else None
+            yield BatchIndices(indices, positions, position, found, sides)
+
+
+def dealt(steps: Iterator[BatchIndices], share: RankShare) -> Generator[BatchIndices, None, None]:
+    """This rank's batch of each round, where all ranks have the same sampler."""
+    rounds = iter(lambda: list(itertools.islice(steps, share.world_size)), [])
+    for batches, following in itertools.pairwise(itertools.chain(rounds, [[]])):
+        if len(batches) < share.world_size and share.drop_last:
+            return
+        mine = batches[share.rank % len(batches)]
+        mine = mine._replace(done=batches[-1].done, trace=batches[-1].trace)
+        *lengths, final = [len(batch.indices) for batch in batches]
+        full = lengths[0] if lengths else final
+        if share.pads and not following and set(lengths) <= {full} and final <= full:
+            indices, positions = np.resize(mine.indices, full), np.resize(mine.positions, full)
+            mine = mine._replace(indices=indices, positions=positions, fresh=sum(lengths) + final)
+        if share.pads or share.rank < len(batches):
+            yield mine

@@ -1,6 +1,7 @@
-"""Batch samplers: batches of a few classes each, and batches of pictures of like shape."""
+"""Samplers: batches of a few classes each, batches of pictures of like shape, and repeats."""
 
 from collections.abc import Iterator
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from torch.utils.data import Sampler
@@ -13,7 +14,54 @@ from reader.kernels.draws import key_of, permute
 from reader.loading.ranks import placement
 from reader.store.pack import store_of
 
+T = TypeVar("T")
 _POOL_BATCHES = 16
+
+
+class SeededSampler(Sampler[T]):
+    """Its order follows from the seed, the epoch and the rank. Each pass is the next epoch."""
+
+    _settings: ClassVar[tuple[str, ...]]  # the attributes that a resumed run must have too
+
+    def __init__(self, seed: int) -> None:
+        self.seed = checked_seed("seed", seed)
+        self._rank, self.num_replicas = placement(None, None)
+        self.epoch = self._next = 0  # by `epoch`, a `Loader` sees that the caller has set it
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch that the next pass gives."""
+        self.epoch = self._next = epoch
+
+    def __iter__(self) -> Iterator[T]:
+        epoch, self._next = self._next, self._next + 1
+        yield from self._indices(epoch)
+
+    def _indices(self, epoch: int) -> Iterator[T]:
+        raise NotImplementedError
+
+
+class RepeatSampler(SeededSampler[int]):
+    """DeiT's repeated augmentation: each chosen sample comes `repeats` times, with other draws.
+
+    An epoch is as long as `dataset`, so it shows one in `repeats` of the samples, chosen anew in
+    each pass. The repeats follow each other, and are dealt out to the ranks in turn. Pass it to a
+    loader over the same `dataset` as `sampler`. `seed` fixes the order.
+    """
+
+    _settings = ("seed", "repeats")
+
+    def __init__(self, dataset: MapDataset, repeats: int = 3, seed: int = 0) -> None:
+        super().__init__(seed)
+        check_dataset("RepeatSampler", dataset)
+        self.repeats, self._size = whole_number("repeats", repeats, 1), len(dataset)
+
+    def __len__(self) -> int:
+        return -(-self._size // self.num_replicas)
+
+    def _indices(self, epoch: int) -> Iterator[int]:
+        places = np.arange(len(self)) * self.num_replicas + self._rank
+        order = shuffled(self._size, key_of("repeats", self.seed, epoch))
+        return iter(order.take(places // self.repeats, mode="wrap").tolist())
 
 
 class ClassBalancedSampler(Sampler[list[int]]):
@@ -44,8 +92,8 @@ class ClassBalancedSampler(Sampler[list[int]]):
             raise PackError(
                 f"a batch needs {classes} classes, but {len(self._starts)} can give pairs"
             )
-        self._rank, ranks = placement(None, None)
-        self._batches = batches or max(len(dataset) // (classes * samples * ranks), 1)
+        self._rank, self.num_replicas = placement(None, None)
+        self._batches = batches or max(len(dataset) // (classes * samples * self.num_replicas), 1)
         self._epoch = 0
 
     def __len__(self) -> int:
@@ -84,17 +132,12 @@ class AspectRatioSampler(Sampler[list[int]]):
         check_dataset("AspectRatioSampler", dataset)
         batch_size = whole_number("batch_size", batch_size, 1)
         self.batch_size, self.seed, self._epoch = batch_size, checked_seed("seed", seed), 0
-        self._rank, self._ranks = placement(None, None)
-        self._ratios = np.empty(len(dataset), np.float32)
-        for pack, rows, places in all_origins(dataset, "AspectRatioSampler"):
-            store = store_of(pack)
-            if store.manifest.grid is None:
-                raise PackError(f"AspectRatioSampler needs pictures, and {store.path} has none")
-            sizes = store.picture_column(store.manifest.grid, "extent")[rows, 2:]
-            self._ratios[places] = sizes[:, -1] / sizes[:, -2]
+        self._rank, self.num_replicas = placement(None, None)
+        heights, widths = picture_sizes(dataset, "AspectRatioSampler").T
+        self._ratios = (widths / heights).astype(np.float32)
 
     def __len__(self) -> int:
-        return -(-len(self._ratios) // (self.batch_size * self._ranks))
+        return -(-len(self._ratios) // (self.batch_size * self.num_replicas))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch that the next pass gives."""
@@ -105,9 +148,25 @@ class AspectRatioSampler(Sampler[list[int]]):
         epoch, self._epoch = self._epoch, self._epoch + 1
         size, count = self.batch_size, -(-len(self._ratios) // self.batch_size)
         samples = np.arange(len(self._ratios), dtype=np.int64)
-        order = permute(samples, len(samples), key_of("shapes", self.seed, epoch))
+        order = shuffled(len(samples), key_of("shapes", self.seed, epoch))
         pools = samples // size * max(count // _POOL_BATCHES, 1) // max(count, 1)
         order = order[np.lexsort([self._ratios[order], pools])]
-        places = (np.arange(len(self), dtype=np.int64) * self._ranks + self._rank) % max(count, 1)
+        places = np.arange(len(self), dtype=np.int64) * self.num_replicas + self._rank
+        places %= max(count, 1)
         for batch in permute(places, count, key_of("batches", self.seed, epoch)).tolist():
             yield order[batch * size : (batch + 1) * size].tolist()
+
+
+def shuffled(count: int, key: np.uint64) -> np.ndarray:
+    return permute(np.arange(count, dtype=np.int64), count, key)
+
+
+def picture_sizes(dataset: MapDataset, asker: str) -> np.ndarray:
+    """The stored height and width of each sample."""
+    sizes = np.empty((len(dataset), 2), np.int64)
+    for pack, rows, places in all_origins(dataset, asker):
+        store = store_of(pack)
+        if store.manifest.grid is None:
+            raise PackError(f"{asker} needs pictures, and {store.path} has none")
+        sizes[places] = store.picture_column(store.manifest.grid, "extent")[rows, -2:]
+    return sizes

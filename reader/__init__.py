@@ -93,6 +93,8 @@ _MODULES = {
     "datasets.tv": "ToTVTensors",
     "datasets.units": "Normalize",
     "errors": "PackError",
+    "loading.hf_trainer": "prepare_trainer",
+    "loading.yolo_trainer": "ultralytics_trainer",
     "loading.loader": "Loader",
     "loading.samplers": "AspectRatioSampler ClassBalancedSampler RepeatSampler",
     "ragged": "Ragged",

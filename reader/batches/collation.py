@@ -1,5 +1,6 @@
 """From samples to batches and back."""
 
+import sys
 from collections import OrderedDict, UserList
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -33,6 +34,18 @@ class Sample(dict[str, Any]):
         return Sample(self, self.ragged)
 
     __copy__ = copy
+
+    def items(self) -> Any:
+        """Hugging Face's `Trainer` calls this as it drops the keys that its model does not name."""
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "_remove_columns" and "pixel_values" not in self:
+            kept = getattr(caller.f_locals.get("self"), "signature_columns", ())
+            if "pixel_values" in kept:
+                raise PackError(
+                    "the Trainer would drop the pictures of these samples; after making it, write "
+                    "trainer = reader.prepare_trainer(trainer)"
+                )
+        return super().items()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As an `OrderedDict`, which has attributes too, and which `torch.load` accepts."""

@@ -154,7 +154,8 @@ def _mixed(labels: Any) -> bool:
 def _form(value: Any, field: Field | None) -> str:
     """All that must be equal for two parts' values to mean the same and to stack."""
     if isinstance(value, Pictures):
-        names = ", ".join(value.field.channel_names) or f"{value.field.channels} channel(s)"
+        names = "" if value.gray else ", ".join(value.field.channel_names)
+        names = names or f"{value.channels} channel(s)"
         kind = f"{value.field.kind} volume" if value.field.is_volume else value.field.kind
         binary = " of only 0 and 255" * (value.field.kind == "mask" and not value.field.fill)
         return f"{kind} of {value.dtype} with {names}{binary}"

@@ -20,7 +20,12 @@ from reader.caching import cached
 from reader.conversion.pipelines import converted, listed
 from reader.datasets.base import BatchReader, Origin, Request, Transform
 from reader.datasets.readings import DatasetReader, DatasetReading
-from reader.datasets.renormalizing import NormalizeArgument, chosen_normalizations, renormalized
+from reader.datasets.renormalizing import (
+    NormalizeArgument,
+    as_gray,
+    chosen_normalizations,
+    renormalized,
+)
 from reader.datasets.routes import base_of
 from reader.datasets.transforms import check_transform
 from reader.datasets.units import denormalize
@@ -138,7 +143,7 @@ class Dataset(BatchReader):
         """
         name = self._image_names()[0] if field in self._views else field
         stored = store_of(self.pack).field(name)
-        return denormalize(x, name, self.fields.get(name, stored), sample)
+        return denormalize(x, name, self._returned.get(field, stored), sample)
 
     def _check_steps(self) -> None:
         outline = self._outlines()[0]
@@ -173,7 +178,12 @@ class Dataset(BatchReader):
 
     @property
     def _returned(self) -> dict[str, Field]:
-        return self.fields | self._views
+        returned = self.fields | self._views
+        for outline in self._outlines():
+            for name, field in outline.of_kind("image").items():
+                if field.channels < self.fields[name].channels:
+                    returned[outline.view or name] = as_gray(self.fields[name])
+        return returned
 
     @property
     def _views(self) -> dict[str, Field]:

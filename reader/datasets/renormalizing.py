@@ -41,6 +41,15 @@ def renormalized(manifest: Manifest, normalizations: Mapping[str, Normalization]
     return replace(manifest, fields=fields | changed) if changed else manifest
 
 
+def as_gray(field: Field) -> Field:
+    """After `Grayscale`. Constants that differ between the channels keep all three."""
+    replace, how = msgspec.structs.replace, field.normalize
+    if how and (len({*how.mean}), len({*how.std})) != (1, 1):
+        return field
+    how = how and replace(how, mean=how.mean[:1], std=how.std[:1])
+    return replace(field, shape=(*field.sides, 1), normalize=how, channel_names=())
+
+
 def _of_scale(scale: Scale, field: Field) -> Normalization:
     white = full_range(field) or 1.0
     mean, std = (tuple(value / white for value in values) for values in (scale.mean, scale.std))

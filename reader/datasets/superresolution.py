@@ -91,6 +91,12 @@ class SuperResolutionDataset(Derived):
             raise PackError("SuperResolutionDataset makes its own two pictures; leave out Views")
         if self._base.fields[self._field].is_volume:
             raise PackError("SuperResolutionDataset takes pictures, not volumes")
+        channels = self._base.fields[self._field].channels
+        if self._base._outlines()[0].fields[self._field].channels != channels:
+            raise PackError(
+                "SuperResolutionDataset keeps the pack's channels; write Grayscale(3), or build "
+                "with channels: gray"
+            )
         if self._base.transform:
             raise ValueError("give the transform to SuperResolutionDataset, not to its dataset")
         check_transform(transform, self._returned, self._base._normalizes)

@@ -113,6 +113,24 @@ def test_a_written_pack_gives_the_same_values(packs, build, tmp_path):
     assert_pictures(reader.Dataset(tmp_path / "new")[3]["image"], PIXELS[3] / 127.5 - 1)
 
 
+def test_one_gray_channel(packs, tmp_path):
+    pack = packs["imagenet"]
+    gray = reader.Dataset(pack, augment=reader.Grayscale(), normalize=HALF | {"std": [0.5] * 3})
+    raw, image = (
+        reader.Dataset(pack, None, reader.Grayscale(), normalize=False)[0],
+        gray[0]["image"],
+    )
+    torch.testing.assert_close(gray.denormalize(image), raw["image"].float())
+    torch.testing.assert_close(reader.Normalize(gray)(raw)["image"], image)
+    packer.preview(gray, tmp_path / "gray.png")
+    packer.write(gray, tmp_path / "new")
+    torch.testing.assert_close(reader.Dataset(tmp_path / "new")[0]["image"], image)
+    with pytest.raises(reader.PackError, match="keeps the pack's channels"):
+        reader.SuperResolutionDataset(gray, 2, 8)
+    with pytest.raises(reader.PackError, match=r"1 channel\(s\) in part 0"):
+        reader.Mixture([gray, reader.Dataset(pack)])
+
+
 def test_a_preview_shows_the_source(packs, tmp_path):
     packer.preview(reader.Dataset(packs["none"]), tmp_path / "plain.png")
     packer.preview(reader.Dataset(packs["imagenet"], normalize=HALF), tmp_path / "half.png")

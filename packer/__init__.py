@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from packer.commands.add_columns import add_columns
+    from packer.commands.image_folder import ImageFolder
     from packer.commands.look.preview import preview
     from packer.commands.save_volume import save_volume
     from packer.pipeline.building import build
     from packer.pipeline.writing import write
 
-__all__ = ["add_columns", "build", "preview", "save_volume", "write"]
+__all__ = ["ImageFolder", "add_columns", "build", "preview", "save_volume", "write"]
 _MODULES = {
+    "ImageFolder": "commands.image_folder",
     "add_columns": "commands.add_columns",
     "build": "pipeline.building",
     "preview": "commands.look.preview",

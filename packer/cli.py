@@ -152,6 +152,17 @@ def clean(pack: str, dry_run: bool) -> Data:
     return cleaning.clean(pack, dry_run)
 
 
+@command(display.cached)
+@click.argument("root", type=click.Path(), required=False)
+@click.option("--clean", is_flag=True, help="Remove all that no job is using.")
+@click.option("--cache", "folder", type=click.Path(), help="[default: the user's cache]")
+def cache(root: str | None, folder: str | None, clean: bool) -> Data:
+    """List or empty the cache of image folders and URLs, or the part for the folder ROOT."""
+    from packer.commands import cache as caching
+
+    return caching.cache(root, folder, clean)
+
+
 @command(display.initialized)
 @click.argument("folder", type=click.Path())
 @click.option("-o", "--output", type=click.Path(), help="[default: FOLDER's name with .yaml]")

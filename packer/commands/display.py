@@ -183,6 +183,27 @@ def cleaned(result: Data) -> Iterator[str]:
     yield f"{verb} {text.size(result['bytes_freed'])} in {len(result['removed']):,} files"
 
 
+def cached(result: Data) -> Iterator[str]:
+    if result["bytes_freed"] is not None:
+        yield f"Freed {text.size(result['bytes_freed'])}"
+    rows = [
+        [
+            folder["root"] or f"(unfinished) {folder['path']}",
+            text.counted(folder["samples"], "picture"),
+            " and ".join(folder["storages"]),
+            text.size(folder["bytes"]),
+            "in use" if folder["in_use"] else f"last used {folder['last_used']}",
+        ]
+        for folder in result["folders"]
+    ]
+    if count := result["url_files"]:
+        size = text.size(result["url_bytes"])
+        rows.append(["Packs at URLs", text.counted(count, "file"), "", size, ""])
+    total = result["url_bytes"] + sum(folder["bytes"] for folder in result["folders"])
+    yield f"{result['cache']} holds {text.size(total) if rows else 'nothing'}"
+    yield from table(rows)
+
+
 def wrote(result: Data) -> Iterator[str]:
     yield f"Wrote {result['output']}, showing {len(result['samples']):,} samples"
 

@@ -147,10 +147,11 @@ class Output:
         found = (os.lstat(self.path / name) for name in names)
         return sum(status.st_size for status in found if status.st_nlink < 2)
 
+    def disk_usage(self) -> "shutil._ntuple_diskusage":
+        return shutil.disk_usage(next(p for p in (self.path, *self.path.parents) if p.exists()))
+
     def free_bytes(self) -> int:
-        return shutil.disk_usage(
-            next(p for p in (self.path, *self.path.parents) if p.exists())
-        ).free
+        return self.disk_usage().free
 
     def require(self, needed: int) -> None:
         if needed and needed + _SPARE_BYTES > (free := self.free_bytes()):

@@ -31,6 +31,10 @@ from reader.store.store import Store
 _POOLED_ROWS = 1 << 16  # samples in a shard that holds no pixels
 
 
+class AllSkipped(PackError):
+    """No picture of a source could be stored."""
+
+
 class Driver:
     """Call `add`, then `manifest`, then `publish`. Before those, `foresee` finds stops early.
 
@@ -113,7 +117,7 @@ class Driver:
         groups = _pooled_groups(source, stored) if self._pooled else [k for k in kept if len(k)]
         if not groups:
             reason = self._findings.examples["file_skipped"][0].detail
-            raise PackError(f"no sample is left, since all were skipped; the first: {reason}")
+            raise AllSkipped(f"no sample is left, since all were skipped; the first: {reason}")
         for name, pictures in source.pictures.items():
             self._displays.setdefault(name, pictures[0].header.display)
             self._sizes[name].append(sizes[name][stored])
@@ -132,6 +136,11 @@ class Driver:
             )
         self._kept.append(np.isin(np.arange(len(source.records)), np.concatenate(groups)))
         self._added += len(source.records)
+
+    @property
+    def kept(self) -> np.ndarray:
+        """For each sample that was added, whether it is in the pack."""
+        return np.concatenate(self._kept)
 
     def manifest(
         self, others: Mapping[str, Field], classes: dict[int, str], settings: dict[str, Any],
@@ -154,7 +163,7 @@ class Driver:
             )
             for name, key in self._stored_as.items()
         }
-        kept = np.concatenate(self._kept)
+        kept = self.kept
         samples = np.flatnonzero(kept)
         findings = Findings()
         findings.merge(self._findings, np.where(kept, kept.cumsum() - 1, -1).tolist())

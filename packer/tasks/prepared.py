@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packer import formats, text
+from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats import axes
+from packer.formats import axes, pillow_rgb
 from packer.formats.interface import Frames, Header
 from packer.output.catalog import Measures, Noted
 from packer.output.moments import Moments
@@ -59,7 +60,8 @@ class Decoder:
             if header != self._header or header.frames < 2:
                 self._header, self._data = None, read_unchanged(picture.content, header.hash)
                 self._file_notes = []
-                frames = formats.decode(self._data, plan.request, _into(self._file_notes))
+                decode = pillow_rgb.decode if header.format == pillow_rgb.FORMAT else formats.decode
+                frames = decode(self._data, plan.request, _into(self._file_notes))
                 self._frames, self._header = axes.resliced(frames, header), header
             decoded = axes.picture(self._frames, header, picture.frame)
         notes: list[Noted] = []
@@ -71,19 +73,26 @@ class Decoder:
         if whole is not valid:
             measures.range = min(measures.range[0], 0.0), max(measures.range[1], 0.0)
         untouched = placement.original == placement.scaled == placement.size
-        as_is = untouched and self._readable_as_is(picture)
+        as_is = untouched and self._readable_as_is(picture, whole)
         return Prepared(measures, whole, hash_of(decoded), self._data if as_is else None)
 
-    def _readable_as_is(self, picture: SourcePicture) -> bool:
+    def _readable_as_is(self, picture: SourcePicture, pixels: np.ndarray) -> bool:
         header, plan = picture.header, self._plan
+        if header.format == pillow_rgb.FORMAT and plan.codec.file_format:  # never encoded anew
+            if not np.array_equal(self._as_read(header), pixels):
+                raise Unreadable("the reader would not give Pillow's values")
+            return True
         unchanged = picture.orientation == 1 and header.channels <= plan.channels
-        if header.format != plan.codec.file_format or not unchanged:
-            return False
-        try:  # the reader's decoder takes fewer kinds of JPEG than the build's
-            codecs.decode(np.frombuffer(self._data, np.uint8), plan.field(), *header.size)
+        fits = header.format == plan.codec.file_format and unchanged
+        return fits and bool(self._as_read(header).size)
+
+    def _as_read(self, header: Header) -> np.ndarray:
+        """Empty if the reader's decoder refuses it, which takes fewer kinds than the build's."""
+        data = np.frombuffer(self._data, np.uint8)
+        try:
+            return codecs.decode(data, self._plan.field(), *header.size)
         except PackError:
-            return False
-        return True
+            return np.empty(0)
 
 
 def _into(notes: list[Noted]) -> Note:

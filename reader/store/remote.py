@@ -18,6 +18,7 @@ import pyarrow as pa
 from reader.errors import IN_USE, REPAIR, PackError, missing_extra
 from reader.format.manifest import FILE_NAME, MANIFEST, File
 from reader.sizes import parse_size
+from reader.store.cache_folder import cache_folder
 from reader.store.folder import Folder, map_file
 from reader.threads import cancellable, stop_if_cancelled
 
@@ -35,7 +36,7 @@ class Remote(Folder):
         if not isinstance(storage_options, Mapping | None):
             raise TypeError(f"storage_options is a dict, not a {type(storage_options).__name__}")
         self.location, self._options = url.rstrip("/"), dict(storage_options or {})
-        self.cache = Path(cache or "~/.cache/dataset-packer").expanduser().resolve()
+        self.cache = cache_folder(cache)
         self.cache_size = parse_size(cache_size or _DEFAULT_CACHE_SIZE) or 0
         # An evicted file keeps its place on the disk for as long as it is mapped.
         self.max_mapped_bytes = self.cache_size // 2
@@ -171,38 +172,40 @@ class Remote(Folder):
             raise PackError(f"a shard of {size:,} bytes does not fit the cache; raise cache_size")
         while True:
             with filelock.FileLock(self.cache / "locks" / "space"):
-                cached_files = sorted(self._cached_files())
+                files = sorted(cached_files(self.cache))
                 excess = (
                     size
-                    + sum(bytes_ for _, bytes_, path in cached_files if path != part)
+                    + sum(bytes_ for _, bytes_, path in files if path != part)
                     - self.cache_size
                 )
-                for _, bytes_, path in cached_files:
-                    if excess > 0 and path != part and self._evicted(path):
+                for _, bytes_, path in files:
+                    if excess > 0 and path != part and evicted(self.cache, path):
                         excess -= bytes_
-                if excess <= 0 or not any(
-                    p.suffix == ".part" and p != part for _, _, p in cached_files
-                ):
+                if excess <= 0 or not any(p.suffix == ".part" and p != part for _, _, p in files):
                     target = part.open("wb")
                     target.truncate(size)
                     return target
             stop_if_cancelled()
             time.sleep(0.05)  # other downloads fill the cache
 
-    def _cached_files(self) -> Iterator[tuple[float, int, Path]]:
-        for path in (self.cache / "shards").iterdir():
-            if re.match(FILE_NAME, f"shards/{path.name.removesuffix('.part')}"):
-                with suppress(FileNotFoundError):
-                    status = path.stat()
-                    yield status.st_mtime, status.st_size, path
 
-    def _evicted(self, path: Path) -> bool:
-        """A partial file goes only if no one holds its lock. Windows keeps a mapped file."""
-        lock = filelock.FileLock(self.cache / "locks" / path.name[:3], timeout=0)
-        with suppress(OSError, RuntimeError), lock if path.suffix == ".part" else nullcontext():
-            path.unlink()
-            return True
-        return False
+def cached_files(cache: Path) -> Iterator[tuple[float, int, Path]]:
+    """When each shard was last used, and its size. A pack's own shards are no cache."""
+    is_pack = any((cache / name).exists() for name in (MANIFEST, "versions"))
+    for path in () if is_pack else cache.glob("shards/*"):
+        if re.match(FILE_NAME, f"shards/{path.name.removesuffix('.part')}"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                yield status.st_mtime, status.st_size, path
+
+
+def evicted(cache: Path, path: Path) -> bool:
+    """A partial file goes only if no one holds its lock. Windows keeps a mapped file."""
+    lock = filelock.FileLock(cache / "locks" / path.name[:3], timeout=0)
+    with suppress(OSError, RuntimeError), lock if path.suffix == ".part" else nullcontext():
+        path.unlink()
+        return True
+    return False
 
 
 def _lasting(error: Exception) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -50,16 +50,22 @@ class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
     version: int = 1  # of the decoder
 
 
+Probe = Callable[[bytes], Header]
 _Cache = dict[bytes, _Remembered]  # by location
 _Files = tuple[Locator, Locator | None]  # a file, and its data file
 
 
 class Prober:
-    """`packed_before` says that an earlier build has left shards in the output folder."""
+    """`packed_before` says that an earlier build has left shards in the output folder.
+
+    `only` probes every file, in place of the format that its content shows.
+    """
 
     def __init__(
-        self, runner: MeteredRunner, cache_folder: Path, max_pixels: int, packed_before: bool
-    ) -> None:
+        self, runner: MeteredRunner, cache_folder: Path, max_pixels: int, packed_before: bool,
+        only: Probe | None = None,
+    ) -> None:  # fmt: skip
+        self._only = only
         self._runner, self._max_pixels, self._packed_before = runner, max_pixels, packed_before
         self._path = cache_folder / _CACHE
         self._known: _Cache = {}
@@ -98,13 +104,13 @@ class Prober:
                 weight = 0
             chunks[-1].append((file, voxels))
             weight += sum(signature.size for signature in signatures[file])
-        probe = partial(_probe_files, self._max_pixels, self._packed_before)
+        probe = partial(_probe_files, self._max_pixels, self._packed_before, self._only)
         results = self._runner.map("scanning", probe, chunks, [len(c) for c in chunks])
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip((file for file, _ in chunk), headers, strict=True))
         for file, current in signatures.items():
             header = found[file]
-            if isinstance(header, Header) and all(_shows_changes(each, now) for each in current):
+            if isinstance(header, Header) and all(shows_changes(each, now) for each in current):
                 self._used[os.fsencode(file.location)] = _Remembered(
                     current, header, header.version
                 )
@@ -125,7 +131,7 @@ class Prober:
             self._path.write_bytes(msgspec.msgpack.encode(self._used))
 
 
-def _shows_changes(signature: Signature, now_ns: int) -> bool:
+def shows_changes(signature: Signature, now_ns: int) -> bool:
     """Whether any later change to the file is sure to give it another signature."""
     if signature.changed_ns is None:
         return False
@@ -133,7 +139,11 @@ def _shows_changes(signature: Signature, now_ns: int) -> bool:
 
 
 def _probe_files(
-    max_pixels: int, packed_before: bool, files: list[_Files], heartbeat: Heartbeat
+    max_pixels: int,
+    packed_before: bool,
+    only: Probe | None,
+    files: list[_Files],
+    heartbeat: Heartbeat,
 ) -> list[Header | ProbeFailure]:
     found: list[Header | ProbeFailure] = []
     for done, (file, voxels) in enumerate(files):
@@ -142,9 +152,10 @@ def _probe_files(
             heartbeat.at(done, file.location)
             with file.open() as stream:
                 start = stream.read(_SNIFF_BYTES)
-                format = formats.identify(start)  # before reading what may be a huge archive
+                if not only:
+                    format = formats.identify(start)  # before reading what may be a huge archive
                 data = detached.joined(file, voxels) if voxels else start + stream.read()
-            header = formats.probe(data, max_pixels, packed_before)
+            header = only(data) if only else formats.probe(data, max_pixels, packed_before)
             found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
         except (Unreadable, MissingExtra, OSError) as error:
             if isinstance(error, MissingExtra) and format not in _ONCE_STRAYS:

@@ -271,7 +271,7 @@ def equalize(band: Band, picture: Picture, change: Change) -> None:
 @helper
 def equalize_band(band: Band, picture: Picture, change: Change, from_black: bool) -> None:
     """Each channel, over 256 bins: as Pillow does it, or `from_black` as OpenCV does."""
-    to_bin, high = F(255 / change.high), F(change.high)
+    to_bin, high, fours = F(255 / change.high), F(change.high), band.count // 4 * 4
     for c in range(band.channels):
         values, table = plane(band, c), _notes(band, c)
         counts = pointer(band.notes + 4 * NOTE_FLOATS * c, np.uint32)
@@ -279,13 +279,17 @@ def equalize_band(band: Band, picture: Picture, change: Change, from_black: bool
         for x in range(band.count):
             bins[x] = np.int32(clipped(values[x], F(0), high) * to_bin + F(0.5)) & 255
         if band.measuring:
-            for x in range(band.count):  # two sets of counts, since neighbours are often equal
-                counts[bins[x] + _LANES * (x & 1)] += 1
+            for x in range(0, fours, 4):  # four sets of counts, since neighbours are often equal
+                for k in range(4):
+                    counts[bins[x + k] + _LANES * k] += 1
+            for x in range(fours, band.count):
+                counts[bins[x]] += 1
             continue
         if not band.top:
             first = last = below = 0
             for level in range(256):
-                counts[level] += counts[_LANES + level]
+                for k in range(1, 4):
+                    counts[level] += counts[_LANES * k + level]
                 first, last = first or int(counts[level]), int(counts[level]) or last
             pixels = picture.height * picture.width
             table[_RESULT + 256] = step = pixels - first if from_black else (pixels - last) // 255

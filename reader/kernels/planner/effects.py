@@ -32,7 +32,7 @@ _DISTORTIONS = tuple(
 
 
 @helper
-def _recolour(plan: Planning, sample: Drawn, effect: int, amount: float) -> Operation:
+def add_effect(plan: Planning, sample: Drawn, effect: int, amount: float) -> Operation:
     operation = add(plan, sample, RECOLOUR)
     operation.effect, operation.amount = effect, amount
     return operation
@@ -43,7 +43,7 @@ def recolour(plan: Planning, sample: Drawn, step: Step) -> None:
     effect, chance, low, high = step.values[:4]
     share = unit(sample.key, 0)
     if share < chance:
-        _recolour(plan, sample, int(effect), between(low, high, share / chance))
+        add_effect(plan, sample, int(effect), between(low, high, share / chance))
 
 
 def jitter(plan: Planning, sample: Drawn, step: Step) -> None:
@@ -57,11 +57,11 @@ def jitter(plan: Planning, sample: Drawn, step: Step) -> None:
             if earlier == turn:
                 low, high = step.values[3 * which + 2], step.values[3 * which + 3]
                 amount = between(low, high, unit(sample.key, which))
-                _recolour(plan, sample, int(step.values[3 * which + 1]), amount)
+                add_effect(plan, sample, int(step.values[3 * which + 1]), amount)
 
 
 def one_channel(plan: Planning, sample: Drawn, _: Step) -> None:
-    _recolour(plan, sample, _LUMA, 0.0)
+    add_effect(plan, sample, _LUMA, 0.0)
 
 
 def distort(plan: Planning, sample: Drawn, step: Step) -> None:
@@ -73,7 +73,7 @@ def distort(plan: Planning, sample: Drawn, step: Step) -> None:
             (step.values[2 * which], step.values[2 * which + 1]) if which < 4 else (0.0, 6.0)
         )
         if share < 1:
-            _recolour(plan, sample, _DISTORTIONS[which], between(low, high, share))
+            add_effect(plan, sample, _DISTORTIONS[which], between(low, high, share))
 
 
 def sharpen(plan: Planning, sample: Drawn, step: Step) -> None:
@@ -153,7 +153,7 @@ def _operate(
         add(plan, sample, SHARPEN).amount = 1 + signed * factor
     elif which != _NOTHING:
         effect = _EFFECTS[which - 6] if which < _NOTHING else _INVERT
-        operation = _recolour(plan, sample, effect, 1 + signed * factor)
+        operation = add_effect(plan, sample, effect, 1 + signed * factor)
         if effect == _POSTERIZE:
             operation.amount = np.rint(8 - strength * lost_bits)
         elif effect == _SOLARIZE:

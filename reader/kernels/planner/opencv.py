@@ -17,7 +17,7 @@ from reader.kernels.planner.affine import (
     rotation,
     scaling,
 )
-from reader.kernels.planner.effects import _recolour
+from reader.kernels.planner.effects import add_effect
 from reader.kernels.planner.moves import _require_room, shares
 from reader.kernels.planner.operations import add, between, crop, cut, wanted_size, warp
 from reader.kernels.planner.passes import Folding, change, field_of, paint, with_values
@@ -153,12 +153,12 @@ def affine(plan: Planning, sample: Drawn, step: Step) -> None:
 
 
 def brightness_contrast(plan: Planning, sample: Drawn, step: Step) -> None:
-    operation = _recolour(plan, sample, _SCALE_AND_ADD, 1 + _uniform(sample, step, 0))
+    operation = add_effect(plan, sample, _SCALE_AND_ADD, 1 + _uniform(sample, step, 0))
     operation.low = Point(255 * _uniform(sample, step, 1), 0, 0)
 
 
 def hsv(plan: Planning, sample: Drawn, step: Step) -> None:
-    operation = _recolour(plan, sample, _SHIFT_HSV, _uniform(sample, step, 0))
+    operation = add_effect(plan, sample, _SHIFT_HSV, _uniform(sample, step, 0))
     operation.low = Point(
         np.trunc(_uniform(sample, step, 1)), np.trunc(_uniform(sample, step, 2)), 0
     )

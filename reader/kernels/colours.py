@@ -284,8 +284,7 @@ def equalize_band(band: Band, picture: Picture, change: Change, from_black: bool
                     counts[bins[x + k] + _LANES * k] += 1
             for x in range(fours, band.count):
                 counts[bins[x]] += 1
-            continue
-        if not band.top:
+        if band.measuring and band.top + band.rows == picture.height:  # the table replaces them
             first = last = below = 0
             for level in range(256):
                 for k in range(1, 4):
@@ -299,7 +298,7 @@ def equalize_band(band: Band, picture: Picture, change: Change, from_black: bool
                 else:
                     new = min((below + step // 2) // step, 255)
                 table[_RESULT + level], below = new / to_bin, below + counts[level]
-        for x in range(band.count if table[_RESULT + 256] else 0):
+        for x in range(band.count if not band.measuring and table[_RESULT + 256] else 0):
             values[x] = table[_RESULT + bins[x]]
 
 

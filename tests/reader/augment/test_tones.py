@@ -71,6 +71,15 @@ def test_adding_to_the_dark_half(pack, back_end):
     assert_within(got, np.take(table, PHOTO), 0)
 
 
+def test_steps_that_measure_can_follow_one_another(pack):
+    ours, theirs = (
+        [m.RandomEqualize(1), m.RandomSolarize(90, 1), m.RandomEqualize(1), m.RandomAutocontrast(1)]
+        for m in (reader, v2)
+    )
+    (got,) = batch_of(pack, ours, normalize=False)["image"]
+    assert_within(got.numpy(), v2.Compose(theirs)(TENSOR).numpy(), 1)
+
+
 def test_sixteen_bits_are_inverted_from_their_own_white(tmp_path):
     deep = PHOTO.astype(np.uint16) * 200
     (got,) = images_of(written(tmp_path, [deep]), [reader.RandomInvert(1)], normalize=False)

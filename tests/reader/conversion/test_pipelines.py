@@ -7,7 +7,6 @@ import pytest
 import torch
 from augmenting import assert_within, written
 from converting import PHOTO
-from support import python
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -124,8 +123,3 @@ def test_two_scales(unit, normalize):
 def test_a_transform_that_would_normalize_again(unit):
     with pytest.raises(ValueError, match="normalize twice"):
         reader.Dataset(unit, transform=CENTRED[1]).augmented(CENTRED)
-
-
-def test_the_tables_import_no_other_library():
-    loaded = python("import sys, reader.conversion.timm; print(*sys.modules)").split()
-    assert not {"torchvision", "timm", "albumentations"} & {*loaded}

@@ -93,6 +93,15 @@ def test_a_move_chooses_its_interpolation(one_photo):
     assert np.abs(got[:, None] - expected).max(axis=(2, 3, 4)).min(axis=0).max() <= 2
 
 
+def test_a_policy_takes_one_pair_in_its_order(one_photo):
+    pairs = [("Invert", 1, 0), ("Solarize", 0.5, 4)], [("SolarizeAdd", 0.5, 5), ("Posterize", 1, 6)]
+    policy = auto_augment.AutoAugment([[auto_augment.AugmentOp(*op) for op in p] for p in pairs])
+    results = ours(one_photo, policy, 60), theirs(policy, 60)
+    got, expected = (np.unique(images, axis=0) for images in results)
+    assert len(expected) == 4
+    assert_within(got, expected, 0)
+
+
 def test_weighted_operations_are_not_drawn_twice(one_photo):
     weights = {"Invert": 20, "Posterize": 1, "Brightness": 3}
     assert_drawn_alike(one_photo, auto_augment.rand_augment_transform("rand-m3-p1", None, weights))

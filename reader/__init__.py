@@ -29,8 +29,17 @@ if TYPE_CHECKING:
     from reader.augment.distortions import ElasticTransform, RandomPerspective
     from reader.augment.mixing import CleanInstances, CutMix, MixUp, Mosaic
     from reader.augment.pasting import CopyPaste
-    from reader.augment.policies import RandAugment, TrivialAugmentWide
+    from reader.augment.policies import AutoAugment, RandAugment, TrivialAugmentWide
     from reader.augment.resizes import RandomShortestSize, Resize, ScaleJitter
+    from reader.augment.tones import (
+        Grayscale,
+        RandomAdjustSharpness,
+        RandomAutocontrast,
+        RandomEqualize,
+        RandomInvert,
+        RandomPhotometricDistort,
+        RandomPosterize,
+    )
     from reader.augment.turns import (
         RandomAffine,
         RandomFlip,
@@ -56,15 +65,17 @@ if TYPE_CHECKING:
     from reader.store.pack import Pack
 
 __all__ = [
-    "AspectRatioSampler", "CenterCrop", "ClassBalancedSampler", "CleanInstances", "ClipDataset",
-    "ColorJitter", "CopyPaste", "CutMix", "Dataset", "ElasticTransform", "GaussianBlur",
-    "GaussianNoise", "Loader", "MixUp", "Mixture", "Mosaic", "Normalize", "Pack", "PackError",
-    "Pad", "Ragged", "RandAugment", "RandomAffine", "RandomApply", "RandomChoice", "RandomCrop",
-    "RandomErasing", "RandomFlip", "RandomGamma", "RandomGrayscale", "RandomHorizontalFlip",
-    "RandomIoUCrop", "RandomPerspective", "RandomResizedCrop", "RandomRot90", "RandomRotation",
-    "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "RandomZoomOut", "Resize",
-    "ScaleJitter", "SuperResolutionDataset", "ToTVTensors", "TripletDataset", "TrivialAugmentWide",
-    "Views", "collate", "split", "to_original", "unbatch",
+    "AspectRatioSampler", "AutoAugment", "CenterCrop", "ClassBalancedSampler", "CleanInstances",
+    "ClipDataset", "ColorJitter", "CopyPaste", "CutMix", "Dataset", "ElasticTransform",
+    "GaussianBlur", "GaussianNoise", "Grayscale", "Loader", "MixUp", "Mixture", "Mosaic",
+    "Normalize", "Pack", "PackError", "Pad", "Ragged", "RandAugment", "RandomAdjustSharpness",
+    "RandomAffine", "RandomApply", "RandomAutocontrast", "RandomChoice", "RandomCrop",
+    "RandomEqualize", "RandomErasing", "RandomFlip", "RandomGamma", "RandomGrayscale",
+    "RandomHorizontalFlip", "RandomInvert", "RandomIoUCrop", "RandomPerspective",
+    "RandomPhotometricDistort", "RandomPosterize", "RandomResizedCrop", "RandomRot90",
+    "RandomRotation", "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "RandomZoomOut",
+    "Resize", "ScaleJitter", "SuperResolutionDataset", "ToTVTensors", "TripletDataset",
+    "TrivialAugmentWide", "Views", "collate", "split", "to_original", "unbatch",
 ]  # fmt: skip
 _MODULES = {
     "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "
@@ -100,7 +111,7 @@ _MODULES = {
     "ragged": "Ragged",
     "store.pack": "Pack",
 }
-_TORCHVISION = ("Auto", "Compose", "Grayscale", "Interpolation", "Pad", "Random", "Sanitize", "To")
+_TORCHVISION = ("AugMix", "Compose", "Interpolation", "Random", "Sanitize", "To")
 
 torch_load.install()
 

@@ -85,6 +85,15 @@ def fruit(root: Path, rng: np.random.Generator) -> None:
             picture.save(made(root / name / f"{number}.jpg"), quality=92)
 
 
+def captions(root: Path, rng: np.random.Generator) -> None:
+    rows = []
+    for number, (name, corners) in enumerate([*SHAPES.items()] * 4):
+        picture = shape_picture(rng, corners, *rng.integers(240, 400, 2).tolist())
+        picture.save(made(root / f"{number}.png"))
+        rows.append(json.dumps({"file_name": f"{number}.png", "text": f"a drawing of a {name}"}))
+    (root / "metadata.jsonl").write_text("\n".join(rows))
+
+
 def segmentation(root: Path, rng: np.random.Generator) -> None:
     for number in range(8):
         picture, mask = backdrop(rng, 240, 320), Image.new("L", (320, 240))
@@ -165,7 +174,7 @@ def volumes(root: Path, rng: np.random.Generator) -> None:
             file.to_filename(made(root / folder / f"ball_{case}.nii.gz"))
 
 
-SETS = [coco, classes, fruit, segmentation, flow, triplets, superresolution, ct, volumes]
+SETS = [coco, classes, fruit, captions, segmentation, flow, triplets, superresolution, ct, volumes]
 
 if __name__ == "__main__":
     for make in SETS:

@@ -139,6 +139,7 @@ def _without(finding: Finding, names: Collection[str]) -> Finding:
     """Some findings have an example for each column, which starts with its name."""
     if finding.code not in ("column_gaps", "array_as_is"):
         return finding
-    left = [example for example in finding.examples if example.partition(": ")[0] not in names]
+    starts = tuple(f"{name}: " for name in names)
+    left = [example for example in finding.examples if not example.startswith(starts)]
     count = finding.count - len(finding.examples) + len(left)
     return msgspec.structs.replace(finding, count=count, examples=left)

@@ -118,7 +118,7 @@ class ResidentBackend(Backend):
             needs = needs_of([pictures.passes], sizes) or Needs.whole(sizes)
             stored, whole = _expanded(stored, field, needs), False
         values = run_passes(pictures, stored, whole).permute(0, 3, 1, 2)
-        values = values if field.has_channels else values[:, 0]
+        values = values[:, : pictures.channels] if field.has_channels else values[:, 0]
         if pictures.stacked:
             return values
         each = zip(values, pictures.passes.size.tolist(), strict=True)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 
-from reader.errors import PackError
 from reader.kernels import colours, opencv_colours, patches
 from reader.kernels.colours import LUMA
 
@@ -126,10 +125,6 @@ def _shift_hsv(x: Tensor, given: Given) -> Tensor:
     return _with_hue(most, most * share / 255, angle)[..., : x.shape[3]]
 
 
-def _luma(x: Tensor, _: Given) -> Tensor:
-    raise PackError("resident=True keeps three channels; leave it out, or write Grayscale(3)")
-
-
 def _permuted(x: Tensor, given: Given) -> Tensor:
     orders = np.array(colours.ORDERS)[given.change["amount"].astype(int)]
     return x.gather(3, torch.tensor(orders, device=x.device)[:, None, None].expand_as(x))
@@ -205,7 +200,7 @@ EFFECTS: dict[Callable[..., None], Callable[[Tensor, Given], Tensor]] = {
     colours.contrast: _contrast,
     colours.saturation: lambda x, given: x * given.amount + _gray(x) * (1 - given.amount),
     colours.hue: _hue,
-    colours.luma: _luma,
+    colours.luma: lambda x, _: _gray(x).expand_as(x),
     colours.permute: _permuted,
     colours.solarize: _solarize,
     colours.solarize_add: _solarize_add,

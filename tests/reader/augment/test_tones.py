@@ -88,9 +88,7 @@ def test_sixteen_bits_are_inverted_from_their_own_white(tmp_path):
         reader.Dataset(written(tmp_path, [deep.astype(np.int16)]), augment=[reader.RandomInvert()])
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"device": "staged"}, {"channels_last": True}, {"pad": 32}]
-)
+@pytest.mark.parametrize("options", [*BACK_ENDS.values(), {"channels_last": True}, {"pad": 32}])
 def test_one_gray_channel(pack, options):
     gray = np.asarray(ImageOps.mirror(Image.fromarray(PHOTO).convert("L")))
     steps = [reader.Grayscale(), reader.RandomHorizontalFlip(1)]
@@ -124,8 +122,6 @@ def test_what_one_gray_channel_refuses(tmp_path, pack):
         batch_of(written(tmp_path, [PHOTO], normalize="imagenet"), [reader.Grayscale()])
     with pytest.raises(reader.PackError, match="channels: rgb"):
         reader.Dataset(written(tmp_path, [PHOTO[..., 0]]), augment=[reader.Grayscale(3)])
-    with pytest.raises(reader.PackError, match="resident=True keeps three channels"):
-        batch_of(pack, [reader.Grayscale()], resident=True)
     with pytest.raises(ValueError, match="num_output_channels is 1 or 3"):
         reader.Grayscale(2)
 

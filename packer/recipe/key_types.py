@@ -5,19 +5,17 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, UnsetType
 
+from reader.format.normalize_keys import Finite as Finite
+from reader.format.normalize_keys import Spread as Spread
+from reader.format.normalize_keys import hint as hint
+
 Side = Annotated[int, Meta(ge=1, le=2**20)]
 Label = Annotated[int, Meta(ge=-(2**62), le=2**62)]
-Finite = Annotated[float, Meta(ge=-3e38, le=3e38)]
-Spread = Annotated[float, Meta(ge=1e-30, le=3e38)]
 Path = Annotated[str, Meta(min_length=1)]
 Paths = Path | Annotated[tuple[Path, ...], Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 PlainKeys = dict[str, Any]  # a mapping of a recipe, as YAML gives it or a manifest records it
 PixelType = Literal["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]
-
-
-def hint(text: str) -> Meta:
-    return Meta(description=text)
 
 
 def either(choices: Sequence[str]) -> str:

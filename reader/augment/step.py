@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from reader.augment.foreign import library_class, listed
 from reader.augment.program import INTERPOLATIONS, Colour, Draw, Program, StepRow
 from reader.caching import cached
 from reader.errors import PORTING, PackError
@@ -223,16 +224,17 @@ def size_pair(size: Any, name: str) -> tuple[int, int]:
 
 
 def step_list(steps: Any, owner: str) -> list[Augment]:
-    listed = [] if steps is None else list(steps) if isinstance(steps, Iterable) else [steps]
-    for step in listed:
+    """It may still hold other libraries' steps, which a `Dataset` converts."""
+    parts = listed(steps)
+    for step in parts:
         if isinstance(step, type) and issubclass(step, Augment):
             raise TypeError(f"{owner} takes steps, not their classes: write {step.__name__}(...)")
-        if not isinstance(step, Augment):
+        if not (isinstance(step, Augment) or library_class(step)):
             raise TypeError(
                 f"{owner} takes steps such as reader.RandomFlip(), not {step!r}; "
                 "other callables go in transform="
             )
-    return listed
+    return parts
 
 
 def outline_after(steps: Sequence[Augment], outline: Outline) -> Outline:

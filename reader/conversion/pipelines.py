@@ -1,14 +1,14 @@
 """`converted`: walks a pipeline, and finds each step's entry in the table of its library."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 
 from reader.augment.containers import RandomApply, RandomChoice, Views
-from reader.augment.foreign import CONVERTED, library_class, package_of
+from reader.augment.foreign import CONVERTED, library_class, listed, package_of
 from reader.augment.step import Augment
 from reader.conversion.conversion import Conversion, Entry, Scale
 from reader.errors import Unconvertible
@@ -22,13 +22,6 @@ _ELSEWHERE = "run it in transform=, with the steps that follow it"
 class Converted(NamedTuple):
     steps: list[Augment]
     scale: Scale | None  # None if no step makes a tensor, converts the dtype or normalizes
-
-
-def listed(pipeline: object) -> list[object]:
-    """Nothing, one step or several, as a list. Another library's container is one step."""
-    if isinstance(pipeline, Iterable) and not library_class(pipeline):
-        return list(pipeline)
-    return [] if pipeline is None else [pipeline]
 
 
 def converted(pipeline: object, fields: Mapping[str, Field] = _PHOTOS) -> Converted:

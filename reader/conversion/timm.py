@@ -124,14 +124,13 @@ def _random_crop(step: Any, conversion: Conversion) -> Augment:
 
 def _erasing(step: Any, conversion: Conversion) -> list[Augment]:
     """Several rectangles share the area."""
-    if step.rand_color:
-        conversion.refuse('has no equal here in the mode "rand"; write "pixel" or "const"')
-    if step.per_pixel:
+    erasing = timm_steps.RandomColourErasing if step.rand_color else RandomErasing
+    if step.per_pixel or step.rand_color:
         conversion.require_final()
     value: Any = "random" if step.per_pixel else conversion.final_values(0)
     ratio = [math.exp(end) for end in step.log_aspect_ratio]
     counts = [
-        [RandomErasing(1, (step.min_area / count, step.max_area / count), ratio, value)] * count
+        [erasing(1, (step.min_area / count, step.max_area / count), ratio, value)] * count
         for count in range(step.min_count, step.max_count + 1)
     ]
     return conversion.maybe(conversion.one_of(counts), step.probability)

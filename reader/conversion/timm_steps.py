@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reader.augment.borders import border_of, check_remap
-from reader.augment.colours import ColourStep
+from reader.augment.colours import ColourStep, RandomErasing
 from reader.augment.program import Draw
 from reader.augment.step import Augment, Outline, Resampling
 from reader.format.manifest import Field
@@ -63,6 +63,13 @@ class AugmentOp(ColourStep, Resampling):
         if self._moves:
             return self._blending(Draw(foreign_draws.operate, values, colour=self.fill))
         return self._changing(foreign_draws.operate, *values)
+
+
+class RandomColourErasing(RandomErasing):
+    """Each channel of the rectangle gets one standard normal number."""
+
+    def _draw(self) -> Draw:
+        return super()._draw()._replace(colour=(math.inf,))
 
 
 @dataclass(frozen=True)

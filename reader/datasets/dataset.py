@@ -11,13 +11,12 @@ import numpy as np
 import torch
 
 from reader.augment.containers import views_of
-from reader.augment.foreign import library_class
 from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
 from reader.caching import cached
-from reader.conversion.pipelines import converted, listed
+from reader.conversion import converted
 from reader.datasets.base import BatchReader, Origin, Request, Transform
 from reader.datasets.readings import DatasetReader, DatasetReading
 from reader.datasets.renormalizing import (
@@ -93,9 +92,7 @@ class Dataset(BatchReader):
 
     def _take_steps(self, steps: Steps, owner: str) -> None:
         stored = {name: store_of(self.pack).field(name) for name in self._names}
-        parts = listed(steps)
-        step_list([part for part in parts if not library_class(part)], owner)
-        self.augment, self._scale = converted(parts, stored)
+        self.augment, self._scale = converted(step_list(steps, owner), stored)
         self._normalizations = chosen_normalizations(stored, self.normalize, self._scale)
         check_transform(self.transform, self.fields, self._normalizes)
 

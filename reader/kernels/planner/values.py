@@ -3,6 +3,7 @@
 import numpy as np
 
 from reader.kernels import colours, opencv_colours, patches, records, stages
+from reader.kernels.approximations import normal
 from reader.kernels.jit import helper
 from reader.kernels.planner.affine import determinant
 from reader.kernels.planner.passes import (
@@ -105,7 +106,10 @@ def undo_normalization(plan: Planning, folding: Folding, job: FieldJob) -> None:
 
 
 def erase(plan: Planning, folding: Folding, operation: Operation) -> None:
-    """Writes what the normalization will turn into the wanted value. NaN asks for noise."""
+    """Writes what the normalization will turn into the wanted value.
+
+    NaN asks for noise, and infinity for one random colour.
+    """
     round_to_levels(plan, folding)
     field, job = field_of(folding), record(folding.job, 0, FieldJob)
     channels, constants = field.channels, job.returned + folding.index * job.returned_stride
@@ -127,7 +131,8 @@ def erase(plan: Planning, folding: Folding, operation: Operation) -> None:
     for c in range(channels):
         gain, bias = _undoing(constants, c, channels)
         random = np.isnan(wanted[c])
-        values[c], values[channels + c] = gain * random, bias if random else bias + gain * wanted[c]
+        value = normal(operation.key, c) if wanted[c] == np.inf else wanted[c]
+        values[c], values[channels + c] = gain * random, bias if random else bias + gain * value
 
 
 @helper

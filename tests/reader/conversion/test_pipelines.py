@@ -56,6 +56,17 @@ def test_ours_and_theirs_in_one_list(unit):
     assert_within(dataset.denormalize(image), expected, 1e-4)
 
 
+def test_theirs_inside_our_containers(unit):
+    mirror = reader.RandomChoice([v1.Compose([Always()]), reader.RandomFlip(1, swap_classes=False)])
+    crop = reader.RandomApply([v1.CenterCrop((40, 54))], 1)
+    views = reader.Views(a=v1.Compose([Always(), *CENTRED]), b=[crop, mirror, *CENTRED])
+    dataset, expected = reader.Dataset(unit, ["image"], views), LEVELS.flip(2)
+    assert_within(dataset[0]["a"], expected / 127.5 - 1, 1e-6)
+    assert_within(dataset.denormalize(dataset[0]["b"], "b"), expected[..., 1:-1], 1e-4)
+    with pytest.raises(Unconvertible, match="one scale for all views"):
+        dataset.augmented(reader.Views(a=CENTRED, b=CENTRED[:1]))
+
+
 def test_the_scale_comes_and_goes_with_the_steps(unit):
     (split,) = reader.split(reader.Dataset(unit), [1])
     centred = split.augmented(CENTRED)

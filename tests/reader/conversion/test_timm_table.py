@@ -129,7 +129,9 @@ def test_the_sizes_of_a_random_resize(one_photo):
     assert_drawn_alike(one_photo, transforms.ResizeKeepRatio((30, 20), **chances, **ranges))
 
 
-@pytest.mark.parametrize(("mode", "counts"), [("const", (1, 1)), ("pixel", (1, 3)), ("", (4, 4))])
+@pytest.mark.parametrize(
+    ("mode", "counts"), [("const", (1, 1)), ("pixel", (1, 3)), ("rand", (1, 2)), ("", (4, 4))]
+)
 def test_erasing(one_photo, mode, counts):
     erasing = RandomErasing(0.8, 0.2, 0.5, 0.5, None, mode, *counts, device="cpu")
     pipeline = Compose([create_transform(32, crop_pct=1.25), erasing])
@@ -148,7 +150,6 @@ def test_deit(one_photo):
     [
         ({"auto_augment": "augmix-m5"}, "AugMixAugment has no equal"),
         ({"auto_augment": "3a"}, "AugmentOp has the operation GaussianBlurRand"),
-        ({"re_prob": 1, "re_mode": "rand"}, 'RandomErasing .* "rand"'),
         ({"interpolation": "lanczos"}, "RandomResizedCropAndInterpolation .*interpolation"),
     ],
 )

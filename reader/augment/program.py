@@ -30,6 +30,7 @@ class Draw(NamedTuple):
     too_large: Callable[[str, str], Exception] | None = None  # given a crop's and a picture's size
     interpolation: str = "bilinear"
     reads: Literal["boxes", "mask", "instance_masks"] | None = None  # a kind that it looks at
+    mask_fill: float | None = None  # of what it uncovers of class masks, in place of "ignore"
 
 
 class StepRow(NamedTuple):

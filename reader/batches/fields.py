@@ -1,6 +1,6 @@
 """`FieldReader`: reads the fields of some rows of one pack, each as its kind demands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -19,7 +19,7 @@ from reader.batches.plan import Inputs, Job, Plan
 from reader.batches.rows import Rows
 from reader.errors import REPAIR, PackError
 from reader.format.geometry import GEOMETRY_FIELDS
-from reader.format.manifest import NO_LABEL
+from reader.format.manifest import NO_LABEL, Field
 from reader.format.normalization import Scaling, fixed_scaling, scaling_of
 from reader.format.pairs import covered_size
 from reader.format.sides import Twins
@@ -34,15 +34,20 @@ SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can t
 
 
 class Reading:
-    """How some fields are read under one list of steps. It is made once, and serves every batch."""
+    """How some fields are read under one list of steps. It is made once, and serves every batch.
 
-    def __init__(self, outline: Outline, names: Sequence[str], normalize: bool) -> None:
+    The outline's fields have the normalizations to apply, and `stored` the pack's.
+    """
+
+    def __init__(
+        self, outline: Outline, names: Sequence[str], normalize: bool, stored: Mapping[str, Field]
+    ) -> None:
         self.outline, self.program, self.names = outline, outline.program, names
         fields, self.has_steps = outline.manifest.fields, bool(outline.program.draws)
         self.pixel_fields = {
-            name: PixelField(name, fields[name], self.program, normalize, self.twins(name))
-            for name in names
-            if fields[name].has_pixels
+            n: PixelField(n, fields[n], stored[n], self.program, normalize, self.twins(n))
+            for n in names
+            if fields[n].has_pixels
         }
         self.gray = {
             n for n, field in outline.fields.items() if field.channels < fields[n].channels
@@ -73,14 +78,20 @@ class Reading:
 
 
 class FieldReader:
-    """With `clip`, the rows come in runs of that length, and each run is to get one draw."""
+    """`returned` has the fields with the normalizations to apply.
+
+    With `clip`, the rows come in runs of that length, and each run is to get one draw.
+    """
 
     clip = 1
     plan: Plan | None = None  # of the last reading
     _joined: tuple[Reading, Followed] | None = None
 
-    def __init__(self, store: Store, rows: Rows, grid: str | None = None, clip: int = 1) -> None:
-        self.store, self.fields, self.clip = store, store.fields, clip
+    def __init__(
+        self, store: Store, rows: Rows, returned: Mapping[str, Field], grid: str | None = None,
+        clip: int = 1,
+    ) -> None:  # fmt: skip
+        self.store, self.fields, self._returned, self.clip = store, store.fields, returned, clip
         self.rows, self.grid = rows, grid or str(store.manifest.grid)
         self._sources: dict[str, Stored] = {}
 
@@ -219,8 +230,10 @@ class FieldReader:
         return np.concatenate([found[middles], np.full((*shares.shape, 1), 0.5)], axis=-1)
 
     def scaling(self, name: str, joined: bool = True) -> Scaling | None:
-        """Without `joined`, each sample has its stored range, whatever it is mixed with."""
+        """Without `joined`, it is the stored one, whatever the sample is mixed with."""
         field = self.fields[name]
+        if joined and self._returned[name].normalize != field.normalize:
+            return fixed_scaling(self._returned[name])
         if keys := field.scaled_by(name):
             return scaling_of(field, *map(self._fixed if joined else self.rows.fixed, keys))
         return fixed_scaling(field) if field.normalize else None

@@ -9,7 +9,7 @@ from reader.augment.step import full_range
 from reader.batches.plan import Plan, address_of
 from reader.errors import PackError
 from reader.format.manifest import Field
-from reader.format.normalization import Scaling, log_floor
+from reader.format.normalization import Scaling, fixed_scaling, log_floor
 from reader.format.sides import Twins
 from reader.kernels import stages
 from reader.kernels.jit import stage
@@ -23,11 +23,15 @@ _FOLLOWING = {None: 0, "vectors": stages.MOVE_VECTORS, "width": stages.SCALE_WIT
 
 
 class PixelField:
-    """A pixel field under one program. It is made once, and serves every batch."""
+    """A pixel field under one program. It is made once, and serves every batch.
+
+    `field` has the normalization to apply, and `stored` the pack's.
+    """
 
     def __init__(
-        self, name: str, field: Field, program: Program, normalize: bool, twins: Twins | None
-    ) -> None:
+        self, name: str, field: Field, stored: Field, program: Program, normalize: bool,
+        twins: Twins | None,
+    ) -> None:  # fmt: skip
         image, names, floor = field.kind == "image", {name, program.view}, log_floor(field)
         draws = [row.draw for row in program.rows]
         self._concerns = np.array(
@@ -49,13 +53,18 @@ class PixelField:
             or (draw.blends and (floor is not None or draw.interpolation == "bicubic"))
             for draw in program.draws
         )
-        self.undoes = field.prenormalized and bool(needs_units or not normalize)
+        replaced = field.prenormalized and field.normalize != stored.normalize
+        if replaced and normalize:
+            _check_erasing(name, field, stored, program)
+        self.undoes = field.prenormalized and bool(needs_units or replaced or not normalize)
         self.normalizes = normalize and (self.undoes or not field.prenormalized)
         self.has_levels = field.kind == "mask" or field.dtype in ("uint8", "uint16")
         self.colours = np.full((len(draws), field.channels), field.fill, np.float64)
-        for row, draw in enumerate(draws if image else ()):
-            if draw and len(draw.colour) in (1, field.channels):
+        for row, draw in enumerate(draws):
+            if draw and image and len(draw.colour) in (1, field.channels):
                 self.colours[row] = draw.colour
+            elif draw and field.kind == "mask" and draw.mask_fill is not None:
+                self.colours[row] = draw.mask_fill
         self._fills = _in_each_dtype(self.colours)
         self.fills = address_of(self._fills), len(draws)
         restores = self.undoes and field.normalize  # the source's dtype with its units
@@ -65,7 +74,7 @@ class PixelField:
             "float32" if floats else "int64" if indices else WIDER.get(field.dtype, field.dtype)
         )
         self.twins = np.array(twins[:2] if twins else [[], []], np.float32)
-        how = field.normalize
+        how = stored.normalize if replaced else field.normalize
         members = (
             field.channels, DTYPES.index(field.stored_dtype),
             DTYPES.index(field.dtype if self.has_levels else "float32"),
@@ -78,6 +87,15 @@ class PixelField:
         )  # fmt: skip
         self._record = np.array([members], records.FieldRules.dtype)
         self.address = address_of(self._record)
+
+
+def _check_erasing(name: str, field: Field, stored: Field, program: Program) -> None:
+    erases = any(draw.changes and draw.colour and not draw.blends for draw in program.draws)
+    if erases and fixed_scaling(stored).log != fixed_scaling(field).log:
+        raise PackError(
+            f"RandomErasing needs log1p in both the float storage of {name!r} and its new "
+            "normalization, or in neither; build with storage: raw"
+        )
 
 
 def _in_each_dtype(colours: Array) -> Array:

@@ -6,12 +6,6 @@ from reader.augment.program import Program
 from reader.augment.step import Augment, Outline, limits_of, outline_after
 
 
-class _Colour(tuple[float, ...]):
-    """The images' fill, which brings the masks' along."""
-
-    mask: float
-
-
 @dataclass(frozen=True)
 class FillingMasks(Augment):
     """A `step` that gives class masks the value `fill` wherever it uncovers them."""
@@ -35,12 +29,4 @@ class FillingMasks(Augment):
         self.step._lower(program, parent, branch)
         for number, row in enumerate(program.rows[first:], first):
             if row.draw and row.draw.colour:
-                colour = _Colour(row.draw.colour)
-                colour.mask = self.fill
-                program.rows[number] = row._replace(draw=row.draw._replace(colour=colour))
-
-
-def mask_fills(program: Program) -> dict[int, float]:
-    """For each row that has its own."""
-    colours = (row.draw.colour if row.draw else () for row in program.rows)
-    return {row: colour.mask for row, colour in enumerate(colours) if isinstance(colour, _Colour)}
+                program.rows[number] = row._replace(draw=row.draw._replace(mask_fill=self.fill))

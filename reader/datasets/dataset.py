@@ -13,12 +13,12 @@ import torch
 from reader.augment.containers import views_of
 from reader.augment.step import Augment, Outline, outline_after, step_list
 from reader.batches.collation import Batch
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.conversion import converted
 from reader.datasets.base import BatchReader, Origin, Request, Transform
-from reader.datasets.readings import DatasetReader, DatasetReading
 from reader.datasets.renormalizing import (
     NormalizeArgument,
     as_gray,
@@ -154,7 +154,7 @@ class Dataset(BatchReader):
         return {}
 
     @cached
-    def _known_readings(self) -> dict[tuple[object, ...], list[DatasetReading]]:
+    def _known_readings(self) -> dict[tuple[object, ...], list[Reading]]:
         return {}
 
     def _outlines(self) -> list[Outline]:
@@ -209,10 +209,9 @@ class Dataset(BatchReader):
         if not (readings := known.get(key)):
             chosen = list(names or self.fields)
             readings = known[key] = [
-                DatasetReading(outline, chosen, normalizes, store.fields)
-                for outline in self._outlines()
+                Reading(outline, chosen, normalizes, store.fields) for outline in self._outlines()
             ]
-        reader = DatasetReader(store, Rows(store.samples, request.indices), self.fields, clip=clip)
+        reader = FieldReader(store, Rows(store.samples, request.indices), self.fields, clip=clip)
         return reader.read(readings, request.keys, request.sampled, memory)
 
 

@@ -14,6 +14,7 @@ from reader.augment.crops import too_large
 from reader.augment.program import Draw, Program, StepRow
 from reader.augment.step import Augment, Size, lower, numbers, size_pair
 from reader.batches.collation import Batch
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.host import HostBackend
 from reader.batches.memory import Memory
 from reader.batches.passes import WIDER, Passes
@@ -23,7 +24,6 @@ from reader.batches.rows import Rows
 from reader.caching import cached
 from reader.datasets.base import Origin, Request, Transform
 from reader.datasets.dataset import Derived, warn_of_small_windows
-from reader.datasets.readings import DatasetReader, DatasetReading
 from reader.datasets.routes import origins, rows_in_base
 from reader.datasets.transforms import check_transform
 from reader.errors import PackError
@@ -136,18 +136,16 @@ class SuperResolutionDataset(Derived):
         return {"lr": field, "hr": field}
 
     @cached
-    def _reading(self) -> DatasetReading:
+    def _reading(self) -> Reading:
         outline = self._base._outlines()[0]
         steps = (_Patch(outline.steps, self.scale, self.lr_size or ()),)
         outline = replace(outline.with_size(None), steps=steps)
-        return DatasetReading(outline, [self._field], False, self.pack.fields)
+        return Reading(outline, [self._field], False, self.pack.fields)
 
     def _read(self, request: Request, memory: Memory) -> Batch:
         rows, keys = rows_in_base(self.dataset, request.indices % len(self.dataset)), request.keys
         store = store_of(self.pack)
-        reader = DatasetReader(
-            store, Rows(store.samples, rows), self._base.fields, grid=self._field
-        )
+        reader = FieldReader(store, Rows(store.samples, rows), self._base.fields, grid=self._field)
         read = reader.read([self._reading], keys, request.sampled, memory)[self._field]
         crops = HostBackend().write({"hr": replace(read, stacked=False)})["hr"]
         plan, field = cast(Plan, reader.plan), self._returned["hr"]

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from reader.batches.collation import Batch
+from reader.batches.fields import FieldReader, Reading
 from reader.batches.memory import Memory
 from reader.batches.rows import Rows
 from reader.datasets.agreement import Agreement
 from reader.datasets.base import Request
 from reader.datasets.dataset import Dataset, outlines_of
-from reader.datasets.readings import DatasetReader, DatasetReading
 from reader.datasets.renormalizing import renormalized
 from reader.errors import PackError
 from reader.format.columns import table_columns
@@ -44,7 +44,7 @@ class Together:
         returned = renormalized(manifest, _replaced(first))
         self.fields = read = {n: returned.fields[n] for n in first.fields if n in fields}
         self.readings = [
-            DatasetReading(outline, list(read), first._normalizes, fields)
+            Reading(outline, list(read), first._normalizes, fields)
             for outline in outlines_of(returned, read, tuple(first.augment))
         ]
         self.replaced = _replaced(first).keys()
@@ -129,7 +129,7 @@ def _common(name: str, fields: Sequence[Any]) -> Field | None:
     )
 
 
-class _Reader(DatasetReader):
+class _Reader(FieldReader):
     def __init__(self, together: Together, parts: Array, rows: Array) -> None:
         self._together, self._parts = together, parts
         super().__init__(together.store, _Rows(together, parts, rows), together.fields)

@@ -59,23 +59,24 @@ if TYPE_CHECKING:
     from reader.datasets.tv import ToTVTensors
     from reader.datasets.units import Normalize
     from reader.errors import PackError
+    from reader.loading.buckets import BucketSampler
     from reader.loading.loader import Loader
-    from reader.loading.samplers import AspectRatioSampler, ClassBalancedSampler
+    from reader.loading.samplers import AspectRatioSampler, ClassBalancedSampler, RepeatSampler
     from reader.ragged import Ragged
     from reader.store.pack import Pack
 
 __all__ = [
-    "AspectRatioSampler", "AutoAugment", "CenterCrop", "ClassBalancedSampler", "CleanInstances",
-    "ClipDataset", "ColorJitter", "CopyPaste", "CutMix", "Dataset", "ElasticTransform",
-    "GaussianBlur", "GaussianNoise", "Grayscale", "Loader", "MixUp", "Mixture", "Mosaic",
-    "Normalize", "Pack", "PackError", "Pad", "Ragged", "RandAugment", "RandomAdjustSharpness",
-    "RandomAffine", "RandomApply", "RandomAutocontrast", "RandomChoice", "RandomCrop",
-    "RandomEqualize", "RandomErasing", "RandomFlip", "RandomGamma", "RandomGrayscale",
+    "AspectRatioSampler", "AutoAugment", "BucketSampler", "CenterCrop", "ClassBalancedSampler",
+    "CleanInstances", "ClipDataset", "ColorJitter", "CopyPaste", "CutMix", "Dataset",
+    "ElasticTransform", "GaussianBlur", "GaussianNoise", "Grayscale", "Loader", "MixUp", "Mixture",
+    "Mosaic", "Normalize", "Pack", "PackError", "Pad", "Ragged", "RandAugment",
+    "RandomAdjustSharpness", "RandomAffine", "RandomApply", "RandomAutocontrast", "RandomChoice",
+    "RandomCrop", "RandomEqualize", "RandomErasing", "RandomFlip", "RandomGamma", "RandomGrayscale",
     "RandomHorizontalFlip", "RandomInvert", "RandomIoUCrop", "RandomPerspective",
     "RandomPhotometricDistort", "RandomPosterize", "RandomResizedCrop", "RandomRot90",
     "RandomRotation", "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "RandomZoomOut",
-    "Resize", "ScaleJitter", "SuperResolutionDataset", "ToTVTensors", "TripletDataset",
-    "TrivialAugmentWide", "Views", "collate", "split", "to_original", "unbatch",
+    "RepeatSampler", "Resize", "ScaleJitter", "SuperResolutionDataset", "ToTVTensors",
+    "TripletDataset", "TrivialAugmentWide", "Views", "collate", "split", "to_original", "unbatch",
 ]  # fmt: skip
 _MODULES = {
     "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "

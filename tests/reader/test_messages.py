@@ -42,7 +42,7 @@ def test_indices(shapes, index, words):
         (lambda d: SR(d, 2, 8, repeat=0), "repeat is a whole number"),
         (lambda d: SR(d, 2, 8, transform=[len]), "transform must be callable"),
         (lambda d: reader.Loader(d, 2.0), "batch_size is a whole number"),
-        (lambda d: reader.Loader(d, None), "batch_size is a whole number"),
+        (lambda d: reader.Loader(d, "8"), "batch_size is a whole number"),
         (lambda d: reader.Loader(d, threads="4"), "threads is"),
         (lambda d: reader.Loader(d, rank="0", world_size=2), "rank is"),
         (lambda d: reader.Loader(d, seed=torch.Generator()), "seed is"),

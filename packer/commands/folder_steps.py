@@ -11,7 +11,7 @@ import torch
 
 from reader.batches.joining import joined
 from reader.batches.memory import Memory
-from reader.batches.passes import Folded, Passes
+from reader.batches.passes import Passes
 from reader.batches.pictures import Parts, Pictures
 from reader.conversion import converted
 from reader.datasets.base import Request
@@ -53,10 +53,8 @@ class FolderSteps:
             if number < 0:
                 parts.append(_finished([unpacked(place) for place in at.tolist()]))
                 continue
-            part = self._datasets[number]._read(request.part(at, places[at, 1]), memory)["image"]
-            if isinstance(part.passes, Folded) and not part.field.codec.lossless:
-                part.passes.foldings["reduction"] = 1  # decoding at half size gives other values
-            parts.append(part)
+            rows = request.part(at, places[at, 1])
+            parts.append(self._datasets[number]._read(rows, memory)["image"])
         alike = [replace(p, stacked=bool((p.passes.size == p.passes.size[0]).all())) for p in parts]
         return joined([{"image": part} for part in alike], members)["image"]
 

@@ -36,12 +36,15 @@ SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can t
 class Reading:
     """How some fields are read under one list of steps. It is made once, and serves every batch.
 
-    The outline's fields have the normalizations to apply, and `stored` the pack's.
+    The outline's fields have the normalizations to apply, and `stored` the pack's. With
+    `full_size`, no JPEG is decoded at a half or less, which gives other values than a resize.
     """
 
     def __init__(
-        self, outline: Outline, names: Sequence[str], normalize: bool, stored: Mapping[str, Field]
-    ) -> None:
+        self, outline: Outline, names: Sequence[str], normalize: bool, stored: Mapping[str, Field],
+        full_size: bool = False,
+    ) -> None:  # fmt: skip
+        self.full_size = full_size
         self.outline, self.program, self.names = outline, outline.program, names
         fields, self.has_steps = outline.manifest.fields, bool(outline.program.draws)
         self.pixel_fields = {
@@ -153,6 +156,8 @@ class FieldReader:
                 and one.size.tobytes() != one.size[0].tobytes() * len(keys)
             ):
                 raise PackError(f"{name!r} does not keep the size ratio in its manifest; {REPAIR}")
+            if reading.full_size and isinstance(one, Folded):
+                one.foldings["reduction"] = 1
             dtype = reading.pixel_fields[name].dtype
             gray = name in reading.gray
             pictures[name] = Pictures(field, self.source(name), one, dtype, stacked, gray)

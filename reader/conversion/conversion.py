@@ -39,6 +39,7 @@ class Conversion:
         self.fields, self._convert, self.final = fields, convert, final
         self.scale: Scale | None = None  # while no step has named one
         self.name = ""  # of the step that is being converted
+        self.foreign = False  # whether some step so far was another library's
 
     def refuse(self, problem: str) -> NoReturn:
         raise Unconvertible(self.name, problem)

@@ -22,6 +22,7 @@ _ELSEWHERE = "run it in transform=, with the steps that follow it"
 class Converted(NamedTuple):
     steps: list[Augment]
     scale: Scale | None  # None if no step makes a tensor, converts the dtype or normalizes
+    foreign: bool  # whether some step was another library's
 
 
 def converted(pipeline: object, fields: Mapping[str, Field] = _PHOTOS) -> Converted:
@@ -29,13 +30,15 @@ def converted(pipeline: object, fields: Mapping[str, Field] = _PHOTOS) -> Conver
     parts = listed(pipeline)
     first = Conversion(fields, _convert, Scale("", floats=False))  # it only finds the final scale
     first.steps(parts)
-    return Converted(Conversion(fields, _convert, first.scale).steps(parts), first.scale)
+    steps = Conversion(fields, _convert, first.scale).steps(parts)
+    return Converted(steps, first.scale, first.foreign)
 
 
 def _convert(step: Any, conversion: Conversion) -> Augment | list[Augment]:
     conversion.name = name = getattr(step, "__name__", type(step).__name__)
     if isinstance(step, Augment):
         return _with_converted_parts(step, conversion)
+    conversion.foreign = True
     try:
         return _entry(step, conversion)(step, conversion)
     except ValueError as error:  # from the checks of our step

@@ -92,7 +92,7 @@ class Dataset(BatchReader):
 
     def _take_steps(self, steps: Steps, owner: str) -> None:
         stored = {name: store_of(self.pack).field(name) for name in self._names}
-        self.augment, self._scale = converted(step_list(steps, owner), stored)
+        self.augment, self._scale, self._foreign = converted(step_list(steps, owner), stored)
         self._normalizations = chosen_normalizations(stored, self.normalize, self._scale)
         check_transform(self.transform, self.fields, self._normalizes)
 
@@ -205,11 +205,12 @@ class Dataset(BatchReader):
         self, request: Request, memory: Memory, names: Iterable[str] = (), clip: int = 1
     ) -> Batch:
         store, normalizes = store_of(self.pack), self._normalizes
-        key, known = (*self.augment, normalizes, *names), self._known_readings
+        key, known = (*self.augment, normalizes, self._foreign, *names), self._known_readings
         if not (readings := known.get(key)):
             chosen = list(names or self.fields)
             readings = known[key] = [
-                Reading(outline, chosen, normalizes, store.fields) for outline in self._outlines()
+                Reading(outline, chosen, normalizes, store.fields, self._foreign)
+                for outline in self._outlines()
             ]
         reader = FieldReader(store, Rows(store.samples, request.indices), self.fields, clip=clip)
         return reader.read(readings, request.keys, request.sampled, memory)

@@ -44,7 +44,7 @@ class Together:
         returned = renormalized(manifest, _replaced(first))
         self.fields = read = {n: returned.fields[n] for n in first.fields if n in fields}
         self.readings = [
-            Reading(outline, list(read), first._normalizes, fields)
+            Reading(outline, list(read), first._normalizes, fields, first._foreign)
             for outline in outlines_of(returned, read, tuple(first.augment))
         ]
         self.replaced = _replaced(first).keys()
@@ -62,7 +62,7 @@ class Together:
         """None if the parts must be read one by one."""
         if not all(isinstance(p, Dataset) and not store_of(p.pack).manifest.pool for p in parts):
             return None
-        if len({(*p.augment, p._normalizes, *_replaced(p).items()) for p in parts}) > 1:
+        if len({(*p.augment, p._normalizes, p._foreign, *_replaced(p).items()) for p in parts}) > 1:
             return None
         if parts[0]._mixed:
             return cls(parts, agreement)

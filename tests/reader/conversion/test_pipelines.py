@@ -7,6 +7,7 @@ import pytest
 import torch
 from augmenting import assert_within, written
 from converting import PHOTO
+from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -134,3 +135,17 @@ def test_two_scales(unit, normalize):
 def test_a_transform_that_would_normalize_again(unit):
     with pytest.raises(ValueError, match="normalize twice"):
         reader.Dataset(unit, transform=CENTRED[1]).augmented(CENTRED)
+
+
+@pytest.mark.parametrize("parts", [1, 2], ids=["alone", "in a mixture"])
+def test_a_jpeg_is_shrunk_from_its_full_size(tmp_path, parts):
+    (tmp_path / "photos").mkdir()
+    noise = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    Image.fromarray(noise).resize((200, 160), Image.NEAREST).save(tmp_path / "photos/a.jpg")
+    source = {"type": "folder", "root": str(tmp_path / "photos")}
+    packer.build({"source": source, "storage": "jpeg"}, pack := tmp_path / "a.pack")
+    pipeline = v1.Compose([v1.Resize(37), v1.PILToTensor()])
+    datasets = [reader.Dataset(pack, ["image"], pipeline) for _ in range(parts)]
+    dataset = reader.Mixture(datasets) if parts > 1 else datasets[0]
+    expected = pipeline(Image.open(tmp_path / "photos/a.jpg"))
+    assert (dataset[0]["image"].int() - expected).abs().max() <= 1

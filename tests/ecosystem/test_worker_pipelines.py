@@ -37,11 +37,23 @@ def repeated(dataset, values, **options):
     return runs[0]
 
 
+def example_in(section):
+    page, names = (ROOT / "docs/ecosystem.md").read_text(), {}
+    exec(re.search(rf"(?s)## {section}.*?```py\n(.*?)```", page)[1], names)
+    return names
+
+
+def test_the_torchvision_example_of_the_docs(examples, monkeypatch):
+    monkeypatch.chdir(examples)
+    sample = example_in("transforms.v2")["dataset"][0]
+    assert sample["image"].dtype == torch.float32
+    assert sample["image"].shape[1:] == sample["masks"].shape[1:] != (640, 800)
+
+
 def test_the_albumentations_example_of_the_docs(folder, tmp_path, monkeypatch):
     os.rename(build_folder(folder, tmp_path).path, tmp_path / "classes.pack")
     monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "docs/ecosystem.md").read_text(), {}
-    exec(re.search(r"(?s)## albumentations.*?```py\n(.*?)```", page)[1], names)
+    names = example_in("albumentations")
     assert next(iter(names["loader"]))["image"].shape == (12, 3, 224, 224)
     images = torch.cat(repeated(names["dataset"], lambda batch: batch["image"], pad=1))
     assert len(images.sum((1, 2, 3)).unique()) == 24

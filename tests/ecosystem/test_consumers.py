@@ -25,18 +25,17 @@ def test_mask_rcnn_trains(examples, capsys):
 
 
 def test_v2_moves_fields_as_augment_does(shapes):
-    theirs = v2.Compose(
-        [reader.ToTVTensors(shapes), v2.CenterCrop((44, 60)), v2.RandomHorizontalFlip(1)]
-    )
-    wrapped = reader.Dataset(shapes, transform=theirs)[3]
+    crop, names = [reader.ToTVTensors(shapes), v2.CenterCrop((44, 60))], ["image", "masks", "boxes"]
+    flipped = v2.Compose([*crop, v2.RandomHorizontalFlip(1)])
+    wrapped = reader.Dataset(shapes, names, transform=flipped)[3]
     ours = reader.Dataset(shapes, augment=[reader.CenterCrop((44, 60)), reader.RandomFlip(1)])[3]
-    for name in ("image", "masks", "boxes"):
+    for name in names:
         assert levels_apart(wrapped[name], ours[name]) < 1e-4
-    # torchvision mirrors about pixel centres, and does not swap left and right.
-    assert (
-        levels_apart(wrapped["keypoints"][:, 1] + torch.tensor([1, 0]), ours["keypoints"][:, 0, :2])
-        < 1e-4
-    )
+    with pytest.raises(ValueError, match="does not swap the left and right points"):
+        reader.Dataset(shapes, transform=flipped)
+    wrapped = reader.Dataset(shapes, transform=v2.Compose(crop))[3]
+    ours = reader.Dataset(shapes, augment=[reader.CenterCrop((44, 60))])[3]
+    assert levels_apart(wrapped["keypoints"][:, 1], ours["keypoints"][:, 1, :2]) < 1e-4
 
 
 @pytest.mark.parametrize("real", [False, True])

@@ -10,7 +10,7 @@ Names are imported on first use, so that `Pack` works without torch.
 import importlib
 from typing import TYPE_CHECKING
 
-from reader import torch_load
+from reader import import_hooks
 from reader.errors import PORTING
 
 if TYPE_CHECKING:
@@ -64,6 +64,8 @@ if TYPE_CHECKING:
     from reader.loading.samplers import AspectRatioSampler, ClassBalancedSampler, RepeatSampler
     from reader.ragged import Ragged
     from reader.store.pack import Pack
+    from reader.trainers.hf_trainer import prepare_trainer
+    from reader.trainers.yolo_trainer import ultralytics_trainer
 
 __all__ = [
     "AspectRatioSampler", "AutoAugment", "BucketSampler", "CenterCrop", "ClassBalancedSampler",
@@ -76,7 +78,8 @@ __all__ = [
     "RandomPhotometricDistort", "RandomPosterize", "RandomResizedCrop", "RandomRot90",
     "RandomRotation", "RandomShortestSize", "RandomSolarize", "RandomVerticalFlip", "RandomZoomOut",
     "RepeatSampler", "Resize", "ScaleJitter", "SuperResolutionDataset", "ToTVTensors",
-    "TripletDataset", "TrivialAugmentWide", "Views", "collate", "split", "to_original", "unbatch",
+    "TripletDataset", "TrivialAugmentWide", "Views", "collate", "prepare_trainer", "split",
+    "to_original", "ultralytics_trainer", "unbatch",
 ]  # fmt: skip
 _MODULES = {
     "augment.colours": "ColorJitter GaussianBlur GaussianNoise RandomErasing RandomGamma "
@@ -105,8 +108,8 @@ _MODULES = {
     "datasets.tv": "ToTVTensors",
     "datasets.units": "Normalize",
     "errors": "PackError",
-    "loading.hf_trainer": "prepare_trainer",
-    "loading.yolo_trainer": "ultralytics_trainer",
+    "trainers.hf_trainer": "prepare_trainer",
+    "trainers.yolo_trainer": "ultralytics_trainer",
     "loading.loader": "Loader",
     "loading.samplers": "AspectRatioSampler ClassBalancedSampler RepeatSampler",
     "ragged": "Ragged",
@@ -114,7 +117,7 @@ _MODULES = {
 }
 _TORCHVISION = ("AugMix", "Compose", "Interpolation", "Random", "Sanitize", "To")
 
-torch_load.install()
+import_hooks.install()
 
 
 def __getattr__(name: str) -> object:

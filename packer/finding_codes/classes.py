@@ -30,7 +30,7 @@ CODES = {
         "classes named by numbers", "ranked as text; labels: number keeps the numbers"
     ),
     "class_twins": warning(
-        "classes whose names are all but equal", "kept apart; mend the names, or list them all"
+        "classes whose names are all but equal", "kept apart; correct the names, or list them all"
     ),
     "class_respelled": note(
         "classes that `like` or `classes` has in another letter case or spacing",

@@ -160,7 +160,7 @@ CODES = {
         "To have them inverted with their padding, set `padding: keep`.",
     ),
     "forms_differ": warning(
-        "NIfTI files whose qform and sform disagree", "placed by the sform; mend the wrong one"
+        "NIfTI files whose qform and sform disagree", "placed by the sform; correct the wrong one"
     ),
     "forms_mirrored": stop(
         "NIfTI files whose qform is a mirror image of their sform",

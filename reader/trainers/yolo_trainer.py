@@ -9,8 +9,8 @@ from typing import Any
 from reader.arguments import MapDataset
 from reader.errors import PackError
 from reader.loading.ranks import placement
-from reader.loading.yolo_batches import YoloDataset, YoloLoader, as_stored
-from reader.loading.yolo_steps import check_arguments, training_steps, validation_steps
+from reader.trainers.yolo_batches import YoloDataset, YoloLoader, as_stored
+from reader.trainers.yolo_steps import check_arguments, training_steps, validation_steps
 
 Samples = str | os.PathLike[str] | MapDataset
 

@@ -124,7 +124,7 @@ def test_ranks_share_the_samples(shapes, loaders, monkeypatch):
     """In training, each takes three steps."""
     trainer, seen = loaders(shapes)[0], {"train": [], "val": []}
     for rank in range(3):
-        monkeypatch.setattr("reader.loading.yolo_trainer.placement", lambda *_, r=rank: (r, 3))
+        monkeypatch.setattr("reader.trainers.yolo_trainer.placement", lambda *_, r=rank: (r, 3))
         for mode, shares in seen.items():
             loader = trainer.get_dataloader(mode, 3, 0, mode)
             shares.append([path for batch in loader for path in batch["im_file"]])

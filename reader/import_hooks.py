@@ -43,7 +43,7 @@ def _allow_batches() -> None:
 
 
 def _allow_loaders() -> None:
-    importlib.import_module("reader.loading.preparing").install()
+    importlib.import_module("reader.trainers.preparing").install()
 
 
 def _after_import(package: str, action: Callable[[], None]) -> None:

@@ -1,0 +1,1 @@
+"""Feeds the trainers of other libraries, without importing any that the program has not."""

@@ -3,5 +3,6 @@ source:
   type: coco
   annotations: data/coco/instances.json
   images: [data/coco/images_a, data/coco/images_b]
+  crowd: drop
 resize: [640, 800]
 normalize: imagenet

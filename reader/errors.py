@@ -3,7 +3,7 @@
 # For a PermissionError from deleting or replacing a file.
 IN_USE = "end the programs that have it open (Windows locks a file in use) or check its permissions"
 PORTING = 'docs/augment.md says under "From torchvision" what to write instead'
-REPAIR = "copy it again, or run packer build to repair it"
+REPAIR = "copy it again, or repair it with packer build RECIPE -o PACK"
 
 
 class PackError(Exception):

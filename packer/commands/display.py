@@ -58,7 +58,7 @@ def built(result: Data) -> Iterator[str]:
         yield f"Built {result['output']}: {counts}, {text.size(result['bytes'])}"
         copied = f", {result['images_copied']:,} copied" * bool(result["images_copied"])
         reasons = one_line("; ".join(result["reasons"]))
-        yield f"{result['images_decoded']:,} images decoded{copied}: {reasons}"
+        yield f"{text.counted(result['images_decoded'], 'image')} decoded{copied}: {reasons}"
         if result["cleanable_bytes"]:
             yield f"packer clean would free {text.size(result['cleanable_bytes'])}"
     if dropped := one_line(text.some(result["dropped_columns"])):

@@ -77,7 +77,8 @@ def reasons_for(previous: Manifest | None, manifest: Manifest, maker: ShardMaker
         reasons.append(f"new pictures or pixel settings in {count} shard(s)")
     if maker.rearranged:
         reasons.append(f"stored pictures rearranged in {maker.rearranged} shard(s)")
-    if count := maker.new["tables"]:
+    tables = [shard.table for shard in manifest.shards]
+    if (count := maker.new["tables"]) and tables != [shard.table for shard in previous.shards]:
         reasons.append(f"new annotations, labels or sizes in {count} shard(s)")
     pairs = zip(previous.pool or previous.shards, manifest.pool or manifest.shards, strict=False)
     if count := sum(old.pixels == new.pixels and old.index != new.index for old, new in pairs):

@@ -21,6 +21,11 @@ def load_recipe(
         values, origin = plain(recipe), RecipeOrigin()
     else:
         path, name = Path(os.path.abspath(recipe)), os.fspath(recipe)
+        if path.is_dir():
+            raise RecipeError(
+                f"{name} is a folder, not a recipe's YAML file; to repair a pack, run packer build "
+                f"RECIPE -o {name}, and to write a recipe for data, packer init {name}"
+            )
         try:
             source = text.decode(path.read_bytes(), name)
         except OSError as error:

@@ -36,15 +36,16 @@ SHEAR = "resize_shear"  # joins resize_scale and resize_offset where steps can t
 class Reading:
     """How some fields are read under one list of steps. It is made once, and serves every batch.
 
-    The outline's fields have the normalizations to apply, and `stored` the pack's. With
-    `full_size`, no JPEG is decoded at a half or less, which gives other values than a resize.
+    The outline's fields have the normalizations to apply, and `stored` the pack's. `foreign`
+    steps are to give another library's values: no JPEG is decoded at a half or less for them, and
+    they fit turned boxes only to masks that are read.
     """
 
     def __init__(
         self, outline: Outline, names: Sequence[str], normalize: bool, stored: Mapping[str, Field],
-        full_size: bool = False,
+        foreign: bool = False,
     ) -> None:  # fmt: skip
-        self.full_size = full_size
+        self.foreign = foreign
         self.outline, self.program, self.names = outline, outline.program, names
         fields, self.has_steps = outline.manifest.fields, bool(outline.program.draws)
         self.pixel_fields = {
@@ -59,6 +60,7 @@ class Reading:
         masks = any(fields[name].kind == "instance_masks" for name in names)
         masks = masks or "instance_masks" in self.program.reads
         follows = masks or (self.has_steps and any(fields[name].per_instance for name in names))
+        masks = masks or (outline.turned and not foreign)
         self.instances = InstanceFields(fields, outline, masks) if follows else None
         self.shares = class_label(outline) if outline.classes else None
         self.scores = score_label(outline) if outline.mixed else None
@@ -156,7 +158,7 @@ class FieldReader:
                 and one.size.tobytes() != one.size[0].tobytes() * len(keys)
             ):
                 raise PackError(f"{name!r} does not keep the size ratio in its manifest; {REPAIR}")
-            if reading.full_size and isinstance(one, Folded):
+            if reading.foreign and isinstance(one, Folded):
                 one.foldings["reduction"] = 1
             dtype = reading.pixel_fields[name].dtype
             gray = name in reading.gray

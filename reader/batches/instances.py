@@ -31,7 +31,7 @@ class InstanceFields:
         }
         cleans = any(draw.stage is joins.clean for draw in outline.program.draws)
         self.any = next(name for name, field in fields.items() if field.per_instance)
-        self.masks = of_kind["instance_masks"][:1] * (reads_masks or cleans or outline.turned)
+        self.masks = of_kind["instance_masks"][:1] * (reads_masks or cleans)
         self.has_boxes, self.moves = bool(of_kind["boxes"]), outline.moved
         self.spare_box = cleans and bool(self.masks) and not self.has_boxes
         self.columns: dict[str, slice] = {}

@@ -33,7 +33,12 @@ def _forced(step: Any, conversion: Conversion) -> list[Augment]:
 
 def _compose(step: Any, conversion: Conversion) -> list[Augment]:
     if conversion.has("boxes") and (boxes := step.processors.get("bboxes")):
-        conversion.require(boxes.params, format="pascal_voc", max_accept_ratio=None)
+        if boxes.params.format != "pascal_voc":
+            conversion.refuse(
+                f"has boxes as {boxes.params.format!r}, but a pack gives x1, y1, x2, y2 in pixels, "
+                "whatever its source had; write format='pascal_voc'"
+            )
+        conversion.require(boxes.params, max_accept_ratio=None)
         if any(
             getattr(boxes.params, f"min_{key}") for key in ("area", "visibility", "width", "height")
         ):

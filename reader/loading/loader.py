@@ -224,7 +224,14 @@ class Loader(Pickled):
         inner = getattr(self.batch_sampler, "sampler", None)
         return [s for s in (self._sampler, self.batch_sampler, inner) if s is not None]
 
+    def _follow_length(self) -> None:
+        """Scripts add and drop samples between epochs. Workers would keep the old ones."""
+        if len(self.dataset) != self._share.size:
+            for name in ("_share", "_ahead", "_rows", "_maker"):
+                vars(self).pop(name, None)
+
     def __len__(self) -> int:
+        self._follow_length()
         if self.batch_sampler is not None:
             count = len(cast(Sized, self.batch_sampler))
         elif self._sampler is not None:
@@ -295,6 +302,7 @@ class Loader(Pickled):
         return identity
 
     def __iter__(self) -> Iterator[Batch]:
+        self._follow_length()
         (epoch, start), skip, self._skip = self._next, self._skip, None
         start = start if skip is None else 0
         # A sampler's positions count from 0 on each rank, so there the rank keeps draws apart.

@@ -267,7 +267,7 @@ def test_box_formats_that_it_leaves_open(data, box, code):
 def test_a_large_set_is_tried_in_part(data, monkeypatch):
     lay(data, {"images/{i}.png": PHOTO, "masks/{i}.png": SQUARE}, LOOKED_AT + 30)
     probe, read = probing._probe_files, []
-    monkeypatch.setattr(probing, "_probe_files", lambda *a: read.extend(a[2]) or probe(*a))
+    monkeypatch.setattr(probing, "_probe_files", lambda *a: read.extend(a[-2]) or probe(*a))
     init(data, data.parent / "r.yaml")
     assert len(read) == 2 * LOOKED_AT
     assert "on_error" not in (data.parent / "r.yaml").read_text()

@@ -36,7 +36,12 @@ ANYWHERE = [
     reader.RandomFlip(),
     reader.RandomHorizontalFlip(),
     reader.RandomVerticalFlip(),
+    reader.Pad(3, padding_mode="reflect"),
+    reader.RandomZoomOut(9, (1, 2)),
+    reader.RandomPerspective(fill=9),
+    reader.ElasticTransform(20, 3, fill=9),
     reader.ColorJitter(0.3, 0.3, 0.3, 0.1),
+    reader.RandomPhotometricDistort(),
     reader.GaussianBlur(5),
     reader.GaussianNoise(),
     reader.RandomGamma((1, 1.5)),
@@ -48,7 +53,18 @@ ANYWHERE = [
     reader.MixUp(),
     reader.CutMix(),
 ]
-WITH_A_WHITE = [reader.RandomSolarize(128), reader.TrivialAugmentWide(), reader.RandAugment(1)]
+WITH_A_WHITE = [
+    reader.RandomSolarize(128),
+    reader.RandomInvert(),
+    reader.RandomPosterize(4),
+    reader.RandomAutocontrast(),
+    reader.RandomEqualize(),
+    reader.RandomAdjustSharpness(2),
+    reader.TrivialAugmentWide(),
+    reader.RandAugment(1),
+    reader.AutoAugment(),
+]
+WITH_INSTANCES = [reader.CleanInstances(), reader.CopyPaste(), reader.RandomIoUCrop()]
 # How to make a picture from 8-bit RGB, its normalization, and what is allowed in its own units.
 PICTURES = {
     "rgb": (lambda x: x, "imagenet", 1),
@@ -62,7 +78,8 @@ PICTURES = {
 
 
 def steps_for(kind):
-    rgb = [reader.RandomGrayscale(0.5)] * (kind in ("rgb", "16-bit", "half", "single"))
+    rgb = [reader.RandomGrayscale(0.5), reader.Grayscale(3)]
+    rgb *= kind in ("rgb", "16-bit", "half", "single")
     return ANYWHERE + rgb + WITH_A_WHITE * (kind in ("rgb", "gray", "16-bit"))
 
 
@@ -274,12 +291,13 @@ def test_dtype_and_channels_last(classes, dtype, options):
     torch.testing.assert_close(got, expected.to(dtype), atol=1e-5, rtol=torch.finfo(dtype).eps)
 
 
-def test_every_step_pickles(tmp_path):
+def test_every_step_pickles(tmp_path, shapes):
     public = (getattr(reader, name) for name in reader.__all__)
     kinds = {one for one in public if isinstance(one, type) and issubclass(one, Augment)}
-    assert kinds == {type(step) for step in steps_for("rgb")} | {reader.CleanInstances}
-    pack = written(tmp_path, [photo(seed=i) for i in range(4)])
-    for step in steps_for("rgb"):
+    assert kinds == {type(step) for step in steps_for("rgb") + WITH_INSTANCES}
+    photos = written(tmp_path, [photo(seed=i) for i in range(4)])
+    for step in steps_for("rgb") + WITH_INSTANCES:
+        pack = shapes if step in WITH_INSTANCES else photos
         other = pickle.loads(pickle.dumps(step))
         assert repr(other) == repr(step)
         assert repr(step).startswith(type(step).__name__)

@@ -9,6 +9,7 @@ from augmenting import assert_within, written
 from converting import PHOTO
 from PIL import Image
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import packer
@@ -149,3 +150,11 @@ def test_a_jpeg_is_shrunk_from_its_full_size(tmp_path, parts):
     dataset = reader.Mixture(datasets) if parts > 1 else datasets[0]
     expected = pipeline(Image.open(tmp_path / "photos/a.jpg"))
     assert (dataset[0]["image"].int() - expected).abs().max() <= 1
+
+
+def test_a_turned_box_ignores_masks_that_are_not_read(shapes):
+    turn = v2.RandomRotation((5, 5))
+    plain, turned = (reader.Dataset(shapes, ["image", "boxes"], step)[1] for step in (None, turn))
+    boxes = tv_tensors.BoundingBoxes(plain["boxes"], format="XYXY", canvas_size=(48, 64))
+    assert len(boxes)
+    torch.testing.assert_close(turned["boxes"], turn(boxes).data, atol=1e-3, rtol=0)

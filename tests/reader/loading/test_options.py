@@ -170,3 +170,14 @@ def test_the_sampler_attribute(shapes):
 def test_refusals(shapes, options, advice):
     with pytest.raises(ValueError, match=advice):
         reader.Loader(reader.Dataset(shapes), **options)
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_dataset_that_changes_its_length(workers):
+    subset = torch.utils.data.Subset(range(20), list(range(6)))
+    loader = reader.Loader(subset, 4, workers=workers)
+    for count in (6, 13, 3):
+        subset.indices = list(range(count))
+        expected = [batch.tolist() for batch in DataLoader(subset, 4)]
+        assert len(loader) == len(expected)
+        assert [batch.tolist() for batch in loader] == expected

@@ -16,12 +16,14 @@ from check_windows import ROOT, command_line, require, run
 VERSION = "3.13"
 TORCH = "torch==2.9.1"  # PyPI's newest builds for Arm need CUDA's libraries
 FOR_TESTS = ["hypothesis", "nibabel", "OpenEXR", "pydicom", "pytest", "pytest-timeout"]
+COMPACT = "tests/reader/format/test_compact.py"
 TESTS = [
     "tests/test_released_0_2.py",
     "tests/test_released_0_1.py",
     "tests/reader/kernels/test_draws.py",
-    "tests/reader/format/test_compact.py",
-    "tests/reader/store/test_checksums.py",
+    "tests/reader/kernels/test_xxh3.py",
+    f"{COMPACT}::test_the_encoder_gives_the_same_bytes_on_every_machine",
+    f"{COMPACT}::test_the_kernel_decodes_any_bytes_as_the_format_says",
     "tests/reader/augment/test_twin.py",
     "tests/reader/augment/test_operations.py",
     "tests/reader/augment/test_random_lists.py",

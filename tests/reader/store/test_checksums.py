@@ -18,7 +18,6 @@ from torch.utils.data import DataLoader
 import packer
 import reader
 from reader.format.codecs import CODECS
-from reader.kernels import jit, xxh3
 from reader.store import checker
 from reader.store.pack import store_of
 
@@ -51,14 +50,6 @@ READERS = {
     "mosaic": lambda path, rows: batch_of(reader.Pack(path), reader.Mosaic(30), rows),
     "colours": lambda path, rows: batch_of(reader.Pack(path), reader.ColorJitter(0.4), rows),
 }
-
-
-def test_the_kernels_hash_is_the_librarys():
-    hashed = jit.kernel()(lambda *arguments: xxh3.xxh3(*arguments))
-    data, room = noise(70_000), np.empty(xxh3.ROOM, np.uint8)
-    for size in [*range(xxh3.SHORTEST, 1100), 2047, 2048, 2049, 65_536]:
-        expected = xxhash.xxh3_64_intdigest(data[1 : size + 1], seed=3 * size)
-        assert hashed(data.ctypes.data + 1, size, 3 * size, room.ctypes.data) == expected
 
 
 @pytest.mark.parametrize("storage", CODECS)

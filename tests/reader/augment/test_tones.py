@@ -51,7 +51,7 @@ def test_values(pack, name, arguments, levels, back_end):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments"), {(name, given[:-1]) for name, given, _ in FIXED[:2] + FIXED[3:6]}
+    ("name", "arguments"), [(name, given[:-1]) for name, given, _ in FIXED[:2] + FIXED[3:6]]
 )
 def test_each_happens_by_its_chance(pack, name, arguments):
     images = rows_of(pack, [getattr(reader, name)(*arguments, p=0.3)], 500, normalize=False)[

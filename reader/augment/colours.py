@@ -144,8 +144,19 @@ class RandomGrayscale(ColourStep):
         return self._recolouring(colours.saturation, self.p, 0, 0)
 
 
+class LevelStep(ColourStep):
+    """It needs a value for white, and happens with probability `p`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._number("p", 0, 1)
+
+    def _check(self, images: dict[str, Field]) -> None:
+        self._check_range(images)
+
+
 @dataclass(frozen=True)
-class RandomSolarize(ColourStep):
+class RandomSolarize(LevelStep):
     """With probability `p`, inverts the values from `threshold` up. It is in the source's units.
 
     `fields` names the images to change; by default, all.
@@ -157,7 +168,6 @@ class RandomSolarize(ColourStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._number("threshold", 0)
-        self._number("p", 0, 1)
 
     def _check(self, images: dict[str, Field]) -> None:
         self._check_range(images)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from reader.augment.colours import ColourStep
+from reader.augment.colours import ColourStep, LevelStep
 from reader.augment.program import Draw
 from reader.augment.step import LARGEST, Outline, numbers
 from reader.format.manifest import Field
@@ -83,19 +83,8 @@ class RandomPhotometricDistort(ColourStep):
         return self._changing(effects.distort, *sum(ranges, ()), self.p)
 
 
-class _OnLevels(ColourStep):
-    """It needs a value for white, and happens with probability `p`."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._number("p", 0, 1)
-
-    def _check(self, images: dict[str, Field]) -> None:
-        self._check_range(images)
-
-
 @dataclass(frozen=True)
-class RandomInvert(_OnLevels):
+class RandomInvert(LevelStep):
     """With probability `p`, the negative. `fields` names the images to change; by default, all."""
 
     p: float = 0.5
@@ -105,7 +94,7 @@ class RandomInvert(_OnLevels):
 
 
 @dataclass(frozen=True)
-class RandomPosterize(_OnLevels):
+class RandomPosterize(LevelStep):
     """With probability `p`, keeps only the highest `bits` of each value: 0 to 8.
 
     `fields` names the images to change; by default, all.
@@ -123,7 +112,7 @@ class RandomPosterize(_OnLevels):
 
 
 @dataclass(frozen=True)
-class RandomAutocontrast(_OnLevels):
+class RandomAutocontrast(LevelStep):
     """With probability `p`, stretches each channel from black to white.
 
     `fields` names the images to change; by default, all.
@@ -136,7 +125,7 @@ class RandomAutocontrast(_OnLevels):
 
 
 @dataclass(frozen=True)
-class RandomEqualize(_OnLevels):
+class RandomEqualize(LevelStep):
     """With probability `p`, flattens each channel's histogram, over 256 bins.
 
     `fields` names the images to change; by default, all.
@@ -149,7 +138,7 @@ class RandomEqualize(_OnLevels):
 
 
 @dataclass(frozen=True)
-class RandomAdjustSharpness(_OnLevels):
+class RandomAdjustSharpness(LevelStep):
     """With probability `p`, sharpens. A `sharpness_factor` of 0 smooths, and 1 changes nothing.
 
     `fields` names the images to change; by default, all.

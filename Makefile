@@ -29,7 +29,7 @@ test: $(READY)
 # torchvision's models need its own build of torch, of several gigabytes.
 test-ecosystem:
 	$(PYTHON) -m venv $(ECOSYSTEM)
-	$(ECOSYSTEM)/bin/pip install --quiet -r requirements-ecosystem.txt -e ".[exr,ct]"
+	$(ECOSYSTEM)/bin/pip install --quiet -r requirements-ecosystem.txt -e ".[exr,ct,video]"
 	$(ECOSYSTEM)/bin/pytest -q tests/ecosystem
 
 test-install: $(READY)

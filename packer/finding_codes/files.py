@@ -7,8 +7,22 @@ CODES = {
     "file_ignored": note("files that are not pictures", "left out"),
     "file_unread": warning(
         "archives, videos, and pictures in a format that is not read",
-        "left out; root may name a zip",
+        "left out; root may name a zip, and type: videos reads videos",
     ),
+    "not_a_video": note("files that are not videos", "left out"),
+    "video_hdr": stop(
+        "HDR videos, whose values are not those of ordinary pictures",
+        "they look flat and pale",
+        "To get ordinary colours, convert them with ffmpeg's zscale and tonemap filters.",
+        "To keep all their bits as well, add `dtype: uint16` and accept them.",
+    ),
+    "video_narrowed": note(
+        "colour videos of more than 8 bits", "stored in 8; dtype: uint16 keeps them all"
+    ),
+    "video_interlaced": warning(
+        "interlaced videos", "a frame holds both fields; ffmpeg's yadif filter removes the combing"
+    ),
+    "video_streams": note("files with several video streams", "the main one was read"),
     "file_unlisted": warning("pictures that the label table does not list", "left out"),
     "file_repeated": warning("files that are listed more than once", "each is one sample"),
     "column_unread": warning(

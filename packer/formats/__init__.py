@@ -1,20 +1,21 @@
 """Picture files, known by their content. Each format is a module with `probe` and `decode`."""
 
-import importlib
+import importlib.util
 import re
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import cast
+from types import ModuleType
+from typing import BinaryIO, cast
 
 import msgspec
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note, ignore
 from packer.formats import png, survey
-from packer.formats.interface import BY_VALUES, DecodeRequest, Format, Frames, Header
-from reader.errors import PackError
+from packer.formats.interface import BY_VALUES, VIDEO, DecodeRequest, Format, Frames, Header
+from reader.errors import PackError, missing_extra
 
 _NIFTI = rb".{344}n\+1\0|.{4}n\+2\0"
 # The first match wins. A DICOM file's first 128 bytes may be anything, or may be left out.
@@ -92,6 +93,7 @@ def needs_volumes(header: Header) -> bool:
 def check_size(header: Header, max_pixels: int) -> None:
     height, width = header.size
     frames = header.frames * (header.channels if _has_layers(header) else 1)
+    frames = 1 if header.format == VIDEO else frames  # only one is in memory
     volume = height * width * frames / _SLICES_OF_THE_LARGEST
     if min(height, width) < 1:
         raise Unreadable("it has no pixels")
@@ -121,6 +123,17 @@ def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
         if header.dtype == BY_VALUES:
             raise
         return header  # it is refused when its shard is made, like other damaged files
+
+
+def probe_video(file: BinaryIO) -> Header:
+    with _blaming_the_file():
+        return video_module().probe(file)
+
+
+def video_module() -> ModuleType:
+    if not importlib.util.find_spec("av"):
+        raise missing_extra("reading a video", "video")
+    return importlib.import_module("packer.formats.video")
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:

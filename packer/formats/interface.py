@@ -13,6 +13,7 @@ from packer.stamps import DECODER_VERSIONS
 # A header's dtype when only the values can tell: int16 if that holds them exactly, else float32.
 BY_VALUES = ""
 VOLUME_FORMATS = ("nifti", "nrrd", "metaimage")  # one file, with one even grid
+VIDEO = "video"  # its `Header.format`
 
 _MILLIMETRES = {
     "m": 1e3, "meter": 1e3, "cm": 10.0, "mm": 1.0, "millimeter": 1.0, "inch": 25.4, "nm": 1e-6,
@@ -27,6 +28,18 @@ class Doubt(NamedTuple):
 
     code: str
     detail: str = ""
+
+
+class Timeline(Struct, frozen=True, gc=False, array_like=True):
+    """When the frames of a video are shown, in seconds from the first."""
+
+    times: bytes  # a float64 for each
+    end: float  # of the last
+    foretold: bool  # by the packets, with no count of decoded frames
+
+    @property
+    def seconds(self) -> np.ndarray:
+        return np.frombuffer(self.times)
 
 
 class Header(Struct, frozen=True, gc=False, array_like=True):
@@ -73,6 +86,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     segments: tuple[tuple[str, int], ...] = ()  # a segmentation's names, with their voxels' values
     one_bit: bool = False  # gray; it is decoded as 0 and 255, also for a mask
     keeps_numbers: bool = False  # a mask of under 8 bits is not stretched to 0..255
+    timeline: Timeline | None = None  # of a video
 
     @property
     def version(self) -> int:

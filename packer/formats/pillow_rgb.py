@@ -6,6 +6,7 @@ orientation, drops alpha unseen, and cuts 16 bits as Pillow does.
 
 import io
 import os
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -22,10 +23,10 @@ def load(path: str | os.PathLike[str]) -> Image.Image:
         return Image.open(file).convert("RGB")
 
 
-def probe(data: bytes) -> Header:
+def probe(file: BinaryIO) -> Header:
     """`lossy` says that it is a JPEG."""
     with _blaming_the_file():
-        image = Image.open(io.BytesIO(data))
+        image = Image.open(file)
         jpeg = image.format in ("JPEG", "MPO")
         return Header(FORMAT, image.size[::-1], 3, "uint8", _orientation(image), lossy=jpeg)
 

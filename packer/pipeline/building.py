@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from packer import text
+from packer import formats, text
 from packer.errors import RecipeError, Refused
 from packer.files.locators import reading_archives
 from packer.finding_codes.rebuilds import OF_ONE_BUILD
@@ -24,7 +24,8 @@ from packer.planning.field_plan import FieldPlan
 from packer.planning.like import inherited
 from packer.planning.mask_classes import pack_classes
 from packer.planning.planner import plan_fields
-from packer.recipe.keys import Recipe, Volumes
+from packer.planning.video_sizes import video_advice
+from packer.recipe.keys import Recipe, Videos, Volumes
 from packer.recipe.loading import load_recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.runners.cluster import Cluster
@@ -95,8 +96,9 @@ def build(
         processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
         runner = MeteredRunner(processes, progress)
         prober = Prober(
-            runner, folder.path / PRIVATE, parsed.limits.pixels, bool(folder.existing())
-        )
+            runner, folder.path / PRIVATE, parsed.limits.pixels, bool(folder.existing()),
+            formats.probe_video if isinstance(parsed.source, Videos) else None,
+        )  # fmt: skip
         like = _like(parsed, origin)
         volumes = isinstance(parsed.source, Volumes)
         probe = partial(memory.probed_within, processes, prober) if volumes else prober
@@ -149,7 +151,7 @@ def _cuts(
         costs = np.maximum(costs, memory.source_bytes(plans, source.pictures))
         shard_size = sharding.volume_shard_size(int(costs.sum()))
     shard_size = shard_size or sharding.default_shard_size(int(costs.sum()))
-    return sharding.cut(costs, [f"{p.name} {p.frame}" for p in pictures], shard_size)
+    return sharding.cut_pictures(costs, pictures, shard_size)
 
 
 def _build(
@@ -180,6 +182,8 @@ def _build(
     previous = output.previous()
     compact = sharding.compact_bytes(plans, sizes) + tables
     advice = sharding.compact_advice(estimate, compact, available_memory())
+    if isinstance(recipe.source, Videos) and (dry_run or estimate > available_memory()):
+        advice = video_advice(pictures, plans["image"], recipe.source.fps, tables) or advice
     result |= {
         "compact_bytes": compact,
         "advice": advice,

@@ -17,13 +17,13 @@ from packer.pipeline.lint import with_lint_findings
 from packer.pipeline.pixel_columns import columns_from_pixels
 from packer.pipeline.sampler import Sampler
 from packer.pipeline.shard_maker import ShardMaker
-from packer.planning import layout
+from packer.planning import layout, sharding
 from packer.planning.field_plan import FieldPlan
 from packer.planning.layout import PixelFacts
 from packer.runners.heartbeat import Heartbeat
 from packer.sources.source import POOL, Source, SourcePicture
 from packer.tasks.definitions import PixelTask, TableTask
-from packer.tasks.dispatch import run_task
+from packer.tasks.dispatch import run_tasks
 from reader.errors import PackError
 from reader.format.manifest import BLANK_ID, Field, Manifest, Shard, version_for
 from reader.store.store import Store
@@ -100,7 +100,7 @@ class Driver:
         if any(plan.needs_measuring_first for plan in self._plans.values()):
             tasks = list(self._pixel_tasks(source, cuts, measure_only=True))
             if not (count := sum(map(to_decode, tasks))):
-                results = [run_task(replace(task, dry_run=True), Heartbeat()) for task in tasks]
+                results = [run_tasks([replace(t, dry_run=True)], Heartbeat())[0] for t in tasks]
                 self._plans = self._measured(results)
         return count + sum(map(to_decode, self._pixel_tasks(source, cuts)))
 
@@ -207,15 +207,16 @@ class Driver:
         if not self._plans:
             return [], [np.array(cut) for cut in cuts]
         rows = [len(cut) for cut in cuts]
+        together = sharding.sharing_a_video(next(iter(source.pictures.values())), cuts)
         if any(plan.needs_measuring_first for plan in self._plans.values()):
             tasks = self._pixel_tasks(source, cuts, measure_only=True)
-            measured = self._maker.run("measuring", tasks, rows)
+            measured = self._maker.run("measuring", tasks, rows, together)
             plans = self._white.planned(self._plans, white.two_valued(total_moments(measured)))
             if plans != self._plans:
                 self._plans = plans  # under which a volume has another foreground
                 return self._add_pixels(source, cuts)
             self._plans = self._measured(measured)
-        results = self._maker.run("pixels", self._pixel_tasks(source, cuts), rows)
+        results = self._maker.run("pixels", self._pixel_tasks(source, cuts), rows, together)
         kept = []
         for cut, result in zip(cuts, results, strict=True):
             self._take_findings(source, cut, result.receipt)
@@ -266,8 +267,9 @@ class Driver:
 
     def _take_findings(self, source: Source, cut: range, receipt: Receipt) -> None:
         for row, skip in receipt.skipped.items():
-            picture = source.pictures[skip.field][cut[row]]
-            self._findings.add("file_skipped", f"{picture.name}: {skip.reason}")
+            pictures, at = source.pictures[skip.field], cut[row]
+            if not (at and pictures[at].in_video_of(pictures[at - 1])):
+                self._findings.add("file_skipped", f"{pictures[at].name}: {skip.reason}")
         if self._pooled:  # a picture of the pool belongs to no one sample
             self._findings.merge_by_name(
                 receipt.findings, lambda row: source.pictures[POOL][cut[row]].name

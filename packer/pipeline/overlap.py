@@ -86,7 +86,7 @@ def overlap_of_pictures(
             shared += len(group)
         elif group:
             count = min(len(group), _VOLUMES if volumes_in(group) else _PICTURES)
-            chosen = random.Random(0).sample(group, count)
+            chosen = [group[n] for n in sorted(random.Random(0).sample(range(len(group)), count))]
             decode = partial(_decoded_hashes, plans[key].unnormalized())
             (found,) = runner.map("comparing", decode, [chosen], [count])
             shared += len(group) * sum(one in hashes for one in found) / count
@@ -157,8 +157,8 @@ def _decoded_hashes(
 ) -> list[int]:
     from packer.tasks.prepared import Decoder  # a process that only plans loads no decoder
 
-    hashes = []
+    hashes, decoder = [], Decoder(plan)
     for row, picture in enumerate(pictures):
         with suppress(PackError):  # the build itself says what is wrong with a file
-            hashes.append(Decoder(plan)(picture, partial(heartbeat.at, row)).source)
+            hashes.append(decoder(picture, partial(heartbeat.at, row)).source)
     return hashes

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 from typing import Literal, TypeVar
 
 from packer.output.catalog import Catalog, PictureKeys
@@ -9,7 +11,7 @@ from packer.output.folder import Output
 from packer.output.receipts import TaskResult
 from packer.runners.progress import MeteredRunner
 from packer.tasks.definitions import PixelTask, TableTask
-from packer.tasks.dispatch import run_task
+from packer.tasks.dispatch import run_tasks
 
 Stage = Literal["measuring", "pixels", "tables"]
 Task = TypeVar("Task", bound=PixelTask | TableTask)
@@ -54,11 +56,22 @@ class ShardMaker:
         return task.rows * len(task.plans) - known
 
     def run(
-        self, stage: Stage, tasks: Iterable[PixelTask | TableTask], rows: Sequence[int]
-    ) -> list[TaskResult]:
-        """The tasks' results in order. `rows` says how many each task has."""
+        self, stage: Stage, tasks: Iterable[PixelTask | TableTask], rows: Sequence[int],
+        together: Sequence[int] = (),
+    ) -> list[TaskResult]:  # fmt: skip
+        """The tasks' results in order. `rows` says how many each task has.
 
-        def count(result: TaskResult) -> None:
+        `together` says how many tasks in a row go to one worker, if that is not one each.
+        """
+        lengths = together or [1] * len(rows)
+        informed, counts = map(self.informed, tasks), iter(rows)
+        jobs = (list(islice(informed, length)) for length in lengths)
+        sizes = [sum(islice(counts, length)) for length in lengths]
+        done = self.runner.map(stage, run_tasks, jobs, sizes, partial(self._count, stage))
+        return [result for results in done for result in results]
+
+    def _count(self, stage: Stage, results: Sequence[TaskResult]) -> None:
+        for result in results:
             self.decoded += result.decoded
             self.damaged += result.damaged
             if stage == "pixels":
@@ -68,5 +81,3 @@ class ShardMaker:
             self.output.sync([result.file, *result.receipt.pixels.values()])
             if not result.reused:
                 (self.repaired if result.file.stamp in self.existing else self.new)[stage] += 1
-
-        return self.runner.map(stage, run_task, map(self.informed, tasks), rows, count)

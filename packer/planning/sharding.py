@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import xxhash
@@ -79,6 +80,29 @@ def volume_shard_size(total: int) -> int:
     while 256 * size < total:
         size *= 4
     return min(size, default_shard_size(total))
+
+
+def cut_pictures(costs: np.ndarray, pictures: Sequence[SourcePicture], size: int) -> list[range]:
+    """A shard has whole videos or part of one, so that workers need not wait for one another."""
+    names = [f"{picture.name} {picture.frame}" for picture in pictures]
+    starts = [0, *(n for n, (a, b) in enumerate(pairwise(pictures), 1) if not a.in_video_of(b))]
+    shards, ends = [], [*starts, len(pictures)]
+    for files in cut(np.add.reduceat(costs, starts), [names[n] for n in starts], size):
+        start, stop = ends[files.start], ends[files.stop]
+        parts = cut(costs[start:stop], names[start:stop], size)
+        shards += [range(start + part.start, start + part.stop) for part in parts]
+    return shards
+
+
+def sharing_a_video(pictures: Sequence[SourcePicture], cuts: Sequence[range]) -> list[int]:
+    """How many shards in a row one decoder must serve: those of a long video, or else one."""
+    lengths: list[int] = []
+    for shard in cuts:
+        if lengths and pictures[shard.start].in_video_of(pictures[shard.start - 1]):
+            lengths[-1] += 1
+        else:
+            lengths.append(1)
+    return lengths
 
 
 def cut(costs: np.ndarray, names: Sequence[str], shard_size: int) -> list[range]:

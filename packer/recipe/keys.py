@@ -39,7 +39,9 @@ _NameList = Annotated[
 _NumberLabels = Annotated[Literal["number"] | UnsetType, hint("number, if {label} is one")]
 _MEMBERS = hint("{NAME: folder or pattern} for two or more names; for volumes, one or more")
 _ORIENTATION = "^(keep|(?=.*[SI])(?=.*[AP])(?=.*[LR])[SIAPLR]{3})$"
-SOURCE_TYPES = "coco, yolo, voc, labelme, folder, table, webdataset, pairs, volumes or triplets"
+SOURCE_TYPES = (
+    "coco, yolo, voc, labelme, folder, videos, table, webdataset, pairs, volumes or triplets"
+)
 
 
 class ResizeKeys(Keys, frozen=True):
@@ -146,6 +148,10 @@ class FolderKeys(Keys, frozen=True, tag_field="type", tag="folder"):
             raise ValueError("give pattern or files, not both")
 
 
+class Videos(FolderKeys, frozen=True, tag="videos"):
+    fps: Annotated[Spread | None, hint("frames a second, such as 8")] = None
+
+
 class Pairs(Keys, frozen=True, tag_field="type", tag="pairs"):
     members: Annotated[dict[Member, Path], Meta(min_length=2), _MEMBERS]
     root: _Root = "."
@@ -170,6 +176,12 @@ class Triplets(Keys, frozen=True, tag_field="type", tag="triplets"):
     root: _Root = "."
 
 
+SourceKeys = (
+    Coco | Yolo | Voc | LabelMe | FolderKeys | Videos | Table | WebDataset | Pairs | Volumes
+    | Triplets
+)  # fmt: skip
+
+
 class Limits(Keys, frozen=True):
     pixels: Annotated[Positive, hint("the most pixels in a picture")] = 500_000_000
     polygon_points: Annotated[Positive, hint("the most points in an annotation")] = 1_000_000
@@ -185,10 +197,7 @@ class Limits(Keys, frozen=True):
 class Recipe(Pixels, frozen=True, kw_only=True):
     """What `packer build` makes a pack from. Paths are relative to the recipe."""
 
-    source: Annotated[
-        Coco | Yolo | Voc | LabelMe | FolderKeys | Table | WebDataset | Pairs | Volumes | Triplets,
-        hint(f"a mapping whose type is {SOURCE_TYPES}"),
-    ]
+    source: Annotated[SourceKeys, hint(f"a mapping whose type is {SOURCE_TYPES}")]
     output: Annotated[Path | None, hint("the pack's folder")] = None
     fields: Annotated[dict[str, FieldSettings], hint("{NAME: {keys for that field}}")] = {}
     like: Annotated[Path | None, hint("the path of a pack")] = None

@@ -16,11 +16,12 @@ class Heartbeat:
     ) -> None:
         self._report, self._trace, self._avoid = report, trace, avoid
         self._last = time.monotonic()
+        self.before = 0  # items of the task's earlier parts, which `done` does not count
 
     def at(self, done: int, file: str | None = None) -> None:
         """The task has finished `done` of its items, and now turns to `file`."""
         if file and file in self._avoid:
             raise Unreadable(self._avoid[file])
         if self._report and (self._trace or time.monotonic() - self._last > 0.1):
-            self._report(done, file if self._trace else None)
+            self._report(self.before + done, file if self._trace else None)
             self._last = time.monotonic()

@@ -1,5 +1,6 @@
 """The `folder` source: every picture under a folder, with a label if there is one."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from packer.errors import RecipeError, Unreadable
@@ -12,11 +13,24 @@ from packer.sources.paths.file_sets import names_listed
 from packer.sources.paths.finder import find_files
 from packer.sources.paths.listing import natural, recorded, walk
 from packer.sources.paths.pattern import Pattern
-from packer.sources.pictures.slices import looks_like_picture, pictures_in_order
+from packer.sources.pictures.slices import ListedPicture, looks_like_sample, pictures_in_order
 from packer.sources.source import INTEGER, TEXT, Source
+from reader.format.manifest import Field
+
+# From a root, names under it, and whether the user has named each
+Reader = Callable[[Path, Sequence[str], bool], list[ListedPicture]]
 
 
 def read(source: FolderKeys, context: SourceContext) -> Source:
+    def pictures(root: Path, names: Sequence[str], listed: bool) -> list[ListedPicture]:
+        limit = context.recipe.limit
+        return pictures_in_order(root, names, "image", context, listed=listed, limit=limit)
+
+    return samples(source, context, pictures)
+
+
+def samples(source: FolderKeys, context: SourceContext, pictures_of: Reader) -> Source:
+    """Lists the files, and labels the pictures that they hold."""
     root, names, parts = _listed(source, context)
     table = source.labels is not None and source.labels not in folder_labels.MODES
     copies = cached_copies(root, names) if source.files is None else set()
@@ -25,14 +39,11 @@ def read(source: FolderKeys, context: SourceContext) -> Source:
     names = [name for name in names if name in labelled.class_of] if labelled else originals
     for name in sorted(copies.difference(names)):
         context.findings.add("cache_ignored", recorded(name))
-    listed = table or source.files is not None
-    items = pictures_in_order(
-        root, names, "image", context, listed=listed, limit=context.recipe.limit
-    )
+    items = pictures_of(root, names, table or source.files is not None)
     if not table:
         # Files that are skipped or past the limit still count, so that they shift no label.
         pictures = {names[item.file_number] for item in items}
-        pictures.update(filter(looks_like_picture, names))
+        pictures.update(name for name in names if looks_like_sample(source, name))
         parts_by_name = {name: parts.get(name, {}) for name in sorted(pictures)}
         labelled = folder_labels.from_paths(source, root, parts_by_name, context)
     if labelled:
@@ -41,15 +52,20 @@ def read(source: FolderKeys, context: SourceContext) -> Source:
     fields = ({"label": labelled.labels.field} if labelled else {}) | {"path": TEXT}
     if any(item.series for item in items):
         fields |= {"series": TEXT, "slice": INTEGER}
+    taken = ["path", "image"]
+    if items and items[0].time is not None:
+        fields["time"] = Field("array", "float64")
+        taken += ["slice", "time"]
     named = [part for part in next(iter(parts.values()), {}) if part != "label"]
-    if "path" in named or "image" in named:
-        raise RecipeError(
-            "path and image are taken; name that part otherwise", ["source", "pattern"]
-        )
+    if set(named) & set(taken):
+        problem = f"{', '.join(taken[:-1])} and {taken[-1]} are taken; name that part otherwise"
+        raise RecipeError(problem, ["source", "pattern"])
     records = []
     for item in items:
         name = names[item.file_number]
         record = {"path": item.picture.name, "series": item.series or "", "slice": item.slice}
+        if item.time is not None:
+            record["time"] = item.time
         record |= parts.get(name, {})
         if labelled:
             record["label"] = labelled.labels.values[labelled.class_of[name]]

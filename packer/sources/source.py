@@ -1,10 +1,12 @@
 """What a source gives the build: pictures and records."""
 
+import hashlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 import xxhash
@@ -55,20 +57,49 @@ class SourcePicture(Struct, frozen=True, gc=False):
         unusual = [(name, value) for name, value in facts.items() if value]
         return header.hash, self.frame, self.orientation, *header.defects, *unusual
 
+    def in_video_of(self, other: "SourcePicture") -> bool:
+        """Whether both are frames of one video."""
+        return self.header.timeline is not None and self.name == other.name
+
     def with_header(self, change: Callable[[Header], Header]) -> "SourcePicture":
         return structs.replace(self, header=change(self.header))
 
 
 def read_unchanged(file: Locator, hash: str) -> bytes:
     """The bytes of a file, which must still be those that its header was read from."""
+    with _reading_again():
+        data = read_whole(file)
+    _check_unchanged(xxhash.xxh3_128_hexdigest(data), hash)
+    return data
+
+
+@contextmanager
+def open_unchanged(file: Locator, hash: str) -> Iterator[BinaryIO]:
+    """The same for a file that need not fit in memory."""
+    with _reading_again():
+        stream = file.open()
+    with stream:
+        _check_unchanged(hash_of_stream(stream), hash)
+        yield stream
+
+
+def hash_of_stream(stream: BinaryIO) -> str:
+    stream.seek(0)
+    return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+
+
+@contextmanager
+def _reading_again() -> Iterator[None]:
     try:
         with unpacking(sys.maxsize):  # the limit was applied when the header was read
-            data = read_whole(file)
+            yield
     except OSError as error:
         raise PackError(f"it can no longer be read ({error.strerror}); build again") from None
-    if xxhash.xxh3_128_hexdigest(data) != hash:
+
+
+def _check_unchanged(hash: str, before: str) -> None:
+    if hash != before:
         raise PackError("it changed during the build; build again")
-    return data
 
 
 class Annotator(Protocol):

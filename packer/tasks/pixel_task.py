@@ -2,6 +2,7 @@
 
 import operator
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -27,15 +28,40 @@ from reader.errors import MissingExtra, PackError
 from reader.format.manifest import File
 
 
-def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
+def run(tasks: Sequence[PixelTask], heartbeat: Heartbeat) -> list[TaskResult]:
+    """Several tasks are the shards of one video. They share its decoder, and are skipped as one."""
+    decoders = {name: Decoder(plan) for name, plan in tasks[0].plans.items()}
+    results, damaged = [], dict[str, Skip]()
+    for task in tasks:
+        while not (result := _shard(task, decoders, damaged, heartbeat)):
+            pass  # once more for each video that turns out to be damaged
+        results.append(result)
+        heartbeat.before += task.rows
+    skip = next((skip for one in results for skip in one.receipt.skipped.values()), None)
+    if skip and len(tasks) > 1:
+        for task, result in zip(tasks, results, strict=True):
+            result.receipt = _blank_receipt(task)
+            result.receipt.skipped = dict.fromkeys(range(task.rows), skip)
+    return results
+
+
+def _blank_receipt(task: PixelTask) -> Receipt:
+    return Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
+
+
+def _shard(
+    task: PixelTask, decoders: dict[str, Decoder], damaged: dict[str, Skip], heartbeat: Heartbeat
+) -> TaskResult | None:
+    """None if it has added a video to `damaged`: earlier frames may have been spoilt unseen."""
     pack = Path(task.pack)
     earlier = reuse(pack, task.earlier, heartbeat)
     if earlier and (task.skip or not earlier.receipt.skipped):
         copying.list_again(task, earlier, heartbeat)
         return earlier if task.measure_only else indexes.with_checksums(task, earlier, heartbeat)
-    receipt = Receipt(0, Findings(), moments={name: Moments() for name in task.plans})
+    receipt = _blank_receipt(task)
     result = TaskResult(File("", 0, ""), receipt)
-    readers = {name: _FieldReader(task, name, heartbeat) for name in task.plans}
+    readers = {name: _FieldReader(task, name, decoders[name], heartbeat) for name in task.plans}
+    pictures = next(iter(task.pictures.values()))
     index: list[dict[str, Any]] = []
     counts: Counter[int] = Counter()
     with ExitStack() as stack:
@@ -43,6 +69,9 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
             name: FieldWriter(task, name, stack) for name in task.plans if not task.measure_only
         }
         for row in range(task.rows):
+            if pictures[row].name in damaged:
+                receipt.skipped[row] = damaged[pictures[row].name]
+                continue
             sample, findings, name = Sample(), Findings(), ""
             try:
                 for name, reader in readers.items():
@@ -55,6 +84,9 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
             except (PackError, MemoryError) as error:
                 if task.skip and isinstance(error, Unreadable):
                     receipt.skipped[row] = Skip(name, str(error))
+                    if pictures[row].header.timeline:
+                        damaged[pictures[row].name] = receipt.skipped[row]
+                        return None
                     continue
                 raise _named(error, task.pictures[name][row]) from None
             index.append(entry)
@@ -77,9 +109,9 @@ def run(task: PixelTask, heartbeat: Heartbeat) -> TaskResult:
 class _FieldReader:
     """Gives the same pictures and findings, whether it copies or decodes."""
 
-    def __init__(self, task: PixelTask, name: str, heartbeat: Heartbeat) -> None:
+    def __init__(self, task: PixelTask, name: str, decoder: Decoder, heartbeat: Heartbeat) -> None:
         self._task, self._name, self._heartbeat = task, name, heartbeat
-        self._decoder = Decoder(task.plans[name])
+        self._decoder = decoder
         self._last: Header | None = None
 
     def has_place(self, row: int) -> bool:

@@ -1,24 +1,28 @@
 """One field of one sample: decoded, placed and measured, and ready to be written."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from packer import formats, text
 from packer.errors import Unreadable
+from packer.files.locators import Locator
 from packer.findings import Note
 from packer.formats import axes, pillow_rgb
-from packer.formats.interface import Frames, Header
+from packer.formats.interface import VIDEO, Frames, Header
 from packer.output.catalog import Measures, Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import FieldPlan
-from packer.sources.source import SourcePicture, read_unchanged
+from packer.sources.source import SourcePicture, open_unchanged, read_unchanged
 from packer.sources.volume import Volume
 from packer.tasks import pixels, voxels, zscores
 from packer.tasks.class_indices import pixel_counts
 from reader.errors import PackError
 from reader.format import checksums, codecs
+
+_BETWEEN_BEATS = 256  # frames
 
 
 class Prepared(NamedTuple):
@@ -38,13 +42,15 @@ class Copied(NamedTuple):
 
 
 class Decoder:
-    """Keeps its last file, since the slices of a volume come one after another."""
+    """Keeps its last file, since the slices of a volume and the frames of a video come
+    one after another."""
 
     def __init__(self, plan: FieldPlan) -> None:
         self._plan = plan
         self._header: Header | None = None
         self._data = b""
         self._frames: Frames
+        self._reached = 0  # its frame that was asked for last
         self._file_notes: list[Noted] = []
 
     def __call__(self, picture: SourcePicture, opening: Callable[[str], None]) -> Prepared:
@@ -58,11 +64,14 @@ class Decoder:
             decoded = picture.content
         else:
             if header != self._header or header.frames < 2:
-                self._header, self._data = None, read_unchanged(picture.content, header.hash)
-                self._file_notes = []
-                decode = pillow_rgb.decode if header.format == pillow_rgb.FORMAT else formats.decode
-                frames = decode(self._data, plan.request, _into(self._file_notes))
-                self._frames, self._header = axes.resliced(frames, header), header
+                self._header, self._file_notes = None, []
+                self._frames, self._header = self._opened(picture.content, header), header
+                self._reached = 0
+            if header.format == VIDEO:  # on the long way to a frame, the task must not seem stuck
+                for frame in range(self._reached, picture.frame, _BETWEEN_BEATS)[1:]:
+                    self._frames(frame)
+                    opening(picture.location)
+                self._reached = picture.frame
             decoded = axes.picture(self._frames, header, picture.frame)
         notes: list[Noted] = []
         valid, placement = pixels.prepare(decoded, picture, plan, _into(notes))
@@ -75,6 +84,15 @@ class Decoder:
         untouched = placement.original == placement.scaled == placement.size
         as_is = untouched and self._readable_as_is(picture, whole)
         return Prepared(measures, whole, hash_of(decoded), self._data if as_is else None)
+
+    def _opened(self, file: Locator, header: Header) -> Frames:
+        request = self._plan.request
+        if header.format == VIDEO:
+            open = partial(open_unchanged, file, header.hash)
+            return formats.video_module().VideoFrames(open, header, request)
+        self._data = read_unchanged(file, header.hash)
+        decode = pillow_rgb.decode if header.format == pillow_rgb.FORMAT else formats.decode
+        return axes.resliced(decode(self._data, request, _into(self._file_notes)), header)
 
     def _readable_as_is(self, picture: SourcePicture, pixels: np.ndarray) -> bool:
         header, plan = picture.header, self._plan

@@ -26,7 +26,8 @@ def after_gaps(store: Store) -> np.ndarray:
     names = [example.partition(": ")[0] for finding in findings for example in finding.examples]
     columns = [name for name in store.fields if name == "path" or name.endswith("_path")]
     for column in columns if names else ():
-        paths = sorted((_place(str(path)), row) for row, path in enumerate(store.column(column)))
+        firsts = {path: row for row, path in reversed([*enumerate(store.column(column))])}
+        paths = sorted((_place(str(path)), row) for path, row in firsts.items())
         for place in map(_place, names):
             at = bisect.bisect_left(paths, (place, -1))  # that file, or the next in its folder
             if at < len(paths) and paths[at][0][0] == place[0]:

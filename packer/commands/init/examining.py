@@ -30,6 +30,7 @@ from packer.tasks.tones import Tones, tones_of
 T = TypeVar("T")
 LOOKED_AT = 200  # files of each field
 VOLUMES_LOOKED_AT = 8
+VIDEOS_LOOKED_AT = 32
 _MOST_COLOURS = 256
 _FEW_LABELS = 32
 _FEW_VALUES = 16
@@ -58,12 +59,15 @@ def spread(items: Sequence[T], most: int = LOOKED_AT) -> list[T]:
 class Examiner:
     def __init__(self, runner: Runner) -> None:
         self.runner = MeteredRunner(runner, visible=False)
-        self._probe = Prober(self.runner, Path("no cache"), Limits().pixels, packed_before=False)
         self._headers: dict[Locator, Header | ProbeFailure] = {}
 
-    def headers(self, files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+    def headers(
+        self, files: Sequence[Locator], videos: bool = False
+    ) -> list[Header | ProbeFailure]:
+        only = formats.probe_video if videos else None
+        probe = Prober(self.runner, Path("no cache"), Limits().pixels, False, only)
         new = [file for file in files if file not in self._headers]
-        self._headers.update(zip(new, self._probe(new), strict=True))
+        self._headers.update(zip(new, probe(new), strict=True))
         return [self._headers[file] for file in files]
 
     def examine(self, groups: Sequence[Sequence[Locator]]) -> list[list[Examined]]:

@@ -16,6 +16,7 @@ from packer.commands.init import (
     pairs,
     rows,
     splits,
+    videos,
     volumes,
 )
 from packer.commands.init.contents import (
@@ -37,6 +38,7 @@ from packer.recipe.keys import Limits
 from packer.runners.pool import Pool
 from packer.sources.instances import coco_json
 from packer.sources.paths.listing import stem_of
+from packer.sources.pictures.slices import looks_like_video
 from reader.errors import PackError
 from reader.machine import available_memory
 
@@ -63,7 +65,10 @@ def init(folder: str, output: str | None = None) -> dict[str, Any]:
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")
     with closing(Pool(2, Limits().seconds_per_file)) as pool:
         examiner = Examiner(pool)
-        first = _guess(root, names, named, examiner)
+        if named and looks_like_video(given.name):
+            first = videos.single(root, given.name, examiner)
+        else:
+            first = _guess(root, names, named, examiner)
         recipes = {path: (guess := settled(deepcopy(first), examiner))}
         _advise_compact(guess, root, names)
         other_path = path.with_name(f"{path.stem}-{guess.held_out}{path.suffix}")
@@ -120,8 +125,24 @@ def _warnings(guess: Guess, name: str) -> list[str]:
 
 def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Guess:
     """`named` says that the user has named one annotation file."""
+    if every := videos.among(names):
+        guess = videos.guess(root, every, names, examiner)
+    else:
+        every = pictures_among(names)
+        guess = _of_pictures(root, names, every, named, examiner)
+    guess.validation = guess.validation or splits.validation_of(guess.source, root, names)
+    if guess.validation and guess.source.get("labels") in ("folders", "top", "number"):
+        _check_validation(guess, root, every)
+    if guess.source["type"] != "videos":
+        add_settings(guess, root, names, examiner)
+    leftovers.note_unused(guess, root, names)
+    return guess
+
+
+def _of_pictures(
+    root: Path, names: list[str], every: list[str], named: bool, examiner: Examiner
+) -> Guess:
     guess = next(filter(None, (layout(root, names) for layout in _LAYOUTS)), None)
-    every = pictures_among(names)
     pictures = splits.training(every)
     if not guess or (guess.doubtful and not named):
         guess = nnunet.guess(root, every, names, examiner) or guess
@@ -140,11 +161,6 @@ def _guess(root: Path, names: list[str], named: bool, examiner: Examiner) -> Gue
     listed = splits.list_of([name for name in names if "ImageSets/" in name], "Segmentation")
     if listed and guess.source["type"] == "pairs":
         guess.source["files"] = root / listed
-    guess.validation = guess.validation or splits.validation_of(guess.source, root, names)
-    if guess.validation and guess.source.get("labels") in ("folders", "top", "number"):
-        _check_validation(guess, root, every)
-    add_settings(guess, root, names, examiner)
-    leftovers.note_unused(guess, root, names)
     return guess
 
 

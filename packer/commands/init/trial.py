@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer.commands.init.examining import LOOKED_AT, VOLUMES_LOOKED_AT, Examiner, spread
+from packer.commands.init.examining import (
+    LOOKED_AT,
+    VIDEOS_LOOKED_AT,
+    VOLUMES_LOOKED_AT,
+    Examiner,
+    spread,
+)
 from packer.commands.init.guess import Guess
 from packer.files.locators import Locator
 from packer.findings import Words
@@ -57,18 +63,18 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
     """Raises what the build would raise, but for stops and unusable files. It writes nothing."""
     values = {key: value for key, (value, _) in guess.keys.items() if key != "like"}
     kind = guess.source["type"]
-    most = VOLUMES_LOOKED_AT if kind == "volumes" else LOOKED_AT
-    limit = None if kind == "folder" else most  # a folder's first pictures are all of one class
+    most = {"volumes": VOLUMES_LOOKED_AT, "videos": VIDEOS_LOOKED_AT}.get(kind, LOOKED_AT)
+    limit = None if kind in ("folder", "videos") else most  # their first files are of one class
     recipe, origin = load_recipe(values | {"source": guess.source, "limit": limit})
     rejected: list[str] | None = None
 
     def probe(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
         """Pairs and volumes ask for every file, whatever the limit."""
         nonlocal rejected
-        chosen = spread(files) if limit is None else files[:most]
+        chosen = spread(files, most) if limit is None else files[:most]
         if len(chosen) < len(files) and rejected is None:
             rejected = list(context.rejected)  # from here on, a partner may only seem to be missing
-        headers = dict(zip(chosen, examiner.headers(chosen), strict=True))
+        headers = dict(zip(chosen, examiner.headers(chosen, kind == "videos"), strict=True))
         return [headers.get(file, _PASSED_OVER) for file in files]
 
     context = SourceContext(recipe, origin, None, probe)

@@ -23,12 +23,12 @@ from packer.sources.paths.finder import Found, find_files
 from packer.sources.paths.listing import empty_folders, files_under, recorded
 from packer.sources.paths.pattern import Match, Pattern
 from packer.sources.paths.splits import split_of
-from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.pictures.slices import looks_like_sample
 from packer.sources.tables.delimited import read_table
 from reader.errors import PackError
 
 MODES = ("folders", "top", "number", "none")
-_COLUMNS = ("path", "label")
+COLUMNS = ("path", "label")
 _Lister = Callable[[Path], Iterable[Match]]  # the files of a split, each with its part "label"
 
 
@@ -46,7 +46,7 @@ def from_table(
             f"expected {', '.join(MODES)} or a CSV file{advice}", ["source", "labels"]
         )
     path = context.file(written, "labels")
-    table = read_table(locate(path), _COLUMNS)
+    table = read_table(locate(path), COLUMNS)
     found = find_files([root], (file for _, (file, _) in table.rows if file), context)
     class_of: dict[str, str] = {}
     named = set(naming.given_classes(source.classes, context).values())
@@ -63,7 +63,7 @@ def from_table(
         else:
             raise PackError(f"{path}:{line}: {file} is both {known} and {label}; pick one")
     for name in names:
-        if name not in class_of and looks_like_picture(name):
+        if name not in class_of and looks_like_sample(source, name):
             context.findings.add("file_unlisted", recorded(name))
     cells, comma = set(class_of.values()), table.delimiter != ","
     labels = naming.of_cells(cells, source.classes, str(path), comma, context)
@@ -135,7 +135,7 @@ def _count_up(names: Collection[str]) -> bool:
 
 
 def _classes_in_table(path: Path) -> set[str]:
-    cells = {recorded(label) for _, (_, label) in read_table(locate(path), _COLUMNS).rows}
+    cells = {recorded(label) for _, (_, label) in read_table(locate(path), COLUMNS).rows}
     return cells - naming.missing_among(cells, ())
 
 
@@ -143,12 +143,11 @@ def _check_other_splits(
     source: FolderKeys, root: Path, class_of: dict[str, str], context: SourceContext
 ) -> None:
     pattern = Pattern(source.pattern or "**", ("source", "pattern"))
-    unusual = {posixpath.splitext(name)[1] for name in class_of if not looks_like_picture(name)}
+    usual = partial(looks_like_sample, source)
+    unusual = {posixpath.splitext(name)[1] for name in class_of if not usual(name)}
 
     def with_labels(names: Iterable[str]) -> Iterator[Match]:
-        pictures = (
-            n for n in names if looks_like_picture(n) or posixpath.splitext(n)[1] in unusual
-        )
+        pictures = (n for n in names if usual(n) or posixpath.splitext(n)[1] in unusual)
         for match in filter(None, map(pattern.match, pictures)):
             if label := _class_of(match.name, match.parts, source.labels):
                 yield replace(match, parts={"label": label})

@@ -10,7 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -23,7 +23,7 @@ from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.listing import composed, recorded, stem_of, walk
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.probing import ProbeFailure
-from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.pictures.slices import looks_like_sample
 from packer.sources.source import SourcePicture
 
 # Such a folder says nothing about what a picture shows, and so contradicts no other.
@@ -60,7 +60,7 @@ def find_files(
     folders: Sequence[Path], written: Iterable[str], context: SourceContext
 ) -> dict[str, Found | Unreadable]:
     """The file that each written name means, or why there is none."""
-    index = _Index(folders)
+    index = _Index(folders, partial(looks_like_sample, context.recipe.source))
     wanted = {name: _parts(_normal(name)) for name in written}
     named = {place for parts in wanted.values() for place in enumerate(parts) if place[0]}
     results: dict[str, Found | Unreadable] = {}
@@ -136,7 +136,8 @@ def _outbid(claims: list[tuple[int, str]], wanted: dict[str, Parts]) -> list[tup
 class _Index:
     """The files of some folders, by the ends of their paths. They are listed only if need be."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], is_sample: Callable[[str], bool]) -> None:
+        self._is_sample = is_sample
         self._folders = [os.fspath(folder) for folder in dict.fromkeys(folders)]
         self._listed = cache(lambda folder: set(tree.names_in(folder)))
         self.names_in = cache(lambda folder: {_parts(name)[0] for name in self._listed(folder)})
@@ -172,7 +173,7 @@ class _Index:
             copies = cached_copies(Path(folder), names)
             for file in (_candidate(folder, name) for name in names):
                 groups[file.parts[0]].append(file)
-                if looks_like_picture(file.relative) and file.relative not in copies:
+                if self._is_sample(file.relative) and file.relative not in copies:
                     ids[stem_of(file.parts[0])].append(file)
         return ids | groups
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import xxhash
@@ -17,6 +18,7 @@ from packer.formats import detached
 from packer.formats.interface import Header
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
+from packer.sources.source import hash_of_stream
 from reader.errors import MissingExtra, PackError
 
 _CACHE = "headers-4.msgpack"  # raise the number whenever a file would give another header
@@ -50,7 +52,7 @@ class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
     version: int = 1  # of the decoder
 
 
-Probe = Callable[[bytes], Header]
+Probe = Callable[[BinaryIO], Header]
 _Cache = dict[bytes, _Remembered]  # by location
 _Files = tuple[Locator, Locator | None]  # a file, and its data file
 
@@ -58,7 +60,7 @@ _Files = tuple[Locator, Locator | None]  # a file, and its data file
 class Prober:
     """`packed_before` says that an earlier build has left shards in the output folder.
 
-    `only` probes every file, in place of the format that its content shows.
+    `only` probes every file, in place of the format that its content shows. It reads what it needs.
     """
 
     def __init__(
@@ -67,7 +69,7 @@ class Prober:
     ) -> None:  # fmt: skip
         self._only = only
         self._runner, self._max_pixels, self._packed_before = runner, max_pixels, packed_before
-        self._path = cache_folder / _CACHE
+        self._path = cache_folder / (f"{only.__name__}-{_CACHE}" if only else _CACHE)
         self._known: _Cache = {}
         self._used: _Cache = {}
         self._data_files: set[str] = set()
@@ -151,12 +153,15 @@ def _probe_files(
         try:
             heartbeat.at(done, file.location)
             with file.open() as stream:
-                start = stream.read(_SNIFF_BYTES)
-                if not only:
+                if only:
+                    header, hash = only(stream), hash_of_stream(stream)
+                else:
+                    start = stream.read(_SNIFF_BYTES)
                     format = formats.identify(start)  # before reading what may be a huge archive
-                data = detached.joined(file, voxels) if voxels else start + stream.read()
-            header = only(data) if only else formats.probe(data, max_pixels, packed_before)
-            found.append(msgspec.structs.replace(header, hash=xxhash.xxh3_128_hexdigest(data)))
+                    data = detached.joined(file, voxels) if voxels else start + stream.read()
+                    header = formats.probe(data, max_pixels, packed_before)
+                    hash = xxhash.xxh3_128_hexdigest(data)
+            found.append(msgspec.structs.replace(header, hash=hash))
         except (Unreadable, MissingExtra, OSError) as error:
             if isinstance(error, MissingExtra) and format not in _ONCE_STRAYS:
                 raise PackError(f"{file.location}: {error}") from None

@@ -12,6 +12,7 @@ import numpy as np
 from packer.files.archives import ARCHIVE_EXTENSIONS
 from packer.files.locators import locate
 from packer.formats.interface import Header
+from packer.recipe.keys import Videos
 from packer.sources.context import SourceContext
 from packer.sources.paths.listing import recorded
 from packer.sources.pictures.probing import ProbeFailure
@@ -25,10 +26,14 @@ PICTURE_EXTENSIONS = (
 )  # fmt: skip
 # These are read with an extra. Without it, or with other content, they are unread strays.
 VOLUME_EXTENSIONS = (".nrrd", ".nhdr", ".mha", ".mhd")
+VIDEO_EXTENSIONS = (
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ogv",
+    ".3gp", ".ts", ".mts", ".m2ts", ".mxf", ".y4m", ".h264", ".h265", ".hevc", ".gif",
+)  # fmt: skip
 _UNREAD_EXTENSIONS = (
     ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".psd", ".svg", ".ico", ".pcx", ".dds",
     ".czi", ".nd2", ".lif", ".mrxs", ".fits", ".nrrd", ".mha", ".mhd", ".mgz", ".npz",
-    ".mp4", ".avi", ".mov", ".mkv", *ARCHIVE_EXTENSIONS,
+    *VIDEO_EXTENSIONS, *ARCHIVE_EXTENSIONS,
 )  # fmt: skip
 _SAME_PLACE_MM = 0.05
 
@@ -38,6 +43,7 @@ class ListedPicture(NamedTuple):
     picture: SourcePicture
     series: str | None = None
     slice: int = 0
+    time: float | None = None  # of a video's frame
 
     @property
     def position(self) -> float | None:
@@ -47,6 +53,15 @@ class ListedPicture(NamedTuple):
 
 def looks_like_picture(name: str) -> bool:
     return name.lower().endswith(PICTURE_EXTENSIONS)
+
+
+def looks_like_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_EXTENSIONS)
+
+
+def looks_like_sample(source: object, name: str) -> bool:
+    """Whether a file is named like those that a recipe's source reads."""
+    return looks_like_video(name) if isinstance(source, Videos) else looks_like_picture(name)
 
 
 def same_place(picture: SourcePicture) -> float:

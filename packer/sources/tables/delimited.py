@@ -19,6 +19,7 @@ _OTHER_NAMES = {
         {"file", "filename", "filepath", "image", "imagepath"},
         {"imagename", "imageid", "img", "imgpath", "imgname"},
         {"id"},
+        {"video", "videopath", "videoname", "videoid"},
     ],
     "label": [
         {"class", "category", "target"},

@@ -128,3 +128,43 @@ def test_real_slices_are_in_the_order_of_their_places(corpus, tmp_path):
     for clip in clips:
         heights = [pydicom.dcmread(root / path).ImagePositionPatient[2] for path in clip["path"]]
         assert heights == sorted(heights)
+
+
+def test_stride(pack):
+    clips = reader.ClipDataset(reader.Dataset(pack), 2, stride=3)
+    assert numbers(clips) == [[0, 3], [1, 4], [7, 10]]
+    assert numbers(clips.augmented([reader.RandomFlip()])) == numbers(clips)
+    assert clips.column("number").tolist() == [3, 4, 10]
+
+
+def test_fixed_clips_are_evenly_spread_and_short_series_repeat_their_end(pack):
+    def fixed(dataset, length, count, **options):
+        clips = reader.ClipDataset(dataset, length, per_series=count, fixed=True, **options)
+        return numbers(pickle.loads(pickle.dumps(clips)))
+
+    dataset = reader.Dataset(pack)
+    assert fixed(dataset, 3, 1) == [[1, 2, 3], [5, 6, 6], [7, 8, 9]]
+    assert [clip[0] for clip in fixed(dataset, 1, 3)[:3]] == [0, 2, 4]
+    assert fixed(dataset, 3, 2) == [[0, 1, 2], [2, 3, 4], *[[5, 6, 6]] * 2, [7, 8, 9], [8, 9, 10]]
+    assert fixed(dataset, 3, 1, stride=2) == [[0, 2, 4], [5, 6, 6], [7, 9, 10]]
+    gapped = dataset.select([0, 2, 3, 7, 8, 5, 9, 10])  # c comes in two runs
+    assert fixed(gapped, 3, 1) == [[2, 3, 3], [7, 8, 8], [5, 5, 5]]
+    assert fixed(gapped, 2, 2)[2:4] == [[7, 8], [9, 10]]
+
+
+def test_random_starts_are_uniform_and_follow_seed_and_epoch(pack):
+    clips = reader.ClipDataset(reader.Dataset(pack, fields=["number"]), 3, per_series=300)
+
+    def epochs(seed):
+        loader = reader.Loader(clips, batch_size=900, seed=seed)
+        return [torch.cat([batch["number"] for batch in loader]) for _ in range(2)]
+
+    first, second = epochs(1)
+    starts, counts = first[:, 0].unique(return_counts=True)
+    assert starts.tolist() == [0, 1, 2, 5, 7, 8]
+    np.testing.assert_allclose(counts, [100, 100, 100, 300, 150, 150], atol=33)  # four sigmas
+    assert (first[:300].diff() == 1).all()
+    assert torch.equal(epochs(1)[1], second) and not torch.equal(first, second)
+    assert len({int(clips[0]["number"][0]) for _ in range(60)}) == 3
+    for part in reader.split(clips, [0.5, 0.5]):
+        assert len(part) == 300 * len(set(part.column("series")))

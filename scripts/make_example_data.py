@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import av
 import cv2
 import nibabel
 import numpy as np
@@ -174,7 +175,23 @@ def volumes(root: Path, rng: np.random.Generator) -> None:
             file.to_filename(made(root / folder / f"ball_{case}.nii.gz"))
 
 
-SETS = [coco, classes, fruit, captions, segmentation, flow, triplets, superresolution, ct, volumes]
+def videos(root: Path, rng: np.random.Generator) -> None:
+    """A shape that drifts to the left or to the right."""
+    for name, step in {"left": -2, "right": 2}.items():
+        for number in range(5):
+            picture = np.asarray(shape_picture(rng, 4, 128, 160))
+            with av.open(made(root / name / f"{number}.mp4"), "w") as file:
+                stream = file.add_stream("mpeg4", rate=16, width=160, height=128)
+                for at in range(40):
+                    frame = av.VideoFrame.from_ndarray(np.roll(picture, step * at, axis=1))
+                    file.mux(stream.encode(frame))
+                file.mux(stream.encode())
+
+
+SETS = [
+    coco, classes, fruit, captions, segmentation, flow, triplets, superresolution, ct, volumes,
+    videos,
+]  # fmt: skip
 
 if __name__ == "__main__":
     for make in SETS:

@@ -32,8 +32,8 @@ class _Packets(NamedTuple):
 
 
 def timeline(file: BinaryIO) -> Timeline:
+    _check_length(file)
     with _matroska_errors(), opened(file) as stream:
-        _check_length(stream, file)
         listed = _listed(stream)
     with opened(file) as stream:
         frames = decoded(stream, packets(stream))
@@ -65,7 +65,9 @@ def _listed(stream: av.VideoStream) -> _Packets:
     plain = codec.canonical_name in _ONE_FRAME_A_PACKET or codec.intra_only
     smallest = _NO_FRAME_BYTES if codec.canonical_name == "mpeg4" else 0
     times, in_order, clock, last = array("q"), True, _NO_TIME, (_NO_TIME, 0)
+    count = 0
     for packet in packets(stream):
+        count += 1
         if packet.is_corrupt and stream.container.format.name != "mpegts":  # which flags a join
             raise damaged(f"it breaks off after {len(times):,} frames")
         plain &= packet.size > smallest and packet.pts is not None and not packet.is_corrupt
@@ -74,16 +76,19 @@ def _listed(stream: av.VideoStream) -> _Packets:
         if not packet.is_discard:  # by an edit list
             times.append(_time_of(packet))
             last = max(last, (times[-1], packet.duration or 0))
+    indexed = itertools.dropwhile(lambda entry: not entry.is_keyframe, stream.index_entries)
+    if (lost := sum(entry.size > 0 for entry in indexed) - count) > 0:
+        raise damaged(f"{lost:,} of the frames in its index are not there")
     ordered = np.sort(np.array(times, np.int64))
     return _Packets(ordered, last[1], in_order, plain and in_order and bool(np.diff(ordered).all()))
 
 
-def _check_length(stream: av.VideoStream, file: BinaryIO) -> None:
-    """A file that was cut between two packets just seems to end."""
-    here, size = file.tell(), file.seek(0, 2)
-    file.seek(here)
-    if (count := len(stream.index_entries)) and stream.index_entries[count - 1].pos >= size:
-        raise damaged("its index lists frames beyond its end")
+def _check_length(file: BinaryIO) -> None:
+    """An AVI that was cut between two packets has lost its index too, and just seems to end."""
+    file.seek(0)
+    start = file.read(8)
+    if start[:4] == b"RIFF" and file.seek(0, 2) < int.from_bytes(start[4:], "little") < 2**32 - 1:
+        raise damaged("it is shorter than it says")
 
 
 @contextmanager

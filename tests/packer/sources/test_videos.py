@@ -154,6 +154,8 @@ def spoil(path, how):
     data, (start, size) = bytearray(path.read_bytes()), packet_at(path, 25)
     if how == "zeroed":
         data[start + size // 2 : start + size] = bytes(size - size // 2)
+    elif how == "lost":
+        data[start - 8 : start] = bytes(8)  # the header of an AVI's chunk
     else:
         del data[{"empty": 0, "between packets": start, "cut": start + size // 2}[how] :]
     path.write_bytes(data)
@@ -167,7 +169,8 @@ def spoil(path, how):
         ("b.mp4", f"{H264} -movflags faststart", "cut", 100),
         ("b.mp4", f"{H264} -movflags faststart", "between packets", 100),
         ("b.mkv", H264, "cut", 100),
-        ("b.avi", "-c:v mjpeg", "cut", 100),
+        ("b.avi", "-c:v mjpeg", "between packets", 100),
+        ("b.avi", "-c:v mjpeg", "lost", 100),
         ("b.mp4", f"{H264} -g 25 -bf 0", "zeroed", 100),
         ("b.mp4", f"{H264} -g 25 -bf 0", "zeroed", 12),
     ],

@@ -26,6 +26,17 @@ class NotAPicture(Unreadable):
         self.known = known
 
 
+class DamagedArchive(PackError):
+    """Its members cannot be listed. Only a source that has many shards can go on without one."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.reason = path, f"{problem}; get the archive again"
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.reason}"
+
+
 class Occupied(PackError):
     """The output holds something that the same recipe or call did not make."""
 

@@ -1,6 +1,7 @@
 """Speed and peak anonymous memory of a build from the same pictures in each form."""
 
 import io
+import random
 import statistics
 import tarfile
 import zipfile
@@ -16,6 +17,7 @@ from bench_build_memory import timed_build
 from bench_common import distinct_coco, parser
 
 _ROW_GROUP = 100  # as Hugging Face writes pictures
+_SHARD = 100  # samples in a compressed shard
 
 
 def as_folder(images: Path) -> dict[str, str]:
@@ -36,6 +38,15 @@ def as_tar(images: Path) -> dict[str, str]:
     return as_folder(images.with_suffix(".tar"))
 
 
+def as_shuffled_tar_gz(images: Path) -> dict[str, str]:
+    path, files = images.with_suffix(".tar.gz"), sorted(images.iterdir())
+    random.Random(0).shuffle(files)
+    with tarfile.open(path, "w:gz", compresslevel=6) as archive:
+        for file in files:
+            archive.add(file, file.name)
+    return as_folder(path)
+
+
 def as_parquet(images: Path) -> dict[str, str]:
     path, files = images.with_suffix(".parquet"), sorted(images.iterdir())
     schema = pa.schema({"image": pa.struct({"bytes": pa.binary(), "path": pa.string()})})
@@ -46,15 +57,27 @@ def as_parquet(images: Path) -> dict[str, str]:
     return {"type": "table", "table": str(path)}
 
 
+def _add_samples(archive: tarfile.TarFile, files: list[Path]) -> None:
+    for file in files:
+        archive.add(file, file.name)
+        label = tarfile.TarInfo(f"{file.stem}.cls")
+        label.size = 1
+        archive.addfile(label, io.BytesIO(b"0"))
+
+
 def as_webdataset(images: Path) -> dict[str, str]:
     path = images.with_name("shard.tar")
     with tarfile.open(path, "w") as archive:
-        for file in sorted(images.iterdir()):
-            archive.add(file, file.name)
-            label = tarfile.TarInfo(f"{file.stem}.cls")
-            label.size = 1
-            archive.addfile(label, io.BytesIO(b"0"))
+        _add_samples(archive, sorted(images.iterdir()))
     return {"type": "webdataset", "shards": str(path)}
+
+
+def as_compressed_shards(images: Path) -> dict[str, str]:
+    files = sorted(images.iterdir())
+    for start in range(0, len(files), _SHARD):
+        with tarfile.open(images.with_name(f"{start:06}.tgz"), "w:gz", compresslevel=6) as archive:
+            _add_samples(archive, files[start : start + _SHARD])
+    return {"type": "webdataset", "shards": str(images.with_name("*.tgz"))}
 
 
 FORMS: dict[str, Callable[[Path], dict[str, str]]] = {
@@ -62,8 +85,10 @@ FORMS: dict[str, Callable[[Path], dict[str, str]]] = {
     "zip": partial(as_zip, zipfile.ZIP_STORED),
     "deflated": partial(as_zip, zipfile.ZIP_DEFLATED),
     "tar": as_tar,
+    "tar.gz": as_shuffled_tar_gz,
     "parquet": as_parquet,
     "webdataset": as_webdataset,
+    "shards.tgz": as_compressed_shards,
 }
 
 

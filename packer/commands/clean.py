@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from packer.files.scratch import abandoned
 from packer.output.folder import PRIVATE, Output, explained
 from packer.output.shard_files import DRAFTS
 from reader.errors import IN_USE, REPAIR, NewerFormat, PackError
@@ -13,14 +14,14 @@ def clean(path: str, dry_run: bool = False) -> dict[str, object]:
     """A job that still reads an earlier version fails when it next maps a removed shard."""
     output = Output(path)
     _current(output)
-    with explained(output.path):
-        drafts = sum(file.stat().st_size for file in output.path.glob(f"{DRAFTS}/*"))
-        with output.locked():
-            names = output.unneeded(_current(output))
-            size = drafts + output.freed_by(names)
-            if not dry_run:
-                output.drop_drafts()
-                _remove([output.path / name for name in names])
+    with explained(output.path), output.locked():
+        left = [output.path / DRAFTS, *abandoned(output.path / PRIVATE)]
+        drafts = sum(file.stat().st_size for folder in left for file in folder.glob("*"))
+        names = output.unneeded(_current(output))
+        size = drafts + output.freed_by(names)
+        if not dry_run:
+            output.drop_drafts()
+            _remove([output.path / name for name in names])
     return {"dry_run": dry_run, "removed": names, "bytes_freed": size}
 
 

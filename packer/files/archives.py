@@ -1,4 +1,4 @@
-"""Reads the directory of a zip or a plain tar, and says what to do with any other archive."""
+"""Reads the directory of a zip or a tar, and says what to do with any other archive."""
 
 import os
 import re
@@ -9,27 +9,24 @@ import subprocess
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import msgspec
 
+from packer.errors import DamagedArchive
+from packer.files.compression import compressor_of
 from packer.files.index import Index, broken_link, tidy
 from packer.files.members import ZIP_METHODS, ArchiveEntry
 from reader.errors import PackError
 
 # The name says that a file is an archive, and the content says of which kind.
-ARCHIVE_EXTENSIONS = (
-    ".zip", ".tar", ".tgz", ".tar.gz", ".tbz2", ".tbz", ".tar.bz2", ".txz", ".tar.xz", ".tzst",
-    ".tar.zst", ".7z", ".rar",
+COMPRESSED_TAR_EXTENSIONS = (
+    ".tgz", ".tar.gz", ".tbz2", ".tbz", ".tar.bz2", ".txz", ".tar.xz", ".tzst", ".tar.zst",
 )  # fmt: skip
-_COMPRESSORS = {
-    "gzip": rb"\x1f\x8b",
-    "bzip2": rb"BZh[1-9]1AY",
-    "xz": rb"\xfd7zXZ\0",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-}
+TAR_EXTENSIONS = (".tar", *COMPRESSED_TAR_EXTENSIONS)
+ARCHIVE_EXTENSIONS = (".zip", *TAR_EXTENSIONS, ".7z", ".rar")
 _OTHER_ARCHIVES = {b"7z\xbc\xaf\x27\x1c": ("7z", "7z x"), b"Rar!\x1a\x07": ("rar", "unrar x")}
 _METHOD_NAMES = {9: "deflate64", 93: "zstd", 95: "xz", 98: "PPMd"}
 _ENCRYPTED, _UTF8 = 0x1, 0x800  # a zip member's flags
@@ -41,6 +38,23 @@ _ZIP_ERRORS = (
 _SECOND_BYTE = re.compile(r"(?<=[^\x00-\x7f])\\")
 _LONGEST_LINK = 4096
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
+_Kind = Literal["file", "folder", "symlink", "hardlink"]
+_TAR_KINDS: dict[bytes, _Kind] = {
+    tarfile.DIRTYPE: "folder",
+    tarfile.SYMTYPE: "symlink",
+    tarfile.LNKTYPE: "hardlink",
+}
+
+
+class TarHeader(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """What a tar says of one member. Names are bytes, since they need not be UTF-8."""
+
+    kind: _Kind
+    name: bytes
+    target: bytes  # of a link
+    offset: int
+    size: int
+    pieces: tuple[tuple[int, int], ...] | None
 
 
 def quoted(path: str) -> str:
@@ -48,25 +62,28 @@ def quoted(path: str) -> str:
     return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(path)
 
 
+def is_compressed(stream: BinaryIO) -> bool:
+    start = stream.read(tarfile.BLOCKSIZE)
+    return bool(compressor_of(start)) and not _starts_a_tar(start)
+
+
 def read_index(stream: BinaryIO, path: str) -> Index:
     """Raises `PackError` unless it is a whole zip or plain tar."""
     start = stream.read(tarfile.BLOCKSIZE)
     stream.seek(0)
     if _starts_a_tar(start):
-        return _tar_index(stream, path)
+        return tar_index(tar_headers(stream, path))
     _refuse_other_kinds(start, path)
     try:
         return _zip_index(stream, path)
     except _ZIP_ERRORS as error:
         if start.startswith(b"PK"):
-            raise PackError(
-                f"{path} is cut short, damaged, or one part of a split zip ({error}); "
-                "get the whole archive again"
-            ) from None
+            how = f"is cut short, damaged, or one part of a split zip ({error})"
+            raise DamagedArchive(path, how) from None
     if start.startswith(b"version https://git-lfs"):
         raise PackError(f"{path} is a Git LFS pointer; run git lfs pull")
     content = f"it starts with {start[:24]!r}" if start else "it is empty"
-    raise PackError(f"{path} is neither a zip nor a tar ({content}); get the archive again")
+    raise DamagedArchive(path, f"is neither a zip nor a tar ({content})")
 
 
 def _starts_a_tar(block: bytes) -> bool:
@@ -76,15 +93,6 @@ def _starts_a_tar(block: bytes) -> bool:
 
 
 def _refuse_other_kinds(start: bytes, path: str) -> None:
-    for program, mark in _COMPRESSORS.items():
-        if re.match(mark, start):
-            plain = re.sub(r"(?i)(\.tar)?\.\w+$", "", path)
-            plain += "-plain.tar" if path.lower().endswith(".tar") else ".tar"
-            raise PackError(
-                f"{path} is compressed with {program}, so it cannot be read out of order; "
-                f"unpack it with `tar -xf {quoted(path)}`, or make a plain tar with "
-                f"`{program} -dc < {quoted(path)} > {quoted(plain)}` and name that"
-            )
     for mark, (kind, command) in _OTHER_ARCHIVES.items():
         if start.startswith(mark):
             raise PackError(
@@ -93,30 +101,46 @@ def _refuse_other_kinds(start: bytes, path: str) -> None:
             )
 
 
-def _tar_index(stream: BinaryIO, path: str) -> Index:
+def tar_index(headers: Iterable[TarHeader]) -> Index:
     index = Index()
-    for info in _tar_headers(stream, path):
-        name = tidy(_in_tar(info.name))
-        if info.isdir():
+    for header in headers:
+        name = tidy(_in_tar(header.name))
+        if header.kind == "file":
+            index.add_file(ArchiveEntry(name, header.offset, header.size, pieces=header.pieces))
+        elif header.kind == "folder":
             index.add_folder(name)
-        elif info.issym():
-            index.add_link(name, _in_tar(info.linkname))
-        elif info.islnk():
-            target = index.file(tidy(_in_tar(info.linkname))) or broken_link(name, info.linkname)
-            index.add_file(msgspec.structs.replace(target, name=name))
-        elif info.isreg():
-            sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
-            pieces = None if sparse is None else tuple(piece for piece in sparse if piece[1])
-            index.add_file(ArchiveEntry(name, info.offset_data, info.size, pieces=pieces))
+        elif header.kind == "symlink":
+            index.add_link(name, _in_tar(header.target))
+        else:
+            target = _in_tar(header.target)
+            entry = index.file(tidy(target)) or broken_link(name, target)
+            index.add_file(msgspec.structs.replace(entry, name=name))
     return index
 
 
-def _in_tar(name: str) -> str:
-    is_utf8 = not re.search("[\udc80-\udcff]", name)
-    return name if is_utf8 else _SECOND_BYTE.sub("%5C", name)
+def _in_tar(name: bytes) -> str:
+    try:
+        return name.decode()
+    except UnicodeDecodeError:
+        return _SECOND_BYTE.sub("%5C", name.decode(errors="surrogateescape"))
 
 
-def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
+def tar_headers(stream: BinaryIO, path: str) -> Iterator[TarHeader]:
+    """Devices and pipes are left out."""
+    if not _starts_a_tar(start := stream.read(tarfile.BLOCKSIZE)):
+        if compressor_of(start):  # a web server may do that
+            raise PackError(f"{path} is compressed twice; decompress it once, and name the result")
+        raise DamagedArchive(path, f"holds no tar (unpacked, it starts with {start[:24]!r})")
+    stream.seek(0)
+    for info in _tar_infos(stream, path):
+        if kind := "file" if info.isreg() else _TAR_KINDS.get(info.type):
+            name, target = (s.encode(errors="surrogateescape") for s in (info.name, info.linkname))
+            sparse: list[tuple[int, int]] | None = info.sparse  # type: ignore[assignment]
+            pieces = None if sparse is None else tuple(piece for piece in sparse if piece[1])
+            yield TarHeader(kind, name, target, info.offset_data, info.size, pieces)
+
+
+def _tar_infos(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
     """tarfile takes a missing or damaged header for the end, so the end's own block is checked."""
     where = "its first member"
     with (
@@ -131,15 +155,23 @@ def _tar_headers(stream: BinaryIO, path: str) -> Iterator[tarfile.TarInfo]:
             stream.seek(tar.offset)
             if info or stream.read(tarfile.BLOCKSIZE) != _END_BLOCK:
                 break
-            while (block := stream.read(tarfile.BLOCKSIZE)) == _END_BLOCK:
-                pass
-            if _starts_a_tar(block):  # tars that were joined with cat
+            if _starts_a_tar(_block_after_zeros(stream)):  # tars that were joined with cat
                 tar.offset = stream.tell() - tarfile.BLOCKSIZE
             elif len(stream.read(tarfile.RECORDSIZE)) < tarfile.RECORDSIZE:
                 return  # some programs fill the last record with whatever they hold
             else:
                 break
-    raise PackError(f"{path} is cut short or damaged, in or after {where}; get the archive again")
+    raise DamagedArchive(path, f"is cut short or damaged, in or after {where}")
+
+
+def _block_after_zeros(stream: BinaryIO) -> bytes:
+    zeros = _END_BLOCK * 128
+    while (run := stream.read(len(zeros))) == zeros:
+        pass
+    stream.seek(-len(run), os.SEEK_CUR)
+    while (block := stream.read(tarfile.BLOCKSIZE)) == _END_BLOCK:
+        pass
+    return block
 
 
 def _zip_index(stream: BinaryIO, path: str) -> Index:

@@ -7,54 +7,39 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 from msgspec import Struct
 
 from packer import text
 from packer.errors import NotAPicture, Unreadable
-from packer.files.archives import ARCHIVE_EXTENSIONS, quoted, read_index
+from packer.files.archives import (
+    ARCHIVE_EXTENSIONS,
+    COMPRESSED_TAR_EXTENSIONS,
+    is_compressed,
+    quoted,
+    read_index,
+    tar_index,
+)
 from packer.files.index import Index, broken_link, tidy
+from packer.files.interface import Locator as Locator
+from packer.files.interface import Signature as Signature
 from packer.files.members import ArchiveEntry, MemberStream
+from packer.files.tar_copies import CompressedTar, copies_for
 from reader.errors import PackError
 
 # On Windows `st_ctime` is the time of creation, which overwriting a file leaves as it was.
 _KNOWS_CHANGE_TIME = sys.platform != "win32"
+_CAN_REMOVE_MAPPED = sys.platform != "win32"
 _INTO_ARCHIVE = re.compile(rf"(?i)({'|'.join(map(re.escape, ARCHIVE_EXTENSIONS))})(?=[/\\])")
 
 UNPACKED_BYTES = 2_000_000_000
 _unpacked_bytes = ContextVar("unpacked_bytes", default=UNPACKED_BYTES)
-
-
-class Signature(Struct, frozen=True, gc=False, array_like=True):
-    """What can be learnt of a file without reading it."""
-
-    size: int
-    modified_ns: int  # any program can set this back
-    changed_ns: int | None  # only the system sets this; None where it is not known
-    inode: int
-
-
-class Locator(Protocol):
-    """A small, hashable value that can be pickled, since workers read the files."""
-
-    @property
-    def location(self) -> str:
-        """A path that names this file and no other, in messages and in the header cache."""
-
-    def signature(self) -> Signature:
-        """Raises `Unreadable` if the file is not there, `NotAPicture` if it is no real file."""
-
-    def open(self) -> BinaryIO:
-        """The file's bytes from the start, seekable. Raises `OSError` or `Unreadable`."""
-
-    def view(self) -> memoryview:
-        """All of a file that may be huge: mapped, not copied, where that can be done."""
 
 
 class PlainFile(Struct, frozen=True, gc=False):
@@ -99,20 +84,33 @@ class Member(Struct, frozen=True, gc=False):
         return Signature(self.entry.size, archive.modified_ns, archive.changed_ns, archive.inode)
 
     def open(self) -> BinaryIO:
-        self._check()
-        return io.BufferedReader(MemberStream(self.archive.open(), self.entry, self._damaged))
+        return self._stream() if (known := self._remembered()) is None else io.BytesIO(known)
 
     def view(self) -> memoryview:
-        if self.entry.expands:
+        if (known := self._remembered()) is not None:
+            return memoryview(known)
+        if self.entry.expands or (self._in_a_copy() and not _CAN_REMOVE_MAPPED):
             whole = io.BytesIO()
             with self.open() as stream:
                 shutil.copyfileobj(stream, whole)
             return whole.getbuffer().toreadonly()
-        self._check()
         with MemberStream(self.archive.open(), self.entry, self._damaged) as member:
             while self.entry.crc is not None and member.read(1 << 20):
                 pass  # which checks the CRC
         return self.archive.view()[member.start : member.start + self.entry.size]
+
+    def _stream(self) -> BinaryIO:
+        return io.BufferedReader(MemberStream(self.archive.open(), self.entry, self._damaged))
+
+    def _remembered(self) -> bytes | None:
+        self._check()
+        if isinstance(tar := self.archive, CompressedTar):
+            return copies_for(tar).text_of(tar, self.entry, self._stream)
+        return None
+
+    def _in_a_copy(self) -> bool:
+        outer = self.archive
+        return outer._in_a_copy() if isinstance(outer, Member) else isinstance(outer, CompressedTar)
 
     def _check(self) -> None:
         if self.entry.problem:
@@ -140,13 +138,18 @@ class Archive(Struct, frozen=True):
             entry = (
                 broken_link(name, link) if link else ArchiveEntry(name, problem="does not exist")
             )
-        elif entry.expands and entry.size > (limit := _unpacked_bytes.get()):
+        elif self._expands(entry) and entry.size > (limit := _unpacked_bytes.get()):
             problem = (
                 f"unpacks to {entry.size:,} bytes; "
                 f"raise limits.unpacked_bytes (now {limit:,}) if that is right"
             )
             entry = ArchiveEntry(name, problem=problem)
         return Member(os.path.join(self.file.location, name), self.file, self.signature, entry)
+
+    def _expands(self, entry: ArchiveEntry) -> bool:
+        """A compressed tar does not say how small each member was, but its own size tells some."""
+        compressed = isinstance(self.file, CompressedTar)
+        return entry.expands or (compressed and entry.size > 2 * self.signature.size)
 
 
 class Inside(NamedTuple):
@@ -175,11 +178,9 @@ def place_of(path: str | os.PathLike[str]) -> Inside | str:
             return place_of(
                 os.path.normpath(path.replace("\\", "/")) + os.sep * (path[-1] in "/\\")
             )
-        if archive and entry and entry.expands:
-            raise PackError(
-                f"{head} is an archive that is compressed inside another, so it cannot be read "
-                f"out of order; unpack the outer one with `unzip {quoted(archive.file.location)}`"
-            )
+        copied = name.lower().endswith(COMPRESSED_TAR_EXTENSIONS)  # so it is read in order
+        if archive and entry and entry.expands and not copied:
+            raise _compressed_inside(head, archive.file)
         file = archive.member(name, entry) if archive else PlainFile(head)
         archive, start = _archive(file, file.signature()), found.end()
     return Inside(archive, tidy(path[start:])) if archive else path
@@ -188,10 +189,38 @@ def place_of(path: str | os.PathLike[str]) -> Inside | str:
 @lru_cache(64)
 def _archive(file: Locator, signature: Signature) -> Archive:
     try:
+        if _is_compressed(file):
+            tar = CompressedTar(file, signature)
+            return Archive(tar, signature, tar_index(copies_for(tar).headers(tar)))
+        if isinstance(file, Member) and file.entry.expands:
+            raise _compressed_inside(file.location, file.archive)
         with file.open() as stream:
             return Archive(file, signature, read_index(stream, file.location))
     except OSError as error:
         raise PackError(f"cannot read {file.location}: {error.strerror or error}") from None
+
+
+def _compressed_inside(path: str, outer: Locator) -> PackError:
+    return PackError(
+        f"{path} is an archive that is compressed inside another, so it cannot be read "
+        f"out of order; unpack the outer one with `unzip {quoted(outer.location)}`"
+    )
+
+
+def _is_compressed(file: Locator) -> bool:
+    with file.open() as stream:
+        return is_compressed(stream)
+
+
+def list_ahead(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Lists the compressed tars among these files, several at once, before they are entered."""
+    tars = []
+    for file in map(locate, paths):
+        with suppress(OSError, Unreadable):  # entering it will say so
+            if file.location.lower().endswith(ARCHIVE_EXTENSIONS) and _is_compressed(file):
+                tars.append(CompressedTar(file, file.signature()))
+    if tars:
+        copies_for(tars[0]).list_all(tars)
 
 
 @contextmanager

@@ -64,7 +64,8 @@ def members_in_order(archive: AnyPath) -> list[tuple[str, Locator]]:
     place = place_of(os.path.join(archive, ""))
     if not isinstance(place, Inside) or place.name:
         raise PackError(
-            f"{os.fspath(archive)} is not an archive; its name must end in .tar or .zip"
+            f"{os.fspath(archive)} is not an archive; its name must end in .tar, .tar.gz, "
+            ".tar.bz2, .tar.xz, .tar.zst or .zip"
         )
     index, members = place.archive.index, list[tuple[str, Locator]]()
     for entry in index.stored:

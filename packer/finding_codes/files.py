@@ -14,7 +14,7 @@ CODES = {
         "HDR videos, whose values are not those of ordinary pictures",
         "they look flat and pale",
         "To get ordinary colours, convert them with ffmpeg's zscale and tonemap filters.",
-        "To keep all their bits as well, add `dtype: uint16` and accept them.",
+        "To train on the HDR values, add `accept: [video_hdr]` and `dtype: uint16`.",
     ),
     "video_narrowed": note(
         "colour videos of more than 8 bits", "stored in 8; dtype: uint16 keeps them all"

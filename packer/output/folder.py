@@ -14,6 +14,7 @@ import msgspec
 
 from packer import text
 from packer.errors import Occupied
+from packer.files.scratch import drop_abandoned
 from packer.output.catalog import LISTS, list_of
 from packer.output.maker import PackMaker
 from packer.output.shard_files import DRAFTS, SHARDS, draft, keep_draft
@@ -101,6 +102,7 @@ class Output:
 
     def drop_drafts(self) -> None:
         shutil.rmtree(self.path / DRAFTS, ignore_errors=True)
+        drop_abandoned(self.path / PRIVATE)
 
     @contextmanager
     def claimed(self, wait: bool = False) -> Iterator[None]:

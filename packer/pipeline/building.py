@@ -12,6 +12,7 @@ import numpy as np
 from packer import formats, text
 from packer.errors import RecipeError, Refused
 from packer.files.locators import reading_archives
+from packer.files.tar_copies import TarCopies
 from packer.finding_codes.rebuilds import OF_ONE_BUILD
 from packer.output.folder import PRIVATE, Output, explained
 from packer.pipeline.carrying import with_earlier_columns
@@ -32,7 +33,7 @@ from packer.runners.cluster import Cluster
 from packer.runners.pool import InProcess, Pool, Runner
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
-from packer.sources.pictures.probing import Prober
+from packer.sources.pictures.probing import Prober, shows_changes
 from packer.sources.reading import read_source
 from packer.sources.source import Source
 from packer.sources.volume import volumes_in
@@ -93,8 +94,10 @@ def build(
         if not dry_run:
             stack.enter_context(folder.claimed(wait))
         earlier = None if overwrite else folder.earlier()
+        copies = TarCopies(folder.path / PRIVATE, parsed.limits.unpacked_bytes, workers, progress)
+        stack.enter_context(copies)
         processes = stack.enter_context(closing(_runner(workers, scheduler, parsed)))
-        runner = MeteredRunner(processes, progress)
+        runner = MeteredRunner(copies.shared_with(processes), progress)
         prober = Prober(
             runner, folder.path / PRIVATE, parsed.limits.pixels, bool(folder.existing()),
             formats.probe_video if isinstance(parsed.source, Videos) else None,
@@ -124,6 +127,7 @@ def build(
         finally:
             if not (dry_run or target.in_doubt):  # another pack keeps its remembered headers
                 prober.save()
+                copies.save(shows_changes)
         planned = _Planned(source, plans, sizes, costs, cuts)
         return _build(planned, context, like, target, runner, stops, dry_run, strict)
 

@@ -1,4 +1,4 @@
-"""Frames take a hundred times a video's bytes. This says which keys would make a pack smaller."""
+"""Frames take many times a video's bytes. This says which keys would make a pack smaller."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import UNSET, structs
 
 from packer import text
-from packer.errors import Unreadable
-from packer.files.locators import read_bytes
+from packer.errors import DamagedArchive, Unreadable
+from packer.files.locators import list_ahead, read_bytes
 from packer.files.tree import members_in_order
 from packer.recipe.table_keys import WebDataset
 from packer.sources.context import SourceContext
@@ -30,7 +30,15 @@ _JSON = ("json", "jsn")
 
 def read(source: WebDataset, context: SourceContext) -> Source:
     shards = files_named(source.shards, ("source", "shards"), context)
-    members = [member for name, path in shards.items() for member in _members(name, path)]
+    list_ahead(shards.values())
+    members: list[ShardMember] = []
+    for name, path in shards.items():
+        try:
+            members += _members(name, path)
+        except DamagedArchive as error:
+            context.reject(name, f"it {error.reason}")
+    if not members or context.recipe.on_error == "stop":  # before any picture is scanned
+        context.report_rejected(usable=bool(members))
     if not members:
         raise PackError("the shards hold no samples; a member is named KEY.EXTENSION, as in 7.jpg")
     samples = samples_among(members, source)

@@ -1,21 +1,29 @@
 """The files that a guess is made from: those of a folder, of its archives, or one file."""
 
 import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from packer import text
-from packer.errors import RecipeError
-from packer.files.archives import ARCHIVE_EXTENSIONS
-from packer.files.locators import locate, read_bytes
+from packer.errors import RecipeError, Unreadable
+from packer.files.archives import ARCHIVE_EXTENSIONS, is_compressed
+from packer.files.locators import list_ahead, locate, read_bytes
 from packer.files.tree import is_file, is_folder
+from packer.recipe.key_types import PlainKeys
+from packer.sources.context import SourceContext
 from packer.sources.paths.caches import cached_copies
+from packer.sources.paths.file_sets import files_named
 from packer.sources.paths.listing import stem_of, walk
 from packer.sources.pictures.slices import VOLUME_EXTENSIONS, looks_like_picture
 
 SCAN_EXTENSIONS = (".nii", ".nii.gz", *VOLUME_EXTENSIONS)
 _TEXT_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt")
 _MOST_ARCHIVES = 12  # that are looked into
+_MOST_INFLATED = 200_000_000  # bytes of numbered compressed tars, after which the rest are not
 
 
 def is_archive(name: str) -> bool:
@@ -43,9 +51,32 @@ def _listed(path: Path) -> tuple[Path, list[str]]:
         raise RecipeError(f"there is no folder {path}")
     if any(map(looks_like_picture, names)) or with_extension(names, *VOLUME_EXTENSIONS):
         return root, names
-    for archive in [name for name in names if is_archive(name)][:_MOST_ARCHIVES]:
-        names += [f"{archive}/{member}" for member in walk(root / archive)]
+    archives = _first_of_each_run(root / name for name in names if is_archive(name))
+    del archives[_MOST_ARCHIVES:]
+    list_ahead(archives)
+    for archive in archives:
+        names += [f"{archive.relative_to(root).as_posix()}/{member}" for member in walk(archive)]
     return root, names
+
+
+def _first_of_each_run(archives: Iterable[Path]) -> list[Path]:
+    """To list a compressed tar is to inflate it, so of numbered ones only the first are taken."""
+    taken, sizes = [], Counter[str]()
+    for path in archives:
+        if sizes[run := re.sub(r"\d+", "", str(path))] < _MOST_INFLATED:
+            taken.append(path)
+            with suppress(Unreadable, OSError), (file := locate(path)).open() as stream:
+                sizes[run] += file.signature().size * is_compressed(stream)
+    return taken
+
+
+def to_try(source: PlainKeys) -> PlainKeys:
+    """A guessed source, with only the first of its shards if they are compressed."""
+    if "shards" not in source:
+        return source
+    aside = SourceContext.without_recipe()
+    shards = files_named(str(source["shards"]), ("source", "shards"), aside)
+    return source | {"shards": _first_of_each_run(shards.values())}
 
 
 def pictures_among(names: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from packer import formats
+from packer.commands.init.contents import to_try
 from packer.errors import NotAPicture, Unreadable
 from packer.files.locators import Locator
 from packer.findings import ignore
@@ -75,7 +76,8 @@ class Examiner:
 
     def first_samples(self, source: PlainKeys) -> tuple[dict[str, list[Locator]], list[str]]:
         """Reads a source as a build would. Gives each field's first files, and what is wrong."""
-        recipe, origin = load_recipe({"source": source, "limit": LOOKED_AT, "on_error": "skip"})
+        keys = {"source": to_try(source), "limit": LOOKED_AT, "on_error": "skip"}
+        recipe, origin = load_recipe(keys)
         context = SourceContext(recipe, origin, None, self.headers)
         read = read_source(context)
         context.report_rejected(usable=bool(read.records))

@@ -32,7 +32,10 @@ from packer.commands.init.recipe_text import recipe_text
 from packer.commands.init.settings import add_settings
 from packer.commands.init.settling import settled
 from packer.errors import RecipeError
-from packer.files.locators import locate
+from packer.files.archives import TAR_EXTENSIONS
+from packer.files.locators import locate, reading_archives
+from packer.files.tar_copies import TarCopies
+from packer.output.folder import PRIVATE
 from packer.planning.sharding import compact_advice
 from packer.recipe.keys import Limits
 from packer.runners.pool import Pool
@@ -56,15 +59,20 @@ _LAYOUTS = (
 def init(folder: str, output: str | None = None) -> dict[str, Any]:
     """A validation or test split gets a second recipe, `like` the first one's pack."""
     given = Path(os.path.abspath(folder))
-    root, names = contents(given)
-    named = given.name in names and root != given and not is_archive(given.name)
-    if named:
-        check_encoding(root, [given.name])
     path = Path(output or f"{stem_of(given.name) if given.is_file() else given.name}.yaml")
     if os.path.lexists(path):
         raise RecipeError(f"{path} exists and is left as it is; name another recipe with -o")
-    with closing(Pool(2, Limits().seconds_per_file)) as pool:
-        examiner = Examiner(pool)
+    private = path.absolute().with_suffix(".pack") / PRIVATE
+    with (
+        TarCopies(private, Limits().unpacked_bytes) as copies,
+        reading_archives(Limits().unpacked_bytes),
+        closing(Pool(2, Limits().seconds_per_file)) as pool,
+    ):
+        root, names = contents(given)
+        named = given.name in names and root != given and not is_archive(given.name)
+        if named:
+            check_encoding(root, [given.name])
+        examiner = Examiner(copies.shared_with(pool))
         if named and looks_like_video(given.name):
             first = videos.single(root, given.name, examiner)
         else:
@@ -94,7 +102,7 @@ def _advise_compact(guess: Guess, root: Path, names: list[str]) -> None:
     """Only some samples were tried. Those in shards or tables are counted by those files' size."""
     stored, compact, in_file = guess.sample_bytes
     listed = next(iter(guess.pictures.values()), None) or splits.training(pictures_among(names))
-    holders = [] if listed else splits.training(with_extension(names, ".tar", ".parquet"))
+    holders = [] if listed else splits.training(with_extension(names, *TAR_EXTENSIONS, ".parquet"))
     total = sum(locate(root, name).signature().size for name in holders)
     count = len(listed) or total / max(in_file, 1)
     if advice := compact_advice(int(stored * count), int(compact * count), available_memory()):

@@ -19,6 +19,7 @@ from packer.commands.init.contents import (
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import matcher, train_first, training
 from packer.errors import RecipeError
+from packer.files.archives import TAR_EXTENSIONS
 from packer.files.tree import members_in_order
 from packer.recipe.key_types import PlainKeys
 from packer.recipe.table_keys import RowKeys
@@ -38,7 +39,7 @@ _TRIED = 12  # tables
 
 def webdataset(root: Path, names: list[str]) -> Guess | None:
     """Most members of a shard lie beside another of their name, or there are numbered shards."""
-    if not (shards := train_first(with_extension(names, ".tar"))):
+    if not (shards := train_first(with_extension(names, *TAR_EXTENSIONS))):
         return None
     members = [name for name, _ in members_in_order(root / shards[0])]
     keys = Counter(re.sub(r"\.[^/]*$", "", name) for name in members)
@@ -125,7 +126,8 @@ def _numbered(name: str, names: Collection[str]) -> str:
     """A pattern for a file and its numbered fellows, such as train-*.tar. Else its own name."""
     shape = _shape(name)
     fellows = sum(_shape(other) == shape for other in names if other[-3:] == name[-3:])
-    return shape if fellows > 1 or re.search(r"\d-of-\d|\d\.tar$", name) else name
+    numbered = re.search(r"\d-of-\d|\d\.(tar(\.\w+)?|t[gbx]z2?|tzst)$", name)
+    return shape if fellows > 1 or numbered else name
 
 
 def _shape(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from packer.commands.init.contents import to_try
 from packer.commands.init.examining import (
     LOOKED_AT,
     VIDEOS_LOOKED_AT,
@@ -65,7 +66,7 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
     kind = guess.source["type"]
     most = {"volumes": VOLUMES_LOOKED_AT, "videos": VIDEOS_LOOKED_AT}.get(kind, LOOKED_AT)
     limit = None if kind in ("folder", "videos") else most  # their first files are of one class
-    recipe, origin = load_recipe(values | {"source": guess.source, "limit": limit})
+    recipe, origin = load_recipe(values | {"source": to_try(guess.source), "limit": limit})
     rejected: list[str] | None = None
 
     def probe(files: Sequence[Locator]) -> list[Header | ProbeFailure]:

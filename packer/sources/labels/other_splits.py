@@ -13,7 +13,8 @@ from packer.sources.paths.splits import COMPOUND, HELD_OUT, TRAIN, WORD
 from reader.errors import PackError
 
 _SHARD_NUMBER = re.compile(
-    r"[-_.]?[0-9][^.]*(?=\.(tar|parquet)$)|[-_.]?(?<![0-9])0[0-9][^.]*(?=\.(csv|jsonl)$)"
+    r"[-_.]?[0-9][^.]*(?=\.(tar(\.\w+)?|t[gbx]z2?|tzst|parquet)$)"
+    r"|[-_.]?(?<![0-9])0[0-9][^.]*(?=\.(csv|jsonl)$)"
 )
 _HOLD_OUT = re.compile("(?i)(h[eo]ld)[-_ ]?out")
 _FILLERS = {

@@ -38,7 +38,7 @@ def recorded(name: str) -> str:
 
 def stem_of(name: str) -> str:
     """Without its extension. The last part of 1.2.840.55 is none."""
-    return re.sub(r"(?i)\.nii\.gz$|\.[a-z][a-z0-9]{1,4}$", "", name)
+    return re.sub(r"(?i)\.nii\.gz$|\.tar\.(gz|bz2|xz|zst)$|\.[a-z][a-z0-9]{1,4}$", "", name)
 
 
 def walk(root: Path) -> list[str]:

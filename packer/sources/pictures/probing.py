@@ -48,8 +48,9 @@ class ProbeFailure(msgspec.Struct, frozen=True):
 
 class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
     signatures: tuple[Signature, ...]  # the file's, and its data file's
-    header: Header
+    header: Header | None
     version: int = 1  # of the decoder
+    stray: str = ""  # why it is no picture. To look again may mean to inflate a whole tar
 
 
 Probe = Callable[[BinaryIO], Header]
@@ -97,9 +98,9 @@ class Prober:
                 found[file] = ProbeFailure(reason, picture=False, data_file=True)
                 continue
             known = self._known.get(os.fsencode(file.location))
-            same_decoder = known and known.version == known.header.version
+            same_decoder = known and (not known.header or known.version == known.header.version)
             if known and same_decoder and known.signatures == signatures[file]:
-                found[file] = known.header
+                found[file] = known.header or ProbeFailure(known.stray, picture=False)
                 continue
             if not chunks or len(chunks[-1]) == _CHUNK_FILES or weight > _CHUNK_BYTES:
                 chunks.append([])
@@ -111,11 +112,13 @@ class Prober:
         for chunk, headers in zip(chunks, results, strict=True):
             found.update(zip((file for file, _ in chunk), headers, strict=True))
         for file, current in signatures.items():
-            header = found[file]
-            if isinstance(header, Header) and all(shows_changes(each, now) for each in current):
-                self._used[os.fsencode(file.location)] = _Remembered(
-                    current, header, header.version
-                )
+            header, key = found[file], os.fsencode(file.location)
+            if not all(shows_changes(each, now) for each in current):
+                continue
+            if isinstance(header, Header):
+                self._used[key] = _Remembered(current, header, header.version)
+            elif header == ProbeFailure(header.reason, picture=False):
+                self._used[key] = _Remembered(current, None, stray=header.reason)
         return [self._within_limit(found[file]) for file in files]
 
     def _within_limit(self, header: Header | ProbeFailure) -> Header | ProbeFailure:

@@ -221,17 +221,13 @@ def test_a_list_beside_class_folders_is_said(tmp_path):
         ("tables/hf_objects", [68], "image"),
         ("tables/tract_rle", [18], "image"),
         ("colour_masks/blood_smear", [20], "mask"),
+        ("archives/webdataset_tgz", [90], "label"),
     ],
 )
 def test_real_sets(corpus, tmp_path, folder, samples, field):
     built = packs(corpus / folder, tmp_path)
     assert ([len(pack) for pack in built], field in built[0].fields) == (samples, True)
     assert field != "mask" or built[0].classes == {0: "Smear", 1: "WBC"}
-
-
-def test_a_compressed_tar(corpus, tmp_path):
-    with pytest.raises(reader.PackError, match=r"sample\.tgz.*(gunzip|gzip -d|tar -x)"):
-        init(corpus / "archives/webdataset_tgz", tmp_path / "r.yaml")
 
 
 def masks_at(photos, masks):

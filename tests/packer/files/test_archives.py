@@ -1,12 +1,8 @@
 """Members of zips and tars, as the standard library and other programs write them."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import pickle
-import re
 import shutil
 import struct
 import subprocess
@@ -235,27 +231,6 @@ def test_an_archive_in_an_archive(tmp_path):
     assert [(n, f.view()) for n, f in tree.members_in_order(path / "d/in.tar")] == [("x/a", DATA)]
     with pytest.raises(PackError, match=r"in.tar is .* compressed inside another.*`unzip .*b.zip"):
         walk(zipped(tmp_path / "b.zip", inner, zipfile.ZIP_DEFLATED) / "d/in.tar")
-
-
-@pytest.mark.parametrize(
-    ("name", "program", "compress"),
-    [
-        ("a b.tgz", "gzip", gzip.compress),
-        ("a.tar.gz", "gzip", gzip.compress),
-        ("a.tar", "gzip", gzip.compress),
-        ("a.tar.bz2", "bzip2", bz2.compress),
-        ("a.tar.xz", "xz", lzma.compress),
-        ("a.tar.zst", "zstd", lambda data: pa.compress(data, "zstd", asbytes=True)),
-    ],
-)
-def test_a_compressed_tar_is_refused_with_a_command_that_works(tmp_path, name, program, compress):
-    (tmp_path / name).write_bytes(compress(tarred(tmp_path / "t", [("a", b"1")]).read_bytes()))
-    with pytest.raises(PackError, match=f"{name} is compressed with {program}") as error:
-        walk(tmp_path / name)
-    if shutil.which(program):
-        subprocess.run(re.findall("`(.*?)`", str(error.value))[1], shell=True, check=True)
-        (plain,) = set(tmp_path.glob("*.tar")) - {tmp_path / name}
-        assert contents(plain) == {"a": b"1"}
 
 
 @pytest.mark.parametrize(

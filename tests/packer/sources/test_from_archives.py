@@ -26,7 +26,7 @@ SOURCES = {
 
 @pytest.fixture(scope="module")
 def forms(tmp_path_factory):
-    """The folder `data`, with data.zip and data.tar."""
+    """The folder `data`, with data.zip, data.tar and data.tar.gz."""
     root = tmp_path_factory.mktemp("forms") / "data"
     for i in range(6):
         save(root / f"pets/{['cat', 'dog'][i % 2]}/{i // 2}.png", noise(8, 8, 3, seed=i))
@@ -38,7 +38,7 @@ def forms(tmp_path_factory):
     coco = one_image(root, [{"file_name": "a.png", "segments_info": segments}])
     (root / "coco.json").write_text(json.dumps(coco))
     save(root / "coco/a.png", noise(40, 60) % 2)
-    for kind in ("zip", "tar"):
+    for kind in ("zip", "tar", "gztar"):
         shutil.make_archive(root, kind, root)
     return root.parent
 
@@ -51,7 +51,7 @@ def built(source, output, workers=0, **keys):
 def test_the_pack_is_the_same(forms, tmp_path, monkeypatch, name):
     monkeypatch.chdir(forms)
     written, ids = json.dumps(SOURCES[name] | {"type": name.split()[0]}), set()
-    for form in ("data", "data.zip", "data.tar"):
+    for form in ("data", "data.zip", "data.tar", "data.tar.gz"):
         text = written.replace("@", form)
         ids.add(built(json.loads(text), tmp_path / form)["pack_id"])
     assert len(ids) == 1
@@ -84,7 +84,7 @@ def test_workers_read_members(forms, tmp_path):
     )
 
 
-@pytest.mark.parametrize("form", ["data.zip", "data.tar"])
+@pytest.mark.parametrize("form", ["data.zip", "data.tar", "data.tar.gz"])
 def test_a_rebuild_reads_only_what_it_lacks(forms, tmp_path, monkeypatch, form):
     monkeypatch.setattr("packer.sources.pictures.probing._SETTLED_NS", 0)
     monkeypatch.setattr("packer.files.locators._KNOWS_CHANGE_TIME", True)
@@ -145,8 +145,3 @@ def test_real_zips(corpus, tmp_path, name, folder):
     plain = built({"root": tmp_path / "d" / folder, "labels": "top"}, tmp_path / "a")
     packed = built({"root": path / folder, "labels": "top"}, tmp_path / "b")
     assert packed["pack_id"] == plain["pack_id"]
-
-
-def test_a_real_compressed_tar(corpus, tmp_path):
-    with pytest.raises(PackError, match=r"`tar -xf \S*sample.tgz`"):
-        build_folder(corpus / "archives/webdataset_tgz/sample.tgz", tmp_path)

@@ -1,6 +1,6 @@
 import os
+import shutil
 import sys
-import zipfile
 
 import av
 import numpy as np
@@ -137,10 +137,11 @@ def test_rebuilds_decode_what_changed(tmp_path):
     assert build(tmp_path, root, {"fps": 5}, **small)["images_decoded"] == 0
 
 
-def test_in_a_zip(clips, tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.write(clips / "sit/b.mp4", "b.mp4")
-    ours = pixels_of(packed(tmp_path / "a.zip", tmp_path))
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_in_an_archive(clips, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "a", kind, clips / "sit")
+    (written,) = init(archive, str(tmp_path / "a.yaml"))["recipes"]
+    ours = pixels_of(reader.Pack(packer.build(written, workers=0)["output"]))
     assert levels_apart(ours, frames_of(clips / "sit/b.mp4", (48, 64))) <= 3
 
 

@@ -124,15 +124,31 @@ def test_bad_samples_are_said(tmp_path):
     assert len(pack) == 1 and len(packed(tmp_path, members[:5], columns=[])) == 2
 
 
-def test_a_real_shard_builds_once_it_is_a_plain_tar(corpus, tmp_path):
+def test_a_real_compressed_shard(corpus, tmp_path):
     path = corpus / "archives/webdataset_tgz/sample.tgz"
-    with pytest.raises(PackError, match="gzip -dc"):
-        build({"source": {"type": "webdataset", "shards": path}}, tmp_path / "o")
-    (tmp_path / "s.tar").write_bytes(gzip.decompress(path.read_bytes()))
-    pack = build({"source": {"type": "webdataset", "shards": tmp_path / "s.tar"}}, tmp_path / "o")
+    pack = build({"source": {"type": "webdataset", "shards": path}}, tmp_path / "o")
     with tarfile.open(path) as tar:
         labels = [(m.name[:-4], int(tar.extractfile(m).read())) for m in tar if ".cls" in m.name]
     assert [(sample["key"], sample["label"]) for sample in pack] == labels and len(pack) == 90
+
+
+@pytest.mark.parametrize("damage", ["cut plain", "cut", "crc", "empty"])
+def test_a_damaged_shard_is_named_or_skipped(tmp_path, damage):
+    for number in range(3):
+        path = shard(tmp_path / f"{number}.tar", {f"{number}.png": PNG, f"{number}.cls": number})
+        if damage != "cut plain":
+            path.write_bytes(gzip.compress(path.read_bytes()))
+    data = (path := tmp_path / "1.tar").read_bytes()
+    damaged = {"cut plain": data[:1100], "cut": data[:-20], "crc": data[:-8] + b"1234" + data[-4:]}
+    path.write_bytes(damaged.get(damage, b""))
+    source = {"type": "webdataset", "shards": tmp_path / "*.tar"}
+    with pytest.raises(PackError, match=r"1.tar: it is .*get the archive again\n.*on_error: skip"):
+        build({"source": source}, tmp_path / "o")
+    pack = build({"source": source, "on_error": "skip"}, tmp_path / "o")
+    assert [sample["key"] for sample in pack] == ["0", "2"]
+    assert [one[:6] for one in finding(pack, "file_skipped").examples] == ["1.tar:"]
+    with pytest.raises(PackError, match=r"1.tar: it is .*\nNo sample is left"):
+        build({"source": source | {"shards": path}, "on_error": "skip"}, tmp_path / "p")
 
 
 def with_keys(keys):

@@ -8,6 +8,7 @@ import numpy as np
 from packer.findings import Findings
 from packer.pipeline.identities import image_fields, name_of, with_findings
 from packer.pipeline.mask_lint import check_stored
+from packer.pipeline.series import series_numbers
 from packer.planning.field_plan import FieldPlan
 from packer.planning.normalization import IMAGENET
 from reader.format.manifest import Field, Manifest
@@ -66,20 +67,39 @@ def first_copies(store: Store) -> np.ndarray:
     return np.where(store.blank(), np.arange(len(store)), firsts[groups])
 
 
-def _duplicates(store: Store, findings: Findings) -> None:
-    first = first_copies(store)
-    repeated = first != np.arange(len(store))
-    findings.add_rows("duplicate", repeated, lambda row: f"same as {name_of(store, first[row])}")
+def repeated(store: Store, first: np.ndarray) -> np.ndarray:
+    """Which samples copy an earlier one. The frames of one video do not copy each other.
+
+    Equal frames are a still scene, and after compression they need not be neighbours. Slices have
+    no `time`: two equal ones are a file that is there twice.
+    """
+    later: np.ndarray = first != np.arange(len(store))
+    if not later.any() or "time" not in store.fields or (series := series_numbers(store)) is None:
+        return later
+    return np.asarray(later & ((series != series[first]) | (series < 0)))
+
+
+def conflicting(store: Store, first: np.ndarray) -> np.ndarray:
+    """Which samples have another label than their first copy."""
     label = store.first_of("label")
     if not label or store.fields[label].shape:
-        return
-    labels, classes = store.column(label), store.manifest.classes
+        return np.zeros(len(store), bool)
+    labels = store.column(label)
+    return np.asarray((labels != labels[first]) & (first != np.arange(len(store))))
+
+
+def _duplicates(store: Store, findings: Findings) -> None:
+    first, label = first_copies(store), str(store.first_of("label"))
+
+    def same(row: int) -> str:
+        return f"same as {name_of(store, first[row])}"
 
     def conflict(row: int) -> str:
-        this, other = classes.get(labels[row]), classes.get(labels[first[row]])
+        this, other = (store.manifest.classes.get(store.value(label, i)) for i in (row, first[row]))
         return f"{this}, but {name_of(store, first[row])} is {other}"
 
-    findings.add_rows("label_conflict", repeated & (labels != labels[first]), conflict)
+    findings.add_rows("duplicate", repeated(store, first), same)
+    findings.add_rows("label_conflict", conflicting(store, first), conflict)
 
 
 def _classes(manifest: Manifest, findings: Findings) -> None:

@@ -14,6 +14,7 @@ from support import (
     stopped,
 )
 
+import packer
 import reader
 
 
@@ -39,6 +40,21 @@ def test_lint_of_class_folders(tmp_path):
         ["b/1.png"],
         ["a"],
     )
+
+
+@pytest.mark.parametrize(("timed", "copies"), [(True, [4, 5, 8]), (False, [1, 3, 4, 5, 8])])
+def test_a_still_scene_is_no_duplicate(tmp_path, timed, copies):
+    """Equal slices of a scan are, and so are equal pictures of no series."""
+    series = ["a", "a", "a", "a", "b", "b", "b", "", ""]
+    samples = [
+        {"image": noise(3, 3, seed=seed), "series": series[n], "slice": n} | {"label": int(n == 1)}
+        for n, seed in enumerate([0, 0, 1, 0, 1, 1, 2, 3, 3])
+    ]
+    samples = [sample | {"time": sample["slice"] / 25} for sample in samples] if timed else samples
+    packer.write(samples, tmp_path / "p", fields={"image": {"kind": "image"}})
+    pack = reader.Pack(tmp_path / "p")
+    assert finding(pack, "duplicate").samples == copies
+    assert finding(pack, "label_conflict").samples == [1]
 
 
 def test_lint_of_pairs_and_boxes(tmp_path):

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from packer.commands.look import layers, planes, tones
+from packer.commands.look.captions import texts_in, title_of
 from packer.commands.look.classes import named_masks
 from packer.commands.look.samples import in_source_units
 from packer.commands.look.scene import Sample, Scene
 from packer.commands.look.tags import FONT, LIGHT, LegendEntry, Tags
-from packer.pipeline.identities import name_of
 from reader.errors import PackError
 from reader.store.store import Store
 
@@ -20,6 +20,7 @@ BACKGROUND = (28, 30, 34)
 _GAP = 2
 MOST_PANELS = 6
 _FULL_VIEWS = 3  # more of them share the width of so many
+Bounds = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Tile:
     labels: list[int]
     samples: Sequence[Sample]  # the sample, or each of its views
     legend: Sequence[LegendEntry] = ()  # the colours that no tag explains
+    texts: Sequence[str] = ()  # its captions and the like
+    panels: Sequence[Sequence[Bounds]] = ()  # where each lies in the picture, by rows
 
     def flattened(self) -> Image.Image:
         picture = self.picture.convert("RGBA")
@@ -59,7 +62,7 @@ def tile_of(
     store: Store, index: int, side: int, window: tones.Window | None = None,
     wanted: frozenset[int] = frozenset(),
 ) -> Tile:  # fmt: skip
-    return draw_tile(scene_of(store, index, wanted), index, name_of(store, index), side, window)
+    return draw_tile(scene_of(store, index, wanted), index, title_of(store, index), side, window)
 
 
 def scene_of(store: Store, index: int, wanted: frozenset[int] = frozenset()) -> Scene:
@@ -78,11 +81,12 @@ def draw_tile(
     views, subjects = scene.views or [scene], _subjects(scene)
     side = side * _FULL_VIEWS // max(len(views), _FULL_VIEWS)
     rows = [_panels(views, subject, side, window, len(subjects) > 1) for subject in subjects]
-    picture, drawn = _joined(rows if scene.views else [[row[0] for row in rows]])
+    picture, drawn, panels = _joined(rows if scene.views else [[row[0] for row in rows]])
     legend = [entry for row in rows for panel in row for entry in panel.legend]
     legend = list(dict.fromkeys([*_mask_legend(views), *legend]))
     samples = [view.sample for view in views]
-    return Tile(index, title, picture, drawn, scene.labels, samples, legend)
+    texts = texts_in(scene.sample, scene.fields)
+    return Tile(index, title, picture, drawn, scene.labels, samples, legend, texts, panels)
 
 
 def _mask_legend(views: Sequence[Scene]) -> list[LegendEntry]:
@@ -165,15 +169,19 @@ def _pictures(
     ]
 
 
-def _joined(rows: Sequence[Sequence[_Panel]]) -> tuple[Image.Image, dict[str, Image.Image]]:
+def _joined(
+    rows: Sequence[Sequence[_Panel]],
+) -> tuple[Image.Image, dict[str, Image.Image], list[list[Bounds]]]:
     widths = [max(p.picture.width for p in column) + _GAP for column in zip(*rows, strict=True)]
     heights = [max(p.picture.height for p in row) + _GAP for row in rows]
     picture = Image.new("RGB", (sum(widths) - _GAP, sum(heights) - _GAP), BACKGROUND)
     drawn: dict[str, Image.Image] = {}
+    bounds: list[list[Bounds]] = [[] for _ in rows]
     for down, row in enumerate(rows):
         for along, panel in enumerate(row):
             left, top = sum(widths[:along]), sum(heights[:down])
             picture.paste(panel.picture, (left, top))
+            bounds[down].append((left, top, left + panel.picture.width, top + panel.picture.height))
             for kind, layer in panel.layers.items():
                 drawn.setdefault(kind, Image.new("RGBA", picture.size)).paste(layer, (left, top))
-    return picture, drawn
+    return picture, drawn, bounds

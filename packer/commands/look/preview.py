@@ -14,6 +14,8 @@ from packer.commands.look.inspection import checked_sample
 from packer.commands.look.sheet import sheet_file, sheet_of
 from packer.commands.look.tones import Window
 from packer.errors import RecipeError
+from packer.pipeline.series import series_numbers, shuffled
+from packer.text import counted
 from reader.errors import PackError
 from reader.store.pack import Pack, store_of
 from reader.store.store import Store
@@ -35,17 +37,16 @@ def preview(
     file = None if output is None else sheet_file(output, "preview", overwrite)
     if isinstance(data, Pack | str | os.PathLike):
         store = store_of(data)
-        tiles = _stored_tiles(store, _some(len(store)))
-    else:
-        from packer.commands.look import scenes  # it imports torch
+        chosen = _some(len(store), series=(series := series_numbers(store)))
+        return sheet_of(_stored_tiles(store, chosen), file, heading=_heading(series, chosen))
+    from packer.commands.look import scenes  # it imports torch
 
-        if isinstance(data, Mapping):
-            shown = scenes.of_batch(data)
-        else:
-            scenes.check_dataset(data)
-            shown = scenes.of_dataset(data, _some(len(data)))
-        tiles = (draw_tile(one.scene, one.number, one.title, _SIDE) for one in shown)
-    return sheet_of(tiles, file)
+    if isinstance(data, Mapping):
+        shown = scenes.of_batch(data)
+    else:
+        scenes.check_dataset(data)
+        shown = scenes.of_dataset(data, _some(len(data)))
+    return sheet_of((draw_tile(one.scene, one.number, one.title, _SIDE) for one in shown), file)
 
 
 def write_sheet(
@@ -59,20 +60,35 @@ def write_sheet(
     if samples and classes:
         raise RecipeError("--sample and --class both choose samples; give one of them")
     wanted = labels_meant(store, classes) if classes else frozenset()
+    series = series_numbers(store)
     if wanted:
-        order = np.random.default_rng(abs(seed)).permutation(len(store))
+        order = shuffled(len(store), seed, series)
         if not (chosen := sorted(holding(store, wanted, order, count))):
             raise PackError(f"no sample of {store.path} holds {' or '.join(map(repr, classes))}")
     else:
-        chosen = [checked_sample(store, i) for i in samples] or _some(len(store), count, seed)
-    sheet_of(_stored_tiles(store, chosen, size, window, wanted), file)
+        chosen = [checked_sample(store, i) for i in samples]
+        chosen = chosen or _some(len(store), count, seed, series)
+    tiles = _stored_tiles(store, chosen, size, window, wanted)
+    sheet_of(tiles, file, heading=_heading(series, chosen))
     return {"output": output, "samples": chosen}
 
 
-def _some(total: int, count: int = _COUNT, seed: int = 0) -> list[int]:
+def _some(
+    total: int, count: int = _COUNT, seed: int = 0, series: np.ndarray | None = None
+) -> list[int]:
     if not total:
         raise PackError("there are no samples to show")
+    if series is not None:
+        return sorted(shuffled(total, seed, series)[:count].tolist())
     return sorted(random.Random(seed).sample(range(total), min(count, total)))
+
+
+def _heading(series: np.ndarray | None, chosen: list[int]) -> str:
+    if series is None:
+        return ""
+    shown = len({*series[chosen].tolist()} - {-1})
+    samples = f"{len(chosen):,} of {counted(len(series), 'sample')}"
+    return f"{samples}, from {shown:,} of {series.max() + 1:,} series"
 
 
 def _stored_tiles(

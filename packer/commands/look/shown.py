@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from packer.commands.look import planes
+from packer.commands.look.captions import title_in
 from packer.commands.look.classes import class_names, named_masks
 from packer.commands.look.scene import Sample, Scene, clip_of
 from reader.errors import PackError
@@ -59,7 +60,7 @@ def shown_of(
     whole += [name for name in sample if str(name).endswith("_label") and name not in fields]
     whole += ["label"] * isinstance(sample.get("label"), str)
     words = ", ".join(class_names(sample[name], classes) for name in whole)
-    path = sample.get("path", sample.get("anchor_path", sample.get("key", "")))
+    title = title_in(sample)
     drawn = {name: field for name, field in fields.items() if name not in whole}
     # A model's mask may be coarser than the picture whose pixels its boxes count.
     grids = pictures if manifest else [n for n in pictures if fields[n].kind != "mask"] or pictures
@@ -68,7 +69,7 @@ def shown_of(
     sample = _without_padding(sample, drawn, groups)
     scene = Scene(sample, drawn, classes, grid, named_masks=named, groups=groups)
     scene = planes.cut(scene, manifest) if fields[grid].is_volume else scene
-    return Shown(index, f"[{words}] {path}" if words else str(path), scene)
+    return Shown(index, f"[{words}] {title}" if words else title, scene)
 
 
 def _without_padding(

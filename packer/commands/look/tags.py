@@ -1,5 +1,6 @@
 """Words on a picture and under it: tags that keep clear of each other, and legends."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -38,6 +39,21 @@ def shortened(words: object, width: float) -> str:
         if not short:
             break
     return short
+
+
+def wrapped(words: str, width: int, most: int) -> list[str]:
+    """In so many lines of that width at most. The last ends in dots if more would follow."""
+    lines, rest = list[str](), one_line(words, 1000)
+    while rest and len(lines) < most:
+        last = len(lines) == most - 1
+        if FONT.getlength(rest[:width]) <= width and len(rest) <= width:
+            return [*lines, rest]
+        ends = range(1, min(len(rest), width))
+        fits = bisect(ends, float(width), key=lambda end: FONT.getlength(rest[:end] + "..." * last))
+        end = space if (space := rest.rfind(" ", 0, fits + 1)) > fits // 2 else fits
+        lines.append(rest[:end] + "..." * last)
+        rest = rest[end:].lstrip()
+    return lines
 
 
 def ink(colour: Colour) -> Colour:

@@ -15,13 +15,16 @@ _BINS = 40
 
 
 def charts(
-    store: Store, surveyed: Sequence[int], values: Mapping[str, list[np.ndarray]]
-) -> Iterator[str]:
+    store: Store, surveyed: Sequence[int], values: Mapping[str, list[np.ndarray]],
+    series: np.ndarray | None,
+) -> Iterator[str]:  # fmt: skip
     """`values` are those that `some_values` gave for the samples of the gallery."""
     for what, parts in values.items():
         yield _histogram(f"{what}, at random pixels of the gallery", np.concatenate(parts))
     if store.manifest.grid and surveyed:
         yield from _size_charts(store, surveyed)
+    if series is not None:
+        yield _histogram("Samples in a series", np.bincount(series[series >= 0]))
     shards = store.manifest.pool or store.manifest.shards
     megabytes = [sum(file.bytes for file in shard.files) / 1e6 for shard in shards]
     yield _histogram(f"Sizes of {counted(len(shards), 'shard')}, in MB", np.array(megabytes))

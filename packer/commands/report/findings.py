@@ -11,7 +11,7 @@ from packer.commands.report.census import Census
 from packer.commands.report.words import safe
 from packer.output.moments import Moments
 from packer.pipeline.identities import image_fields
-from packer.pipeline.lint import RARE, first_copies
+from packer.pipeline.lint import RARE, conflicting, first_copies, repeated
 from packer.text import counted
 from reader.format.manifest import Finding
 from reader.store.row import whole_column
@@ -75,12 +75,8 @@ def _repeated(store: Store, code: str) -> np.ndarray:
         hashes = [store.picture_column(name, "source") for name in image_fields(store)]
         same = [(one == other) & filled for k, one in enumerate(hashes) for other in hashes[:k]]
         return np.nonzero(same)[1]
-    first = first_copies(store)
-    repeated = first != np.arange(len(store))
-    if code == "label_conflict":
-        labels = store.column(str(store.first_of("label")))
-        repeated &= labels != labels[first]
-    return np.flatnonzero(repeated)
+    found = conflicting if code == "label_conflict" else repeated
+    return np.flatnonzero(found(store, first_copies(store)))
 
 
 def extent(one: Traced) -> str:

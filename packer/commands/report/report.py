@@ -7,6 +7,8 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
+import numpy as np
+
 from packer import text
 from packer.commands import display
 from packer.commands.look import inspection
@@ -14,9 +16,11 @@ from packer.commands.report import charts as report_charts
 from packer.commands.report import classes as report_classes
 from packer.commands.report import gallery as report_gallery
 from packer.commands.report.census import Census
+from packer.commands.report.copies import Copies
 from packer.commands.report.findings import Traced, caveat, described, extent, traced
 from packer.commands.report.words import alphabetical, safe
 from packer.output.signed_files import SignedFile
+from packer.pipeline.series import series_numbers
 from packer.text import counted
 from reader.store.store import Store
 
@@ -29,9 +33,10 @@ def report(store: Store, output: str, overwrite: bool = False) -> dict[str, obje
     census = Census(store, surveyed)
     findings = [traced(store, census, finding) for finding in store.manifest.findings]
     findings.sort(key=lambda one: one.finding.level != "warning")
-    cards, values = dict[int, str](), defaultdict(list)
-    pictured = store.manifest.grid
-    for tile, card in report_gallery.cards(store, census, findings, surveyed) if pictured else ():
+    copies, series = Copies(store, census), series_numbers(store)
+    chosen = report_gallery.chosen(store, census, findings, copies, series, surveyed)
+    cards, values = dict[int, report_gallery.Card](), defaultdict(list)
+    for tile, card in report_gallery.cards(store, census, findings, chosen):
         cards[tile.index] = card
         for title, some in report_charts.some_values(store, tile):
             values[title].append(some)
@@ -41,17 +46,17 @@ def report(store: Store, output: str, overwrite: bool = False) -> dict[str, obje
         style=_part("css"),
         script=_part("js"),
         title=safe(Path(store.path).name),
-        summary=_summary(store),
+        summary=_summary(store, series),
         findings="".join(part for one in findings for part in described(one, cards))
         or "<p>None.</p>",
         classes="".join(report_classes.tables(store, census, labels)),
         fields=_fields(store),
-        charts="".join(report_charts.charts(store, surveyed, values)),
+        charts="".join(report_charts.charts(store, surveyed, values, series)),
         left_out=" ".join(_left_out(store, census, len(cards), labels)),
         total=counted(len(store), "sample"),
         class_options="".join(_class_options(census, labels)),
         finding_options="".join(_finding_options(findings, cards)),
-        cards="".join(cards[index] for index in sorted(cards)),
+        cards="".join(cards[index].html(copies, cards) for index in sorted(cards)),
     )
     size = file.write(html.encode())
     return {"output": output, "samples": sorted(cards), "bytes": size}
@@ -61,10 +66,11 @@ def _part(suffix: str) -> str:
     return resources.files("packer.commands.report").joinpath(f"report.{suffix}").read_text("utf-8")
 
 
-def _summary(store: Store) -> str:
+def _summary(store: Store, series: np.ndarray | None) -> str:
     manifest = store.manifest
     classes = [counted(len(manifest.classes), "class")] if manifest.classes else []
-    facts = [counted(len(store), "sample"), *classes, text.size(manifest.bytes)]
+    in_series = [] if series is None else [f"{series.max() + 1:,} series"]
+    facts = [counted(len(store), "sample"), *in_series, *classes, text.size(manifest.bytes)]
     return f"{', '.join(facts)}, pack id {safe(manifest.pack_id)}"
 
 

@@ -1,4 +1,4 @@
-"""All the values of one sample, as rows of the close-up."""
+"""The values of one sample, but for those of its instances, as rows of the close-up."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ _CHARACTERS, _NUMBERS, _LINES = 2000, 600, 100
 
 def rows(store: Store, census: Census, index: int, sample: Sample) -> Iterator[str]:
     """`sample` is in the source's units, and lacks its volumes."""
-    for name in store.fields:
+    for name in (name for name, field in store.fields.items() if not field.per_instance):
         lines = "".join(f"<div>{line}</div>" for line in _lines(store, census, index, name, sample))
         yield f"<dt>{safe(name)}</dt><dd>{lines or '<i>none</i>'}</dd>"
 
@@ -34,9 +34,6 @@ def _lines(store: Store, census: Census, index: int, name: str, sample: Sample) 
     elif field.dtype == "str":
         texts = [value] if isinstance(value, str) else list(sample[name])
         yield from _first([safe(one, _CHARACTERS) for one in texts if one], "text")
-    elif field.kind == "instance_masks":
-        areas = [counted(int(np.count_nonzero(mask)), "pixel") for mask in sample[name]]
-        yield from _first(areas, "mask")
     elif name == census.label:
         if field.kind == "array":
             yield safe(", ".join(map(census.name_of, census.of(index))), _CHARACTERS)

@@ -140,7 +140,7 @@ def test_inspect_and_report(tmp_path):
     assert "2 tumour 54" in text
     report(store_of(pack), str(tmp_path / "r.html"))
     page = (tmp_path / "r.html").read_text()
-    assert page.count('<img class="masks"') == 4  # on two tiles, and in their close-ups
+    assert page.count('<img class="masks"') == 8  # on two tiles, and on their three planes
     assert all(words in page for words in ["SPL (2)", "Stored depths", "Spacings along D"])
 
 

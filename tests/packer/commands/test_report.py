@@ -1,4 +1,4 @@
-"""The HTML report, opened from a file in Chromium."""
+"""The HTML report, in Chromium."""
 
 import io
 import re
@@ -8,29 +8,35 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from servers import needed
+from servers import needed, web_server
 from support import (
     build,
     build_coco,
     build_pairs,
     cli,
+    finding,
     noise,
     not_on_windows,
+    one_image,
     save,
     shapes_coco,
 )
 
 import packer
+import reader
 from packer.commands.report import census as report_census
 from packer.commands.report import findings as report_findings
 from packer.commands.report import gallery as report_gallery
+from packer.commands.report import instances as report_instances
 from packer.commands.report.report import report
 from reader.store.pack import store_of
 
 NASTY = '<img src=x onerror="document.title=1">$title</pre></template></script>'
 LONG = "a very long name of a class that goes on and on, and differs only at its end: "
 NAMES = ["zebra", "dog", "Ému", LONG + "10", LONG + "2", "Ant"]
+BOXES = [(10, 20, 50, 60), (120, 10, 190, 90), (120, 10, 190, 90)]
 IMAGE = {"image": {"kind": "image"}}
+both_ways = pytest.mark.parametrize("visit", ["file", "served"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -42,21 +48,30 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=arguments)
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a report. The page must raise no error and ask for nothing but itself."""
-    page, events = browser.new_page(offline=True), []
-    page.on("request", lambda request: events.append(request.url.partition(":")[0]))
-    page.on("pageerror", events.append)
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with web_server(tmp_path_factory.getbasetemp()) as server:
+        yield server
 
-    def visit(file, width=1280):
+
+@pytest.fixture
+def visit(browser, server, tmp_path_factory, request):
+    """Opens a report. The page must raise no error and ask for nothing but itself."""
+    served = getattr(request, "param", "file") == "served"
+    page, events, addresses = browser.new_page(offline=not served), [], set()
+    page.on("request", lambda request: events.append(request.url.partition("#")[0]))
+    page.on("pageerror", lambda error: events.append(f"error: {error}"))
+
+    def visit(file, width=1280, state=""):
+        inside = file.relative_to(tmp_path_factory.getbasetemp()).as_posix()
+        addresses.add(address := f"{server.url}/{inside}" if served else file.as_uri())
         page.set_viewport_size({"width": width, "height": 800})
-        page.goto(file.as_uri())
+        page.goto(address + state)
         return page
 
     yield visit
     page.close()
-    assert set(events) <= {"file", "data"}
+    assert {event for event in events if not event.startswith("data:")} <= addresses
 
 
 def written(pack, folder):
@@ -76,6 +91,61 @@ def animals(tmp_path_factory):
     return written(root / "p", root)
 
 
+@pytest.fixture(scope="module")
+def scan(tmp_path_factory):
+    """One volume of 10 x 20 x 24 mm, whose mask labels a tenth of it."""
+    root, mask = tmp_path_factory.mktemp("scan"), np.zeros((8, 10, 10), np.uint8)
+    mask[2:4, :5, :8] = 1
+    for name, voxels in (("image", noise(8, 10, 10)), ("mask", mask)):
+        (root / name).mkdir()
+        header = "ObjectType = Image\nNDims = 3\nDimSize = 10 10 8\nElementSpacing = 1 2 3\n"
+        header += "ElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
+        (root / name / "a.mha").write_bytes(header.encode() + voxels.tobytes())
+    source = {"type": "volumes", "root": root, "members": {"image": "image", "mask": "mask"}}
+    pack = build({"source": source, "fields": {"mask": {"kind": "mask"}}}, root / "p")
+    return written(pack, root)
+
+
+@pytest.fixture(scope="module")
+def poses(tmp_path_factory):
+    """Three pictures of 200 x 100. The first has the instances in `BOXES`, the others none."""
+    root = tmp_path_factory.mktemp("poses")
+    annotations = [
+        {
+            "category_id": 1 + n % 2,
+            "bbox": [x, y, right - x, bottom - y],
+            "segmentation": [[x, y, right, y, right, bottom, x, bottom]],
+            "keypoints": [0, 0, 0, x + 1.5, y + 2, 2] if n else [0] * 6,
+        }
+        for n, (x, y, right, bottom) in enumerate(BOXES)
+    ]
+    points = {"keypoints": ["nose", NASTY]}
+    categories = [{"id": 1, "name": "cat"} | points, {"id": 2, "name": NASTY} | points]
+    coco = one_image(root, annotations, (100, 200), categories=categories)
+    for n in (2, 3):
+        save(root / f"images/{n}.png", noise(100, 200, 3, seed=n))
+        coco["images"].append({"id": n, "file_name": f"{n}.png", "height": 100, "width": 200})
+    return written(build_coco(root, coco), root)
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    """Samples 0 to 199 differ. 200 to 329 copy 0 to 129, from 220 on under another label.
+
+    330 to 359 copy sample 100 too, and the last is the one ox. The gallery holds a few dozen.
+    """
+    root = tmp_path_factory.mktemp("copies")
+    samples = [
+        {"image": noise(3, 3, seed=seed), "label": int(220 <= i < 330), "path": f"{i}{NASTY}"}
+        for i, seed in enumerate([*range(200), *range(130), *[100] * 30])
+    ]
+    samples[-1]["label"] = 2
+    packer.write(samples, root / "p", fields=IMAGE, classes=["cat", NASTY, "ox"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(report_gallery, "_SAMPLES", 12)
+        return written(root / "p", root)
+
+
 def showing(page):
     return page.locator("figure:visible").evaluate_all("all => all.map(f => +f.dataset.sample)")
 
@@ -83,6 +153,26 @@ def showing(page):
 def values(page):
     names, cells = (page.locator(f"dialog {tag}").all_inner_texts() for tag in ("dt", "dd"))
     return dict(zip(names, cells, strict=True))
+
+
+def instances(page):
+    """By column."""
+    rows = page.locator("dialog tr").evaluate_all(
+        "all => all.map(row => [...row.cells].map(cell => cell.innerText.trim()))"
+    )
+    return {head: cells for head, *cells in zip(*rows, strict=True)}
+
+
+def partners(page):
+    return page.locator(".copies li").all_inner_texts()
+
+
+def too_wide(page):
+    """What scrolls sideways or is cut off. Only the table of instances may."""
+    return page.locator("html, body *:not(.instances, select)").evaluate_all(
+        "all => all.filter(e => e.checkVisibility() && e.clientWidth)"
+        ".filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.tagName + '.' + e.className)"
+    )
 
 
 def table(page):
@@ -119,11 +209,12 @@ def test_instances_and_users_text(tmp_path, visit):
     page.locator("dialog").get_by_label("masks").check()
     assert layers.count() == 3
     shown = values(page)
-    assert list(shown) == list(store_of(tmp_path / "out.pack").fields)
-    assert (shown["captions"], shown["labels"], shown["path"]) == (NASTY, "cat (3)", "1.png")
+    each = {name: cell for name, (cell,) in instances(page).items()}
+    assert sorted([*shown, *each]) == sorted(["#", *store_of(tmp_path / "out.pack").fields])
+    assert (shown["captions"], each["labels"], shown["path"]) == (NASTY, "cat (3)", "1.png")
     x, y, _, height = coco["annotations"][0]["bbox"]
     corners = [x, y, coco["images"][1]["width"], y + height]
-    assert [float(number) for number in shown["boxes"].split(",")] == corners
+    assert [float(number) for number in each["boxes"].split(",")] == corners
     assert page.title() == "out.pack"
 
 
@@ -324,23 +415,215 @@ def test_flow_depth_and_vectors_of_classes(tmp_path, visit):
 
 
 @not_on_windows
-def test_volumes(tmp_path, visit):
-    mask = np.zeros((8, 10, 10), np.uint8)
-    mask[2:4, :5, :8] = 1
-    for name, voxels in (("image", noise(8, 10, 10)), ("mask", mask)):
-        (tmp_path / name).mkdir()
-        header = "ObjectType = Image\nNDims = 3\nDimSize = 10 10 8\nElementSpacing = 1 1 3\n"
-        header += "ElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
-        (tmp_path / name / "a.mha").write_bytes(header.encode() + voxels.tobytes())
-    source = {"type": "volumes", "root": tmp_path, "members": {"image": "image", "mask": "mask"}}
-    pack = build({"source": source, "fields": {"mask": {"kind": "mask"}}}, tmp_path / "p")
-    page = visit(written(pack, tmp_path), 375)
+@both_ways
+def test_the_planes_of_a_volume_fit_a_phone_at_one_scale(scan, visit):
+    page = visit(scan, 375)
     assert table(page) == {"value 0": ["90%"], "value 1": ["10%"]}
     page.click("figure")
-    assert page.evaluate("document.querySelector('dialog').scrollWidth") == 375
     assert page.locator(".member p").all_inner_texts() == ["image image/a.mha", "mask mask/a.mha"]
-    assert page.locator("dialog img.masks").is_visible()
-    assert "spacing [3, 1, 1]" in values(page)["image"]
+    assert "spacing [3, 2, 1]" in values(page)["image"]
+    assert page.locator("dialog img.masks:visible").count() == 3
+    for width, apart in [(375, "y"), (320, "y"), (1280, "x")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert too_wide(page) == []
+        planes = [one.bounding_box() for one in page.locator("dialog .stack").all()]
+        sides = np.array([(plane["width"], plane["height"]) for plane in planes])
+        scales = sides / ([(10, 20), (10, 24), (20, 24)] * 2)  # axial, coronal, sagittal
+        np.testing.assert_allclose(scales, scales[0, 0], rtol=0.02)
+        assert sides.max(axis=0)[0] > 280
+        assert planes[0][apart] < planes[1][apart] < planes[2][apart]
+
+
+@not_on_windows
+@both_ways
+def test_zoomed_members_scroll_together(scan, visit):
+    page = visit(scan, 375, "#sample=0")
+    page.check("#zoom")
+    for leader, left in [(0, 200), (1, 50), (0, 200)]:
+        page.locator(".member > div").nth(leader).evaluate(f"box => box.scrollLeft = {left}")
+        expect(page.locator(".member > div").nth(1 - leader)).to_have_js_property(
+            "scrollLeft", left
+        )
+
+
+@not_on_windows
+@both_ways
+def test_arrow_keys_scroll_what_is_wider_than_its_box(poses, visit):
+    page = visit(poses, 375, "#sample=0")
+    page.check("#zoom")
+    title, picture = page.locator("dialog h2 b"), page.locator(".member > div")
+    for box in (picture, page.locator(".instances")):
+        box.focus()
+        page.keyboard.press("ArrowLeft")
+        page.keyboard.press("ArrowRight")
+        assert title.inner_text() == "0"
+        expect(box).not_to_have_js_property("scrollLeft", 0)
+    page.uncheck("#zoom")
+    picture.focus()
+    page.keyboard.press("ArrowRight")
+    assert title.inner_text() == "1"
+    page.keyboard.press("Tab")  # the focus has stayed in the close-up
+    expect(picture).to_be_focused()
+
+
+@not_on_windows
+@both_ways
+def test_a_row_for_each_instance(poses, visit):
+    page = visit(poses, state="#sample=0")
+    assert instances(page) == {
+        "#": ["0", "1", "2"],
+        "labels": ["cat (1)", f"{NASTY} (2)", "cat (1)"],
+        "boxes": ["10, 20, 50, 60", "120, 10, 190, 90", "120, 10, 190, 90"],
+        "masks": ["1,600 pixels", "5,600 pixels", "5,600 pixels"],
+        "keypoints": ["0 of 2", "1 of 2", "1 of 2"],
+        "iscrowd": ["0", "0", "0"],
+        "area": ["1600.0", "5600.0", "5600.0"],
+        "annotation_id": ["1", "2", "3"],
+    }
+    page.locator("dialog summary").first.click()
+    assert instances(page)["keypoints"][1].endswith(f"\n{NASTY}: 121.5, 12, 2")
+    expect(page.locator("dialog img.keypoints")).to_be_visible()
+    page.locator("dialog").get_by_label("keypoints").uncheck()
+    expect(page.locator("dialog img.keypoints")).to_be_hidden()
+    page.get_by_text("Next").click()
+    assert "No instances." in page.inner_text("article")
+
+
+def on_picture(page, element, size):
+    """x1, y1, x2, y2 of an element, in the pixels of a picture of that width and height."""
+    picture, box = page.locator("dialog .stack").bounding_box(), element.bounding_box()
+    corner = np.array([box["x"] - picture["x"], box["y"] - picture["y"]])
+    ends = np.array([corner, corner + np.array([box["width"], box["height"]])])
+    return (ends * size / (picture["width"], picture["height"])).ravel()
+
+
+@not_on_windows
+@both_ways
+def test_the_numbers_lead_from_the_table_to_the_picture_and_back(poses, visit):
+    page = visit(poses, 375, "#sample=0")
+    numbers, outline = page.locator(".numbering b"), page.locator(".numbering i")
+    assert numbers.all_inner_texts() == ["0", "1", "2"]
+    for n, box in enumerate(BOXES):
+        middle = on_picture(page, numbers.nth(n), (200, 100)).reshape(2, 2).mean(axis=0)
+        assert (np.abs(np.reshape(box, (2, 2)) - middle).min(axis=0) < 5).all()  # at a corner
+        page.get_by_role("button", name=str(n), exact=True).press("Enter")
+        np.testing.assert_allclose(on_picture(page, outline, (200, 100)), box, atol=0.5)
+    numbers.nth(1).click(timeout=5000)  # which the number of the same box must not cover
+    assert page.get_by_role("button", pressed=True).all_inner_texts() == ["1"]
+    numbers.nth(1).click()
+    expect(outline).to_be_hidden()
+    page.get_by_label("numbers").uncheck()
+    assert page.locator(".numbering b:visible").count() == 0
+
+
+@not_on_windows
+@pytest.mark.parametrize("kind", ["instance_masks", "keypoints"])
+def test_instances_without_boxes_and_with_fields_of_the_users(tmp_path, visit, monkeypatch, kind):
+    monkeypatch.setattr(report_instances, "_MOST_ROWS", 2)
+    masks, keypoints = np.zeros((3, 100, 200), np.uint8), np.zeros((3, 2, 3), np.float32)
+    masks[1, 20:60, 10:50], keypoints[1] = 1, [(10, 60, 2), (50, 20, 1)]
+    sample = {"image": noise(100, 200, 3), "shapes": keypoints if kind == "keypoints" else masks}
+    sample |= {NASTY: ["a", NASTY, "c"], "vector": np.arange(30).reshape(3, 10)}
+    each = {"per_instance": True}
+    fields = IMAGE | {"shapes": {"kind": kind}, NASTY: each, "vector": each}
+    packer.write([sample], tmp_path / "p", fields=fields)
+    page = visit(written(tmp_path / "p", tmp_path), 320, "#sample=0")
+    assert "The first 2 of 3 instances" in page.inner_text("article")
+    assert instances(page)[NASTY] == ["a", NASTY]
+    assert instances(page)["vector"][1] == "10, 11, 12, 13, 14, 15, 16, 17, and 2 more"
+    assert page.locator("article button").all_inner_texts() == ["1"]  # 0 is nowhere
+    page.click("article button")
+    outline = on_picture(page, page.locator(".numbering i"), (200, 100))
+    np.testing.assert_allclose(outline, (10, 20, 50, 60), atol=1)
+    assert too_wide(page) == []
+
+
+@not_on_windows
+@both_ways
+def test_the_first_link_skips_to_the_gallery(copies, visit):
+    page = visit(copies, state="#label=1")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the gallery")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("figure:visible").first).to_be_in_viewport()
+    page.keyboard.press("Tab")
+    expect(page.locator("[name=label]")).to_be_focused()
+    expect(page.locator("[name=label]")).to_have_value("1")
+
+
+@not_on_windows
+@both_ways
+def test_a_copy_names_and_links_its_partner(copies, visit):
+    page = visit(copies)
+    assert len(everything := showing(page)) < 60
+    assert all(i - 200 in everything for i in everything if 200 <= i < 330)
+    page.click("#sample-200")
+    assert partners(page) == [f"0 0{NASTY}"]
+    page.keyboard.press("Escape")
+    page.select_option("[name=finding]", "label_conflict")
+    page.click("#sample-220")
+    assert partners(page) == [f"20 20{NASTY}, which has cat where this has {NASTY}"]
+    page.locator(".copies a").press("Enter")
+    assert values(page)["path"] == f"20{NASTY}"
+    assert partners(page) == [f"220 220{NASTY}, which has {NASTY} where this has cat"]
+    page.keyboard.press("Escape")
+    expect(page.locator("#sample-220 button")).to_be_focused()
+    expect(page.locator("[name=finding]")).to_have_value("label_conflict")
+    assert page.title() == "p"
+
+
+@not_on_windows
+@both_ways
+def test_many_copies_beyond_the_manifests_examples(copies, visit):
+    assert max(finding(reader.Pack(copies.parent / "p"), "duplicate").samples) == 299
+    page = visit(copies)
+    inside, group = showing(page), [100, 300, *range(330, 359)]
+    page.click("#sample-359")
+    assert "The same pixels as 31 other samples" in page.inner_text(".copies")
+    *named, rest = partners(page)
+    numbers = [int(line.split()[0]) for line in named]
+    assert (numbers[0], len(set(numbers) & set(group)), rest) == (100, 20, "and 11 more")
+    assert ["not in the gallery" in line for line in named] == [n not in inside for n in numbers]
+    links = [int(line.split()[0]) for line in page.locator(".copies a").all_inner_texts()]
+    assert links == [i for i in group if i in inside]
+
+
+def test_a_full_page_keeps_the_first_copy_of_each_duplicate(copies, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_gallery, "_MOST_BYTES", 15_000)
+    shown = report(store_of(copies.parent / "p"), tmp_path / "r.html")["samples"]
+    later = [i for i in shown if i >= 200]
+    assert 0 < len(later) < 12
+    assert {i - 200 if i < 330 else 100 for i in later} <= set(shown)
+
+
+@not_on_windows
+def test_nothing_is_wider_than_a_phone(animals, poses, copies, scan, visit):
+    for file, sample in [(animals, 7), (poses, 0), (copies, 220), (scan, 0)]:
+        page = visit(file, 375, f"#sample={sample}")
+        page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+        for width in (375, 320):
+            page.set_viewport_size({"width": width, "height": 600})
+            assert too_wide(page) == []
+            tops = {one.bounding_box()["y"] for one in page.locator("nav button").all()}
+            assert len(tops) == 1
+
+
+@not_on_windows
+def test_frames_of_videos(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(report_gallery, "_SAMPLES", 8)
+    frames = [("long.mp4", n) for n in range(200)] + [
+        (f"{k}.mp4", n) for k in "abc" for n in (0, 1)
+    ]
+    samples = [
+        {"image": noise(3, 3, seed=i), "path": name, "series": name, "slice": n, "time": n / 25}
+        | {"caption": NASTY}
+        for i, (name, n) in enumerate(frames)
+    ]
+    packer.write(samples, tmp_path / "p", fields=IMAGE)
+    page = visit(written(tmp_path / "p", tmp_path))
+    assert page.inner_text("h1 + p").startswith("206 samples, 4 series, ")
+    assert showing(page)[2:] == list(range(200, 206))
+    assert page.inner_text("#sample-203").split("\n") == ["203 b.mp4 #1, 0.04 s", NASTY]
 
 
 def test_report_size_is_bounded(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 from packer.findings import Findings
 from packer.pipeline.identities import image_fields, name_of, with_findings
 from packer.pipeline.mask_lint import check_stored
-from packer.pipeline.series import series_numbers
+from packer.pipeline.series import video_numbers
 from packer.planning.field_plan import FieldPlan
 from packer.planning.normalization import IMAGENET
 from reader.format.manifest import Field, Manifest
@@ -70,11 +70,11 @@ def first_copies(store: Store) -> np.ndarray:
 def repeated(store: Store, first: np.ndarray) -> np.ndarray:
     """Which samples copy an earlier one. The frames of one video do not copy each other.
 
-    Equal frames are a still scene, and after compression they need not be neighbours. Slices have
-    no `time`: two equal ones are a file that is there twice.
+    Equal frames are a still scene, and after compression they need not be neighbours. Two equal
+    slices are a file that is there twice.
     """
     later: np.ndarray = first != np.arange(len(store))
-    if not later.any() or "time" not in store.fields or (series := series_numbers(store)) is None:
+    if not later.any() or (series := video_numbers(store)) is None:
         return later
     return np.asarray(later & ((series != series[first]) | (series < 0)))
 

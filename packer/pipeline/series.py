@@ -25,6 +25,11 @@ def series_numbers(store: Store) -> np.ndarray | None:
     return np.concatenate(parts) if len(known) > 1 else None
 
 
+def video_numbers(store: Store) -> np.ndarray | None:
+    """The same, if they are videos. The slices of a scan have no `time`."""
+    return series_numbers(store) if "time" in store.fields else None
+
+
 def _texts(store: Store, name: str) -> Iterator[pa.Array]:
     """A column of text, a shard at a time. `Store.column` takes seconds for a million frames."""
     part, number, _ = store.samples.columns[name]

@@ -66,8 +66,6 @@ class SignedPictures:
             Use(slot // len(self._names), self._names[slot % len(self._names)]) for slot in slots
         ]
 
-    def series(self, number: int) -> object:
-        """What names the scan that the picture is a slice of, if it is one."""
-        if not {"series", "slice"} <= self.store.fields.keys():
-            return None
-        return np.asarray(self.store.value("series", self.uses(number, 1)[0].sample)).tolist()
+    def sample(self, number: int) -> int:
+        """The first that shows the picture."""
+        return self.uses(number, 1)[0].sample

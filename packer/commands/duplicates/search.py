@@ -13,6 +13,7 @@ from packer.commands.duplicates.thumbnails import hides_padding
 from packer.commands.look.drawing import Tile, tile_of
 from packer.commands.look.sheet import sheet_file, sheet_of
 from packer.pipeline.identities import name_of
+from packer.pipeline.series import series_numbers, video_numbers
 from packer.runners.progress import meter
 from reader.store.store import Store
 
@@ -32,7 +33,10 @@ def duplicates(
     candidates, compared = _candidates(a, b)
     matches, checked = _matches(a, b, candidates, progress)
     fields: dict[tuple[int, int], list[str]] = {}
+    videos = video_numbers(store) if other is None else None
     for first, second in _pairs(a, b, matches):
+        if videos is not None and videos[first.sample] == videos[second.sample] >= 0:
+            continue  # a still scene
         fields.setdefault((first.sample, second.sample), [first.field, second.field])
     pairs = sorted(fields)
     drawn = pairs[:_DRAWN] if output is not None else []
@@ -87,14 +91,14 @@ def _matches(
             number = leaders[number]
         return number
 
-    matches, checked = [], 0
+    matches, checked, series = [], 0, series_numbers(a.store) if a is b else None
     with meter("checking", len(candidates), progress) as show:
         for done, (i, j) in enumerate(zip(*candidates.T.tolist(), strict=True), 1):
             show(done)
             one, two = sorted([leader(i), leader(j + shift)], key=sizes.__getitem__)
             if one == two and sizes[one] > _SMALL_GROUP:
                 continue
-            if a is b and a.series(i) is not None and a.series(i) == a.series(j):
+            if series is not None and series[a.sample(i)] == series[a.sample(j)] >= 0:
                 continue  # thin slices of one scan look alike, and are no copies
             checked += 1
             views = itertools.product(a.thumbnails(i), b.thumbnails(j))

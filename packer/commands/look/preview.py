@@ -14,7 +14,7 @@ from packer.commands.look.inspection import checked_sample
 from packer.commands.look.sheet import sheet_file, sheet_of
 from packer.commands.look.tones import Window
 from packer.errors import RecipeError
-from packer.pipeline.series import series_numbers, shuffled
+from packer.pipeline.series import shuffled, video_numbers
 from packer.text import counted
 from reader.errors import PackError
 from reader.store.pack import Pack, store_of
@@ -37,7 +37,7 @@ def preview(
     file = None if output is None else sheet_file(output, "preview", overwrite)
     if isinstance(data, Pack | str | os.PathLike):
         store = store_of(data)
-        chosen = _some(len(store), series=(series := series_numbers(store)))
+        chosen = _some(len(store), series=(series := video_numbers(store)))
         return sheet_of(_stored_tiles(store, chosen), file, heading=_heading(series, chosen))
     from packer.commands.look import scenes  # it imports torch
 
@@ -60,7 +60,7 @@ def write_sheet(
     if samples and classes:
         raise RecipeError("--sample and --class both choose samples; give one of them")
     wanted = labels_meant(store, classes) if classes else frozenset()
-    series = series_numbers(store)
+    series = video_numbers(store)
     if wanted:
         order = shuffled(len(store), seed, series)
         if not (chosen := sorted(holding(store, wanted, order, count))):
@@ -88,7 +88,7 @@ def _heading(series: np.ndarray | None, chosen: list[int]) -> str:
         return ""
     shown = len({*series[chosen].tolist()} - {-1})
     samples = f"{len(chosen):,} of {counted(len(series), 'sample')}"
-    return f"{samples}, from {shown:,} of {series.max() + 1:,} series"
+    return f"{samples}, from {shown:,} of {counted(series.max() + 1, 'video')}"
 
 
 def _stored_tiles(

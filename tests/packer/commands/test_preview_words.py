@@ -73,7 +73,7 @@ def test_frames_are_spread_over_the_videos(videos, tmp_path, drawn, options, cou
     chosen = write_sheet(store_of(videos), tmp_path / "s.png", **options)["samples"]
     names = [FRAMES[index][0] for index in chosen]
     assert [names.count(name) for name in LENGTHS] == counts
-    assert f"{sum(counts)} of 312 samples, from {np.count_nonzero(counts)} of 4 series" in drawn
+    assert f"{sum(counts)} of 312 samples, from {np.count_nonzero(counts)} of 4 videos" in drawn
 
 
 def test_a_frame_is_named_by_its_file_number_and_time(videos, tmp_path, drawn):

@@ -21,7 +21,9 @@ from support import cli, finding, found, levels_apart, noise, save
 
 import packer
 import reader
+from packer.commands.duplicates.search import duplicates
 from packer.commands.init.init import init
+from reader.store.pack import store_of
 
 pytestmark = needs_ffmpeg
 FRAME = 48 * 64 * 3
@@ -130,7 +132,7 @@ def test_rebuilds_decode_what_changed(tmp_path):
     assert whole["images_decoded"] == 0
     cli("clean", tmp_path / "p")
     last = reader.Pack(tmp_path / "p")
-    shard = reader.store.pack.store_of(last).manifest.shards[-1]
+    shard = store_of(last).manifest.shards[-1]
     (tmp_path / "p" / shard.pixels["image"].name).unlink()
     again = build(tmp_path, root, **small)
     assert (again["pack_id"], again["images_decoded"]) == (whole["pack_id"], shard.rows)
@@ -247,3 +249,14 @@ def test_init_with_a_table_or_one_file(clips, tmp_path):
         (written,) = init(str(tmp_path / given), str(tmp_path / f"{expected[0]}.yaml"))["recipes"]
         pack = reader.Pack(packer.build(written, workers=0)["output"])
         assert (len(pack), len(pack.classes)) == expected
+
+
+def test_a_still_scene_is_no_duplicate_but_a_copied_video_is(tmp_path):
+    still = np.repeat(drawn(1), 3, axis=0)
+    path = video(tmp_path / "data/a.mkv", "-c:v ffv1", still)
+    pack = packed(path.parent, tmp_path)
+    assert (pack.findings, duplicates(store_of(pack))["pairs"]) == ([], [])
+    shutil.copy(path, path.with_name("b.mkv"))
+    pack = packed(path.parent, tmp_path)
+    assert finding(pack, "duplicate").samples == [3, 4, 5]
+    assert duplicates(store_of(pack))["pairs"] == [[a, b] for a in (0, 1, 2) for b in (3, 4, 5)]

@@ -4,12 +4,11 @@ from packer.finding_codes.levels import note, stop, warning
 
 _AS_SLICES = "If they are slices, add `fields: {$field: {channels: gray}}`."
 _AS_CHANNELS = "If each is one picture, add `fields: {$field: {channels: all}}`."
-_CONVERT_SEG = (
-    "Convert each to one label volume, such as with dcmqi's segimage2itkimage or with 3D Slicer."
-)
 
 CODES = {
-    "dicom_left_out": note("DICOM directories, reports and localizers", "left out"),
+    "dicom_left_out": note(
+        "DICOM directories, reports, localizers, and segmentations among images", "left out"
+    ),
     "slice_gap": warning("gaps between slices", "kept in order"),
     "slice_repeated": warning("slices at the position of the one before", "each was kept"),
     "slice_unplaced": warning("series with no slice positions", "ordered by InstanceNumber"),
@@ -172,30 +171,34 @@ CODES = {
         "each is one picture",
         "Convert the series to NIfTI with dcm2niix.",
     ),
-    "segments_merged": stop(
-        "DICOM SEG files with several segments",
-        "all frames are slices, and every segment is 1",
-        _CONVERT_SEG,
+    "segments_overlap": stop(
+        "segmentations whose segments overlap, so that they cannot be one class mask",
+        "where they do, the class with the higher index is kept",
+        "To choose among them, list the segments to keep: "
+        "`fields: {$field: {kind: mask, classes: $classes}}`.",
     ),
-    "segment_gap": stop(
-        "DICOM SEG files that leave out empty slices between their frames",
-        "the nearest frames fill the gaps",
-        _CONVERT_SEG,
+    "segments_repeated": stop(
+        "cases in which several files mark the same voxels with one segment, as two readers do",
+        "a voxel that any of them marks is in the class",
+        "To use one file of each case, give `$field` a narrower pattern in `members`.",
     ),
     "segment_fractional": stop(
         "DICOM SEG files of probabilities",
-        "each value is a class",
-        "Add a threshold, such as `fields: {$field: {kind: mask, threshold: 128}}`.",
+        "a voxel is in a segment from a half up",
+        "Add a threshold, such as `fields: {$field: {kind: mask, threshold: 0.5}}`.",
     ),
     "segments_differ": stop(
-        "segmentations that number their segments differently",
+        "segmentations that number their segments differently, in a mask that goes by numbers",
         "each file's numbers are kept",
+        "To match segments by name in `pairs` or `volumes`, list those as the field's `classes`, "
+        "and give it no `map`.",
         "If all segments are one class, add `fields: {$field: {kind: mask, threshold: 1}}`.",
-        "Otherwise export each as a label map with one colour table, such as from 3D Slicer.",
     ),
-    "segments_layered": stop(
-        "segmentations with several layers, whose segments may overlap",
-        "read if only the first layer has labels",
-        "Export each as one label map, such as from 3D Slicer.",
+    "segment_unnamed": warning(
+        "segments with no name, whose number has one in other files", "each is of that class"
+    ),
+    "scan_unsegmented": note("scans of a case whose segmentation refers to another", "left out"),
+    "segments_left_out": note(
+        "segmentations with segments that `classes` does not list", "left out"
     ),
 }

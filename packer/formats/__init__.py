@@ -13,8 +13,16 @@ import msgspec
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note, ignore
-from packer.formats import png, survey
-from packer.formats.interface import BY_VALUES, VIDEO, DecodeRequest, Format, Frames, Header
+from packer.formats import png, segments, survey
+from packer.formats.interface import (
+    BY_VALUES,
+    VIDEO,
+    DecodeRequest,
+    Format,
+    Frames,
+    Header,
+    Segmentation,
+)
 from reader.errors import PackError, missing_extra
 
 _NIFTI = rb".{344}n\+1\0|.{4}n\+2\0"
@@ -111,6 +119,8 @@ def probe(data: bytes, max_pixels: int, packed_before: bool = False) -> Header:
     with _blaming_the_file():
         header = module.probe(data)
         check_size(header, max_pixels)
+        if found := header.segmentation:
+            header = segments.surveyed(header, found, layers(data, found))
         if packed_before and data.startswith(png.SIGNATURE) and png.is_short(data):
             header = msgspec.structs.replace(header, defects=("png_short",))
     if not survey.is_needed(header):
@@ -140,3 +150,9 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     module = module_of(data)
     with _blaming_the_file():
         return _blaming_the_file()(module.decode(data, request, note))
+
+
+def layers(data: bytes, found: Segmentation) -> segments.Layers:
+    """Of a segmentation. `probe` has read them all once, and has met any damage."""
+    with _blaming_the_file():
+        return cast(segments.SegmentedFormat, module_of(data)).layers(data, found)

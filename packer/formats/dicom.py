@@ -5,23 +5,25 @@ import io
 from contextlib import suppress
 
 import numpy as np
-import xxhash
 
 from packer.errors import NotAPicture, Unreadable
 from packer.findings import Note
-from packer.formats import dicom_codecs, dicom_segments, dicom_values
+from packer.formats import dicom_codecs, dicom_values, segments
 from packer.formats.dicom_values import attribute
-from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header
+from packer.formats.interface import BY_VALUES, DecodeRequest, Frames, Header, Segmentation
 from reader.errors import missing_extra
 
 try:
     import pydicom
     import pydicom.pixels
     from pydicom import Dataset
+
+    from packer.formats import dicom_segments
 except ImportError:
     raise missing_extra("reading DICOM", "ct") from None
 
 _PLUGIN = "packer"
+_DEFERRED = 1 << 16  # bytes from which a segmentation's pixels are not copied out of its file
 # pydicom or the decoder turns these kinds of YBR into RGB.
 _UNDERSTOOD = (
     "MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB",
@@ -32,7 +34,8 @@ _UNDERSTOOD = (
 def _open(data: bytes) -> Dataset:
     marked = data[128:132] == b"DICM"
     try:
-        file = pydicom.dcmread(io.BytesIO(data), force=True)
+        defer = _DEFERRED if segments.is_marked(data) else None
+        file = pydicom.dcmread(io.BytesIO(data), defer, force=True)
         pictured = "Rows" in file
     except Exception:
         if marked:
@@ -42,7 +45,7 @@ def _open(data: bytes) -> Dataset:
         if not marked:
             raise NotAPicture("it is not a picture in a known format")
         kind = file.file_meta.get("MediaStorageSOPClassUID")
-        if kind is None or "Image Storage" in kind.name:
+        if kind is None or "Image Storage" in kind.name or segments.is_marked(data):
             raise ValueError("it ends before its pixels")
         raise NotAPicture("it is a DICOM directory or report, with no picture", known=True)
     if "TransferSyntaxUID" not in file.file_meta:
@@ -85,7 +88,7 @@ def _origin(file: Dataset, frame: int) -> tuple[np.ndarray, np.ndarray] | None:
     directions = np.array(axes, float).reshape(2, 3)
     offsets = np.array(file.get("GridFrameOffsetVector") or 0, float, ndmin=1)  # of a dose grid
     shift = offsets[frame] - offsets[0] if frame < len(offsets) else 0
-    return np.array(origin, float) + shift * np.cross(*directions), directions
+    return np.array(origin, float) + (shift * np.cross(*directions) if shift else 0), directions
 
 
 def _position(file: Dataset, frame: int) -> float | None:
@@ -119,8 +122,10 @@ def probe(data: bytes) -> Header:
     count = int(file.get("NumberOfFrames") or 1)
     if count > len(data):
         raise ValueError(f"it claims {count} frames")
-    positions = [_position(file, frame) for frame in range(count)]
     planes = tuple(_plane(file, frame) for frame in range(count))
+    if dicom_segments.is_one(file):
+        return dicom_segments.probe(file, planes)
+    positions = [_position(file, frame) for frame in range(count)]
     photometric, measured = file.PhotometricInterpretation, not _is_picture(file)
     if photometric not in _UNDERSTOOD:
         raise Unreadable(f"it holds {photometric}, which packer cannot interpret; save it as RGB")
@@ -137,20 +142,26 @@ def probe(data: bytes) -> Header:
         display="inverted" if photometric == "MONOCHROME1" else display,
         positions=() if None in positions else tuple(p or 0.0 for p in positions),
         planes=planes if all(planes) else (),
-        series=xxhash.xxh3_64_hexdigest(str(file.get("SeriesInstanceUID")).encode()),
+        series=dicom_values.series_hash(file.get("SeriesInstanceUID")),
         instance=int(file.get("InstanceNumber") or 0),
         localizer="LOCALIZER" in (file.get("ImageType") or ()),
         lossy=file.file_meta.TransferSyntaxUID in dicom_codecs.LOSSY,
         padded=measured and not dicom_values.is_ct(file) and bool(dicom_values.padding(file)),
-        doubts=(*dicom_values.doubts(file, count), *dicom_segments.doubts(file, positions)),
+        doubts=tuple(dicom_values.doubts(file, count)),
         ends=dicom_values.ends(file),
-        segments=dicom_segments.segments(file, count),
     )
+
+
+def layers(data: bytes, found: Segmentation) -> segments.Layers:
+    file = _open(data)
+    return dicom_segments.layers(file, data, _plugin(file), found)
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     file = _open(data)
     plugin = _plugin(file)
+    if dicom_segments.is_one(file):
+        return dicom_segments.frames(file, data, plugin, probe(data))
     if file.PhotometricInterpretation == "MONOCHROME1":
         note("monochrome1")
     replaced = dicom_values.is_ct(file) or not request.ct_only

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xxhash
 
 from packer.formats.interface import Doubt
 
@@ -17,7 +18,7 @@ _PADDING = (
     "FloatPixelPaddingValue", "FloatPixelPaddingRangeLimit",
     "DoubleFloatPixelPaddingValue", "DoubleFloatPixelPaddingRangeLimit",
 )  # fmt: skip
-_IN_UNITS = ("PT", "NM", "RTDOSE", "SEG")
+_IN_UNITS = ("PT", "NM", "RTDOSE")
 _MAPPINGS = "RealWorldValueMappingSequence"
 
 
@@ -33,6 +34,10 @@ def attribute(file: Dataset, frame: int, group: str, key: str) -> Any:
             if item.get(key) is not None:
                 return item.get(key)
     return file.get(key)
+
+
+def series_hash(uid: object) -> str:
+    return xxhash.xxh3_64_hexdigest(str(uid).encode())
 
 
 def is_ct(file: Dataset) -> bool:

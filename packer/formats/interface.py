@@ -42,6 +42,28 @@ class Timeline(Struct, frozen=True, gc=False, array_like=True):
         return np.frombuffer(self.times)
 
 
+class Segment(NamedTuple):
+    name: str
+    number: int  # no other segment of its file has it
+    layer: int
+    value: int  # of its voxels in that layer; 0 if all that are not 0 are its own
+
+
+class Segmentation(Struct, frozen=True, array_like=True):
+    """What a DICOM SEG or a 3D Slicer file says beyond its grid."""
+
+    segments: tuple[Segment, ...]
+    series: tuple[str, ...] = ()  # DICOM: those that it was drawn on; see `Header.series`
+    spacing: float = 0  # DICOM: mm between its slices, if it says
+    thickness: float = 0
+    frames: bytes = b""  # DICOM: int32 pairs of each frame's slice and layer
+    full: int = 0  # DICOM: the value that stands for 1, if it may hold fractions
+    # From its voxels:
+    fractions: bool = False  # it does hold some
+    overlaps: tuple[tuple[int, int], ...] = ()  # pairs of places in `segments`
+    box: tuple[int, ...] = ()  # the first slice, row and column with a label, then the last
+
+
 class Header(Struct, frozen=True, gc=False, array_like=True):
     format: str
     size: tuple[int, int]  # height and width, before any EXIF orientation
@@ -83,7 +105,7 @@ class Header(Struct, frozen=True, gc=False, array_like=True):
     rescale: tuple[float, float] | None = None  # a slope and an intercept that its field calls for
     ends: float | None = None  # gray DICOM with no units: its lowest value plus its highest
     alpha_draws: bool = False  # without alpha, next to nothing is left of the picture
-    segments: tuple[tuple[str, int], ...] = ()  # a segmentation's names, with their voxels' values
+    segmentation: Segmentation | None = None
     one_bit: bool = False  # gray; it is decoded as 0 and 255, also for a mask
     keeps_numbers: bool = False  # a mask of under 8 bits is not stretched to 0..255
     timeline: Timeline | None = None  # of a video

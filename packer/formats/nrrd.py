@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from packer.errors import Unreadable
 from packer.findings import Note
-from packer.formats import detached, scans
-from packer.formats.interface import DecodeRequest, Doubt, Frames, Header, millimetres
+from packer.formats import detached, scans, segments, slicer
+from packer.formats.interface import DecodeRequest, Frames, Header, Segmentation, millimetres
 from reader.errors import missing_extra
 
 try:
@@ -59,14 +59,18 @@ def _fields(data: bytes) -> _Fields:
     return fields
 
 
-def _segments(data: bytes) -> tuple[tuple[str, int], ...]:
-    """From 3D Slicer's notes. Its older files have a layer of 0 and 1 for each segment."""
-    notes = dict(line.split(":=", 1) for line in _lines(data) if ":=" in line)
-    return tuple(
-        (name, int(notes.get(f"{found[1]}_LabelValue", 1)))
-        for key, name in notes.items()
-        if (found := re.fullmatch(r"(Segment\d+)_Name", key))
-    )
+def _notes(data: bytes) -> dict[str, str]:
+    """What programs have added. Older ones on Windows wrote their code page, not UTF-8."""
+    notes = {}
+    for line in detached.split(data)[0].splitlines():
+        key, mark, value = line.partition(b":=")
+        if mark:
+            try:
+                written = value.decode()
+            except UnicodeDecodeError:
+                written = value.decode("cp1252", errors="replace")
+            notes[key.decode(errors="replace")] = written.replace("\\\\", "\\")
+    return notes
 
 
 def _axes(fields: _Fields) -> tuple[list[int], list[int]]:
@@ -134,11 +138,10 @@ def _geometry(fields: _Fields) -> tuple[np.ndarray | None, bool]:
 
 
 def probe(data: bytes) -> Header:
-    fields, segments = _fields(data), _segments(data)
+    fields = _fields(data)
     shape = _shape(fields)
-    layered = Doubt("segments_layered", f"{len(segments)} segments in {shape[3]} layers")
-    doubts = (layered,) if segments and shape[3] > 1 else ()
-    return replace(scans.header("nrrd", shape, *_geometry(fields), doubts), segments=segments)
+    found = slicer.segmentation(_notes(data), shape[3])
+    return replace(scans.header("nrrd", shape, *_geometry(fields)), segmentation=found)
 
 
 def _dtype(fields: _Fields, encoding: str) -> np.dtype:
@@ -150,6 +153,17 @@ def _dtype(fields: _Fields, encoding: str) -> np.dtype:
 
 
 def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
+    return scans.frames(_voxels(data))
+
+
+def layers(data: bytes, found: Segmentation) -> segments.Layers:
+    volume = _voxels(data)
+    every = range(volume.shape[3])
+    return lambda number, wanted: ((n, volume[number, ..., n]) for n in every if n in wanted)
+
+
+def _voxels(data: bytes) -> np.ndarray:
+    """(slices, H, W, C), as stored."""
     fields, body = _fields(data), detached.body_of(data)
     encoding = _ENCODINGS.get(fields["encoding"])
     if not encoding or fields["type"] == "block":
@@ -164,4 +178,4 @@ def decode(data: bytes, request: DecodeRequest, note: Note) -> Frames:
     stored = scans.voxels(body, encoding, dtype, math.prod(sizes), skip).reshape(sizes, order="F")
     spatial, _ = _axes(fields)
     volume = np.moveaxis(stored, spatial[::-1], range(len(spatial)))
-    return scans.frames(volume.reshape(_shape(fields)))
+    return volume.reshape(_shape(fields))

@@ -170,7 +170,8 @@ def _build(
 ) -> dict[str, Any]:
     recipe, findings, output = context.recipe, context.findings, target.output
     source, plans, sizes, costs, cuts = planned
-    classes = pack_classes(source.classes, recipe.fields, context.like)
+    numbered = {name: keys for name, keys in recipe.fields.items() if not plans[name].by_name}
+    classes = pack_classes(source.classes, numbered, context.like)
     pictures = next(iter(source.pictures.values()))
     result: dict[str, Any] = {"output": str(output.path), "dry_run": dry_run, "images_decoded": 0}
     maker = ShardMaker(output, runner)

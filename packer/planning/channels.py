@@ -7,6 +7,7 @@ from packer import text
 from packer.findings import Findings
 from packer.formats.interface import Header
 from packer.recipe.field_keys import FieldKeys
+from packer.sources.segmented import Segmented
 from packer.sources.source import SourcePicture
 from packer.sources.volume import Volume, volumes_in
 from reader.errors import PackError
@@ -73,7 +74,9 @@ def _of_volumes(keys: FieldKeys, volumes: Sequence[Volume], like: Field | None) 
     """A volume keeps the channels that its files have."""
     counts = {volume.header.channels: volume.name for volume in reversed(volumes)}
     if keys.specific.kind == "mask":
-        if several := [volume.name for volume in volumes if len(volume.stacks) > 1]:
+        merged = (all(isinstance(file, Segmented) for file in one.files) for one in volumes)
+        pairs = zip(volumes, merged, strict=True)
+        if several := [volume.name for volume, fits in pairs if volume.stacks[1:] and not fits]:
             raise keys.error("kind", f"a mask is one volume, but {several[0]} is one of a list")
         return Channels(1)
     counts |= {like.channels: "the like pack"} if like and like.channels not in counts else {}

@@ -64,6 +64,9 @@ class FieldPlan(Struct, frozen=True, omit_defaults=True):
     all_valid: bool = False
     # In a mask field of only 0 and 255, the class that 255 is stored as. If 255, padding is 0.
     white: int | None = None
+    # A mask of segments that are matched by name. Each picture has its own indices, and `classes`
+    # is (0,), so that a class that is new in one file leaves the others' stamps as they are.
+    by_name: bool = False
     context: Context = _NO_CONTEXT  # no part of a stamp
 
     @property

@@ -1,8 +1,6 @@
 """Findings that follow from a field's headers and its keys, with nothing decoded."""
 
-import re
 import struct
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from packer.findings import Findings
@@ -10,6 +8,8 @@ from packer.formats import polarity
 from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
 from packer.recipe.field_keys import FieldKeys
+from packer.sources.pictures import segment_classes
+from packer.sources.segmented import Segmented
 from packer.sources.source import SourcePicture
 from packer.sources.volume import files_of
 
@@ -22,14 +22,11 @@ _SETTLED_BY = {
     "channels_unused": ["channels"],
     "nodata_kept": ["padding"],
     "nodata_zero": ["padding"],
-    "segments_differ": ["threshold"],
-    "segment_fractional": ["threshold", "map"],
     "mask_in_alpha": ["channels"],
     "mask_lossy": ["threshold"],
     "mask_stretched": ["map", "threshold"],
     "mask_white_is_zero": ["map", "threshold"],
 }
-_UNNAMED = re.compile(r"segment \d+")  # what an editor calls a segment that nobody has named
 _STRAYS = 0.01  # of a field: fewer drawings in alpha than this are strays among photos
 
 
@@ -44,10 +41,7 @@ class FileChecks:
         if plan.volume:
             self._settled |= {"axes_assumed", "volume_assumed"}
         else:  # slices are neither turned nor interpolated
-            self._settled |= {"forms_mirrored", "segment_gap"}
-        if plan.kind != "mask":  # layers are then channels, and fractions are values
-            self._settled |= {"segments_layered", "segment_fractional"}
-        self._segments = _SegmentNames()
+            self._settled |= {"forms_mirrored"}
         self._indices: dict[int, tuple[int, str]] = {}  # by colour, with the first file to use it
         self._colours: dict[int, tuple[int, str]] = {}  # by index
 
@@ -61,6 +55,12 @@ class FileChecks:
                 else self._of_image(header, drawings)
             )
             self._add(name, (*header.doubts, *doubts))
+        if self.plan.kind == "mask" and not self.keys.given("threshold"):
+            # Only `pairs` and `volumes` match segments by name.
+            plain = (one for one in files_of(pictures) if not isinstance(one, Segmented))
+            files = [one for one in plain if one.header.segmentation and not one.frame]
+            for conflict in segment_classes.conflicts(files):
+                self._findings.add("segments_differ", conflict, words={"field": self.keys.name})
         negatives = {
             name: header for name, header in headers.items() if polarity.is_negative(header)
         }
@@ -93,8 +93,6 @@ class FileChecks:
             "mask_white_is_zero": header.white_is_zero,
         }
         yield from (Doubt(code) for code, does in applies.items() if does)
-        if differing := self._segments.conflict(name, header.segments):
-            yield Doubt("segments_differ", differing)
         conflicts = []
         for colour, index in struct.iter_unpack("<ii", header.colours):
             earlier, other = self._indices.setdefault(colour, (index, name))
@@ -105,28 +103,3 @@ class FileChecks:
                 conflicts.append(f"{index} is #{colour:06x}, but #{earlier:06x} in {other}")
         if conflicts and not (self.plan.alpha or self.plan.colours):
             yield Doubt("mask_palettes_differ", conflicts[0])
-
-
-class _SegmentNames:
-    """Whether segmentations give their segments the numbers that the first to name them did."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, tuple[set[int], str]] = {}
-        self._names: dict[int, tuple[set[str], str]] = {}
-
-    def conflict(self, file: str, segments: Sequence[tuple[str, int]]) -> str | None:
-        numbers, names, conflicts = defaultdict(set), defaultdict(set), []
-        for written, number in segments:
-            name = " ".join(written.casefold().replace("_", " ").split())
-            numbers[name].add(number)
-            if not _UNNAMED.fullmatch(name):
-                names[number].add(name)
-        for name, ours in numbers.items():
-            theirs, other = self._numbers.setdefault(name, (ours, file))
-            if not ours & theirs:
-                conflicts.append(f"{name} is {min(ours)}, but {min(theirs)} in {other}")
-        for number, called in names.items():
-            earlier, other = self._names.setdefault(number, (called, file))
-            if not called & earlier:
-                conflicts.append(f"{number} is {min(called)}, but {min(earlier)} in {other}")
-        return conflicts[0] if conflicts else None

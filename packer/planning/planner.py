@@ -25,6 +25,7 @@ from packer.planning.normalization import choose_normalization
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.key_types import either
 from packer.recipe.keys import FieldSettings, Pixels, ResizeKeys
+from packer.sources.segmented import Segmented
 from packer.sources.source import Source, SourcePicture
 from packer.sources.volume import files_of, volumes_in
 from reader.errors import PackError
@@ -100,6 +101,10 @@ def plan_field(
     normalize = choose_normalization(settings, channels, depth, like)
     if like and like.normalize != normalize:
         findings.add("like_differs", name)
+    # The source has given such segments their classes, and has cut fractions at the threshold.
+    segmented = [picture for picture in pictures if isinstance(picture, Segmented)]
+    by_name = any(picture.by_name for picture in segmented)
+    fractional = any(picture.least for picture in segmented)
     padding, asked = settings.get("padding", -1024.0), settings.given("padding")
     plan = FieldPlan(
         specific.kind,
@@ -115,13 +120,14 @@ def plan_field(
         None if padding == "keep" else padding,
         tuple(sorted(specific.map.items())),
         alpha,
-        settings.get("threshold"),
+        None if fractional else settings.get("threshold"),
         pads_ct_only=not asked and any(picture.header.padded for picture in pictures),
         pads_nodata=asked
         and padding != "keep"
         and any(p.header.nodata is not None for p in pictures),
         colours=mask_classes.colours_of(name, specific),
-        classes=tuple(mask_classes.names_of(specific)),
+        classes=(0,) if by_name else tuple(mask_classes.names_of(specific)),
+        by_name=by_name,
         volume=volume,
         fill=padding if volume and image and asked and padding != "keep" else None,
         steps=_steps(settings, pictures, findings),
@@ -207,7 +213,7 @@ def _dtype(
         if given and "float" in given:
             raise settings.error("dtype", "a mask holds whole numbers")
         small = volume and all(picture.header.fits_uint8 for picture in pictures)
-        if small or settings.given("threshold"):
+        if small or (settings.given("threshold") and not pictures[0].header.segmentation):
             example = {}
         types = ["int32" if "float" in found else found for found in example]
         largest = max(255, len(settings.specific.colors or ()))

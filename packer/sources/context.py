@@ -47,6 +47,17 @@ class SourceContext:
         """For a look at another split, whose faults are no matter of this build."""
         return dataclasses.replace(self, findings=Findings(), rejected={})
 
+    def remember_headers(self) -> None:
+        """From now on a file is read once, however many fields ask about it."""
+        probe, known = self.probe, dict[Locator, Header | ProbeFailure]()
+
+        def remembering(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+            new = [file for file in files if file not in known]
+            known.update(zip(new, probe(new) if new else (), strict=True))
+            return [known[file] for file in files]
+
+        self.probe = remembering
+
     def folder(self, written: str, key: str) -> Path:
         """The folder that the source's `key` names. It must exist."""
         return self.origin.existing(written, ("source", key), folder=True)
@@ -62,7 +73,8 @@ class SourceContext:
     ) -> list[Header | ProbeFailure]:
         """Each file's header, or why it cannot serve the pixel field `field`.
 
-        `volumes` says that the field holds whole volumes, which may have a fourth axis.
+        `volumes` says that the field holds whole volumes, which may have a fourth axis, or
+        segmentations, which the caller lays on their scans.
         """
         like = self.like.stored_fields.get(field) if self.like else None
         keys = self.field_keys(field)
@@ -81,6 +93,9 @@ class SourceContext:
                     f"it is not one gray volume (its channels, slices, rows and columns are "
                     f"{shape}); use the source type: volumes, or split it first"
                 )
+            drawn = header.segmentation and header.format == "dicom"
+            if drawn and settings.kind == "mask" and not volumes:
+                return ProbeFailure("it is a DICOM SEG; use the source type: pairs or volumes")
             if header.format == "flo" and settings.kind != "flow":
                 return ProbeFailure("it holds optical flow; give its field kind: flow", False)
             if header.format == "dpt" and settings.kind == "flow":
@@ -94,6 +109,8 @@ class SourceContext:
             return _with_channels(as_asked(header, wanted, like), names)
 
         headers = list(map(serving, self.probe(files)))
+        if settings.kind != "mask":
+            headers = _without_segmentations(headers)
         if any(isinstance(h, Header) and h.keeps_numbers for h in headers):
             return [_as_0_and_1(header, settings) for header in headers]
         return headers
@@ -141,6 +158,15 @@ class SourceContext:
         for ours, theirs in spelt.items():
             self.findings.add("class_respelled", f"{ours!r} as {theirs!r}")
         return spelt
+
+
+def _without_segmentations(headers: list[Header | ProbeFailure]) -> list[Header | ProbeFailure]:
+    """A DICOM SEG often lies among the slices that it was drawn on."""
+    drawn = [isinstance(h, Header) and h.format == "dicom" and h.segmentation for h in headers]
+    if sum(map(bool, drawn)) == sum(isinstance(header, Header) for header in headers):
+        return headers
+    stray = ProbeFailure("it is a segmentation, for a field of kind: mask", False, known_stray=True)
+    return [stray if is_one else header for header, is_one in zip(headers, drawn, strict=True)]
 
 
 def _as_numbers(header: Header, settings: FieldSettings) -> Header:

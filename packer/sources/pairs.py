@@ -8,27 +8,31 @@ from packer.findings import Note
 from packer.recipe.keys import Pairs
 from packer.sources.context import SourceContext
 from packer.sources.paths.pattern import Match
-from packer.sources.pictures import alignment, exif_pairs, members
+from packer.sources.pictures import alignment, exif_pairs, members, segment_files, segment_pairs
 from packer.sources.pictures.pair_matching import Half, Matcher
 from packer.sources.pictures.slices import ListedPicture, same_place
+from packer.sources.segmented import MaskSlice
 from packer.sources.source import Source, SourcePicture
 from reader.format.pairs import covered_size
 
 
 def read(source: Pairs, context: SourceContext) -> Source:
     root = context.folder(source.root, "root")
-    files = members.disjoint(
-        {
-            name: members.files_of(root, name, written, context)
-            for name, written in source.members.items()
-        }
-    )
+    files = {
+        name: members.files_of(root, name, written, context)
+        for name, written in source.members.items()
+    }
     kinds = {name: context.field_keys(name).specific.kind for name in files}
     model = min(files, key=lambda name: kinds[name] != "image")
     matcher = Matcher(members.shared_parts(files.values()), context)
-    files = members.chosen(files, source, root, context)
+    files, drawn, segments = segment_files.split(
+        files, {n: n for n in files}, source, root, context
+    )
     found = {name: _halves(root, name, matches, context) for name, matches in files.items()}
-    keyed = matcher.keyed(found, source.match, model)
+    if drawn:
+        keyed = segment_pairs.keyed(found, drawn, source.match, model, matcher, context)
+    else:
+        keyed = matcher.keyed(found, source.match, model)
     keys = members.complete(keyed, files, matcher, source.match, root, context)
     fields, records, classes = members.described(source, keyed, keys, context)
     keys, records = keys[: context.recipe.limit], records[: context.recipe.limit]
@@ -40,7 +44,7 @@ def read(source: Pairs, context: SourceContext) -> Source:
     exif_pairs.turn_partners(pictures, kinds, context)
     for row, sample in enumerate(zip(*pictures.values(), strict=True)):
         _check_sizes({picture.size for picture in sample}, context.findings.about(row))
-    return Source(pictures, fields, records, classes=classes)
+    return Source(pictures, fields, records, classes=classes or segments)
 
 
 def _halves(root: Path, member: str, files: list[Match], context: SourceContext) -> list[Half]:
@@ -51,7 +55,7 @@ def _halves(root: Path, member: str, files: list[Match], context: SourceContext)
 def _aligned(item: ListedPicture, model: ListedPicture, note: Note) -> SourcePicture:
     """A member's picture, turned to lie on the model's if both say where they lie."""
     picture, planes = item.picture, (item.picture.header.planes, model.picture.header.planes)
-    if item is model:
+    if item is model or (isinstance(picture, MaskSlice) and not planes[0]):
         return picture
     slices = picture.header.format == model.picture.header.format == "dicom"
     if item.position is not None and model.position is not None and (all(planes) or slices):

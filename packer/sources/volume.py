@@ -27,7 +27,8 @@ class Stack(Struct, frozen=True):
 
     @property
     def files(self) -> list[SourcePicture]:
-        return [picture for picture in self.slices if picture.frame == 0]
+        """An empty segmentation has no frame at all."""
+        return [picture for picture in self.slices if picture.frame == 0] or [self.slices[0]]
 
 
 class Volume(SourcePicture, frozen=True, kw_only=True):

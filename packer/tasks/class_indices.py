@@ -21,6 +21,8 @@ _TWO_COLOURS = (
 
 def class_indices(pixels: np.ndarray, plan: FieldPlan) -> np.ndarray:
     """(H, W, 1) whole numbers, from (H, W, C)."""
+    if plan.by_name:
+        return pixels
     if plan.threshold is not None:
         levels = _between(pixels, *plan.colours) if plan.colours else pixels
         indices = _as_they_are(_from(plan.threshold, levels), _TWO_COLOURS)

@@ -15,10 +15,12 @@ from packer.formats.interface import VIDEO, Frames, Header
 from packer.output.catalog import Measures, Noted
 from packer.output.moments import Moments
 from packer.planning.field_plan import FieldPlan
+from packer.sources.segmented import MaskSlice
 from packer.sources.source import SourcePicture, open_unchanged, read_unchanged
 from packer.sources.volume import Volume
 from packer.tasks import pixels, voxels, zscores
 from packer.tasks.class_indices import pixel_counts
+from packer.tasks.segments import SliceMaker
 from reader.errors import PackError
 from reader.format import checksums, codecs
 
@@ -52,6 +54,7 @@ class Decoder:
         self._frames: Frames
         self._reached = 0  # its frame that was asked for last
         self._file_notes: list[Noted] = []
+        self._mask_slices = SliceMaker(plan)
 
     def __call__(self, picture: SourcePicture, opening: Callable[[str], None]) -> Prepared:
         """`opening` hears of each file before it is read."""
@@ -60,20 +63,13 @@ class Decoder:
             whole, source, noted = voxels.prepare(picture, plan, opening)
             return Prepared(measures_of(whole, plan, noted, []), whole, source)
         opening(picture.location)
-        if isinstance(picture.content, np.ndarray):
+        notes: list[Noted] = []
+        if isinstance(picture, MaskSlice):
+            decoded = self._mask_slices(picture, opening, _into(notes))
+        elif isinstance(picture.content, np.ndarray):
             decoded = picture.content
         else:
-            if header != self._header or header.frames < 2:
-                self._header, self._file_notes = None, []
-                self._frames, self._header = self._opened(picture.content, header), header
-                self._reached = 0
-            if header.format == VIDEO:  # on the long way to a frame, the task must not seem stuck
-                for frame in range(self._reached, picture.frame, _BETWEEN_BEATS)[1:]:
-                    self._frames(frame)
-                    opening(picture.location)
-                self._reached = picture.frame
-            decoded = axes.picture(self._frames, header, picture.frame)
-        notes: list[Noted] = []
+            decoded = self._frame(picture.content, header, picture.frame, opening)
         valid, placement = pixels.prepare(decoded, picture, plan, _into(notes))
         if decoded.dtype == np.float64:  # as scans are decoded, whatever they hold
             decoded = decoded.astype(picture.header.dtype)
@@ -84,6 +80,19 @@ class Decoder:
         untouched = placement.original == placement.scaled == placement.size
         as_is = untouched and self._readable_as_is(picture, whole)
         return Prepared(measures, whole, hash_of(decoded), self._data if as_is else None)
+
+    def _frame(
+        self, file: Locator, header: Header, number: int, opening: Callable[[str], None]
+    ) -> np.ndarray:
+        if header != self._header or header.frames < 2:
+            self._header, self._file_notes, self._reached = None, [], 0
+            self._frames, self._header = self._opened(file, header), header
+        if header.format == VIDEO:  # on the long way to a frame, the task must not seem stuck
+            for passed in range(self._reached, number, _BETWEEN_BEATS)[1:]:
+                self._frames(passed)
+                opening(file.location)
+            self._reached = number
+        return axes.picture(self._frames, header, number)
 
     def _opened(self, file: Locator, header: Header) -> Frames:
         request = self._plan.request

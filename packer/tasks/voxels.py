@@ -13,10 +13,12 @@ from packer.geometry import grids
 from packer.geometry.regridding import regridded
 from packer.output.catalog import Noted
 from packer.planning.field_plan import MASK_PADDING, FieldPlan
+from packer.sources.segmented import Segmented
 from packer.sources.source import SourcePicture, read_unchanged
 from packer.sources.volume import Stack, Volume
 from packer.tasks import pixels
 from packer.tasks.class_indices import pixel_counts
+from packer.tasks.segments import Merger, SegmentReader, once
 from reader.errors import PackError
 
 _MOST_LABELLED = 10_000
@@ -32,7 +34,8 @@ def prepare(
     size, digest, start = volume.grid.size, xxhash.xxh3_64(), 0
     notes: dict[str, str] = {}  # once for a volume, not for each slice
     noted = []
-    whole = np.empty((*size, plan.channels), plan.dtype)  # which takes no memory until written
+    whole = np.zeros((*size, plan.channels), plan.dtype)  # which takes no memory until written
+    merger = Merger(plan, once(notes))
     for stack in volume.stacks:
         stack_plan = (
             structs.replace(plan, channels=stack.channels) if plan.kind == "image" else plan
@@ -52,6 +55,8 @@ def prepare(
         del source
         if len(volume.stacks) == 1:
             whole = np.ascontiguousarray(moved)
+        elif mask and isinstance(file := stack.slices[0], Segmented):
+            merger.add(whole, moved, file)
         else:
             whole[..., start : start + stack_plan.channels] = moved
         start += stack_plan.channels
@@ -65,6 +70,8 @@ def _planes(
     opening: Callable[[str], None],
 ) -> Iterator[np.ndarray]:  # fmt: skip
     last: SourcePicture | None = None
+    first = stack.slices[0]
+    segments = SegmentReader(first, opening) if isinstance(first, Segmented) else None
 
     def note(code: str, detail: str = "") -> None:
         notes.setdefault(code, detail and f"{detail} in slice {number}")
@@ -74,6 +81,8 @@ def _planes(
         try:
             if isinstance(picture.content, np.ndarray):
                 decoded = picture.content
+            elif segments:
+                decoded = segments(picture.frame, note)
             else:
                 if not last or last.header.hash != picture.header.hash:
                     opening(picture.location)

@@ -49,7 +49,7 @@ class Examined(NamedTuple):
     tones: Tones = {}
     blended: bool = False  # its edges are antialiased
     labels: bool = False  # a volume whose values are like labels
-    air: bool = False  # a volume with values as low as a CT's
+    air: bool = False  # a CT, or a volume with values as low as a CT's
     values: frozenset[int] | None = None  # if it holds few, and only whole ones
 
 
@@ -105,11 +105,13 @@ def _examined(data: bytes) -> Examined:
     header = formats.probe(data, Limits().pixels)
     if not header.channels:
         return Examined(header)
+    if header.segmentation:
+        return Examined(header, indices=True, labels=True)
     frames = formats.decode(data, DecodeRequest(indices=True), ignore)
     seen = _first_frame(data, header, np.atleast_3d(frames(0))[..., : header.channels])
     seen = seen._replace(values=_few_values(frames, header))
     if header.frames < 2 or header.series:
-        return seen
+        return seen._replace(air=bool(header.series) and header.display == "ct")
     air = bool(np.mean(frames(header.frames // 2) < _AIR_HU) > 0.01)
     return seen._replace(labels=_are_labels(frames, header.frames), air=air)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from packer.files.locators import Locator
 from packer.recipe.key_types import PlainKeys
 from reader.format.manifest import Finding
 
@@ -20,6 +21,7 @@ class Guess:
     ct: bool | None = None  # if the layout says
     scans: bool = False
     consulted: list[str] = field(default_factory=list)  # files that the keys were taken from
+    tried: list[Locator] = field(default_factory=list)  # files that a trial must not pass over
     doubtful: bool = False  # class folders would say more
     stops: list[Finding] = field(default_factory=list)  # that the files do not decide
     problem: str = ""  # another error that its build will end with

@@ -171,7 +171,7 @@ READINGS: dict[str, Reading] = {
     "nodata_kept": _always(padding=0),
     "volume_unturned": _unturned,
     "pair_misaligned": _as_volumes,
-    "segment_fractional": _always(threshold=128),
+    "segment_fractional": _always(threshold=0.5),
     "mask_as_image": _kind,
     "palette_as_image": _kind,
     "mask_blended": _two_tones,

@@ -75,6 +75,7 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
         chosen = spread(files, most) if limit is None else files[:most]
         if len(chosen) < len(files) and rejected is None:
             rejected = list(context.rejected)  # from here on, a partner may only seem to be missing
+        chosen = [*chosen, *guess.tried]
         headers = dict(zip(chosen, examiner.headers(chosen, kind == "videos"), strict=True))
         return [headers.get(file, _PASSED_OVER) for file in files]
 

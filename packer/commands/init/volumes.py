@@ -6,11 +6,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from packer import text
-from packer.commands.init import cases
+from packer.commands.init import cases, segmentations
 from packer.commands.init.contents import SCAN_EXTENSIONS, common_folder, with_extension
 from packer.commands.init.examining import Examined, Examiner, spread
 from packer.commands.init.guess import Guess
 from packer.files.locators import locate
+from packer.sources.paths.listing import natural
 from packer.sources.paths.splits import words
 from reader.errors import PackError
 
@@ -23,6 +24,8 @@ _PERCENTILES = [0.5, 99.5]  # as in nnU-Net
 
 
 def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
+    if segmented := _segmented(root, pictures, examiner):
+        return segmented
     if not (scans := with_extension(pictures, *SCAN_EXTENSIONS)):
         return None
     top = common_folder(pictures)
@@ -46,6 +49,29 @@ def guess(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
         if any(cases.member(pattern, others).files for pattern in patterns):
             result.keys.setdefault("on_error", ("skip", "some files have no partner"))
     return result
+
+
+def _segmented(root: Path, pictures: list[str], examiner: Examiner) -> Guess | None:
+    """A DICOM SEG goes with DICOM scans, if there are any, and a Slicer file with volumes."""
+    if not (masks := segmentations.among(root, pictures)):
+        return None
+    others = sorted(set(pictures) - set(masks), key=natural)
+    dicom = [name for name in others if segmentations.is_dicom(name)]
+    scans, whole = segmentations.dicom_scans(root, dicom, examiner)
+    if scans and (in_dicom := [name for name in masks if segmentations.is_dicom(name)]):
+        masks = in_dicom
+    elif volumes := with_extension(others, *SCAN_EXTENSIONS):
+        labels = set(_labels(root, volumes, len(pictures), examiner))
+        if len(labels) > len(masks) and not scans:
+            return None  # most cases have a plain label volume
+        if images := {name: [name] for name in volumes if name not in labels}:
+            scans, whole = images, True
+    flat = (name for name in others if not with_extension([name], *SCAN_EXTENSIONS))
+    if not (scans := scans or {name: [name] for name in flat if not segmentations.is_dicom(name)}):
+        return None
+    if not (found := segmentations.guess(root, masks, scans, whole, examiner)):
+        raise unpaired(root, masks)
+    return found
 
 
 def unpaired(folder: Path, labels: list[str]) -> PackError:

@@ -94,7 +94,7 @@ def conformed(volume: list[ListedPicture], models: Sequence[ListedPicture]) -> l
 def _resliced(item: ListedPicture, axis: int) -> list[ListedPicture]:
     """A volume's slices with one row (axis 1) or one column (axis 2) of each frame."""
     header = item.picture.header
-    if header.format not in VOLUME_FORMATS or header.frames < 2:
+    if header.format not in VOLUME_FORMATS or header.frames < 2 or header.segmentation:
         return []
     origin, down, right = np.reshape(header.planes[0], (3, 3))
     steps, sides = [np.array(header.planes[1][:3]) - origin, down, right], [header.frames]

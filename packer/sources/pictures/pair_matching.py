@@ -35,10 +35,12 @@ class Matcher:
 
     def __init__(self, shared: list[str], context: SourceContext) -> None:
         self._shared, self._context = shared, context
+        self._flat = False  # the model's pictures are no slices, though 3D Slicer saves them so
 
     def keyed(self, members: Members, how: str, model: str) -> Keyed:
         """Volumes are first cut into slices as the scans of the member `model` are."""
         scans = self._scans(members[model])
+        self._flat = not any(half.item.picture.header.frames for half in members[model])
         members = {
             name: halves if name == model else self._conformed(halves, scans)
             for name, halves in members.items()
@@ -57,9 +59,24 @@ class Matcher:
             return "/".join(match.parts[name] for name in self._shared)
         return posixpath.normpath("/".join(filter(None, match.wild)) or ".")
 
+    def folder(self, match: Match) -> str:
+        """What the files of one folder have in common."""
+        if self._shared:
+            return self.stem(match)
+        return posixpath.normpath("/".join(filter(None, match.in_folder)) or ".")
+
+    def as_partner(self, match: Match, other: Match) -> Match:
+        """With the other's stem."""
+        parts = match.parts | {name: other.parts[name] for name in self._shared}
+        return replace(match, parts=parts, wild=other.wild)
+
+    def names_repeat(self, halves: list[Half]) -> bool:
+        return len(set(map(self._name_key, halves))) < len(halves)
+
     def _name_key(self, half: Half) -> str:
         header = half.item.picture.header
-        volume = header.frames > (0 if header.format in VOLUME_FORMATS else 1)
+        whole = header.format in VOLUME_FORMATS and not (header.segmentation and self._flat)
+        volume = header.frames > (0 if whole else 1)
         return posixpath.normpath(self.stem(half.match) + f"/{half.item.slice}" * volume)
 
     def _scan(self, half: Half) -> str:

@@ -14,14 +14,14 @@ import xxhash
 from packer import formats
 from packer.errors import NotAPicture, Unreadable
 from packer.files.locators import Locator, Signature
-from packer.formats import detached
+from packer.formats import detached, segments
 from packer.formats.interface import Header
 from packer.runners.heartbeat import Heartbeat
 from packer.runners.progress import MeteredRunner
 from packer.sources.source import hash_of_stream
 from reader.errors import MissingExtra, PackError
 
-_CACHE = "headers-4.msgpack"  # raise the number whenever a file would give another header
+_CACHE = "headers-5.msgpack"  # raise the number whenever a file would give another header
 _SETTLED_NS = 2 * 10**9  # a file this new can change again within one tick of a coarse clock
 _CHUNK_FILES, _CHUNK_BYTES = 256, 64 << 20
 _SNIFF_BYTES = 1 << 16
@@ -161,7 +161,10 @@ def _probe_files(
                 else:
                     start = stream.read(_SNIFF_BYTES)
                     format = formats.identify(start)  # before reading what may be a huge archive
-                    data = detached.joined(file, voxels) if voxels else start + stream.read()
+                    if segments.is_marked(start):  # which can be too large to hold twice
+                        data = detached.read_whole(file)
+                    else:
+                        data = detached.joined(file, voxels) if voxels else start + stream.read()
                     header = formats.probe(data, max_pixels, packed_before)
                     hash = xxhash.xxh3_128_hexdigest(data)
             found.append(msgspec.structs.replace(header, hash=hash))

@@ -26,6 +26,12 @@ CODES = {
         "to the source.",
         "If the box lies as it is written, add `box_angle: none`.",
     ),
+    "boxes_picture_sized": stop(
+        "tables whose boxes have the width and height of their pictures",
+        "read as boxes, and clipped",
+        "Name the columns of the boxes' own size in `boxes`.",
+        "If the table has no boxes, set `boxes: null` in the source.",
+    ),
     "boxes_as_corners": stop(
         "files whose boxes do not look like x, y, width, height",
         "read as x, y, width, height",
@@ -34,7 +40,7 @@ CODES = {
         "If they are x, y, width, height, add `box_format: xywh`.",
     ),
     "boxes_as_sizes": stop(
-        "VOC sets whose xmax and ymax look like a width and a height",
+        "sets whose xmax and ymax look like a width and a height",
         "read as corners",
         "If they are, add `box_format: xywh` to the source.",
         "If they are corners, add `box_format: xyxy`.",
@@ -42,7 +48,7 @@ CODES = {
     "not_in_pixels": stop(
         "coordinates that look like shares of the picture",
         "read as pixels",
-        "If they are, add `box_units: $units` to the source, and for COCO boxes that begin with "
+        "If they are, add `box_units: $units` to the source, and for boxes that begin with "
         "their centre also `box_format: cxcywh`.",
         "If they are pixels, add `box_units: pixels`.",
         "For `packer.write`, multiply them by the picture's width and height.",
@@ -158,6 +164,30 @@ CODES = {
         "the mask is empty",
         _NO_MASKS,
         "If such an instance fills its box, add `masks: from_boxes`.",
+    ),
+    "runs_unordered": stop(
+        "tables whose runs are not in order",
+        "each start is read as a pixel's number",
+        "If each start counts from the end of the run before, add `rle_starts: relative` to the "
+        "source.",
+        "If each is a pixel's number, add `rle_starts: from_1`.",
+    ),
+    "runs_crosswise": stop(
+        "tables whose run lengths fall into streaks, and make shapes in the other order",
+        "the masks are those streaks",
+        "Set `rle_order: $order` in the source.",
+    ),
+    "runs_mirrored": stop(
+        "tables whose masks fit their pictures better if the runs go along the rows",
+        "read down the columns",
+        "If they go along the rows, add `rle_order: rows` to the source.",
+        "If they go down the columns, add `rle_order: columns`.",
+    ),
+    "runs_relative": note(
+        "tables whose runs each start from the end of the one before", "read that way"
+    ),
+    "column_per_instance": note(
+        "columns that differ between the rows of a picture", "packed with a value for each instance"
     ),
     "box_off_mask": warning("boxes that contradict their masks", "both were kept"),
 }

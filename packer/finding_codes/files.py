@@ -43,5 +43,6 @@ CODES = {
         "they stay in the pixels of the source",
         "To keep them true to the pictures, remove `resize`.",
         "To leave them out, add `columns: $others` to the source.",
+        "If they are boxes, name them as `boxes` in the source, and they will move.",
     ),
 }

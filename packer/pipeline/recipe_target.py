@@ -21,7 +21,7 @@ from reader.format.manifest import Finding
 from reader.store.store import Store
 
 _PATHS = ("root", "annotations", "images", "panoptic", "data", "table", "shards")
-_CHOICES = ("pattern", "split", "members", "files")
+_CHOICES = ("pattern", "split", "members", "files", "where")
 
 
 class RecipeTarget:

@@ -6,12 +6,14 @@ from msgspec import UNSET, Meta, UnsetType
 
 from packer.recipe.key_types import Classes, Keys, Label, Path, PathList, Paths, hint
 
-Categories = Annotated[tuple[int | str, ...] | None, hint("a list of ids or names")]
+CATEGORIES = hint("a list of ids or names")
+LABELS = hint("id, index or {id or name: label}")
+FIRST_LABEL = hint("with labels: index, the first label")
+
+Categories = Annotated[tuple[int | str, ...] | None, CATEGORIES]
 Empty = Annotated[Literal["keep", "drop"], hint("keep or drop")]
-Labels = Annotated[
-    Literal["id", "index"] | dict[int | str, Label], hint("id, index or {id or name: label}")
-]
-FirstLabel = Annotated[Label, hint("with labels: index, the first label")]
+Labels = Annotated[Literal["id", "index"] | dict[int | str, Label], LABELS]
+FirstLabel = Annotated[Label, FIRST_LABEL]
 FlipPairs = Annotated[
     tuple[tuple[int | str, int | str], ...] | UnsetType,
     hint("the keypoints that a mirror swaps, such as [[1, 2], [left_ear, right_ear]]"),
@@ -24,6 +26,7 @@ BoxUnits = Annotated[
 BoxAngle = Annotated[
     Literal["degrees", "radians", "none"] | UnsetType, hint("degrees, radians or none")
 ]
+Ignored = Annotated[Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")]
 Masks = Annotated[Literal["none", "from_boxes"] | UnsetType, hint("none or from_boxes")]
 Repeated = Annotated[Literal["merge", "keep"] | UnsetType, hint("merge or keep")]
 
@@ -43,9 +46,7 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
     labels: Labels = "id"
     first_label: FirstLabel = 0
     box_format: BoxFormat = UNSET
-    ignored: Annotated[
-        Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")
-    ] = UNSET
+    ignored: Ignored = UNSET
     flip_pairs: FlipPairs = UNSET
     box_units: BoxUnits = UNSET
     box_angle: BoxAngle = UNSET
@@ -55,6 +56,15 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
 
     def __post_init__(self) -> None:
         _check_first_label(self)
+
+
+class TableInstances(Coco, frozen=True):
+    """No recipe has this type. It holds a table's keys for instances, with their defaults."""
+
+    classes: Classes = UNSET
+
+    def __post_init__(self) -> None:
+        _check_classes(self)
 
 
 class Yolo(Keys, frozen=True, tag_field="type", tag="yolo"):
@@ -102,11 +112,7 @@ class _NamedClasses(Keys, frozen=True):
     picture: Annotated[Literal["namesake", "named"] | UnsetType, hint("namesake or named")] = UNSET
 
     def __post_init__(self) -> None:
-        _check_first_label(self)
-        if self.classes is not UNSET and self.labels != "index":
-            raise ValueError("give either classes or labels")
-        if isinstance(self.classes, dict) and self.first_label:
-            raise ValueError("classes gives each label already; remove first_label")
+        _check_classes(self)
 
 
 class Voc(_NamedClasses, frozen=True, tag_field="type", tag="voc"):
@@ -121,8 +127,17 @@ class LabelMe(_NamedClasses, frozen=True, tag_field="type", tag="labelme"):
 
 
 InstanceKeys = Coco | Yolo | Voc | LabelMe
+KeysWithClasses = Voc | LabelMe | TableInstances
 
 
 def _check_first_label(keys: Coco | Yolo | _NamedClasses) -> None:
     if keys.first_label and keys.labels != "index":
         raise ValueError("first_label goes with labels: index")
+
+
+def _check_classes(keys: TableInstances | _NamedClasses) -> None:
+    _check_first_label(keys)
+    if keys.classes is not UNSET and keys.labels != "index":
+        raise ValueError("give either classes or labels")
+    if isinstance(keys.classes, dict) and keys.first_label:
+        raise ValueError("classes gives each label already; remove first_label")

@@ -4,9 +4,20 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from packer.recipe.key_types import Classes, Keys, Path, Paths, hint
+from packer.recipe import instance_keys
+from packer.recipe.key_types import Classes, Keys, Label, Path, Paths, hint
 
 Name = Annotated[str, Meta(min_length=1)]
+Wanted = str | bool | int | float | None
+RunOrder = Literal["columns", "rows"]
+RunStarts = Literal["from_1", "from_0", "relative"]
+_KeepOrDrop = Annotated[Literal["keep", "drop"] | UnsetType, hint("keep or drop")]
+
+# The keys that a table of instances shares with the other sources of instances.
+SHARED = (
+    "box_format", "box_units", "box_angle", "categories", "labels", "first_label", "crowd", "empty",
+    "ignored", "masks", "repeated",
+)  # fmt: skip
 
 
 class RowKeys(Keys, frozen=True, kw_only=True):
@@ -37,6 +48,46 @@ class RowKeys(Keys, frozen=True, kw_only=True):
 class Table(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="table"):
     table: Annotated[Paths, hint("the path of a table; for type: table also a pattern or a list")]
     root: Annotated[Path | UnsetType, hint("the path of a folder")] = UNSET
+    where: Annotated[
+        dict[Name, Wanted | Annotated[tuple[Wanted, ...], Meta(min_length=1)]] | UnsetType,
+        hint("{COLUMN: value or list of values}, such as {split: train}"),
+    ] = UNSET
+    boxes: Annotated[
+        Name | Annotated[tuple[Name, ...], Meta(min_length=4, max_length=4)] | UnsetType | None,
+        hint("a list of four columns, one column of boxes, or null for none"),
+    ] = UNSET
+    rle: Annotated[Name | UnsetType, hint("the name of the column of run lengths")] = UNSET
+    rle_order: Annotated[RunOrder | UnsetType, hint("columns or rows")] = UNSET
+    rle_starts: Annotated[RunStarts | UnsetType, hint("from_1, from_0 or relative")] = UNSET
+    box_format: instance_keys.BoxFormat = UNSET
+    box_units: instance_keys.BoxUnits = UNSET
+    box_angle: instance_keys.BoxAngle = UNSET
+    categories: Annotated[tuple[int | str, ...] | UnsetType, instance_keys.CATEGORIES] = UNSET
+    labels: Annotated[
+        Literal["id", "index"] | dict[int | str, Label] | UnsetType, instance_keys.LABELS
+    ] = UNSET
+    first_label: Annotated[Label | UnsetType, instance_keys.FIRST_LABEL] = UNSET
+    crowd: _KeepOrDrop = UNSET
+    empty: _KeepOrDrop = UNSET
+    ignored: instance_keys.Ignored = UNSET
+    masks: instance_keys.Masks = UNSET
+    repeated: instance_keys.Repeated = UNSET
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.rle_order or self.rle_starts) and not self.rle:
+            raise ValueError("rle_order and rle_starts go with rle")
+        if (self.boxes or self.rle) and (self.separator or isinstance(self.label, tuple)):
+            raise ValueError(
+                "an instance has one class; name one column as label, with no separator"
+            )
+        if isinstance(self.boxes, tuple) and len(set(self.boxes)) < 4:
+            raise ValueError("boxes has a column twice")
+
+    @property
+    def shared(self) -> dict[str, object]:
+        """Those of `SHARED` that the recipe gives."""
+        return {key: value for key in SHARED if (value := getattr(self, key)) is not UNSET}
 
 
 class WebDataset(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="webdataset"):

@@ -91,7 +91,7 @@ class _AnnotationPass:
         size = group.annotated_size
         item.id, item.image_id, category = key_of(item.id), None, key_of(item.category_id)
         wanted = category in self.names or self.source.categories is None
-        wanted = wanted and self._dialect.rewrite(item, size)
+        wanted = wanted and self._dialect.rewrite(item, size, f"annotation {item.id}")
         self._category_ids.add(category)
         self.has_masks |= draws(item)
         self.keypoints = max(self.keypoints, len(item.keypoints or []) // 3)

@@ -1,18 +1,21 @@
-"""The `table` source: a sample for each row of CSV, JSON lines or parquet files."""
+"""The `table` source: CSV, JSON lines or parquet files, with a row for each sample or instance."""
 
 from collections.abc import Collection
 from pathlib import Path
 
+from packer import text
 from packer.files.locators import locate
 from packer.recipe.table_keys import Table
 from packer.sources.context import SourceContext
 from packer.sources.paths.file_sets import files_named
 from packer.sources.source import Source
+from packer.sources.tables import instance_rows, instance_samples
 from packer.sources.tables.csv_rows import read_csv
 from packer.sources.tables.json_rows import read_json_lines
 from packer.sources.tables.parquet_rows import read_parquet
 from packer.sources.tables.row_samples import TableSplit, samples_of
 from packer.sources.tables.rows import TableRows, joined
+from packer.sources.tables.selection import chosen_rows
 from reader.errors import PackError
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2", ".xz", ".zst")
@@ -21,7 +24,8 @@ _UNREAD = (".xlsx", ".xls", ".ods", ".arrow", ".feather", ".pkl", ".gz", ".bz2",
 def read(source: Table, context: SourceContext) -> Source:
     files = files_named(source.table, ("source", "table"), context)
     root = source.root and context.folder(source.root, "root")
-    headings = [source.image] if source.image else source.label_columns
+    headings = [source.image] if source.image else [*source.label_columns]
+    headings += text.as_list(source.boxes or None) + text.as_list(source.rle or None)
     parts = [read_rows(path, name, headings) for name, path in files.items()]
     roots: list[Path] = []
     for path, part in zip(files.values(), parts, strict=True):
@@ -29,7 +33,14 @@ def read(source: Table, context: SourceContext) -> Source:
     split = TableSplit(
         next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings)
     )
-    return samples_of(joined(parts), roots, split, source, context)
+    rows = joined(parts)
+    if rows.places and instance_rows.has_instances(rows, source):
+        return instance_samples.samples_of(rows, roots, split, source, context)
+    if not (rows.places and source.where):
+        return samples_of(rows, roots, split, source, context)
+    chosen = chosen_rows(rows, source, rows.problems)
+    roots = [roots[row] for row in chosen]
+    return samples_of(rows.taking(chosen), roots, split, source, context, rows)
 
 
 def read_rows(path: Path, name: str, headings: Collection[str]) -> TableRows:
@@ -37,7 +48,7 @@ def read_rows(path: Path, name: str, headings: Collection[str]) -> TableRows:
     if extension in _UNREAD:
         raise PackError(f"{path} is not read as a table; save it as CSV, JSON lines or parquet")
     if extension in (".parquet", ".parq", ".pq"):
-        return read_parquet(locate(path), name)
+        return read_parquet(locate(path), name, headings)
     if extension in (".jsonl", ".ndjson", ".json"):
         return read_json_lines(locate(path), name)
     return read_csv(locate(path), name, headings)

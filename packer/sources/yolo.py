@@ -48,7 +48,7 @@ def read(source: Yolo, context: SourceContext) -> Source:
             origin.existing(name, ("source", "images"), not tree.is_file(origin.path(name)))
             for name in text.as_list(source.images)
         ]
-    layout = _Layout(source, places, file.parent if file else origin.folder, context)
+    layout = _Layout(source, places, file.parent if file else origin.folder, data, context)
     names = _names(
         source, data, file, {label.parent for label in layout.labels.values() if label}, context
     )
@@ -124,8 +124,10 @@ def _renamed(folder: Path, name: str) -> Path | None:
 class _Layout:
     """The pictures in some folders and lists, each with its label file."""
 
-    def __init__(self, source: Yolo, places: list[Path], near: Path, context: SourceContext):
-        self._context = context
+    def __init__(
+        self, source: Yolo, places: list[Path], near: Path, data: DataFile, context: SourceContext
+    ):
+        self._context, self._from_darknet = context, data.from_darknet
         self._given = source.annotations and context.folder(source.annotations, "annotations")
         folders = [place for place in places if tree.is_folder(place)]
         self.labels: dict[Path, Path | None] = {}
@@ -173,7 +175,11 @@ class _Layout:
         found = find_files(folders, (name for name in exact if not exact[name]), self._context)
         for line, name in written.items():
             if isinstance(entry := found.get(name), Unreadable):
-                self._context.reject(f"{file.name}:{line}", f"{name}: {entry}")
+                above = Path(os.path.normpath(near.parent / name))
+                if self._from_darknet and tree.is_file(above):
+                    yield above
+                else:
+                    self._context.reject(f"{file.name}:{line}", f"{name}: {entry}")
             elif path := folders[0] / entry.relative if entry else exact.get(name):
                 yield path
 
@@ -200,14 +206,15 @@ def _names(
     """The recipe's, else the data file's, else those in a file among the labels or above them."""
     if isinstance(source.names, str):
         path = context.file(source.names, "names")
-        if path.suffix not in (".yaml", ".yml"):
+        if path.suffix not in (".yaml", ".yml", yolo_data.DARKNET):
             return given_classes(str(path), context)
         data, file = yolo_data.load(path), path
     elif source.names:
         return given_classes(source.names, context)
     if file and isinstance(data.names, str):
         if not (listed := yolo_data.found(file, data, data.names)):
-            raise PackError(f"{file}: names: there is no file {data.names}; write [a, b, ...]")
+            advice = "correct that path" if data.from_darknet else "write [a, b, ...]"
+            raise PackError(f"{file}: names: there is no file {data.names}; {advice}")
         return given_classes(str(listed), context)
     if data.names:
         pairs = data.names.items() if isinstance(data.names, dict) else enumerate(data.names)

@@ -10,6 +10,7 @@ from packer.commands.init.contents import base_stem, common_folder, pictures_amo
 from packer.commands.init.examining import spread
 from packer.commands.init.guess import Guess
 from packer.commands.init.splits import list_of, train_first, training
+from packer.files.locators import locate
 from packer.recipe.key_types import PlainKeys
 from packer.sources.instances import yolo_data
 from packer.sources.instances.label_files import content
@@ -20,10 +21,13 @@ from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.voc import is_voc
 
 _TRIED = 20  # files
+_DATA_BYTES = 1 << 16  # many other files end in .data
 
 
 def yolo(root: Path, names: list[str]) -> Guess | None:
-    for name in with_extension(names, ".yaml", ".yml")[:_TRIED]:
+    darknet = with_extension(names, yolo_data.DARKNET)[:_TRIED]
+    darknet = [name for name in darknet if locate(root, name).signature().size < _DATA_BYTES]
+    for name in with_extension(names, ".yaml", ".yml")[:_TRIED] + darknet:
         if splits := train_first(yolo_data.splits_of(root / name)):
             source = {"type": "yolo", "data": root / name, "split": splits[0]}
             others = [split for split in splits[1:] if split_of(split) == "val"]

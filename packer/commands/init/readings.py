@@ -18,6 +18,7 @@ from packer.commands.init.recipe_text import in_line
 from packer.commands.init.trial import Stop
 from packer.recipe import yaml_parsing
 from packer.sources.instances import yolo_data
+from packer.sources.tables.box_columns import by_headings
 
 Reading = Callable[[Guess, Stop, Examiner], str | None]
 
@@ -147,15 +148,28 @@ def _box_units(guess: Guess, stop: Stop, _: Examiner) -> str | None:
     annotated = sum(bool(record.annotations) for record in stop.source.records)
     if stop.words["units"] != "shares" or 2 * stop.finding.count <= annotated:
         return None
-    if guess.source["type"] != "coco" or "box_format" in guess.source:
+    four = isinstance(guess.source.get("boxes"), list) and by_headings(guess.source["boxes"])
+    known = "box_format" in guess.source or (four and four.format)
+    if guess.source["type"] not in ("coco", "table") or known:
         return _in_source(guess, box_units="shares")
-    found = box_formats.decided(guess.source["annotations"])
+    found = _decided_format(guess, stop)
     return found and _in_source(guess, box_units="shares", box_format=found)
 
 
-def _box_format(guess: Guess, *_: object) -> str | None:
-    found = box_formats.decided(guess.source["annotations"])
+def _box_format(guess: Guess, stop: Stop, _: Examiner) -> str | None:
+    found = _decided_format(guess, stop)
     return found and _in_source(guess, box_format=found)
+
+
+def _decided_format(guess: Guess, stop: Stop) -> str | None:
+    if guess.source["type"] == "table":
+        return box_formats.within_pictures(stop.source)
+    return box_formats.decided(guess.source["annotations"])
+
+
+def _no_boxes(guess: Guess, *_: object) -> str:
+    del guess.source["boxes"]
+    return "they are packed as further columns"
 
 
 def _keypoint_shape(guess: Guess, stop: Stop, _: Examiner) -> str | None:
@@ -184,7 +198,10 @@ READINGS: dict[str, Reading] = {
     "masks_unread": _yolo_masks,
     "mask_missing": _instance_masks,
     "not_in_pixels": _box_units,
+    "boxes_picture_sized": _no_boxes,
     "boxes_as_corners": _box_format,
+    "runs_crosswise": lambda guess, stop, _: _in_source(guess, rle_order=stop.words["order"]),
+    "runs_mirrored": _always(rle_order="rows"),
     "rows_like_poses": _keypoint_shape,
     "instance_ignored": _always(ignored="crowd"),
 }

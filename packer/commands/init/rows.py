@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from packer import text
 from packer.commands.init import folders
@@ -17,22 +20,27 @@ from packer.commands.init.contents import (
     with_extension,
 )
 from packer.commands.init.guess import Guess
+from packer.commands.init.instance_tables import instance_keys
+from packer.commands.init.split_column import SplitColumn, split_column
 from packer.commands.init.splits import matcher, train_first, training
 from packer.errors import RecipeError
 from packer.files.archives import TAR_EXTENSIONS
 from packer.files.tree import members_in_order
 from packer.recipe.key_types import PlainKeys
-from packer.recipe.table_keys import RowKeys
+from packer.recipe.table_keys import RowKeys, Table
 from packer.sources.context import SourceContext
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.table import read_rows
 from packer.sources.tables.column_roles import Roles, label_columns, likely
+from packer.sources.tables.delimited import headed
+from packer.sources.tables.instance_rows import instance_rows
 from packer.sources.tables.label_column import by_heading
+from packer.sources.tables.rows import TableRows
+from packer.sources.tables.selection import chosen_rows
 from reader.errors import PackError
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-_BOX = re.compile(r"(?i)[xy]_?m(in|ax)|bbox(es)?|boxes")
 _SPLIT_COLUMNS = ("split", "set", "subset", "usage", "is_valid", "partition")
 _TRIED = 12  # tables
 
@@ -52,47 +60,125 @@ def webdataset(root: Path, names: list[str]) -> Guess | None:
     return None
 
 
+class _Table(NamedTuple):
+    name: str
+    folder: str  # of its pictures
+    roles: Roles
+    instances: PlainKeys  # the keys that make it a table of instances
+    splits: SplitColumn | None
+    validation_folder: str
+
+
 def table(root: Path, names: list[str]) -> Guess | None:
     tables, pictures = train_first(with_extension(names, *_TABLES)), pictures_among(names)
-    found = []
     firsts: dict[str, str] = {}  # one of each run of numbered files
     for name in tables:
         firsts.setdefault(_shape(name), name)
+    found: list[_Table] = []
     for name in list(firsts.values())[:_TRIED]:
-        for folder in _roots(name, pictures):
-            with suppress(PackError):
-                if (roles := _roles(root / name, root / folder)).image:
-                    found.append((name, folder, roles))
-                    break
-    found.sort(key=lambda one: (not one[2].label, "submission" in one[0], tables.index(one[0])))
+        with suppress(PackError):
+            found += filter(None, [_examined(root, name, pictures)])
+    found.sort(key=_rank)
     if not found:
         return None
-    name, folder, roles = found[0]
+    name, folder, roles, instances, splits, validation_folder = found[0]
     if split_of(name) in ("val", "test") or "submission" in name:  # it is no stand-in
         check_encoding(root, [n for n in tables[:_TRIED] if split_of(n) == "train"])
-    if boxes := [column for column in roles.others if _BOX.fullmatch(column)]:
-        raise PackError(
-            f"{name} has boxes ({text.some(boxes)}), which a table cannot give; convert it to "
-            "COCO. A recipe with type: table would pack them as plain numbers"
-        )
     source: PlainKeys = {"type": "table", "table": root / _numbered(name, names)}
-    source |= {"root": root / folder} if folder != posixpath.dirname(name) else {}
-    guess = Guess(f"a table, {name}", source | _columns(roles))
-    classes = pictures and folders.labelling(training(pictures))[1]
+    if {folder, validation_folder} != {posixpath.dirname(name)}:
+        source["root"] = root / folder
+    source |= {key: value for key, value in _columns(roles).items() if value or not instances}
+    guess = Guess(f"a table{' of instances' * bool(instances)}, {name}", source | instances)
+    classes = pictures and not instances and folders.labelling(training(pictures))[1]
     guess.doubtful = bool(classes and not roles.label and base_stem(name) != "metadata")
     if roles.others:
         advice = "" if roles.label else "; name one as label, if it is that"
         guess.notes.append(f"further columns: {text.some(roles.others)}{advice}")
-    for column in (column for column in roles.others if column.lower() in _SPLIT_COLUMNS):
-        guess.notes.append(f"ALL rows are packed; choose by {column} with Dataset.select")
-    if others := [other for other, _, _ in found[1:] if split_of(other) != "val"]:
+    if splits:
+        _choose_split(guess, splits, root / validation_folder)
+    for column in (c for c in roles.others if c.lower() in _SPLIT_COLUMNS and not splits):
+        guess.notes.append(f"ALL rows are packed; to choose some, add where: {{{column}: VALUE}}")
+    if others := [other.name for other in found[1:] if split_of(other.name) != "val"]:
         guess.notes.append(f"other tables: {text.some(others, 6)}")
     return guess
 
 
-def _roles(table: Path, root: Path) -> Roles:
+def _rank(one: _Table) -> tuple[object, ...]:
+    split = ["train", None, "val", "test"].index(split_of(one.name))
+    annotates = one.roles.label or one.instances
+    return not annotates, "submission" in one.name, split, not one.instances
+
+
+def _choose_split(guess: Guess, splits: SplitColumn, validation_root: Path) -> None:
+    guess.source["where"] = splits.where("train")
+    if "val" in splits.values:
+        guess.validation = {"where": splits.where("val")}
+        guess.validation |= {"root": validation_root} if "root" in guess.source else {}
+    if rest := [v for split in ("test", None) for v in splits.values.get(split, ())]:
+        guess.notes.append(
+            f"NOT packed: the rows whose {splits.name} is {text.some([*map(repr, rest)])}"
+        )
+
+
+def _examined(root: Path, name: str, pictures: list[str]) -> _Table | None:
+    """None unless it holds pictures, or names some that are there."""
+    rows = read_rows(root / name, posixpath.basename(name), ())
+    instances = instance_keys(rows)
+    splits = split_column(rows)
+    label = None
+    if instances:
+        rows, label = _without_instances(rows, root / name, instances)
+
+    def placed(split: str) -> tuple[str, Roles] | None:
+        part = rows
+        if splits:
+            keys = msgspec.convert({"table": name, "where": splits.where(split)}, Table)
+            part = rows.taking(chosen_rows(rows, keys))
+        for folder in _roots(name, pictures, split if splits else None):
+            with suppress(PackError):
+                if instances:
+                    roles = _instance_roles(part, root, folder, label, pictures)
+                else:
+                    roles = _roles(part, root / folder)
+                if roles.image:
+                    return folder, roles
+        return None
+
+    if not (rows.places and (trained := placed("train"))):
+        return None
+    validated = placed("val") if splits and "val" in splits.values else None
+    return _Table(name, *trained, instances, splits, (validated or trained)[0])
+
+
+def _without_instances(
+    rows: TableRows, path: Path, instances: PlainKeys
+) -> tuple[TableRows, str | None]:
+    """The columns that may name the picture, and the column of classes that a build finds."""
+    keys = msgspec.convert(instances | {"table": path.name}, Table)
+    try:
+        found = instance_rows(rows, keys, path)
+    except RecipeError:  # several could be the class, so the build is to ask
+        return rows, None
+    names = [name for name in found.rows.columns if name not in found.used]
+    label = next((key for key, name in found.inner.items() if name == found.label), found.label)
+    return found.rows.taking(range(len(found.rows.places)), names), label
+
+
+def _instance_roles(
+    rows: TableRows, root: Path, folder: str, label: str | None, pictures: list[str]
+) -> Roles:
+    """Such a table often lists far more pictures than were fetched."""
+    image = likely(rows, root / folder).image
+    if not image and (places := headed(list(rows.columns), "path")):
+        name = list(rows.columns)[places[0]]
+        stems = {base_stem(one) for one in pictures if one.startswith(posixpath.join(folder, ""))}
+        named = {base_stem(str(cell)) for cell in rows.columns[name].cells}
+        image = name if 2 * len(named & stems) > len(stems) else None
+    return Roles(image, label, None, [name for name in rows.columns if name != image])
+
+
+def _roles(rows: TableRows, root: Path) -> Roles:
     """The label is the one that a build finds, or else several columns of 0 and 1."""
-    rows = read_rows(table, table.name, ())
     roles = likely(rows, root)
     if not roles.image:
         return roles
@@ -113,9 +199,10 @@ def _columns(roles: Roles) -> PlainKeys:
     return {key: value for key, value in keys.items() if value or (key, value) == ("label", None)}
 
 
-def _roots(table: str, pictures: list[str]) -> list[str]:
+def _roots(table: str, pictures: list[str], split: str | None) -> list[str]:
     """Where a table's pictures may lie: in its own split's folder, beside it, or anywhere."""
-    in_split = [name for name in pictures if split_of(name) == (split_of(table) or "train")]
+    split = split or split_of(table) or "train"
+    in_split = [name for name in pictures if split_of(name) == split]
     home = posixpath.dirname(table)
     places = [common_folder(some) for some in (in_split, pictures) if some]
     beside = any(posixpath.dirname(name) == home for name in pictures)

@@ -129,7 +129,7 @@ def _for_kind(guess: Guess, headers: list[Header], kinds: str) -> None:
         keys["normalize"] = "imagenet" if colour else "unit", "or dataset, to measure mean and std"
     if len({header.size for header in headers}) == 1:
         return
-    if source["type"] in _WITH_INSTANCES:
+    if source["type"] in _WITH_INSTANCES or source.keys() & {"boxes", "rle"}:
         keys["resize"] = {"size": [640, 640], "fit": "pad"}, "height, width; or leave it out"
     elif (guess.what.startswith("class") or source.get("label")) and "normalize" in keys:
         keys["resize"] = {"size": [224, 224], "fit": "crop"}, "height, width; or {short_side: 256}"

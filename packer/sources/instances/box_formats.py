@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 FORMATS = ("xywh", "xyxy", "cxcywh")
 _ENOUGH = 2000  # boxes; later ones would not change the verdict
+_MANY = 10  # boxes; fewer can all lie in the top left half by chance
 _NEAR = 0.05  # as a share of a side
 
 Box = Sequence[float]
@@ -48,8 +49,8 @@ class FormatSigns:
         example = f"{name}: {', '.join(f'{value:g}' for value in box)}"
         readings = {one: as_xywh(box, one) for one in FORMATS}
         self._boxes += 1
-        self._fits.update(one for one in FORMATS if _overhang(readings[one], size) <= 0.01)
-        if _overhang(box, size) > _NEAR:
+        self._fits.update(one for one in FORMATS if overhang(readings[one], size) <= 0.01)
+        if overhang(box, size) > _NEAR:
             self._overhangs.append(example)
         if around:
             errors = {one: math.dist(readings[one], around) for one in FORMATS}
@@ -80,7 +81,26 @@ class FormatSigns:
         return None
 
 
-def _overhang(box: Box, size: tuple[float, float]) -> float:
+class SizeSigns:
+    """Gathers what speaks against reading xmax and ymax as a corner."""
+
+    def __init__(self) -> None:
+        self._boxes, self._reversed = 0, list[str]()
+        self._sizes = True  # so far, each xmax and ymax would also do as a width and a height
+
+    def add(self, name: str, box: Box, size: tuple[float, float]) -> None:
+        x, y, right, bottom = box
+        self._boxes += 1
+        self._sizes &= x + right <= size[1] + 1 and y + bottom <= size[0] + 1
+        if right < x or bottom < y:
+            self._reversed.append(f"{name}: {', '.join(f'{value:g}' for value in box)}")
+
+    def doubt(self) -> str | None:
+        many = self._boxes >= _MANY and len(self._reversed) >= self._boxes / 4
+        return self._reversed[0] if many and self._sizes else None
+
+
+def overhang(box: Box, size: tuple[float, float]) -> float:
     """How far a box leaves the picture, as a share of its side. Infinite if it has no area."""
     x, y, width, height = box
     if min(width, height) <= 0:

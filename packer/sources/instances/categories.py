@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from packer import text
 from packer.errors import RecipeError
-from packer.recipe.instance_keys import InstanceKeys, LabelMe, Voc
+from packer.recipe.instance_keys import InstanceKeys, KeysWithClasses
 from packer.sources.context import SourceContext
 from packer.sources.instances.annotation import Key, key_of
 from packer.sources.labels.naming import check_twins, given_classes
@@ -24,7 +24,7 @@ def class_key(name: str) -> Key:
 
 
 def names_in_use(
-    used: Iterable[Key], source: Voc | LabelMe, context: SourceContext
+    used: Iterable[Key], source: KeysWithClasses, context: SourceContext
 ) -> dict[Key, str]:
     """For formats that declare no classes. A split may lack some that the recipe knows of."""
     known = [*given_classes(source.classes, context).values()]
@@ -36,7 +36,7 @@ def check_ranks(
     split: Path,
     names: dict[Key, str],
     classes_in: Callable[[Path], Iterable[Key]],
-    source: Voc | LabelMe,
+    source: KeysWithClasses,
     context: SourceContext,
 ) -> None:
     """Finds labels that would differ from the training split's, unless the recipe fixes them."""
@@ -82,7 +82,7 @@ def labels_of(
     source: InstanceKeys, names: dict[Key, str], used: set[Key], context: SourceContext
 ) -> tuple[dict[Key, int], dict[int, str]]:
     """Each kept category's label, and each label's name."""
-    if isinstance(source, Voc | LabelMe) and source.classes is not UNSET:
+    if isinstance(source, KeysWithClasses) and source.classes is not UNSET:
         return _listed(source, used, context)
     ranked = sorted(names, key=_rank)
     if isinstance(source.labels, dict):
@@ -118,7 +118,7 @@ def labels_of(
 
 
 def _listed(
-    source: Voc | LabelMe, used: set[Key], context: SourceContext
+    source: KeysWithClasses, used: set[Key], context: SourceContext
 ) -> tuple[dict[Key, int], dict[int, str]]:
     """By the recipe's `classes`."""
     given = given_classes(source.classes, context)

@@ -29,9 +29,8 @@ class Dialect:
         self._boxes, self._signs = 0, box_formats.FormatSigns()
         self._percent = True  # so far, every box lies within 0..100 on a far larger picture
 
-    def rewrite(self, item: WrittenAnnotation, size: Size) -> bool:
-        """Returns whether the instance is kept."""
-        name = f"annotation {item.id}"
+    def rewrite(self, item: WrittenAnnotation, size: Size, name: str) -> bool:
+        """Returns whether the instance is kept. `name` is what a finding calls it."""
         item.iscrowd = item.iscrowd or item.is_crowd
         if item.ignore and self._source.ignored == "drop":
             return False

@@ -114,6 +114,11 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
         raise PackError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise PackError(f"{path}: annotations[{number}] cannot be read: {error}") from None
+    return converted(values)
+
+
+def converted(values: dict[str, Any]) -> WrittenAnnotation:
+    """Key by key. Those whose values have an impossible type are listed as unusable."""
     rings = values.get("segmentation")
     if isinstance(rings, list) and rings and not isinstance(rings[0], list):
         values["segmentation"] = [rings]  # one ring, without its outer list
@@ -124,7 +129,7 @@ def annotation(raw: Raw, path: Path, number: int) -> WrittenAnnotation:
     for key in (key for key in _KEY_TYPES if values.get(key) not in (None, "")):
         try:
             usable[key] = msgspec.convert(values[key], _KEY_TYPES[key], strict=False)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             unusable += [key] if values[key] else []
     usable["unusable"] = tuple(unusable)
     return WrittenAnnotation(**usable)

@@ -149,7 +149,8 @@ def source_of(
     if source.masks is not UNSET:
         has_masks = source.masks == "from_boxes"
     files = [file for file in files if file.picture]
-    ids = _ids([file.picture.name for file in files if file.picture])
+    paths = [file.picture.name for file in files if file.picture]
+    ids = image_ids(paths, list(map(bare, paths)))
     for file, image_id in zip(files, ids, strict=True):
         kept = [i for i, key in enumerate(file.classes) if key in names]
         file.id, file.annotations = image_id, [file.annotations[i] for i in kept]
@@ -162,9 +163,8 @@ def source_of(
     return annotated.source_of(images, annotator, classes, further, source, context)
 
 
-def _ids(pictures: list[str]) -> Sequence[Key]:
+def image_ids(pictures: list[str], stems: list[str]) -> Sequence[Key]:
     """From each picture's own path, so that a new picture renumbers no other."""
-    stems = [bare(name) for name in pictures]
     numbers = [key_of(stem) if stem.isdecimal() else None for stem in stems]
     if len(whole := {n: None for n in numbers if isinstance(n, int)}) == len(pictures):
         return list(whole)

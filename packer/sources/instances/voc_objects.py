@@ -15,7 +15,6 @@ from packer.sources.instances.label_files import LabelFile, LabelledInstance
 from reader.errors import PackError
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
-_MANY = 10  # boxes; fewer can all lie in the top left half by chance
 _TURNS = ("angle", "rotation", "theta")
 _OUTLINES = ("segm", "segmentation", "mask", "keypoints", "points", "rotated_bndbox")
 
@@ -32,8 +31,7 @@ class ObjectReader:
 
     def __init__(self, source: Voc, context: SourceContext) -> None:
         self._source, self._context = source, context
-        self._boxes, self._reversed = 0, list[str]()
-        self._sizes = True  # so far, each xmax and ymax would also do as a width and a height
+        self._sizes = box_formats.SizeSigns()
 
     def read(self, root: Element, name: str) -> LabelFile:
         _check_commas(root, name)
@@ -55,9 +53,8 @@ class ObjectReader:
         return file
 
     def finish(self) -> None:
-        many = self._boxes >= _MANY and len(self._reversed) >= self._boxes / 4
-        if many and self._sizes and self._source.box_format is UNSET:
-            self._context.findings.add("boxes_as_sizes", self._reversed[0])
+        if self._source.box_format is UNSET and (example := self._sizes.doubt()):
+            self._context.findings.add("boxes_as_sizes", example)
 
     def _instance(self, element: Element, number: int, file: LabelFile) -> LabelledInstance:
         where = f"{file.name}: object {number}"
@@ -87,14 +84,12 @@ class ObjectReader:
     def _box(self, box: Element, file: LabelFile, where: str) -> Numbers:
         numbers = [_number(box, tag, where) for tag in ("xmin", "ymin", "xmax", "ymax")]
         x, y, right, bottom = numbers
-        self._boxes += 1
-        self._sizes &= x + right <= (file.width or 0) + 1 and y + bottom <= (file.height or 0) + 1
+        self._sizes.add(where, numbers, (file.height or 0, file.width or 0))
         if self._source.box_format in ("xywh", "cxcywh"):
             x, y, width, height = box_formats.as_xywh(numbers, str(self._source.box_format))
             right, bottom = x + width, y + height
         if x > right or y > bottom:
             (x, right), (y, bottom) = sorted([x, right]), sorted([y, bottom])
-            self._reversed.append(f"{where}: {', '.join(f'{value:g}' for value in numbers)}")
             self._context.findings.add("box_reversed", where)
         unit = self._source.box_units or "pixels"
         in_pixels = unit == "pixels" or not units.could_be(unit, numbers)

@@ -1,6 +1,7 @@
 """YOLO's data file: the classes, the keypoints, and where each split's pictures lie."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,7 @@ from packer.sources.instances.label_files import text_of
 from packer.sources.paths.splits import split_of
 from reader.errors import PackError
 
+DARKNET = ".data"
 _AS_WRITTEN = ("path", "names", "kpt_names", "masks_dir")  # YAML would take 010 or 2E1 for numbers
 _VALIDATION = ("val", "valid", "validation")
 
@@ -35,6 +37,7 @@ class DataFile(Struct):
     masks_dir: str | None = None  # the labels are class masks, in this folder in place of images
     label_mapping: object = None  # from those masks' values to classes
     splits: dict[str, list[str]] = {}  # each one's paths, as written
+    from_darknet: bool = False  # its paths start where Darknet ran, which may be the folder above
 
     def keypoint_names(self, count: int) -> tuple[str, ...]:
         """Known only if all classes agree on them."""
@@ -46,6 +49,8 @@ class DataFile(Struct):
 
 def load(file: Path) -> DataFile:
     source = text_of(file)
+    if file.suffix.lower() == DARKNET or re.match(r"\s*(classes|train|names)\s*=", source):
+        return _darknet(file, source)
     try:
         values = YAML(typ="safe", pure=True).load(source)
         texts = YAML(typ="base", pure=True).load(source)
@@ -68,9 +73,27 @@ def load(file: Path) -> DataFile:
             dict(zip(known[key], texts[key].values(), strict=False)) if keyed else texts[key]
         )
     try:
-        return msgspec.convert(known | {"splits": splits}, DataFile, strict=False)
+        return msgspec.convert(
+            known | {"splits": splits, "from_darknet": False}, DataFile, strict=False
+        )
     except msgspec.ValidationError as error:
         raise PackError(f"{file}: {error}; correct that key") from None
+
+
+def _darknet(file: Path, source: str) -> DataFile:
+    """Lines of key = value, as in obj.data."""
+    lines = (re.sub(r"(^|\s)[#;].*", "", line).partition("=") for line in source.splitlines())
+    values = {
+        key.strip(): value.strip() for key, equals, value in lines if equals and value.strip()
+    }
+    splits = {key: [value] for key, value in values.items() if split_of(key)}
+    if not (splits or "names" in values):
+        raise PackError(f"{file} is not a Darknet data file, which has lines such as train = a.txt")
+    count = values.get("classes")
+    if count and not re.fullmatch("[0-9]{1,6}", count):
+        raise PackError(f"{file}: classes is {count[:40]!r}; write the number of classes")
+    nc = int(count) if count else None
+    return DataFile(names=values.get("names"), nc=nc, splits=splits, from_darknet=True)
 
 
 def splits_of(file: Path) -> list[str]:
@@ -80,6 +103,10 @@ def splits_of(file: Path) -> list[str]:
     except PackError:
         return []
     splits = data.splits if data.names or data.nc else {}
+    if data.from_darknet:  # it needs a valid list, and many name the training list again
+        splits = {
+            k: paths for k, paths in splits.items() if k == "train" or paths != splits.get("train")
+        }
     return [split for split, paths in splits.items() if all(found(file, data, p) for p in paths)]
 
 
@@ -95,7 +122,8 @@ def paths_of(file: Path, data: DataFile, split: str) -> list[Path]:
         if (path := found(file, data, written)) is None:
             raise PackError(
                 f"{file}: {key}: there is no {written} near this file, and nothing is downloaded; "
-                "correct path there, or give images and names in place of data"
+                f"correct {key if data.from_darknet else 'path'} there, or give "
+                "images and names in place of data"
             )
         paths.append(path)
     return paths
@@ -123,6 +151,10 @@ def _places(here: Path, data: DataFile, written: str) -> Iterator[Path]:
         names_split = any(map(split_of, end)) or not any(map(split_of, parts[-2:]))
         if names_split and not any(other[-len(end) :] == end for other in others):
             yield from (base.joinpath(*end) for base in roots[:2])
+    if data.from_darknet:
+        yield here.parent / "/".join(parts)
+        if not any(other[-1] == parts[-1] for other in others):
+            yield here / parts[-1]
 
 
 def _parts(written: str) -> list[str]:

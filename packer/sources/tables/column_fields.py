@@ -111,7 +111,7 @@ def _check_kinds(rows: TableRows, heading: str, row_items: list[list[Cell]]) -> 
     first = None
     for place, items in zip(rows.places, row_items, strict=True):
         for item in {type(item): item for item in items if item is not None}.values():
-            kind = item.kind if isinstance(item, Unread) else _KINDS[type(item)]
+            kind = item.kind if isinstance(item, Unread) else _KINDS.get(type(item), "an object")
             if kind not in ("a number", "text"):
                 raise Unreadable(f"column {heading!r} holds {kind} at {place}")
             if kind != (first := first or kind):

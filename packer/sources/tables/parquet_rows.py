@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
@@ -9,16 +10,19 @@ import pyarrow.parquet as pq
 
 from packer.files.locators import Locator
 from packer.files.parquet_cells import ParquetCell, ParquetColumn, byte_batches, opened
+from packer.sources.tables.box_columns import BOX_HEADING
+from packer.sources.tables.objects import box_keys
 from packer.sources.tables.rows import Embedded, TableColumn, TableRows, Unread
 from reader.errors import PackError
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def read_parquet(file: Locator, name: str) -> TableRows:
+def read_parquet(file: Locator, name: str, wanted: Collection[str] = ()) -> TableRows:
+    """Nested columns are read only if they are `wanted`, or look like boxes."""
     try:
         with opened(file) as parquet:
-            columns = _columns(parquet, file, name)
+            columns = _columns(parquet, file, name, wanted)
             places = [f"{name}, row {row}" for row in range(parquet.metadata.num_rows)]
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise PackError(
@@ -28,19 +32,30 @@ def read_parquet(file: Locator, name: str) -> TableRows:
     return TableRows(name, places, columns)
 
 
-def _columns(parquet: pq.ParquetFile, file: Locator, shown: str) -> dict[str, TableColumn]:
+def _columns(
+    parquet: pq.ParquetFile, file: Locator, shown: str, wanted: Collection[str]
+) -> dict[str, TableColumn]:
     schema, count = parquet.schema_arrow, parquet.metadata.num_rows
     if len(set(schema.names)) < len(schema.names):
         raise PackError(f"{file.location} has two columns of one name; rename one")
     plain = [field.name for field in schema if _is_plain(field.type)]
     structs = [field.name for field in schema if _is_file_struct(field.type)]
-    small = _read(parquet, plain + [f"{name}.path" for name in structs])
+    nested = [
+        field.name
+        for field in schema
+        if pa.types.is_nested(field.type)
+        and field.name not in plain + structs
+        and (field.name.casefold() in map(str.casefold, wanted) or _is_boxes(field))
+    ]
+    small = _read(parquet, plain + nested + [f"{name}.path" for name in structs])
     features, columns = _features(schema), {}
     for name, kind in zip(schema.names, schema.types, strict=True):
         if name in plain:
             single = getattr(kind, "value_type", kind) in (pa.float32(), pa.float16())
             names = _class_names(features.get(name))
             columns[name] = TableColumn(small[name], float32=single, class_names=names)
+        elif name in nested:
+            columns[name] = TableColumn(small[name], inner_names=_inner_names(features.get(name)))
         elif name in structs or kind in _BYTES:
             leaf = f"{name}.bytes" if name in structs else name
             stored = ParquetColumn(file, file.signature(), leaf, count)
@@ -79,6 +94,13 @@ def _is_plain(kind: pa.DataType) -> bool:
     return not (is_bytes or other or pa.types.is_nested(kind))
 
 
+def _is_boxes(field: pa.Field) -> bool:
+    kind = getattr(field.type, "value_type", field.type)
+    if pa.types.is_struct(kind):
+        return bool(box_keys(part.name for part in kind))
+    return bool(BOX_HEADING.fullmatch(field.name))
+
+
 def _is_file_struct(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and {field.name for field in kind} == {"bytes", "path"}
 
@@ -102,6 +124,17 @@ def _features(schema: pa.Schema) -> dict[str, object]:
     """How Hugging Face's `datasets` describes each column."""
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     return described.get("info", {}).get("features") or {}
+
+
+def _inner_names(feature: object) -> dict[str, tuple[str, ...]]:
+    """The class names under each key of an object, or of a list of objects."""
+    if isinstance(feature, list) and feature:
+        return _inner_names(feature[0])
+    if not isinstance(feature, dict):
+        return {}
+    if "_type" in feature:
+        return _inner_names(feature.get("feature"))
+    return {key: names for key, part in feature.items() if (names := _class_names(part))}
 
 
 def _class_names(feature: object) -> tuple[str, ...]:

@@ -2,11 +2,12 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, islice
 from pathlib import Path
 
 from packer.errors import Unreadable
+from packer.files.locators import locate
 from packer.sources.context import SourceContext
 from packer.sources.paths.finder import Found, find_files, single_pictures
 from packer.sources.paths.listing import recorded, stem_of, walk
@@ -18,14 +19,17 @@ File = Embedded | Found | Unreadable
 
 
 def pictures_of(
-    rows: TableRows, roots: Sequence[Path], columns: Mapping[str, str], context: SourceContext
-) -> tuple[list[int], dict[str, list[SourcePicture]]]:
+    rows: TableRows, roots: Sequence[Path], columns: Mapping[str, str], whole: bool,
+    context: SourceContext,
+) -> tuple[list[int], dict[str, list[SourcePicture]]]:  # fmt: skip
     """The rows that give samples, and their pictures. `columns` has each pixel field's column.
 
-    Every other row within the recipe's limit is rejected.
+    Every other row within the recipe's limit is rejected. `whole` says that the recipe has left
+    no row out.
     """
     files = {key: _files(rows.columns[head].cells, roots, context) for key, head in columns.items()}
-    _report_unlisted(files.values(), roots, context)
+    if whole:
+        _report_unlisted(files.values(), roots, context)
     kept: list[int] = []
     pictures: dict[str, list[SourcePicture]] = {name: [] for name in columns}
     waiting, limit = iter(range(len(rows.places))), context.recipe.limit or len(rows.places)
@@ -40,8 +44,6 @@ def pictures_of(
             kept.append(row)
             for name, by_row in read.items():
                 pictures[name].append(by_row[row])
-                if by_row[row].orientation != 1:
-                    context.findings.add("exif_applied", by_row[row].name)
     return kept, pictures
 
 
@@ -66,7 +68,31 @@ def find_named(
             stems[stem.lstrip("0")].add(stem)
         meant |= {name: min(alike) for name in ids if len(alike := stems[name.lstrip("0")]) == 1}
     found = find_files([root], meant.values(), context)
+    if not any(isinstance(file, Found) for file in found.values()):
+        found |= _by_folder_and_start(root, found.keys(), context)
     return {name: found[path] for name, path in meant.items()}
+
+
+def _by_folder_and_start(
+    root: Path, ids: Collection[str], context: SourceContext
+) -> dict[str, Found | Unreadable]:
+    """The id case1_slice_07 finds case1/scans/slice_07_266_266.png."""
+    files = defaultdict(list)
+    if any("_" in name and not looks_like_picture(name) for name in ids):
+        for file in filter(looks_like_picture, walk(root)):
+            *folders, stem = stem_of(file).split("/")
+            starts = accumulate(stem.split("_"), lambda start, word: f"{start}_{word}")
+            for name in {f"{folder}_{start}" for start in starts for folder in folders}:
+                if name in ids:
+                    files[name].append(file)
+    found: dict[str, Found | Unreadable] = {}
+    for name, (file, *others) in files.items():
+        if others:
+            found[name] = Unreadable(f"several files fit this id ({file}, {others[0]})")
+        else:
+            found[name] = Found(locate(root, file), file)
+            context.findings.add("found_by_name", recorded(file))
+    return found
 
 
 def _files(cells: Sequence[Cell], roots: Sequence[Path], context: SourceContext) -> list[File]:

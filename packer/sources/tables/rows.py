@@ -35,6 +35,7 @@ class TableColumn:
     float32: bool = False
     class_names: tuple[str, ...] = ()  # of the numbers 0, 1, ...
     pictures: bool = False  # the format says so
+    inner_names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by its objects' key
 
 
 @dataclass
@@ -54,6 +55,16 @@ class TableRows:
 
     def listed(self) -> str:
         return text.some([*map(repr, self.columns)], 30)
+
+    def taking(self, rows: Sequence[int], names: Iterable[str] | None = None) -> "TableRows":
+        """A table of those rows, with all columns or with those of some names."""
+        whole = self.columns if names is None else {name: self.columns[name] for name in names}
+        columns = {
+            name: replace(column, cells=[column.cells[row] for row in rows])
+            for name, column in whole.items()
+        }
+        problems = {at: self.problems[row] for at, row in enumerate(rows) if row in self.problems}
+        return TableRows(self.name, [self.places[row] for row in rows], columns, problems)
 
     def refuse(self, row: int, column: str, reason: str) -> None:
         self.problems.setdefault(row, f"column {column!r}: {reason}")
@@ -84,7 +95,11 @@ def joined(parts: Sequence[TableRows]) -> TableRows:
             if name not in whole.columns:
                 whole.columns[name] = replace(added, cells=[None] * before)
             column = whole.columns[name]
-            if (added.class_names, added.untyped) != (column.class_names, column.untyped):
+            same = (added.class_names, added.inner_names) == (
+                column.class_names,
+                column.inner_names,
+            )
+            if not same or added.untyped != column.untyped:
                 raise PackError(
                     f"{part.name} and {whole.name} differ in their format, or in the class names "
                     f"of the column {name!r}; make a pack of each"

@@ -273,8 +273,9 @@ def test_tables_of_other_kinds(tmp_path):
     (pack,) = packs(tmp_path / "train.parquet", tmp_path)
     assert pack[0]["label"][:2, 0].tolist() == [0, 1]
     files = each("{i}.png") | {"a.csv": "filename,xmin,ymin\n" + table("train", "{i}.png,1,2")}
-    with pytest.raises(reader.PackError, match=r"a\.csv has boxes \(xmin, ymin\)"):
-        init(laid_out(tmp_path / "boxes", files), tmp_path / "boxes.yaml")
+    (tmp_path / "other").mkdir()
+    (pack,) = packs(laid_out(tmp_path / "other/points", files), tmp_path / "other")
+    assert (pack[0]["xmin"], pack[0]["ymin"]) == (1, 2) and "boxes" not in pack.fields
 
 
 def npy(array):

@@ -47,7 +47,7 @@ def probe(file: BinaryIO) -> Header:
     hdr = _HDR.get(frame.color_trc, "Dolby Vision" * (dolby and frame.color_trc == _UNSPECIFIED))
     doubts = [Doubt("video_hdr", hdr)] * bool(hdr)
     doubts += [Doubt("video_interlaced")] * frame.interlaced_frame
-    doubts += [Doubt("video_streams", f"{frame.height} x {frame.width} was read")] * (streams > 1)
+    doubts += [Doubt("video_streams", f"the one {frame.width} wide was read")] * (streams > 1)
     return Header(
         VIDEO,
         (frame.height, max(round(frame.width * (aspect or 1)), 1)),

@@ -7,6 +7,7 @@ decoded to count their frames.
 from __future__ import annotations  # Packet takes no argument at run time
 
 import itertools
+import os
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ class _Packets(NamedTuple):
 
 
 def timeline(file: BinaryIO) -> Timeline:
-    _check_length(file)
+    _check_end(file)
     with _matroska_errors(), opened(file) as stream:
         listed = _listed(stream)
     with opened(file) as stream:
@@ -83,12 +84,16 @@ def _listed(stream: av.VideoStream) -> _Packets:
     return _Packets(ordered, last[1], in_order, plain and in_order and bool(np.diff(ordered).all()))
 
 
-def _check_length(file: BinaryIO) -> None:
-    """An AVI that was cut between two packets has lost its index too, and just seems to end."""
+def _check_end(file: BinaryIO) -> None:
+    """To FFmpeg, an AVI or a GIF that was cut short may just seem to end."""
     file.seek(0)
-    start = file.read(8)
-    if start[:4] == b"RIFF" and file.seek(0, 2) < int.from_bytes(start[4:], "little") < 2**32 - 1:
+    start, size = file.read(8), file.seek(0, os.SEEK_END)
+    if start[:4] == b"RIFF" and size < int.from_bytes(start[4:], "little") < 2**32 - 1:
         raise damaged("it is shorter than it says")
+    if start[:4] == b"GIF8":
+        file.seek(max(size - 64, 0))
+        if b"\0;" not in (end := file.read()) and not end.endswith(b"\0"):
+            raise damaged("it ends within a frame")
 
 
 @contextmanager

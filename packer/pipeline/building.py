@@ -215,7 +215,7 @@ def _build(
         source.fields,
         classes,
         settings_of(context),
-        lambda sample: source.picture_of(str(driver.grid), sample).name,
+        partial(source.name_of, str(driver.grid)),
         like,
     )
     result |= {"samples": manifest.samples, "images_decoded": maker.decoded}

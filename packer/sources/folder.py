@@ -1,5 +1,7 @@
 """The `folder` source: every picture under a folder, with a label if there is one."""
 
+import posixpath
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from packer.sources.pictures.slices import ListedPicture, looks_like_sample, pic
 from packer.sources.source import INTEGER, TEXT, Source
 from reader.format.manifest import Field
 
+_NUMBERED = re.compile(r"(.*\.\w+)\s+(\d+)")
 # From a root, names under it, and whether the user has named each
 Reader = Callable[[Path, Sequence[str], bool], list[ListedPicture]]
 
@@ -87,7 +90,7 @@ def _listed(
         return root, [m.name for m in matches], {m.name: m.parts for m in matches}
     if source.files is None:
         return root, walk(root), {}
-    written = names_listed(source.files, "files", context)
+    written = _without_labels(names_listed(source.files, "files", context))
     found = find_files([root], written, context)
     names: set[str] = set()
     for name in written:
@@ -98,3 +101,18 @@ def _listed(
         else:
             names.add(entry.relative)
     return root, sorted(names, key=natural), {}
+
+
+def _without_labels(lines: list[str]) -> list[str]:
+    """UCF-101 lists `Archery/1.avi 3`. HMDB's number is a split, and so cannot just be dropped."""
+    matches = [found for line in lines if (found := _NUMBERED.fullmatch(line))]
+    if not lines or len(matches) < len(lines):
+        return lines
+    pairs = {(posixpath.dirname(found[1]), found[2]) for found in matches}
+    if len(pairs) > len(dict(pairs)):
+        raise RecipeError(
+            f"a number follows each path, as in {lines[0]!r}. If it is the label, give this file "
+            "as labels. If it is a split, list only the paths of one split",
+            ["source", "files"],
+        )
+    return [found[1] for found in matches]

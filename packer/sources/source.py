@@ -141,6 +141,12 @@ class Source:
         """Each pixel field of a sample, with the key of `pictures` that it is stored as."""
         return dict.fromkeys(self.references, POOL) or {name: name for name in self.pictures}
 
+    def name_of(self, name: str, sample: int) -> str:
+        """What a finding calls a sample, after its pixel field `name`."""
+        picture = self.picture_of(name, sample)
+        number = f" #{self.records[sample]['slice']}" if picture.header.timeline else ""
+        return picture.name + number
+
     def picture_of(self, name: str, sample: int) -> SourcePicture:
         if self.references:
             return self.pictures[POOL][self.references[name][sample]]

@@ -28,8 +28,9 @@ def split(
     """Divide a `dataset` at random into a list of parts, none of which is empty.
 
     A sample's side follows from `seed` and its source pixels, so it stays there when the data
-    grows, and copies of a picture stay together. So do the slices or frames of one series. With
-    `by`, the samples that share a value of that field do; `by=False` deals single samples.
+    grows, and copies of a picture stay together. So do the slices or frames of one series; too
+    few videos are cut into stretches of time. With `by`, the samples that share a value of that
+    field stay together; `by=False` deals single samples.
 
     `fractions` sum to 1, and are met as nearly as chance allows. Counts that sum to the dataset's
     length are met exactly, and with `stratify` each class's share is; a few samples may then change
@@ -44,7 +45,10 @@ def split(
     if not len(dataset):
         raise PackError("the dataset is empty, so there is nothing to split")
     if min(fractions, default=-1) < 0 or not (math.isclose(total, 1) or total == len(dataset)):
-        raise ValueError(f"fractions must sum to 1 or to {len(dataset)}, got {list(fractions)}")
+        raise ValueError(
+            f"fractions must sum to 1 or to {len(dataset)}, the number of samples; got "
+            f"{list(fractions)}"
+        )
     shares = tuple(float(fraction / total) for fraction in fractions)
     rule = _Rule(shares, not math.isclose(total, 1), by, checked_seed("seed", seed), stratify)
     sides, splits = rule.sides(dataset), splits_behind(dataset) + 1
@@ -67,6 +71,10 @@ class _Rule(NamedTuple):
     def sides(self, dataset: MapDataset) -> Array:
         """Samples that stay together are a group. Each group draws a place from 0 to 1."""
         wanted, splits = np.flatnonzero(self.shares), splits_behind(dataset)
+        ends = np.cumsum(np.take(self.shares, wanted))
+        if self.by is None and 0 < _videos_in(dataset) < len(wanted) <= len(dataset):
+            places = (np.arange(len(dataset)) + 0.5) / len(dataset)  # neighbouring frames are alike
+            return wanted[_none_empty(ends[:-1].searchsorted(places, "right"), places, ends)]
         for identities in _groupings(dataset, self.by):
             keys = _keys(identities, self.seed, splits)
             keys, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
@@ -77,7 +85,6 @@ class _Rule(NamedTuple):
                 f"{len(keys)} {self.by or 'sample'}(s) cannot be split {len(wanted)} ways"
             )
         places, sizes = keys / 2.0**64, np.bincount(groups)
-        ends = np.cumsum(np.take(self.shares, wanted))
         if self.stratify:
             sides = _stratified(_labels(dataset)[firsts], sizes, ends)
         elif self.counted:
@@ -85,6 +92,18 @@ class _Rule(NamedTuple):
         else:
             sides = ends[:-1].searchsorted(places, "right")
         return wanted[_none_empty(sides, places, ends)][groups]
+
+
+def _videos_in(dataset: MapDataset) -> int:
+    """0 unless its samples are frames of videos, which have a `time` as slices do not."""
+    found, names = origins(dataset), set[tuple[str, object]]()
+    if any(part._overlapping for part in parts_of(dataset)):
+        return 0
+    for pack, rows, _ in found:
+        if not {"series", "slice", "time"} <= pack.fields.keys():
+            return 0
+        names.update((pack.pack_id, name) for name in set(np.take(pack.column("series"), rows)))
+    return len(names)
 
 
 def _keys(identities: Array, seed: int, splits: int) -> Array:

@@ -119,7 +119,7 @@ def _held_out(first: Guess, training: Guess, what: str, path: Path) -> Guess:
     keys = (training if kept else first).keys.copy()
     keys["like"] = path.with_suffix(".pack").name, f"build {path.name} first"
     if training.held_out == "test" and "mask" not in source.get("members", ()):
-        del keys["fields"]
+        keys.pop("fields", None)
     return Guess(what, source, keys=keys)
 
 

@@ -70,8 +70,12 @@ def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: lis
             "COCO, YOLO, VOC, LabelMe or a table does. Convert them; or, to pack the pictures "
             f"alone, write this recipe:\n  source: {{type: folder, root: {guess.source['root']}}}"
         )
+    if guess.source["type"] == "videos" and not (beside or listing):
+        listing = files  # Kinetics' table has only the start of each name
     if doubtful := beside or listing:
         guess.notes.append(f"annotation files that are NOT used: {text.some(doubtful, 3)}")
+        if guess.source["type"] == "videos":
+            guess.notes[-1] += '; docs/videos.md says under "Labels and splits" how to use them'
         try:
             check_encoding(root, doubtful[:_LOOKED_AT])
         except PackError as error:

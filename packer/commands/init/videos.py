@@ -1,5 +1,7 @@
 """Recognises a folder of videos, with class folders or a table of labels."""
 
+import os
+import posixpath
 from pathlib import Path
 
 from packer import text
@@ -7,7 +9,7 @@ from packer.commands.init import folders, splits
 from packer.commands.init.contents import base_stem, with_extension
 from packer.commands.init.examining import VIDEOS_LOOKED_AT, Examiner, spread
 from packer.commands.init.guess import Guess
-from packer.files.locators import locate
+from packer.files.locators import locate, read_bytes
 from packer.formats.interface import Header
 from packer.planning.video_sizes import SHORT_SIDE
 from packer.sources.labels.folder_labels import COLUMNS
@@ -16,23 +18,50 @@ from packer.sources.pictures.slices import looks_like_picture, looks_like_video
 from packer.sources.tables.delimited import read_table
 from reader.errors import PackError
 
+_TRIED = 12  # tables
+
 
 def among(names: list[str]) -> list[str]:
-    """The videos, unless they are a few beside many pictures. A GIF counts as a picture."""
-    videos = [name for name in names if looks_like_video(name) and not looks_like_picture(name)]
-    return videos if len(videos) >= sum(map(looks_like_picture, names)) else []
+    """The videos, unless they are a few beside many pictures. GIFs alone count as pictures."""
+    videos = list(filter(looks_like_video, names))
+    stems = set(map(base_stem, videos))  # a thumbnail has its video's
+    pictures = sum(looks_like_picture(name) and base_stem(name) not in stems for name in names)
+    return videos if sum(not looks_like_picture(name) for name in videos) >= (pictures or 1) else []
 
 
 def guess(root: Path, videos: list[str], names: list[str], examiner: Examiner) -> Guess:
     training = splits.training(videos)
     found = folders.guess(root, training, videos)
-    classes = folders.labelling(training)[1]
+    source, classes = found.source, folders.labelling(training)[1]
+    source["type"] = "videos"
+    tops = {name.partition("/")[0] for name in _below(root, source["root"], training)}
+    if source["labels"] == "folders" and 1 < len(tops) < classes and "pattern" not in source:
+        source["labels"], classes = "top", len(tops)  # as class/recording/clip.avi
     found.what = f"videos in {classes} class folders" if classes else "a folder of videos"
-    found.source["type"] = "videos"
-    if not classes and (table := _label_table(root, training, names)):
-        found.what, found.source["labels"] = "videos with a table of labels", root / table
+    if classes and "pattern" not in source:
+        _add_lists(found, root, training, names)
+    elif not classes and (table := _label_table(root, training, names)):
+        found.what, source["labels"] = "videos with a table of labels", root / table
     _add_settings(found, root, training, examiner)
     return found
+
+
+def _below(root: Path, folder: Path, names: list[str]) -> list[str]:
+    return [(root / name).relative_to(folder).as_posix() for name in names]
+
+
+def _add_lists(found: Guess, root: Path, videos: list[str], names: list[str]) -> None:
+    """Such as UCF-101's trainlist01.txt, with testlist01.txt beside it."""
+    paths = set(_below(root, found.source["root"], videos))
+    for name in with_extension(names, ".txt"):
+        folder, file = posixpath.split(name)
+        first = read_bytes(locate(root, name)).split()[:1] if "train" in file else []
+        if first and os.fsdecode(first[0]) in paths:
+            found.source["files"] = root / name
+            for split in ("test", "val"):
+                if (twin := posixpath.join(folder, file.replace("train", split))) in names:
+                    found.validation, found.held_out = found.source | {"files": root / twin}, split
+            return
 
 
 def single(root: Path, name: str, examiner: Examiner) -> Guess:
@@ -43,7 +72,8 @@ def single(root: Path, name: str, examiner: Examiner) -> Guess:
 
 def _label_table(root: Path, videos: list[str], names: list[str]) -> str | None:
     stems = set(map(base_stem, videos))
-    for name in splits.train_first(with_extension(names, ".csv", ".tsv")):
+    tables = splits.train_first(with_extension(names, ".csv", ".tsv", ".txt"))
+    for name in sorted(tables, key=lambda name: "train" not in name)[:_TRIED]:
         try:
             rows = read_table(locate(root, name), COLUMNS).rows
         except PackError:

@@ -53,6 +53,9 @@ def read_table(file: Locator, columns: Sequence[str]) -> Cells:
                 if row != header
             ]
             return Cells(body, delimiter)
+    spaced = [(line, cells[0].rsplit(None, 1)) for line, cells in rows if len(cells) == 1]
+    if len(spaced) == len(rows) and all(cells[-1].isdecimal() for _, cells in spaced):
+        rows = spaced  # as Caffe and MMAction2 list a path and its label
     if rows and all(len(cells) == len(columns) for _, cells in rows) and "." in rows[0][1][0]:
         return Cells(rows, delimiter)
     first = content.strip().partition("\n")[0][:80]

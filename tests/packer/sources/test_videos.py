@@ -174,6 +174,7 @@ def spoil(path, how):
         ("b.mkv", H264, "cut", 100),
         ("b.avi", "-c:v mjpeg", "between packets", 100),
         ("b.avi", "-c:v mjpeg", "lost", 100),
+        ("b.gif", "", "cut", 100),
         ("b.mp4", f"{H264} -g 25 -bf 0", "zeroed", 100),
         ("b.mp4", f"{H264} -g 25 -bf 0", "zeroed", 12),
     ],
@@ -260,3 +261,55 @@ def test_a_still_scene_is_no_duplicate_but_a_copied_video_is(tmp_path):
     pack = packed(path.parent, tmp_path)
     assert finding(pack, "duplicate").samples == [3, 4, 5]
     assert duplicates(store_of(pack))["pairs"] == [[a, b] for a in (0, 1, 2) for b in (3, 4, 5)]
+
+
+def test_one_video_is_split_into_stretches_of_time(clips, tmp_path):
+    dataset = reader.Dataset(packed(clips / "sit/b.mp4", tmp_path))
+    parts = [part.column("slice").tolist() for part in reader.split(dataset, [0.8, 0.2])]
+    assert parts == [list(range(24)), list(range(24, 30))]
+    assert list(map(len, reader.split(dataset, [27, 0, 2, 1]))) == [27, 0, 2, 1]
+    assert np.diff(reader.split(dataset, [0.5, 0.5], by=False)[0].column("slice")).max() > 1
+
+
+def test_a_finding_names_the_frame(tmp_path):
+    frames = drawn(4)
+    frames[2] = 0
+    pack = packed(video(tmp_path / "a.mkv", "-c:v ffv1", frames), tmp_path)
+    assert finding(pack, "blank").examples == ["a.mkv #2"]
+
+
+@pytest.mark.parametrize(
+    ("videos", "lists", "expected"),
+    [
+        (  # UCF-101
+            ["v/run/1.mp4", "v/run/2.mp4", "v/sit/3.mp4", "v/sit/4.mp4"],
+            {"trainlist01.txt": "run/1.mp4 1\r\nsit/3.mp4 2\r\n", "testlist01.txt": "sit/4.mp4"},
+            [{"run/1.mp4": 0, "sit/3.mp4": 1}, {"sit/4.mp4": 1}],
+        ),
+        (  # MMAction2
+            ["v/1.mp4", "v/a b.mp4", "v/3.mp4"],
+            {"train_list.txt": "1.mp4 1\na b.mp4 0\n", "val_list.txt": "3.mp4 1\n"},
+            [{"1.mp4": 1, "a b.mp4": 0}, {"3.mp4": 1}],
+        ),
+        (  # UCF-11, with thumbnails
+            ["run/a/1.mp4", "run/b/2.mp4", "sit/c/3.mp4"],
+            dict.fromkeys(["run/a/1.jpg", "run/b/2.jpg", "sit/c/3.jpg", "cover.jpg"], ""),
+            [{"run/a/1.mp4": 0, "run/b/2.mp4": 0, "sit/c/3.mp4": 1}],
+        ),
+    ],
+)
+def test_init_on_known_layouts(clips, tmp_path, videos, lists, expected):
+    for name in videos:
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        os.link(clips / "run/a2.mp4", tmp_path / "data" / name)
+    for name, content in lists.items():
+        (tmp_path / "data" / name).write_bytes(content.encode())
+    recipes = init(str(tmp_path / "data"), str(tmp_path / "a.yaml"))["recipes"]
+    packs = [reader.Pack(packer.build(written, workers=0)["output"]) for written in recipes]
+    columns = [(pack.column("series"), pack.column("label")) for pack in packs]
+    assert [dict(zip(*both, strict=True)) for both in columns] == expected
+
+
+def test_a_list_whose_numbers_are_splits_is_refused(clips, tmp_path):
+    with pytest.raises(reader.PackError, match="a number follows each path"):
+        packed(clips / "run", tmp_path, {"files": ["a2.mp4 1", "a10.mkv 2"]})

@@ -11,7 +11,7 @@ import os
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -22,6 +22,7 @@ from packer.formats.video_stream import damaged, decoded, opened, packets
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "av1", "vp9", "mpeg4", "gif")
 _NO_FRAME_BYTES = 19  # an MPEG-4 packet this small may only say that the last frame stays
 _TRIED = 6  # frames, which show whether the packets foretell them
+_JOINABLE = cast(int, av.format.Flags.ts_discont.value)  # as MPEG's streams are, with cat
 _NO_TIME = -(2**63)
 
 
@@ -66,17 +67,19 @@ def _listed(stream: av.VideoStream) -> _Packets:
     plain = codec.canonical_name in _ONE_FRAME_A_PACKET or codec.intra_only
     smallest = _NO_FRAME_BYTES if codec.canonical_name == "mpeg4" else 0
     times, in_order, clock, last = array("q"), True, _NO_TIME, (_NO_TIME, 0)
-    count = 0
+    count, joinable = 0, stream.container.format.flags & _JOINABLE
     for packet in packets(stream):
         count += 1
-        if packet.is_corrupt and stream.container.format.name != "mpegts":  # which flags a join
+        if packet.is_corrupt and not joinable:  # there, it may mark a join
             raise damaged(f"it breaks off after {len(times):,} frames")
         plain &= packet.size > smallest and packet.pts is not None and not packet.is_corrupt
-        if packet.dts is not None:
+        if joinable and packet.dts is not None:
             in_order, clock = in_order and packet.dts >= clock, packet.dts
         if not packet.is_discard:  # by an edit list
             times.append(_time_of(packet))
             last = max(last, (times[-1], packet.duration or 0))
+        elif times and packet.is_keyframe:  # the list goes on at another place
+            plain = False
     indexed = itertools.dropwhile(lambda entry: not entry.is_keyframe, stream.index_entries)
     if (lost := sum(entry.size > 0 for entry in indexed) - count) > 0:
         raise damaged(f"{lost:,} of the frames in its index are not there")

@@ -107,6 +107,14 @@ def test_uneven_rate_and_late_start(tmp_path):
         packed(path, tmp_path, {"fps": 1e6})
 
 
+def test_long_pauses_as_in_a_screen_recording(tmp_path):
+    pauses = "-vf setpts=N+225*floor(N/4) -fps_mode passthrough"
+    for name in ("a.mkv", "a.mp4"):
+        pack = packed(video(tmp_path / name, f"{pauses} {H264} -bf 3", 16), tmp_path)
+        times = np.arange(16) / 25 + 9 * (np.arange(16) // 4)
+        np.testing.assert_allclose(pack.column("time"), times, atol=1e-3)
+
+
 def test_a_long_video_is_decoded_once_across_shards(clips, tmp_path, decoded):
     small = {"shard_size": 12 * FRAME}
     dry = build(tmp_path, clips, dry_run=True, **small)

@@ -39,6 +39,30 @@ CODES = {
         "If they begin with their centre, add `box_format: cxcywh`.",
         "If they are x, y, width, height, add `box_format: xywh`.",
     ),
+    "boxes_outside": stop(
+        "sets with many boxes outside their pictures",
+        "they are clipped or left out",
+        "If the pictures were resized after they were annotated, use the originals. Or give each "
+        "its original width and height, as columns or in the annotation file, and add "
+        "`resized: stretched` to the source.",
+        "If the numbers are in another order, set `box_format` to xywh, xyxy or cxcywh.",
+    ),
+    "box_missing": stop(
+        "rows that seem to have lost their box",
+        "such a row is no instance",
+        "If the box was lost or the table is cut short, mend it, or leave out those pictures with "
+        "`on_error: skip`.",
+    ),
+    "box_placeholder": note("rows of a class that only has the box 0, 0, 1, 1", "no instance"),
+    "picture_divided": stop(
+        "pictures whose rows lie in several splits",
+        "each has only the instances that `where` chooses",
+        "To split by picture, give all rows of a picture one value in that column.",
+        "To pack all rows, remove `where` from the source.",
+    ),
+    "instances_unread": warning(
+        "tables that seem to have a row for each instance", "each row is a sample of its own"
+    ),
     "boxes_as_sizes": stop(
         "sets whose xmax and ymax look like a width and a height",
         "read as corners",
@@ -182,6 +206,12 @@ CODES = {
         "read down the columns",
         "If they go along the rows, add `rle_order: rows` to the source.",
         "If they go down the columns, add `rle_order: columns`.",
+    ),
+    "runs_resized": stop(
+        "tables whose run lengths make shapes only in pictures of another size",
+        "the masks are streaks",
+        "If the pictures were resized, use the originals. Or add the original sizes as the "
+        "columns width and height, and add `resized: stretched` to the source.",
     ),
     "runs_relative": note(
         "tables whose runs each start from the end of the one before", "read that way"

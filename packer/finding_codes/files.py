@@ -29,7 +29,10 @@ CODES = {
         "columns whose values cannot be packed", "left out; list the others as columns"
     ),
     "column_gaps": warning("columns of numbers with empty cells", "those are NaN"),
-    "picture_unused": note("pictures beside those that the table names", "left out"),
+    "picture_unused": note(
+        "pictures beside those that the table names",
+        "left out; with boxes or rle, unlabelled: background keeps them",
+    ),
     "column_renamed": note("columns whose names are taken", "packed under another name"),
     "outside_classes": stop(
         "pictures in no class folder",

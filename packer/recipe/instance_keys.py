@@ -29,6 +29,10 @@ BoxAngle = Annotated[
 Ignored = Annotated[Literal["keep", "crowd", "drop"] | UnsetType, hint("keep, crowd or drop")]
 Masks = Annotated[Literal["none", "from_boxes"] | UnsetType, hint("none or from_boxes")]
 Repeated = Annotated[Literal["merge", "keep"] | UnsetType, hint("merge or keep")]
+Resized = Annotated[
+    Literal["stretched"] | UnsetType, hint("stretched, if they were neither cropped nor padded")
+]
+Unlabelled = Annotated[Literal["background", "drop"] | UnsetType, hint("background or drop")]
 
 # An error finds a key's hint by the key's name alone.
 _ANNOTATIONS = hint("the path of a COCO JSON file, or for other types the label files' folder")
@@ -53,6 +57,7 @@ class Coco(Keys, frozen=True, tag_field="type", tag="coco"):
     masks: Masks = UNSET
     keypoints: Annotated[Literal["xyv", "xy", "none"] | UnsetType, _KEYPOINTS] = UNSET
     repeated: Repeated = UNSET
+    resized: Resized = UNSET
 
     def __post_init__(self) -> None:
         _check_first_label(self)
@@ -83,9 +88,7 @@ class Yolo(Keys, frozen=True, tag_field="type", tag="yolo"):
     flip_pairs: FlipPairs = UNSET
     masks: Masks = UNSET
     keypoints: Annotated[Literal["none"] | UnsetType, _KEYPOINTS] = UNSET
-    unlabelled: Annotated[Literal["background", "drop"] | UnsetType, hint("background or drop")] = (
-        UNSET
-    )
+    unlabelled: Unlabelled = UNSET
     track_ids: Annotated[Literal["drop", "none"] | UnsetType, hint("drop or none")] = UNSET
 
     def __post_init__(self) -> None:
@@ -109,6 +112,7 @@ class _NamedClasses(Keys, frozen=True):
     box_units: BoxUnits = UNSET
     masks: Masks = UNSET
     repeated: Repeated = UNSET
+    resized: Resized = UNSET
     picture: Annotated[Literal["namesake", "named"] | UnsetType, hint("namesake or named")] = UNSET
 
     def __post_init__(self) -> None:

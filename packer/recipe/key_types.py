@@ -25,10 +25,8 @@ def either(choices: Sequence[str]) -> str:
 PathList = Annotated[
     Path | tuple[Path, ...] | None, hint("a list of paths, or a text file with one a line")
 ]
-Classes = Annotated[
-    Path | tuple[str, ...] | dict[Label, str] | UnsetType,
-    hint("a list of class names, a text file with one a line, or {label: name}"),
-]
+CLASSES = hint("a list of class names, a text file with one a line, or {label: name}")
+Classes = Annotated[Path | tuple[str, ...] | dict[Label, str] | UnsetType, CLASSES]
 
 
 # A pack records its recipe, without the keys that are UNSET. So that is a new key's default.

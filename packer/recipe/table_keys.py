@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from packer.recipe import instance_keys
-from packer.recipe.key_types import Classes, Keys, Label, Path, Paths, hint
+from packer.recipe.key_types import CLASSES, Classes, Keys, Label, Path, Paths, hint
 
 Name = Annotated[str, Meta(min_length=1)]
 Wanted = str | bool | int | float | None
@@ -16,7 +16,7 @@ _KeepOrDrop = Annotated[Literal["keep", "drop"] | UnsetType, hint("keep or drop"
 # The keys that a table of instances shares with the other sources of instances.
 SHARED = (
     "box_format", "box_units", "box_angle", "categories", "labels", "first_label", "crowd", "empty",
-    "ignored", "masks", "repeated",
+    "ignored", "masks", "repeated", "resized",
 )  # fmt: skip
 
 
@@ -72,6 +72,10 @@ class Table(RowKeys, frozen=True, kw_only=True, tag_field="type", tag="table"):
     ignored: instance_keys.Ignored = UNSET
     masks: instance_keys.Masks = UNSET
     repeated: instance_keys.Repeated = UNSET
+    resized: instance_keys.Resized = UNSET
+    unlabelled: instance_keys.Unlabelled = UNSET
+    # It may name codes, until `class_tables.with_names` has put a list in their place.
+    classes: Annotated[Path | tuple[str, ...] | dict[Label | str, str] | UnsetType, CLASSES] = UNSET  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,12 +4,19 @@ from collections.abc import Collection
 from pathlib import Path
 
 from packer import text
+from packer.errors import RecipeError
 from packer.files.locators import locate
 from packer.recipe.table_keys import Table
 from packer.sources.context import SourceContext
 from packer.sources.paths.file_sets import files_named
 from packer.sources.source import Source
-from packer.sources.tables import instance_rows, instance_samples
+from packer.sources.tables import (
+    class_tables,
+    instance_columns,
+    instance_rows,
+    instance_samples,
+    templates,
+)
 from packer.sources.tables.csv_rows import read_csv
 from packer.sources.tables.json_rows import read_json_lines
 from packer.sources.tables.parquet_rows import read_parquet
@@ -34,13 +41,24 @@ def read(source: Table, context: SourceContext) -> Source:
         next(iter(files.values())), lambda path, _: read_rows(path, path.name, headings)
     )
     rows = joined(parts)
-    if rows.places and instance_rows.has_instances(rows, source):
-        return instance_samples.samples_of(rows, roots, split, source, context)
-    if not (rows.places and source.where):
-        return samples_of(rows, roots, split, source, context)
-    chosen = chosen_rows(rows, source, rows.problems)
-    roots = [roots[row] for row in chosen]
-    return samples_of(rows.taking(chosen), roots, split, source, context, rows)
+    if not rows.places:
+        raise PackError(f"{rows.name} has no rows")
+    templates.add_paths(rows, source.image or "")
+    instances = instance_rows.has_instances(rows, source)
+    source, codes = class_tables.with_names(source, instances, context)
+    if instances:
+        return instance_samples.samples_of(rows, roots, split, source, codes, context)
+    if codes:
+        problem = "only a table of instances takes {code: name}; write {label: name} or a list"
+        raise RecipeError(problem, ["source", "classes"])
+    if source.where:
+        chosen = chosen_rows(rows, source, rows.problems)
+        roots = [roots[row] for row in chosen]
+        result = samples_of(rows.taking(chosen), roots, split, source, context, rows)
+    else:
+        result = samples_of(rows, roots, split, source, context)
+    instance_columns.check_unread(rows, source, result, context)
+    return result
 
 
 def read_rows(path: Path, name: str, headings: Collection[str]) -> TableRows:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from packer import text
@@ -14,11 +15,15 @@ from packer.commands.init.contents import (
     with_extension,
 )
 from packer.commands.init.guess import Guess
+from packer.commands.init.recipe_text import in_line
 from packer.commands.init.splits import matcher
 from packer.files.locators import locate
+from packer.recipe.key_types import PlainKeys
 from packer.sources.paths.listing import stem_of
 from packer.sources.paths.splits import split_of
 from packer.sources.pictures.slices import looks_like_picture
+from packer.sources.table import read_rows
+from packer.sources.tables.instance_columns import instance_keys
 from reader.errors import PackError
 
 _ANNOTATIONS = (".json", ".jsonl", ".xml", ".txt", ".csv", ".tsv", ".parquet", ".mat", ".xlsx")
@@ -63,6 +68,14 @@ def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: lis
     wanted = [base_stem(name).encode() for name in pictures[:: len(pictures) // _LOOKED_AT + 1]]
     listing = [name for name in files[:_LOOKED_AT] if _mentions(root / name, wanted)]
     plain = guess.source["type"] == "folder" and not guess.scans
+    for name in (name for name in files[:_LOOKED_AT] if plain and split_of(name) == "train"):
+        if keys := _instance_keys(root / name):
+            raise PackError(
+                f"{name} has boxes or masks, but none of its columns names the pictures under "
+                f"{root}. Write this recipe, with the columns that make a picture's path:\n"
+                f"  source: {{type: table, table: {root / name}, {in_line(keys)}, "
+                'image: "{COLUMN}/{COLUMN}.jpg"}'
+            )
     if plain and (2 * len(beside) >= len(stems) or (listing and guess.source["labels"] == "none")):
         check_encoding(root, (beside or listing)[:_LOOKED_AT])
         raise PackError(
@@ -80,6 +93,13 @@ def _check_annotations(guess: Guess, root: Path, pictures: list[str], files: lis
             check_encoding(root, doubtful[:_LOOKED_AT])
         except PackError as error:
             guess.notes.append(str(error))
+
+
+def _instance_keys(path: Path) -> PlainKeys:
+    with suppress(PackError):
+        if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
+            return instance_keys(read_rows(path, path.name, ()))
+    return {}
 
 
 def _mentions(path: Path, stems: list[bytes]) -> bool:

@@ -168,7 +168,7 @@ def _decided_format(guess: Guess, stop: Stop) -> str | None:
 
 
 def _no_boxes(guess: Guess, *_: object) -> str:
-    del guess.source["boxes"]
+    guess.source["boxes"] = None
     return "they are packed as further columns"
 
 

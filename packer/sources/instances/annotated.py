@@ -1,5 +1,6 @@
 """From pictures with annotations to a `Source`. Every source of instances ends here."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -8,7 +9,7 @@ import msgspec
 
 from packer.recipe.instance_keys import InstanceKeys
 from packer.sources.context import SourceContext
-from packer.sources.instances import repeats
+from packer.sources.instances import repeats, resized
 from packer.sources.instances.annotated_image import AnnotatedImage
 from packer.sources.instances.annotator import ImageRecord, InstanceAnnotator, PanopticPng
 from packer.sources.instances.review import Review
@@ -51,12 +52,17 @@ def source_of(
     images = list(repeats.settled(images, source, context))
     ways = {_drawn_upright(stored, image) for image, stored in images} - {None}
     usual = ways.pop() if len(ways) == 1 else None
+    stretched, sized = resized.are_stretched(source), []
     for image, stored in images:
-        picture, png = _oriented(stored, image, usual, len(pictures), context), image.png
+        picture, png = _oriented(stored, image, usual, stretched, len(pictures), context), image.png
         if picture and png and png.size != picture.size:
             context.reject(png.name, f"it is {png.size}, but its image is {picture.size}")
         elif picture:
-            review(image, picture.size, len(pictures))
+            drawn = image.annotated_size if image.height and image.width else picture.size
+            review(image, drawn, len(pictures))
+            if drawn != picture.size:
+                resized.stretch(image, picture.size)
+            sized.append((image, picture.size))
             key = image.id if isinstance(image.id, str) else int(image.id or 0)
             record = ImageRecord(key, picture.name, picture.size, image.annotations, image.captions)
             if png:
@@ -65,6 +71,7 @@ def source_of(
             pictures.append(picture)
             records.append(image.record(record))
     review.finish()
+    resized.check_boxes(sized, context.findings)
     fields = {
         "image_id": TEXT if any(isinstance(r.image_id, str) for r in records) else INTEGER,
         "path": TEXT,
@@ -93,6 +100,7 @@ def _oriented(
     picture: SourcePicture,
     image: AnnotatedImage,
     usual: bool | None,
+    stretched: bool,
     row: int,
     context: SourceContext,
 ) -> SourcePicture | None:
@@ -103,11 +111,15 @@ def _oriented(
     orientation = picture.header.orientation
     upright = msgspec.structs.replace(picture, orientation=orientation)
     annotated = image.height, image.width
-    if all(annotated) and annotated not in (picture.size, upright.size):
+    differs = all(annotated) and annotated not in (picture.size, upright.size)
+    possible = 0 < math.prod(image.annotated_size) <= context.recipe.limits.pixels
+    resizable = possible and annotated != picture.size[::-1]  # that one was turned
+    if differs and not (stretched and resizable):
+        advice = "; if it was resized, add resized: stretched to the source" * resizable
         context.reject(
             image.called(picture),
             f"it is {picture.size[1]} wide and {picture.size[0]} high, but was annotated as "
-            f"{image.width:g} wide and {image.height:g} high",
+            f"{image.width:g} wide and {image.height:g} high{advice}",
         )
         return None
     if orientation == 1:

@@ -102,7 +102,7 @@ class InstanceAnnotator:
             return None
         try:
             if isinstance(written, CocoRle):
-                return _rle(written, size)
+                return checked_rle(written, size)
             return self._polygons(written or [], size, note)
         except (ValueError, OverflowError) as error:
             note("mask_invalid", str(error))
@@ -148,7 +148,7 @@ class InstanceAnnotator:
         return points
 
 
-def _rle(written: CocoRle, size: Size) -> masks.Rle:
+def checked_rle(written: CocoRle, size: Size) -> masks.Rle:
     if written.size != size:
         raise ValueError(f"its RLE has size {list(written.size)}, its image {list(size)}")
     text = written.counts

@@ -78,7 +78,10 @@ class FormatSigns:
         needed = max(2, self._boxes / 10) if corners else max(3, self._boxes / 4)
         if (corners or centres) and len(self._overhangs) >= needed:
             return self._overhangs[0]
-        return None
+        # Boxes that truly leave their pictures do so at the top and the left as well, as centres.
+        outside, as_centres = (self._boxes - self._fits[one] for one in ("xywh", "cxcywh"))
+        one_sided = outside >= max(5, self._boxes / 50, 10 * as_centres)
+        return self._overhangs[0] if one_sided and self._overhangs else None
 
 
 class SizeSigns:

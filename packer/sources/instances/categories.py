@@ -1,5 +1,6 @@
 """The categories of instances: which are kept, and their labels."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,8 +12,10 @@ from packer.errors import RecipeError
 from packer.recipe.instance_keys import InstanceKeys, KeysWithClasses
 from packer.sources.context import SourceContext
 from packer.sources.instances.annotation import Key, key_of
+from packer.sources.labels.doubts import as_recipe_value
 from packer.sources.labels.naming import check_twins, given_classes
 from packer.sources.labels.other_splits import check_other_splits
+from packer.sources.labels.spelling import respelled
 from packer.sources.paths.listing import composed
 
 
@@ -102,7 +105,7 @@ def labels_of(
         labels = {key: rank for rank, key in enumerate(ranked, source.first_label)}
     if context.like and context.like.classes and not isinstance(source.labels, dict):
         named = {key: (label, names[key]) for key, label in labels.items()}
-        return context.labels_like(named, used), context.like.classes
+        return _like(source, named, used, context.like.classes, context)
     in_use = Counter(names[key] for key in ranked if key in used)
     for name, count in Counter(names.values()).items():
         if in_use[name] > 1 and not isinstance(source.labels, dict):
@@ -136,5 +139,28 @@ def _listed(
         )
     if context.like and context.like.classes:
         named = {key: (label, classes[label]) for key, label in labels.items()}
-        return context.labels_like(named, used), context.like.classes
+        return _like(source, named, used, context.like.classes, context)
     return labels, classes
+
+
+def _like(
+    source: InstanceKeys, named: dict[Key, tuple[int, str]], used: set[Key],
+    theirs: dict[int, str], context: SourceContext,
+) -> tuple[dict[Key, int], dict[int, str]]:  # fmt: skip
+    try:
+        return context.labels_like(named, used), theirs
+    except RecipeError as error:
+        ours = {name for key, (_, name) in named.items() if key in used}
+        spelt = respelled(ours, set(theirs.values()))
+        shared = sorted(ours & {*theirs.values(), *spelt})
+        lines = [f"{error}."]
+        if shared:
+            listed = json.dumps(shared, ensure_ascii=False)
+            lines.append(f"To leave out their instances, add `categories: {listed}` to the source.")
+        if isinstance(source, KeysWithClasses):
+            every = as_recipe_value({*theirs.values(), *ours - spelt.keys()})
+            lines.append(
+                f"To give them labels, add `classes: {every}` to the source of that pack, and "
+                "build it again."
+            )
+        raise RecipeError("\n  ".join(lines), error.key) from None

@@ -21,6 +21,8 @@ _CENTRES = ("cx", "xc", "xcenter", "xcentre", "centerx", "centrex")
 _SIZES = [("w", "h"), ("width", "height")]
 _BETWEEN = re.compile(r"[\s,;|\[\]()]+")
 
+_WRAPPED = re.compile(r"(?:np\.\w+|array|tensor)\(([^()]*?)(?:, dtype=[\w.]+)?\)")
+
 
 class BoxColumns(NamedTuple):
     names: list[str]  # one, or four in the order of a `box_format`
@@ -63,10 +65,15 @@ def is_empty(cell: Cell) -> bool:
     return cell in (None, [], {}) or (isinstance(cell, float) and math.isnan(cell))
 
 
+def unwrapped(cell: str) -> str:
+    """With 3.0 for np.float64(3.0) or tensor(3.0), as Python prints them in a list."""
+    return _WRAPPED.sub(r"\1", cell) if "(" in cell else cell
+
+
 def items_in(cell: Cell) -> list[Cell]:
     """Of a list, or of text such as "[1, 2]" or "1 2"."""
     if isinstance(cell, str):
-        return [*filter(None, _BETWEEN.split(cell))]
+        return [*filter(None, _BETWEEN.split(unwrapped(cell)))]
     return cell if isinstance(cell, list) else [cell]
 
 

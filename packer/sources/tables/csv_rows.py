@@ -23,6 +23,8 @@ def read_csv(file: Locator, name: str, headings: Collection[str]) -> TableRows:
     if has_picture(header):
         header, body = [""] * max(len(cells) for _, cells in lines), lines
     rows = TableRows(name, [f"{name}:{line}" for line, _ in body], {})
+    if content.rstrip("\r\n").rpartition("\n")[2].count(delimiter) < len(header) - 1:
+        rows.cut_short = frozenset(rows.places[-1:])
     for place, heading in enumerate(distinct(header)):
         values: list[Cell] = [cells[place] if place < len(cells) else "" for _, cells in body]
         if header[place] or any(values):

@@ -14,9 +14,10 @@ from packer.recipe.table_keys import Table
 from packer.sources.context import SourceContext
 from packer.sources.instances import categories
 from packer.sources.instances.annotation import Key
+from packer.sources.instances.categories import class_key
 from packer.sources.labels.naming import given_classes, listed
 from packer.sources.paths.listing import composed
-from packer.sources.tables.instance_rows import InstanceRows, class_keys, instance_rows
+from packer.sources.tables.instance_rows import ONE_CLASS, InstanceRows, class_keys, instance_rows
 from packer.sources.tables.row_samples import TableSplit
 from packer.sources.tables.selection import chosen_rows
 
@@ -29,25 +30,30 @@ class Classes(NamedTuple):
 
 def classes_of(
     table: InstanceRows, pictures: Sequence[Hashable], chosen: Sequence[int],
-    split: TableSplit, keys: Table, source: TableInstances,
+    split: TableSplit, keys: Table, source: TableInstances, codes: Mapping[str, str],
     context: SourceContext,
 ) -> Classes:  # fmt: skip
-    """`pictures` tells each row's picture. Only the `chosen` rows are packed.
+    """`pictures` tells each row's picture, and `codes` the names that some cells stand for.
 
-    The classes of the other rows have labels too, so that all splits of a table get the same.
+    Only the `chosen` rows are packed. The classes of the other rows have labels too, so that all
+    splits of a table get the same.
     """
     given = given_classes(source.classes, context)
-    found = class_keys(table, given.values())
+    found = class_keys(table, [*given.values(), *codes])
+    known = given or (context.like.classes if context.like else {})
+    if not table.label and len(known) == 1:  # it names the only class
+        codes = dict.fromkeys([ONE_CLASS], *known.values())
+    found = _mapped(found, {class_key(code): class_key(name) for code, name in codes.items()})
     for row in chosen:
         if table.filled[row] and found[row] is None:
             table.rows.refuse(row, table.label or "", "its instance has no class")
     declared = table.rows.columns[table.label].class_names if table.label else ()
     names: dict[Key, str] = {key: composed(name) for key, name in enumerate(declared)}
     if names and not set(names.values()).isdisjoint(given.values()):  # the recipe reorders them
-        found = _mapped(found, {key: categories.class_key(name) for key, name in names.items()})
+        found = _mapped(found, {key: class_key(name) for key, name in names.items()})
         names = {}
     elif any(isinstance(key, str) for key in found):  # the cells have the names themselves
-        found = _mapped(found, {categories.class_key(name): key for key, name in names.items()})
+        found = _mapped(found, {class_key(name): key for key, name in names.items()})
     counted = chosen_rows(table.rows, keys, only=[table.label or ""])
     present = set(_present(table, found, pictures, counted))
     used = present & {found[row] for row in chosen if table.filled[row]}

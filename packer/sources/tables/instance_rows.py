@@ -41,6 +41,7 @@ _OF_ROWS = {
 }  # fmt: skip
 _OF_OBJECTS = {"id": "id", "area": "area", "segmentation": "segmentation"}
 _NO_FIELDS = ("ignore", "angle", "rotation")
+_PLACEHOLDER = [0, 0, 1, 1]
 _WITH_CLASS = re.compile(r"(.+?\.[A-Za-z]{3,4})_(.+)")
 
 
@@ -56,6 +57,7 @@ class InstanceRows:
     coco: dict[str, str]  # the column for each further key of a COCO annotation
     boxes: list[list[float] | None]
     filled: list[bool]  # whether a row has an instance
+    placeholders: list[int]  # the rows whose box stands for none
 
     @property
     def used(self) -> set[str]:
@@ -78,9 +80,9 @@ def has_instances(rows: TableRows, keys: Table) -> bool:
         labels = ["label"] if keys.classes and keys.label is UNSET else keys.label_columns
         labelled = keys.separator or outer.intersection(map(str.casefold, labels))
         left_out = keys.columns is not UNSET and OBJECTS not in keys.columns
-        if keys.shared or not (labelled or left_out):
+        if keys.shared or keys.unlabelled or not (labelled or left_out):
             return True
-    for key in keys.shared:
+    for key in [*keys.shared, *["unlabelled"] * bool(keys.unlabelled)]:
         advice = "for the column of labels, write label" if key == "labels" else "add boxes or rle"
         raise RecipeError(f"this key is for tables of instances; {advice}", ["source", key])
     return False
@@ -112,11 +114,26 @@ def instance_rows(table: TableRows, keys: Table, path: Path) -> InstanceRows:
     boxes: list[list[float] | None] = [None] * len(rows.places)
     if box:
         boxes = box_columns.boxes_of(rows, box.names)
+    placeholders = [] if keys.box_units == "shares" else _placeholders(rows, boxes, label)
+    for row in placeholders:
+        boxes[row] = None
     filled = [numbers is not None for numbers in boxes]
     for name, test in [(rle, has_runs), (coco.get("segmentation"), bool)]:
         if name:
             filled = [a or test(b) for a, b in zip(filled, rows.columns[name].cells, strict=True)]
-    return InstanceRows(*spread, box, rle, label, coco, boxes, filled)
+    return InstanceRows(*spread, box, rle, label, coco, boxes, filled, placeholders)
+
+
+def _placeholders(rows: TableRows, boxes: list[list[float] | None], label: str | None) -> list[int]:
+    """Beside boxes in pixels, the rows of a class such as "No finding" have 0, 0, 1, 1."""
+    marked = [row for row, box in enumerate(boxes) if box == _PLACEHOLDER]
+    if not (marked and any(max(box) > 2 for box in boxes if box)):
+        return []
+    if not label:
+        return marked
+    cells = list(map(_written, rows.columns[label].cells))
+    real = {cell for cell, box in zip(cells, boxes, strict=True) if box and box != _PLACEHOLDER}
+    return [row for row in marked if cells[row] not in real]
 
 
 def _coco_columns(rows: TableRows, inner: dict[str, str]) -> dict[str, str]:

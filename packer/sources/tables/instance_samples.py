@@ -1,7 +1,8 @@
 """From a table of instances to samples: one for each picture, with the fields of `coco`."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 from itertools import compress
 from pathlib import Path
 
@@ -21,7 +22,8 @@ from packer.sources.instances.label_files import image_ids
 from packer.sources.labels.numbers import number
 from packer.sources.paths.listing import recorded, stem_of
 from packer.sources.source import Source, SourcePicture
-from packer.sources.tables import column_roles
+from packer.sources.tables import column_roles, row_checks
+from packer.sources.tables.background import with_background
 from packer.sources.tables.box_columns import is_empty, plain
 from packer.sources.tables.coordinates import check_coordinates
 from packer.sources.tables.instance_classes import Classes, classes_of
@@ -43,13 +45,17 @@ _SAMPLE = 5000  # rows, to find the column of pictures
 _SIZES = [("imageheight", "imagewidth"), ("imgheight", "imgwidth"), ("height", "width")]
 
 Groups = list[list[int]]  # each picture's rows
-Sides = tuple[float | None, float | None]
+Sides = tuple[float, float]
 
 
 def samples_of(
-    whole: TableRows, roots: Sequence[Path], split: TableSplit, keys: Table, context: SourceContext
-) -> Source:
-    """`roots` has, for each row, the folder in which its paths are looked up."""
+    whole: TableRows, roots: Sequence[Path], split: TableSplit, keys: Table,
+    codes: Mapping[str, str], context: SourceContext,
+) -> Source:  # fmt: skip
+    """`roots` has, for each row, the folder in which its paths are looked up.
+
+    `codes` has the names of classes that the table gives by a code.
+    """
     unread = set(whole.problems)
     table = instance_rows(whole, keys, split.path)
     rows, roots = table.rows, [roots[row] for row in table.owners]
@@ -57,9 +63,19 @@ def samples_of(
     chosen = chosen_rows(rows, keys, [at for at, row in enumerate(table.owners) if row in unread])
     unlike = table.used | set(table.inner.values())
     image = column_roles.image_column(rows.taking(chosen[:_SAMPLE]), roots[chosen[0]], keys, unlike)
+    if keys.unlabelled == "background":
+        table, roots, chosen = with_background(table, image, roots, chosen, context)
+        rows = table.rows
     of_row = _pictures_of_rows(table, image, roots)
-    classes = classes_of(table, of_row, chosen, split, keys, source, context)
+    classes = classes_of(table, of_row, chosen, split, keys, source, codes, context)
+    row_checks.check_splits(table, image, of_row, chosen, roots, keys, context)
+    row_checks.check_boxless(table, classes.keys, of_row, chosen, context)
+    for row in sorted(set(table.placeholders).intersection(chosen)):
+        context.findings.add("box_placeholder", rows.places[row])
     groups = _groups(table, of_row, chosen, classes, source)
+    if not table.listed and source.repeated != "keep":
+        groups = row_checks.without_repeats(table, groups, image, context)
+    sizes = _annotated_sizes(table, groups, source)
 
     ids = _id_column(rows, image, groups)
     listed = keys.columns and tuple(c for c in keys.columns if c != (keys.boxes or OBJECTS))
@@ -73,7 +89,7 @@ def samples_of(
         packed = [column for name, column in columns.items() if name in further.fields]
         check_coordinates(rows, (), packed, pictures["image"], context)
 
-    images = _images(table, groups, _image_ids(rows, ids, image, groups, pictures["image"]), source)
+    images = _images(rows, groups, _image_ids(rows, ids, image, groups, pictures["image"]), sizes)
     annotations = RowAnnotations(table, classes, further, keys, source, context)
     sound = annotations.fill(list(zip(images, pictures["image"], strict=True)))
     stored = [
@@ -122,13 +138,13 @@ def _pictures(
 
 
 def _images(
-    table: InstanceRows, groups: Groups, ids: Sequence[Key], source: TableInstances
+    table: TableRows, groups: Groups, ids: Sequence[Key], sizes: Mapping[int, Sides]
 ) -> list[RowImage]:
     """With no instances yet."""
     images = []
-    for rows, sides, key in zip(groups, _annotated_sizes(table, groups, source), ids, strict=True):
-        place = table.rows.places[rows[0]]
-        images.append(RowImage(*sides, key, upright=True, plain=True, rows=rows, place=place))
+    for rows, key in zip(groups, ids, strict=True):
+        place, (high, wide) = table.places[rows[0]], sizes.get(rows[0], (None, None))
+        images.append(RowImage(high, wide, key, upright=True, plain=True, rows=rows, place=place))
     return images
 
 
@@ -145,15 +161,24 @@ def _instance_keys(table: InstanceRows, keys: Table) -> TableInstances:
 
 
 def _pictures_of_rows(table: InstanceRows, image: str, roots: Sequence[Path]) -> list[Hashable]:
-    """For each row, a value that the rows of one picture share."""
+    """For each row, a value that the rows of one picture share.
+
+    An instance with no picture may be one of the picture above, and so costs that picture.
+    """
     if table.listed:
         return list(table.owners)
     pictures: list[Hashable] = []
     for row, cell in enumerate(table.rows.columns[image].cells):
         if isinstance(cell, Embedded):
             pictures.append(xxhash.xxh3_128_digest(read_bytes(cell.file)))
+        elif name := written_name(cell):
+            pictures.append((roots[row], name))
+        elif row and table.filled[row] and is_empty(cell):
+            advice = "if it is that of the row above, as under merged cells, write it in every row"
+            table.rows.refuse(row, image, f"it has no picture; {advice}")
+            pictures.append(pictures[-1])
         else:
-            pictures.append((roots[row], name) if (name := written_name(cell)) else row)
+            pictures.append(row)
     return pictures
 
 
@@ -178,22 +203,38 @@ def _image_ids(
     return numbers if len(numbers) == len(names) else names
 
 
-def _annotated_sizes(table: InstanceRows, groups: Groups, source: TableInstances) -> list[Sides]:
-    """Each picture's height and width, if the table says at which it was annotated.
+def _annotated_sizes(
+    table: InstanceRows, groups: Groups, source: TableInstances
+) -> dict[int, Sides]:
+    """By its first row, a picture's height and width, if the table says at which it was annotated.
 
-    Columns with those headings are about something else if most boxes do not lie within them.
+    Columns with those headings are about something else if most boxes do not lie within them, or
+    if they differ between the rows of many pictures. Otherwise a row that differs is refused.
     """
-    rows, unknown = table.rows, [(None, None)] * len(groups)
+    rows = table.rows
     spelt = {plain(name): name for name in rows.columns if name not in table.used}
     names = next(([spelt[n] for n in pair] for pair in _SIZES if spelt.keys() >= {*pair}), [])
-    if not names or not all(is_constant(rows, name, groups) for name in names):
-        return [*unknown]
-    sizes: list[Sides] = []
-    inside = []
+    if not names or source.box_units == "percent":
+        return {}
+    side = cache(lambda cell: float(number(cell) or 0))
+    sizes: dict[int, Sides] = {}
+    inside, differing = [], []
     for group in groups:
-        height, width = (float(number(str(rows.columns[n].cells[group[0]])) or 0) for n in names)
-        sizes.append((height, width) if min(height, width) > 0 else (None, None))
-        for box in filter(None, (table.boxes[row] for row in group)):
-            x, y, wide, high = as_xywh(box, source.box_format or "xywh")
-            inside.append(max(box) > 2 and x + wide <= width + 1 and y + high <= height + 1)
-    return sizes if 2 * sum(inside) >= len(inside) and source.box_units != "percent" else [*unknown]
+        given: dict[Sides, int] = {}  # each size, and its first row
+        for row in group:
+            height, width = (side(str(rows.columns[name].cells[row])) for name in names)
+            if not 1 <= min(height, width) <= max(height, width) < 2**20:
+                continue
+            given.setdefault((height, width), row)
+            if box := table.boxes[row]:
+                x, y, wide, high = as_xywh(box, source.box_format or "xywh")
+                inside.append(max(box) > 2 and x + wide <= width + 1 and y + high <= height + 1)
+        if given:
+            sizes[group[0]] = next(iter(given))
+        differing += [[*given.values()][:2]] if len(given) > 1 else []
+    several = sum(len(group) > 1 for group in groups)
+    if 2 * sum(inside) < len(inside) or len(differing) > max(several / 4, 1):
+        return {}
+    for first, row in differing:
+        rows.refuse(row, ", ".join(names), f"{rows.places[first]} gives this picture another size")
+    return sizes

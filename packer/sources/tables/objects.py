@@ -10,7 +10,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from packer.errors import Unreadable
-from packer.sources.tables.box_columns import BOX_HEADING, by_headings, is_empty, items_in
+from packer.sources.tables.box_columns import (
+    BOX_HEADING,
+    by_headings,
+    is_empty,
+    items_in,
+    unwrapped,
+)
 from packer.sources.tables.rows import Cell, TableColumn, TableRows, columns_of
 
 Object = dict[str, Cell]
@@ -102,7 +108,7 @@ def _literal(cell: str) -> Cell:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return json.loads(json.dumps(ast.literal_eval(cell.strip())))
+        return json.loads(json.dumps(ast.literal_eval(unwrapped(cell).strip())))
     return None
 
 

@@ -88,7 +88,9 @@ class RowAnnotations:
                 runs = run_lengths.runs_of(pairs, self._starts, size)
                 some += [run_order.Mask(runs, picture, size)] if len(runs) else []
         order = run_order.by_shapes(some)
-        if order and order != (self._keys.rle_order or "columns"):
+        if line := run_order.other_line(some):
+            findings.add("runs_resized", f"{name}, which fits a side of about {line} pixels")
+        elif order and order != (self._keys.rle_order or "columns"):
             findings.add("runs_crosswise", name, words={"order": order})
         elif not (order or self._keys.rle_order) and run_order.rows_fit_pictures(some):
             findings.add("runs_mirrored", name)
@@ -155,6 +157,5 @@ def _packed(item: WrittenAnnotation, further: tuple[object, ...]) -> bytes:
 
 
 def _size(image: RowImage, picture: SourcePicture) -> Size:
-    """Upright, unless it was annotated as it is stored."""
-    as_stored = (image.height, image.width) == picture.header.size
-    return picture.header.size if as_stored else picture.size
+    """The annotated one, or else that of the upright picture."""
+    return image.annotated_size if image.height else picture.size

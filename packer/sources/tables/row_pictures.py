@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 from pathlib import Path
 
@@ -27,9 +27,9 @@ def pictures_of(
     Every other row within the recipe's limit is rejected. `whole` says that the recipe has left
     no row out.
     """
-    files = {key: _files(rows.columns[head].cells, roots, context) for key, head in columns.items()}
-    if whole:
-        _report_unlisted(files.values(), roots, context)
+    files = {key: files_of(rows.columns[h].cells, roots, context) for key, h in columns.items()}
+    for _, name in unlisted(files.values(), roots) if whole else ():
+        context.findings.add("picture_unused", recorded(name))
     kept: list[int] = []
     pictures: dict[str, list[SourcePicture]] = {name: [] for name in columns}
     waiting, limit = iter(range(len(rows.places))), context.recipe.limit or len(rows.places)
@@ -95,7 +95,7 @@ def _by_folder_and_start(
     return found
 
 
-def _files(cells: Sequence[Cell], roots: Sequence[Path], context: SourceContext) -> list[File]:
+def files_of(cells: Sequence[Cell], roots: Sequence[Path], context: SourceContext) -> list[File]:
     names = [written_name(cell) for cell in cells]
     by_root = defaultdict(list)
     for root, name in zip(roots, names, strict=True):
@@ -143,10 +143,8 @@ def _probed(
     return single_pictures(there, field, if_volume, context, refuse)
 
 
-def _report_unlisted(
-    columns: Iterable[list[File]], roots: Sequence[Path], context: SourceContext
-) -> None:
-    """Only in the folders that the table takes pictures from: others hold other splits."""
+def unlisted(columns: Iterable[list[File]], roots: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    """The other pictures in these files' folders, with their roots. Others hold other splits."""
     listed = defaultdict(set)
     for files in columns:
         for root, file in zip(roots, files, strict=True):
@@ -156,4 +154,4 @@ def _report_unlisted(
         folders = set(map(posixpath.dirname, names))
         for name in filter(looks_like_picture, walk(root)):
             if name not in names and posixpath.dirname(name) in folders:
-                context.findings.add("picture_unused", recorded(name))
+                yield root, name

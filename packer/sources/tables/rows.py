@@ -44,6 +44,7 @@ class TableRows:
     places: list[str]  # what a message calls each row
     columns: dict[str, TableColumn]
     problems: dict[int, str] = field(default_factory=dict)  # why a row gives no sample
+    cut_short: frozenset[str] = frozenset()  # the places of last rows that lack cells
 
     def named(self, written: str, key: str) -> str:
         """The column that the recipe's `key` means. Letter case matters only if it must."""
@@ -64,7 +65,8 @@ class TableRows:
             for name, column in whole.items()
         }
         problems = {at: self.problems[row] for at, row in enumerate(rows) if row in self.problems}
-        return TableRows(self.name, [self.places[row] for row in rows], columns, problems)
+        places = [self.places[row] for row in rows]
+        return TableRows(self.name, places, columns, problems, self.cut_short)
 
     def refuse(self, row: int, column: str, reason: str) -> None:
         self.problems.setdefault(row, f"column {column!r}: {reason}")
@@ -111,5 +113,6 @@ def joined(parts: Sequence[TableRows]) -> TableRows:
         for name in whole.columns.keys() - part.columns.keys():
             whole.columns[name].cells += [None] * len(part.places)
         whole.places += part.places
+        whole.cut_short |= part.cut_short
         whole.problems |= {before + row: reason for row, reason in part.problems.items()}
     return whole

@@ -29,15 +29,17 @@ def has_runs(cell: Cell) -> bool:
 def pairs_in(cell: Cell) -> np.ndarray:
     """(N, 2), as they are written."""
     written = " ".join(map(str, cell)) if isinstance(cell, list) else str(cell)
+    odd = ""
     with suppress(OverflowError, ValueError):
         if _NUMBERS.fullmatch(written):
             words = (
                 written.split() if written[:1] != "[" and "," not in written else items_in(written)
             )
+            odd = f": it has an odd count of numbers, {len(words):,}" * (len(words) % 2)
             pairs = np.array(words, np.int64).reshape(-1, 2)
             if pairs.max() < 2**40:
                 return pairs
-    raise Unreadable(f"{written[:40]!r} is not pairs of a start and a length")
+    raise Unreadable(f"{written[:40]!r} is not pairs of a start and a length{odd}")
 
 
 def starts_of(some: Iterable[tuple[np.ndarray, Size]]) -> RunStarts | None:

@@ -20,6 +20,7 @@ from reader.errors import PackError
 _ORDERS: tuple[RunOrder, RunOrder] = ("columns", "rows")
 _STREAKY = 1.8  # times as long an outline
 _ENOUGH = 32  # pixels of outline; less can come about by chance
+_SEVERAL = 8  # runs; fewer do not show how long a line is
 _DECODED = 32  # pictures
 _MOST_PIXELS = 1 << 24
 _SIDE = 512  # larger pictures are compared at this size
@@ -43,6 +44,23 @@ def by_shapes(some: Sequence[Mask]) -> RunOrder | None:
     return None
 
 
+def other_line(some: Sequence[Mask]) -> int | None:
+    """How long a line is, if most masks make shapes only in lines as long as neither side.
+
+    A shape's runs mostly start one line apart, give or take its slant.
+    """
+    telling = [mask for mask in some if len(mask.runs) >= _SEVERAL]
+    lines = []
+    for runs, _, size in telling:
+        steps, times = np.unique(np.diff(runs[:, 0]), return_counts=True)
+        line = int(steps[times.argmax()])
+        apart = all(abs(line - side) > max(side / 20, 8) for side in size)
+        if apart and line >= max(min(size) / 8, 16):
+            streaks = min(_outline(runs, side) for side in size)
+            lines += [line] if streaks > _STREAKY * _outline(runs, line) else []
+    return int(np.median(lines)) if 2 * len(lines) > len(telling) else None
+
+
 def _outline(runs: np.ndarray, line: int) -> int:
     """How many pixels differ from their neighbour in the next line, if lines are so long."""
     changes = np.sort(np.concatenate([runs.ravel(), runs.ravel() + line]))
@@ -53,12 +71,14 @@ def rows_fit_pictures(some: Sequence[Mask]) -> bool:
     """In a square picture, the wrong order mirrors a shape, which then follows no edge there."""
     by_picture: dict[str, list[Mask]] = {}
     for mask in some:
-        if mask.size == mask.picture.header.size and np.prod(mask.size) <= _MOST_PIXELS:
+        header = mask.picture.header
+        as_stored = mask.size == header.size or header.orientation == 1
+        if as_stored and max(np.prod(mask.size), np.prod(header.size)) <= _MOST_PIXELS:
             by_picture.setdefault(mask.picture.location, []).append(mask)
     gains = []
     for own in list(by_picture.values())[:: len(by_picture) // _DECODED + 1]:
         with suppress(PackError):  # the build reports a picture that cannot be decoded
-            edges = _slopes(_gray(own[0].picture))
+            edges = _slopes(cv2.resize(_gray(own[0].picture), own[0].size[::-1]))
             columns, rows = (_fit(own, order, edges) for order in _ORDERS)
             gains.append(np.clip(rows - columns, -1, 1))
     if not gains:

@@ -184,3 +184,38 @@ def test_a_darknet_file_that_leads_nowhere(tmp_path):
     (root / "obj.data").write_text("5.1,3.5,setosa\n")
     with pytest.raises(PackError, match="is not a Darknet data file"):
         build(recipe, tmp_path / "p")
+
+
+def test_a_path_that_is_made_of_two_columns(tmp_path):
+    frames = [(0, 0), (0, 1), (0, 2), (1, 1)]
+    pictures(tmp_path / "data/train_images", [f"video_{video}/{at}" for video, at in frames])
+    boxes = [[{"x": 9 * video, "y": at, "width": 5, "height": 5}] * at for video, at in frames]
+    rows = [[*frame, "{}-{}".format(*frame), own] for frame, own in zip(frames, boxes, strict=True)]
+    headings = ["video_id", "video_frame", "image_id", "annotations"]
+    written(tmp_path / "data/train.csv", [headings, *rows])
+    (pack,) = packs(tmp_path / "data")
+    assert values(pack, "boxes")["video_1/1.png"] == [[9, 1, 14, 6]] and len(pack) == 4
+    written(tmp_path / "data/train.csv", [row[2:] for row in [headings, *rows]])
+    with pytest.raises(PackError, match=r"train\.csv has boxes or masks, but none of its columns"):
+        init(tmp_path / "data", tmp_path / "other.yaml")
+
+
+def test_open_images_names_and_validation_table(tmp_path):
+    for split, start, name in [("train", "oidv6-", "a"), ("validation", "", "b")]:
+        pictures(tmp_path / "data" / split, name)
+        rows = [["ImageID", "LabelName", "bbox"], [name, f"/m/{name}", "1 1 9 9"]]
+        written(tmp_path / f"data/{start}{split}-annotations-bbox.csv", rows)
+    written(tmp_path / "data/class-descriptions.csv", [["/m/b", "Dog"], ["/m/a", "Cat"]])
+    written(tmp_path / "data/class_counts.csv", [["/m/a", 7]])
+    train, val = packs(tmp_path / "data")
+    assert train.classes == val.classes == {0: "Dog", 1: "Cat"}
+    assert (values(train, "labels"), values(val, "labels")) == ({"a.png": [1]}, {"b.png": [0]})
+
+
+def test_a_pictures_size_is_not_suggested_as_the_label(tmp_path):
+    pictures(tmp_path / "data", "a")
+    rows = [["image_id", "width", "height", "bbox", "source"], ["a", 60, 40, "1 1 9 9", "x"]]
+    written(tmp_path / "data/t.csv", rows)
+    assert (
+        "if the label is source, name" in init(tmp_path / "data", tmp_path / "r.yaml")["notes"][0]
+    )

@@ -52,6 +52,12 @@ def shares(x, y, w, h):
         (["p", "q", "r", "s"], corners, {"box_format": "xyxy"}),
         (["bbox"], lambda *box: [str([float(n) for n in box])], {}),
         (["bbox"], lambda *box: [str(np.array(box, float))], {}),
+        (["bbox"], lambda *box: [f"[{', '.join(f'np.float64({n})' for n in box)}]"], {}),
+        (
+            ["bbox"],
+            lambda *box: ["{{'x': np.int64({}), 'y': {}, 'w': {}, 'h': {}}}".format(*box)],
+            {},
+        ),
         (["box"], lambda *box: [" ".join(map(str, corners(*box)))], {"box_format": "xyxy"}),
         (["shape"], lambda *box: [str(dict(zip(["x", "y", "w", "h"], box, strict=True)))], {}),
     ],
@@ -146,6 +152,13 @@ def test_coordinates_in_further_columns_stop_a_resize(tmp_path):
         ("1 0 0", {"classes": ["cat", "dog"], "first_label": 1}, [2, 1], {1: "cat", 2: "dog"}),
         ("7 3 3", {"classes": {3: "cat", 7: "dog"}}, [7, 3], {3: "cat", 7: "dog"}),
         ("dog cat cat", {"label": None}, [0, 0], {0: "object"}),
+        ("dog cat cat", {"label": None, "classes": ["pet"]}, [0, 0], {0: "pet"}),
+        (
+            "/m/d /m/c /m/c",
+            {"classes": {"/m/d": "dog", "/m/c": "cat"}},
+            [0, 1],
+            {0: "dog", 1: "cat"},
+        ),
     ],
 )
 def test_labels(tmp_path, kinds, keys, labels, classes):

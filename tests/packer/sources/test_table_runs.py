@@ -100,7 +100,10 @@ def test_square_pictures_show_the_order_by_their_edges(tmp_path):
     [
         ("2399 3", "a run ends at pixel 2,401, but the picture has 2,400"),
         ("0 3", "a run starts at 0; .* rle_starts: from_0"),
-        ("5 3 20", "'5 3 20' is not pairs of a start and a length"),
+        (
+            "5 3 20",
+            "'5 3 20' is not pairs of a start and a length: it has an odd count of numbers, 3",
+        ),
         ("5 -3", "'5 -3' is not pairs"),
         (f"5 {10**30}", "'5 10*' is not pairs"),
     ],

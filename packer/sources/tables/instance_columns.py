@@ -1,14 +1,21 @@
 """Recognises a table's columns of boxes and of run lengths."""
 
+import json
 from contextlib import suppress
 from itertools import islice
 
+from msgspec import UNSET
+
 from packer.errors import Unreadable
 from packer.recipe.key_types import PlainKeys
+from packer.recipe.table_keys import Table
+from packer.sources.context import SourceContext
+from packer.sources.source import Source
 from packer.sources.tables import box_columns, objects, run_lengths
 from packer.sources.tables.column_roles import mostly
 from packer.sources.tables.instance_rows import OBJECTS
 from packer.sources.tables.rows import Cell, TableRows
+from reader.errors import PackError
 
 _SAMPLE = 50  # cells
 _UNHEADED = [f"column_{place}" for place in range(1, 7)]  # RetinaNet's: path, corners, class
@@ -25,6 +32,20 @@ def instance_keys(rows: TableRows) -> PlainKeys:
         if run_lengths.RLE_HEADING.fullmatch(name) and mostly(_is_runs(c, name) for c in some):
             return keys | {"rle": name}
     return keys
+
+
+def check_unread(rows: TableRows, keys: Table, source: Source, context: SourceContext) -> None:
+    """For a table that gave a sample for each row. One box for each picture may be meant so."""
+    found: PlainKeys = {}
+    with suppress(PackError):  # numbers in a doubtful notation stay text
+        found = instance_keys(rows) if keys.boxes is UNSET and keys.columns is UNSET else {}
+    if not found:
+        return
+    pictures = source.pictures["image"]
+    if "rle" in found or len({picture.header.hash for picture in pictures}) < 0.95 * len(pictures):
+        lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in found.items())
+        advice = f"add {' and '.join(lines)} to the source, or boxes: null if it has no instances"
+        context.findings.add("instances_unread", f"{rows.name}; {advice}")
 
 
 def _boxes(rows: TableRows) -> list[str]:

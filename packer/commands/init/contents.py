@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from packer import text
-from packer.errors import RecipeError, Unreadable
-from packer.files.archives import ARCHIVE_EXTENSIONS, is_compressed
+from packer.errors import DamagedArchive, RecipeError, Unreadable
+from packer.files.archives import ARCHIVE_EXTENSIONS, TAR_EXTENSIONS, is_compressed
 from packer.files.locators import list_ahead, locate, read_bytes
 from packer.files.tree import is_file, is_folder
 from packer.recipe.key_types import PlainKeys
@@ -19,6 +19,7 @@ from packer.sources.paths.caches import cached_copies
 from packer.sources.paths.file_sets import files_named
 from packer.sources.paths.listing import stem_of, walk
 from packer.sources.pictures.slices import VOLUME_EXTENSIONS, looks_like_picture
+from reader.errors import PackError
 
 SCAN_EXTENSIONS = (".nii", ".nii.gz", *VOLUME_EXTENSIONS)
 _TEXT_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt")
@@ -54,16 +55,37 @@ def _listed(path: Path) -> tuple[Path, list[str]]:
     archives = _first_of_each_run(root / name for name in names if is_archive(name))
     del archives[_MOST_ARCHIVES:]
     list_ahead(archives)
-    for archive in archives:
-        names += [f"{archive.relative_to(root).as_posix()}/{member}" for member in walk(archive)]
+    for archive, members in _members(archives).items():
+        if archive == path and all(map(is_note, members)):
+            raise PackError(f"there are no pictures in {path}")
+        names += [f"{archive.relative_to(root).as_posix()}/{member}" for member in members]
     return root, names
+
+
+def _members(archives: list[Path]) -> dict[Path, list[str]]:
+    """A damaged tar is passed over if it is one of several numbered shards. A build reports it."""
+    members, damaged = {}, {}
+    for archive in archives:
+        try:
+            members[archive] = walk(archive)
+        except DamagedArchive as error:
+            damaged[archive] = error
+    runs = {_run_of(path) for path in members if path.name.lower().endswith(TAR_EXTENSIONS)}
+    for archive, problem in damaged.items():
+        if _run_of(archive) not in runs:
+            raise problem
+    return members
+
+
+def _run_of(archive: Path) -> str:
+    return re.sub(r"\d+", "", str(archive))
 
 
 def _first_of_each_run(archives: Iterable[Path]) -> list[Path]:
     """To list a compressed tar is to inflate it, so of numbered ones only the first are taken."""
     taken, sizes = [], Counter[str]()
     for path in archives:
-        if sizes[run := re.sub(r"\d+", "", str(path))] < _MOST_INFLATED:
+        if sizes[run := _run_of(path)] < _MOST_INFLATED:
             taken.append(path)
             with suppress(Unreadable, OSError), (file := locate(path)).open() as stream:
                 sizes[run] += file.signature().size * is_compressed(stream)

@@ -250,3 +250,18 @@ def test_init_inflates_only_the_first_shards(tmp_path, inflations, monkeypatch):
     recipes = init(tmp_path / "d", tmp_path / "r.yaml")["recipes"]
     assert sorted(inflations) == ["train-00.tar.gz", "val-00.tar.gz"]
     assert [packer.build(recipe, workers=0)["samples"] for recipe in recipes] == [6, 4]
+
+
+@pytest.mark.parametrize("cut", [0, 1])
+def test_init_skips_a_shard_that_is_cut_short(tmp_path, cut):
+    paths = [tmp_path / f"d/train-0{number}.tar.gz" for number in range(3)]
+    for seed, path in enumerate(paths):
+        shard(path, [0, 1], seed)
+    os.truncate(paths[cut], paths[cut].stat().st_size // 2)
+    (recipe,) = init(tmp_path / "d", tmp_path / "r.yaml")["recipes"]
+    assert packer.build(recipe, workers=0)["samples"] == 4
+
+
+def test_init_names_an_archive_that_is_empty(tmp_path):
+    with pytest.raises(PackError, match=r"no pictures in .*empty\.tgz"):
+        init(packed(tmp_path, tmp_path / "empty.tgz"), tmp_path / "r.yaml")

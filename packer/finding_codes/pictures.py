@@ -88,7 +88,7 @@ CODES = {
         "volumes whose spacing is far from the others'", "kept; set spacing, such as to median"
     ),
     "like_grid_differs": warning("volumes spaced or turned otherwise than the like pack", "kept"),
-    "found_by_name": note("images that are not at their file_name", "found by their base name"),
+    "found_by_name": note("pictures that are not at their written paths", "found by name"),
     "jpeg_irregular": warning(
         "JPEG files with irregular headers", "decoded, though damage could hide behind that"
     ),

@@ -23,7 +23,7 @@ for package, names in (packer, ["py.typed", "schemas/recipe.schema.json"]), (rea
 TESTS = [
     "augment", "channels", "coco", "ct_corpus", "dataset", "dicom", "exr", "frozen", "nifti",
     "pictures", "png_jpeg_corpus", "recipe", "save_volume", "scan_files", "table_parquet", "tiff",
-    "tiles", "volume_steps", "volumes", "webdataset", "workers",
+    "tiles", "video", "volume_steps", "volumes", "webdataset", "workers",
 ]  # fmt: skip
 
 

@@ -182,6 +182,11 @@ CODES = {
         "a voxel that any of them marks is in the class",
         "To use one file of each case, give `$field` a narrower pattern in `members`.",
     ),
+    "segments_lost": stop(
+        "damaged files among the segmentations whose case cannot be told, and may lack a class",
+        "each case is packed from the files that are left",
+        "Replace each file, or remove it together with the other files of its case.",
+    ),
     "segment_fractional": stop(
         "DICOM SEG files of probabilities",
         "a voxel is in a segment from a half up",
@@ -193,6 +198,13 @@ CODES = {
         "To match segments by name in `pairs` or `volumes`, list those as the field's `classes`, "
         "and give it no `map`.",
         "If all segments are one class, add `fields: {$field: {kind: mask, threshold: 1}}`.",
+    ),
+    "segments_unmatched": stop(
+        "segmentations that lack a class, and have segments with no name that may be it",
+        "each takes the first name that its number has in another file",
+        "If they are further classes, add `fields: {$field: {kind: mask, classes: $classes}}`.",
+        "If they are the classes that the examples show, add `accept: [segments_unmatched]`.",
+        "If they are other ones, name them in the program that drew them.",
     ),
     "segment_unnamed": warning(
         "segments with no name, whose number has one in other files", "each is of that class"

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from packer.errors import Unreadable
 from packer.files.locators import Locator
+from packer.formats.dicom_values import series_hash
 from packer.formats.interface import Header, Segment, Segmentation
 
 # From a slice's number and the layers that are wanted, to those that it has, each as (H, W).
 Layers = Callable[[int, Container[int]], Iterator[tuple[int, np.ndarray]]]
 
 _MARK_BYTES = 4096
+_REFERENCE_BYTES = 4 << 20  # a list of some 40,000 slices stands before the UID of their series
 _MOST_SEGMENTS = 65_535  # as in DICOM
 _MOST_OVERLAPS = 100_000  # pairs
 
@@ -25,10 +27,10 @@ class SegmentedFormat(Protocol):
     def layers(self, data: bytes, found: Segmentation) -> Layers: ...
 
 
-def start_of(file: Locator) -> bytes:
+def start_of(file: Locator, count: int = _MARK_BYTES) -> bytes:
     """Enough for `is_marked`; nothing if it cannot be read."""
     with suppress(Unreadable, OSError), file.open() as stream:
-        return bytes(stream.read(_MARK_BYTES))
+        return bytes(stream.read(count))
     return b""
 
 
@@ -37,6 +39,12 @@ def is_marked(data: bytes) -> bool:
     if data.startswith(b"NRRD"):
         return bool(re.search(rb"\nSegment(ation|\d+)_\w+:=", data[:_MARK_BYTES]))
     return bool(re.search(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47](?!\d)", data[:512]))
+
+
+def series_in(file: Locator) -> set[str]:
+    """Each whole SeriesInstanceUID of a DICOM file that is too damaged to parse, as its hash."""
+    uids = re.findall(rb"(?s)\x20\0\x0e\0.{4}([\d.]+)[^\d.]", start_of(file, _REFERENCE_BYTES))
+    return {series_hash(uid.decode()) for uid in uids}
 
 
 def unnamed(number: int) -> str:

@@ -8,7 +8,7 @@ from packer.formats import polarity
 from packer.formats.interface import Doubt, Header
 from packer.planning.field_plan import FieldPlan
 from packer.recipe.field_keys import FieldKeys
-from packer.sources.pictures import segment_classes
+from packer.sources.pictures import segment_names
 from packer.sources.segmented import Segmented
 from packer.sources.source import SourcePicture
 from packer.sources.volume import files_of
@@ -59,7 +59,7 @@ class FileChecks:
             # Only `pairs` and `volumes` match segments by name.
             plain = (one for one in files_of(pictures) if not isinstance(one, Segmented))
             files = [one for one in plain if one.header.segmentation and not one.frame]
-            for conflict in segment_classes.conflicts(files):
+            for conflict in segment_names.conflicts(files):
                 self._findings.add("segments_differ", conflict, words={"field": self.keys.name})
         negatives = {
             name: header for name, header in headers.items() if polarity.is_negative(header)

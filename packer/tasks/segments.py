@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from packer import formats
+from packer import formats, text
 from packer.findings import Note, ignore
 from packer.formats.segments import Painter, overlapping
 from packer.geometry.regridding import regridded
@@ -53,7 +53,9 @@ class Merger:
         for old, new in sorted(overlaps):
             name = _name(new, [file])
             if old == new:
-                self._note("segments_repeated", name)
+                earlier = [one for one in self._files if one.names_of(old)] or self._files
+                others = text.some([one.name for one in earlier], 3, " or ")
+                self._note("segments_repeated", f"{name}, in {others} and in {file.name}")
             else:
                 self._note("segments_overlap", f"{_name(old, self._files)} and {name}")
         self._files.append(file)
@@ -92,7 +94,7 @@ class SliceMaker:
             notes.update(noted)
             merger.add(result, regridded(voxels, matrix, result.shape[:3], True, 0, depths), file)
         for code, detail in notes.items():
-            note(code, f"{detail} of ")
+            note(code, detail)
         return np.asarray(result[0])
 
 

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -12,25 +11,19 @@ from msgspec.structs import replace
 
 from packer import text
 from packer.errors import RecipeError
-from packer.formats.interface import Segment, Segmentation
 from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, Pairs, Volumes
 from packer.sources.context import SourceContext
-from packer.sources.labels import naming, spelling
-from packer.sources.paths.listing import composed
+from packer.sources.labels import naming
+from packer.sources.pictures import segment_names
+from packer.sources.pictures.segment_names import Names, as_written, matched, segmentation_of
 from packer.sources.segmented import BACKGROUND, Segmented
 from packer.sources.source import SourcePicture
 
 _IGNORED = 255  # the index that a mask keeps for padding
-_UNNAMED = re.compile(r"(?i)segment[ _]?\d+")  # as editors call a segment that nobody has named
 _NO_CLASS = re.compile(r"(?i).*background.*|bg|none|other|unlabell?ed|void")
 
-_Names = list[list[str]]  # for each file, a name for each of its segments
-
-
-def segmentation_of(file: SourcePicture) -> Segmentation:
-    assert file.header.segmentation
-    return file.header.segmentation
+_Indices = list[list[int]]  # for each file, a class index for each of its segments
 
 
 class SegmentClasses:
@@ -50,45 +43,59 @@ class SegmentClasses:
 
         `training` are the files of the training split, if these are of another.
         """
-        settings, context = self._context.field_keys(field).specific, self._context
-        fractional = self._holds_fractions(files, settings)
+        keys = self._context.field_keys(field)
+        settings, fractional = keys.specific, self._holds_fractions(files, keys.specific)
         if settings.colors:
             raise RecipeError("segments are classes; remove colors", ["fields", field, "colors"])
         if fractional and mixed:
             problem = "some of its files hold probabilities, and some are plain label volumes"
             raise RecipeError(f"{problem}; pack them apart", ["fields", field])
         one_class = settings.threshold is not UNSET and not fractional
-        plain, differing = mixed or self._labelled, list(conflicts(files))
-        in_field = settings.classes or plain
-        given = settings.classes if in_field else self._source.classes
-        key = ["fields", field, "classes"] if in_field else ["source", "classes"]
-        listed = naming.given_classes(given, context)
-        if listed:
-            by_name = not _names_numbers(listed, files)
-        else:
-            by_name = not plain and bool(self._theirs or not context.like)
-        if one_class or settings.map or not by_name:
-            if listed and not in_field:
+        names_classes = not (mixed or self._labelled)  # its segments give the pack its classes
+        listed, key = self._listed(field, names_classes)
+
+        if one_class or settings.map or not self._goes_by_name(files, listed, names_classes):
+            if listed and key[0] == "source":
                 raise RecipeError(f"this mask goes by numbers; move it to fields.{field}", key)
-            for conflict in () if one_class else differing:
-                context.findings.add("segments_differ", conflict, words={"field": field})
-            indices = [[one.number for one in segmentation_of(file).segments] for file in files]
-            plain = True
+            indices, names_classes = self._own_numbers(field, files, one_class), False
         elif listed:
-            if not (plain or isinstance(given, dict) or self._is_background(listed[0])):
-                listed = {index + 1: name for index, name in listed.items()}
-            names = _names(files, not differing, context)
+            names = segment_names.of_files(files, listed, field, self._context.findings)
             self._check_listed(listed, names, mixed, training, key)
             indices = [self._as_listed(*both, listed) for both in zip(files, names, strict=True)]
-            if not plain:
+            if names_classes:
                 self._join({0: BACKGROUND} | listed, key)
         else:
-            names = _names(files, not differing, context)
+            names = segment_names.of_files(files, self._theirs, field, self._context.findings)
             indices = [self._as_found(*both, field) for both in zip(files, names, strict=True)]
             self._check_training(field, training)
-        pairs = zip(files, indices, strict=True)
-        keys = context.field_keys(field) if fractional else None
-        return [_segmented(*both, not plain, keys) for both in pairs]
+        return [
+            _segmented(file, of_file, names_classes, keys if fractional else None)
+            for file, of_file in zip(files, indices, strict=True)
+        ]
+
+    def _listed(self, field: str, names_classes: bool) -> tuple[dict[int, str], list[str]]:
+        """The recipe's `classes` for a mask, and the key at which they stand."""
+        own = self._context.field_keys(field).specific.classes
+        in_field = own or not names_classes
+        given = own if in_field else self._source.classes
+        key = ["fields", field, "classes"] if in_field else ["source", "classes"]
+        listed = naming.given_classes(given, self._context)
+        is_list = listed and not isinstance(given, dict)
+        if names_classes and is_list and not self._is_background(listed[0]):
+            listed = {index + 1: name for index, name in listed.items()}
+        return listed, key
+
+    def _goes_by_name(
+        self, files: Sequence[SourcePicture], listed: dict[int, str], names_classes: bool
+    ) -> bool:
+        if listed:
+            return not segment_names.only_numbered(files, listed)
+        return names_classes and bool(self._theirs or not self._context.like)
+
+    def _own_numbers(self, field: str, files: Sequence[SourcePicture], one_class: bool) -> _Indices:
+        for conflict in () if one_class else segment_names.conflicts(files):
+            self._context.findings.add("segments_differ", conflict, words={"field": field})
+        return [[one.number for one in segmentation_of(file).segments] for file in files]
 
     def _holds_fractions(self, files: Sequence[SourcePicture], settings: FieldSettings) -> bool:
         """Viewers also save segments of only 0 and 255 as fractions, which need no threshold. And
@@ -96,19 +103,19 @@ class SegmentClasses:
         found = list(map(segmentation_of, files))
         if settings.threshold in (UNSET, 1):
             return any(one.fractions for one in found)
-        names = [_name(segment) for one in found for segment in one.segments]
-        return any(one.full for one in found) or bool(_matched(names, self._theirs))
+        names = [name for file in files for name in as_written(file)]
+        return any(one.full for one in found) or bool(matched(names, self._theirs))
 
     def _is_background(self, name: str) -> bool:
         return bool(_NO_CLASS.fullmatch(name)) or self._theirs.get(0) == name
 
     def _check_listed(
-        self, listed: dict[int, str], names: _Names, mixed: bool,
+        self, listed: dict[int, str], names: Names, mixed: bool,
         training: Sequence[SourcePicture], key: list[str],
     ) -> None:  # fmt: skip
         found = list(dict.fromkeys(name for of_file in names for name in of_file))
-        every = [*names, *(list(map(_name, segmentation_of(f).segments)) for f in training)]
-        used = {index for of_file in every for index in _matched(of_file, listed).values()}
+        every = [*names, *map(as_written, training)]
+        used = {index for of_file in every for index in matched(of_file, listed).values()}
         if 0 in used and not self._is_background(listed[0]):
             raise RecipeError(f"0 is the background; give {listed[0]!r} another index", key)
         if min(listed) < 0 or max(listed) >= 2**31:
@@ -126,7 +133,7 @@ class SegmentClasses:
     def _as_listed(
         self, file: SourcePicture, names: list[str], listed: dict[int, str]
     ) -> list[int]:
-        known = _matched(names, listed)
+        known = matched(names, listed)
         if unused := [name for name in dict.fromkeys(names) if name not in known]:
             self._context.findings.add("segments_left_out", f"{file.name}: {text.some(unused)}")
         return [known.get(name, 0) for name in names]
@@ -140,7 +147,7 @@ class SegmentClasses:
     def _as_found(self, file: SourcePicture, names: list[str], field: str) -> list[int]:
         """A name keeps the number that its first file gives it, unless that is taken by then."""
         classes = dict(self._theirs or {0: BACKGROUND} | self.classes)
-        known, numbers = _matched(names, classes), dict[str, int]()
+        known, numbers = matched(names, classes), dict[str, int]()
         for name, segment in zip(names, segmentation_of(file).segments, strict=True):
             if name not in known:
                 numbers.setdefault(name, segment.number)
@@ -151,7 +158,8 @@ class SegmentClasses:
                 ["like"],
             )
         taken = {*classes, _IGNORED}
-        free = (n for n in count(1) if n not in taken and n not in numbers.values())
+        unfree = {*taken, *numbers.values()}
+        free = (n for n in count(1) if n not in unfree)
         for name, number in numbers.items():
             known[name] = next(free) if number in taken else number
             classes[known[name]] = name
@@ -164,7 +172,7 @@ class SegmentClasses:
             return
         trained = SegmentClasses(self._source, False, self._context.aside())
         trained.numbered(field, training, mixed=False)
-        known = _matched([*self.classes.values()], trained.classes)
+        known = matched([*self.classes.values()], trained.classes)
         new = [name for name in self.classes.values() if name not in known]
         words = {"classes": json.dumps([*trained.classes.values(), *new], ensure_ascii=False)}
         for index, name in self.classes.items():
@@ -173,67 +181,12 @@ class SegmentClasses:
                 self._context.findings.add("classes_differ", f"{detail} in training", words=words)
 
 
-def _names_numbers(listed: Mapping[int, str], files: Sequence[SourcePicture]) -> bool:
-    """Whether `classes` gives names to the numbers of segments that have none."""
-    found = [one.name for file in files for one in segmentation_of(file).segments]
-    return bool(found) and all(map(_UNNAMED.fullmatch, found)) and not _matched(found, listed)
-
-
-def _matched(names: Sequence[str], classes: Mapping[int, str]) -> dict[str, int]:
-    """The index of each name that is a class, also in another letter case or spacing."""
-    by_name = {name: index for index, name in classes.items()}
-    spelt = spelling.respelled(names, by_name)
-    return {name: by_name[known] for name in names if (known := spelt.get(name, name)) in by_name}
-
-
-def _name(segment: Segment) -> str:
-    return text.printable(composed(segment.name))
-
-
-def _names(files: Sequence[SourcePicture], agreed: bool, context: SourceContext) -> _Names:
-    """If all files number alike, an unnamed segment takes the name that others give its number."""
-    called: dict[int, str] = {}
-    for file in files if agreed else ():
-        for one in segmentation_of(file).segments:
-            if not _UNNAMED.fullmatch(one.name):
-                called.setdefault(one.number, _name(one))
-    names = []
-    for file in files:
-        segments = segmentation_of(file).segments
-        names.append(of_file := list(map(_name, segments)))
-        for at, one in enumerate(segments):
-            if _UNNAMED.fullmatch(one.name) and one.number in called:
-                of_file[at] = called[one.number]
-                context.findings.add("segment_unnamed", f"{file.name}: {one.name} as {of_file[at]}")
-    return names
-
-
-def conflicts(files: Sequence[SourcePicture]) -> Iterator[str]:
-    """One for each file that numbers its segments otherwise than the first to name them did."""
-    first_numbers: dict[str, tuple[set[int], str]] = {}
-    first_names: dict[int, tuple[str, str]] = {}
-    for file in files:
-        numbers, found = defaultdict(set), []
-        for one in segmentation_of(file).segments:
-            if not _UNNAMED.fullmatch(one.name):
-                numbers[" ".join(_name(one).casefold().replace("_", " ").split())].add(one.number)
-        for name, ours in numbers.items():
-            theirs, other = first_numbers.setdefault(name, (ours, file.name))
-            if not ours & theirs:
-                found.append(f"{name} is {min(ours)}, but {min(theirs)} in {other}")
-        for name, number in ((name, n) for name, ours in numbers.items() for n in sorted(ours)):
-            earlier, other = first_names.setdefault(number, (name, file.name))
-            if earlier != name:
-                found.append(f"{number} is {name}, but {earlier} in {other}")
-        if found:
-            yield f"{file.name}: {found[0]}"
-
-
 def _segmented(
     file: SourcePicture, indices: list[int], by_name: bool, keys: FieldKeys | None
 ) -> Segmented:
     """`keys` are those of a field whose `threshold` is for fractions."""
-    found, least = segmentation_of(file), 1.0 if keys else 0.0
+    found = segmentation_of(file)
+    least = 1.0 if keys else 0.0
     if keys and found.fractions:
         least = keys.get("threshold", 0.5)
         least = max(least * found.full if least < 1 else least, 1)
@@ -273,5 +226,6 @@ def _apart(file: Segmented) -> str:
     kept: list[int] = []
     pairs = {(file.indices[one], file.indices[other]) for one, other in file.segmentation.overlaps}
     for index in sorted(set(file.indices) - {0}):
-        kept += [index] * all({(index, n), (n, index)}.isdisjoint(pairs) for n in kept)
+        if not any((index, other) in pairs or (other, index) in pairs for other in kept):
+            kept.append(index)
     return json.dumps([BACKGROUND, *(file.names_of(n)[0] for n in kept)], ensure_ascii=False)

@@ -41,6 +41,14 @@ class Drawn(NamedTuple):
     file: Segmented
 
 
+class _Damaged(NamedTuple):
+    """A file that may have been a segmentation."""
+
+    match: Match
+    name: str
+    series: set[str]  # those that it still names
+
+
 def without_undrawn(
     scans: Sequence[Scan], drawn: Collection[int], context: SourceContext
 ) -> list[int]:
@@ -57,33 +65,45 @@ class Segmentations:
     """Those of one member, or of one of its patterns."""
 
     files: list[Drawn] = field(default_factory=list)
-    damaged: list[Match] = field(default_factory=list)  # which may have been segmentations
+    damaged: list[_Damaged] = field(default_factory=list)
     chosen: set[str] = field(default_factory=set)  # the files that must have a scan
 
     def of_scans(
         self, scans: Sequence[Scan], matcher: Matcher, context: SourceContext
     ) -> dict[int, list[Drawn]]:
-        """By the number of their scan: the one with their name, or the one that they refer to."""
+        """By the number of their scan: the one with their name, or the one that they refer to.
+
+        A scan gets none if one of its files cannot be used, since its mask would lack a class.
+        """
         by_stem, by_series = defaultdict(list), defaultdict(list)
         for number, scan in enumerate(scans):
             by_stem[scan.stem].append(number)
             by_series[scan.series].append(number)
 
-        def named(match: Match) -> list[int]:
-            return by_stem.get(matcher.stem(match)) or by_stem.get(matcher.folder(match), [])
+        def fitting(match: Match, series: Collection[str]) -> list[int]:
+            named = by_stem.get(matcher.stem(match)) or by_stem.get(matcher.folder(match), [])
+            referred = sorted({number for uid in series for number in by_series[uid]})
+            return [number for number in named if number in referred] or referred or named
 
-        found = defaultdict(list)
+        found, spoilt, untold = defaultdict(list), set[int](), []
         for one in self.files:
-            near = named(one.match)
-            referred = [n for uid in one.file.segmentation.series for n in by_series[uid]]
-            fitting = [n for n in near if n in referred] or referred or near
-            if len(fitting) == 1:
-                found[fitting[0]].append(one)
+            numbers = fitting(one.match, one.file.segmentation.series)
+            if len(numbers) == 1:
+                found[numbers[0]].append(one)
             elif one.match.name in self.chosen:
-                which = f"any of {len(fitting)} scans" if fitting else "no scan"
+                which = f"any of {len(numbers)} scans" if numbers else "no scan"
                 problem = f"by its name and by the series that it refers to, it belongs to {which}"
                 context.reject(one.file.name, f'{problem}; use patterns such as "{{case}}/seg.dcm"')
-        for number in (number for match in self.damaged for number in named(match)):
+                spoilt.update(numbers)
+        for match, name, series in self.damaged:
+            spoilt.update(numbers := fitting(match, series))
+            if not (numbers or series):
+                untold.append(name)
+        # With one file for each case, such a file is that of a scan which now has none.
+        if len(untold) > len(scans) - len(found) or any(files[1:] for files in found.values()):
+            for name in untold:
+                context.findings.add("segments_lost", name)
+        for number in sorted(spoilt):
             for one in found.pop(number, ()):
                 context.reject(one.file.name, "another file of its case cannot be used")
         return dict(sorted(found.items()))
@@ -165,14 +185,16 @@ def _others(
     headers = context.headers([locate(root, name) for name in names], member, volumes=True)
     for match, name, header in zip(matches, names, headers, strict=True):
         if isinstance(header, Header):
-            plain += [match] * (not header.segmentation and header.format != "dicom")
+            if not header.segmentation and header.format != "dicom":
+                plain.append(match)
         elif (
             header.picture
             or name.lower().endswith(".seg.nrrd")
             or (looks_like_picture(name) and not header.known_stray)
         ):
             context.reject(recorded(name), header.reason)
-            found.damaged.append(match)
+            series = segments.series_in(locate(root, name))
+            found.damaged.append(_Damaged(match, recorded(name), series))
     return plain
 
 

@@ -1,5 +1,6 @@
 """Segments as classes: matched by name, chosen by `classes`, and found for their scans."""
 
+import copy
 import re
 import shutil
 
@@ -94,6 +95,28 @@ def test_unnamed_segments(data):
     assert found(pack)["segment_unnamed"] == 2
 
 
+@pytest.mark.parametrize("listed", [{}, {"classes": [*NAMED.values()]}])
+def test_unnamed_segments_among_files_that_number_differently(data, listed):
+    write_slicer(data / "a.seg.nrrd", TWO, [("Segment_1", 1), ("Segment_2", 2)])
+    write_slicer(data / "b.seg.nrrd", TWO, [("liver", 1), ("tumour", 2)])
+    write_slicer(data / "c.seg.nrrd", labels(TUMOUR, LIVER), [("Tumour", 1), ("liver", 2)])
+    given, keys = ("volumes", data, ALONE), {"fields": mask_keys(**listed)}
+    stop = stopped(packed, *given, **keys)["segments_unmatched"]
+    assert stop.examples == ["a.seg.nrrd: Segment_1 as liver, Segment_2 as tumour"]
+    pack, masks = packed(*given, **keys, **line_of(stop, "accept"))
+    assert pack.classes == NAMED and np.array_equal(masks, [TWO] * 3)
+    pack, masks = packed(*given, **line_of(stop, "fields"))
+    assert pack.classes == NAMED | {3: "Segment_1", 4: "Segment_2"}
+    assert np.array_equal(masks, [3 * LIVER + 4 * TUMOUR, TWO, TWO])
+
+
+def test_an_unnamed_segment_beside_every_class_is_a_further_one(data):
+    write_slicer(data / "a.seg.nrrd", TWO, [("liver", 1), ("Segment_2", 2)])
+    write_slicer(data / "b.seg.nrrd", 2 * np.uint8(LIVER), [("liver", 2)])
+    pack, masks = packed("volumes", data, ALONE)
+    assert pack.classes[2] == "Segment_2" and np.array_equal(masks, [TWO, LIVER])
+
+
 @pytest.mark.parametrize(
     ("second", "example"),
     [
@@ -180,15 +203,49 @@ def test_a_file_for_each_segment(data, source):
     assert pack.classes == NAMED and np.array_equal(masks, [TWO, 2 * TUMOUR])
 
     third = write_seg(data / "a/seg3.dcm", ct, {"core": CORE})
-    assert "liver and core" in stopped(packed, source, data)["segments_overlap"].examples[0]
+    assert stopped(packed, source, data)["segments_overlap"].examples[0].endswith("liver and core")
     assert np.array_equal(packed(source, data, fields=mask_keys(classes=NAMED))[1], masks)
     write_seg(third, ct, {"liver": CORE | SPLEEN})
-    assert stopped(packed, source, data).keys() == {"segments_repeated"}
+    stops = stopped(packed, source, data)
+    assert stops.keys() == {"segments_repeated"}
+    assert stops["segments_repeated"].examples[0].endswith("liver, in a/seg1.dcm and in a/seg3.dcm")
     united = packed(source, data, accept="segments_repeated")[1][0]
     assert np.array_equal(united, labels(LIVER | SPLEEN, TUMOUR))
 
     third.write_bytes(third.read_bytes()[:-9])  # its case would lack a segment
     assert np.array_equal(packed(source, data, on_error="skip")[1], [2 * TUMOUR])
+
+
+@both
+def test_a_damaged_file_that_only_its_uid_ties_to_a_case(data, source):
+    for case in "12":
+        ct = write_ct(data / f"1.{case}")
+        write_seg(data / f"2.{case}/1.dcm", ct, {"liver": LIVER})
+        last = write_seg(data / f"3.{case}/1.dcm", ct, {"tumour": TUMOUR})
+    given = source, data, dict.fromkeys(DICOM, "*/*.dcm")
+    last.write_bytes(last.read_bytes()[:-9])
+    assert np.array_equal(packed(*given, on_error="skip")[1], [TWO])
+    last.write_bytes(last.read_bytes()[:400])  # it now ends before that UID
+    assert stopped(packed, *given, on_error="skip")["segments_lost"].examples == ["3.2/1.dcm"]
+    shutil.rmtree(data / "3.1")
+    shutil.rmtree(data / "2.2")  # it was the only file of a case, as the others are
+    assert np.array_equal(packed(*given, on_error="skip")[1], [LIVER])
+
+
+def test_a_file_that_refers_to_several_series(data):
+    def referring_to(ct):
+        def change(file):
+            file.ReferencedSeriesSequence.append(copy.deepcopy(file.ReferencedSeriesSequence[0]))
+            file.ReferencedSeriesSequence[1].SeriesInstanceUID = ct[0].SeriesInstanceUID
+
+        return change
+
+    scans = [write_ct(data / f"ct/{n}") for n in range(3)]
+    for n, ct in enumerate(scans):
+        write_seg(data / f"seg/x{n}.dcm", ct, {"liver": LIVER}, change=referring_to(ct))
+    write_seg(data / "seg/y.dcm", scans[0], {"tumour": TUMOUR}, change=referring_to(scans[1]))
+    pack = packed("volumes", data, {"image": "ct", "mask": "seg"}, on_error="skip")[0]
+    assert [sample["image_path"] for sample in pack] == ["ct/2"]
 
 
 def test_a_field_with_no_kind(data):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from packer import text
+from packer.text import counted
 
 Data = dict[str, Any]
 _SHOWN = 12
@@ -39,26 +40,26 @@ def shape(sides: Sequence[int | None]) -> str:
 def findings(found: Sequence[Data]) -> Iterator[str]:
     yield "Findings:" if found else "No findings."
     for finding in found:
-        counted = f"{finding['message']}: {finding['count']:,}"
-        yield f"  {finding['level']} {finding['code']}: {counted} ({finding['action']})"
+        what = f"{finding['message']}: {finding['count']:,}"
+        yield f"  {finding['level']} {finding['code']}: {what} ({finding['action']})"
         yield from (f"      {one_line(example)}" for example in finding["examples"][:3])
 
 
 def built(result: Data) -> Iterator[str]:
-    counts = f"{result['samples']:,} samples in {result['shards']:,} shard(s)"
+    counts = f"{counted(result['samples'], 'sample')} in {counted(result['shards'], 'shard')}"
     if result["dry_run"]:
         estimate = text.size(result["estimated_bytes"])
         yield f"Would write {result['output']}: {counts}, about {estimate}"
         needed, free = result["needed_bytes"], result["free_bytes"]
         short = ": not enough" if needed > free else ""
         yield f"{text.size(needed)} still to write, {text.size(free)} free{short}"
-        yield f"{result['images_to_decode']:,} images to decode"
+        yield f"{counted(result['images_to_decode'], 'image')} to decode"
         yield "Pixels and masks were not decoded, so the build may find more."
     else:
         yield f"Built {result['output']}: {counts}, {text.size(result['bytes'])}"
         copied = f", {result['images_copied']:,} copied" * bool(result["images_copied"])
         reasons = one_line("; ".join(result["reasons"]))
-        yield f"{text.counted(result['images_decoded'], 'image')} decoded{copied}: {reasons}"
+        yield f"{counted(result['images_decoded'], 'image')} decoded{copied}: {reasons}"
         if result["cleanable_bytes"]:
             yield f"packer clean would free {text.size(result['cleanable_bytes'])}"
     if dropped := one_line(text.some(result["dropped_columns"])):
@@ -110,7 +111,10 @@ def _spread(spread: Data) -> str:
 
 
 def overview(pack: Data) -> Iterator[str]:
-    yield f"{pack['path']}: {pack['samples']:,} samples, {text.size(pack['bytes'])}"
+    videos = pack["videos"]
+    samples = counted(pack["samples"], "sample")
+    samples += f" from {counted(videos['count'], 'video')}" if videos else ""
+    yield f"{pack['path']}: {samples}, {text.size(pack['bytes'])}"
     yield f"Pack id {pack['pack_id']}, format version {pack['format_version']}"
     yield from fields(pack)
     if pack["classes"]:
@@ -119,14 +123,20 @@ def overview(pack: Data) -> Iterator[str]:
         kinds = {field["kind"] for field in pack["fields"].values()}
         unit = "voxels" if pack["volumes"] else "pixels"
         what = unit if "mask" in kinds and "label" not in kinds else "count"
-        yield f"Classes ({len(pack['classes']):,}; label, name and {what} of the most common):"
-        yield from table([(n, pack["classes"][n], f"{counts.get(n, 0):,}") for n in common])
+        columns, heads = [counts], f"label, name and {what}"
+        if videos and videos["class_counts"]:
+            columns, heads = [counts, videos["class_counts"]], f"label, name, {what} and videos"
+        yield f"Classes ({len(pack['classes']):,}; {heads} of the most common):"
+        yield from table([
+            (n, pack["classes"][n], *(f"{column.get(n, 0):,}" for column in columns))
+            for n in common
+        ])  # fmt: skip
     for title, shards in (("Shards", pack["shards"]), ("Shared pictures", pack["pool"])):
         if shards:
             first = f", the first {_SHOWN}" if len(shards) > _SHOWN else ""
             yield f"{title} ({len(shards):,}{first}):"
             yield from table([
-                (number, f"{shard['rows']:,} rows", text.size(shard["bytes"]))
+                (number, counted(shard["rows"], "row"), text.size(shard["bytes"]))
                 for number, shard in enumerate(shards[:_SHOWN])
             ])  # fmt: skip
     yield from findings(pack["findings"])
@@ -135,7 +145,8 @@ def overview(pack: Data) -> Iterator[str]:
 def inspected(result: Data) -> Iterator[str]:
     if "shard" in result:
         shard = result["shard"]
-        yield f"Shard {shard['index']}: {shard['rows']:,} samples from {shard['first_sample']:,} on"
+        samples = counted(shard["rows"], "sample")
+        yield f"Shard {shard['index']}: {samples} from {shard['first_sample']:,} on"
         yield from table([(file["name"], text.size(file["bytes"])) for file in shard["files"]])
     if "sample" in result:
         yield from table([(name, _described(value)) for name, value in result["sample"].items()])
@@ -153,7 +164,7 @@ def _described(value: object) -> str:
 def verified(result: Data) -> Iterator[str]:
     yield from (problem["problem"] for problem in result["problems"])
     verdict = "all whole" if result["ok"] else f"{len(result['problems'])} damaged"
-    yield f"{result['files']:,} files, {text.size(result['bytes'])}: {verdict}"
+    yield f"{counted(result['files'], 'file')}, {text.size(result['bytes'])}: {verdict}"
 
 
 def benched(result: Data) -> Iterator[str]:
@@ -180,7 +191,7 @@ def benched(result: Data) -> Iterator[str]:
 
 def cleaned(result: Data) -> Iterator[str]:
     verb = "Would free" if result["dry_run"] else "Freed"
-    yield f"{verb} {text.size(result['bytes_freed'])} in {len(result['removed']):,} files"
+    yield f"{verb} {text.size(result['bytes_freed'])} in {counted(len(result['removed']), 'file')}"
 
 
 def cached(result: Data) -> Iterator[str]:
@@ -189,7 +200,7 @@ def cached(result: Data) -> Iterator[str]:
     rows = [
         [
             folder["root"] or f"(unfinished) {folder['path']}",
-            text.counted(folder["samples"], "picture"),
+            counted(folder["samples"], "picture"),
             " and ".join(folder["storages"]),
             text.size(folder["bytes"]),
             "in use" if folder["in_use"] else f"last used {folder['last_used']}",
@@ -198,18 +209,18 @@ def cached(result: Data) -> Iterator[str]:
     ]
     if count := result["url_files"]:
         size = text.size(result["url_bytes"])
-        rows.append(["Packs at URLs", text.counted(count, "file"), "", size, ""])
+        rows.append(["Packs at URLs", counted(count, "file"), "", size, ""])
     total = result["url_bytes"] + sum(folder["bytes"] for folder in result["folders"])
     yield f"{result['cache']} holds {text.size(total) if rows else 'nothing'}"
     yield from table(rows)
 
 
 def wrote(result: Data) -> Iterator[str]:
-    yield f"Wrote {result['output']}, showing {len(result['samples']):,} samples"
+    yield f"Wrote {result['output']}, showing {counted(len(result['samples']), 'sample')}"
 
 
 def exported(result: Data) -> Iterator[str]:
-    yield f"Wrote {result['samples']:,} samples to {result['output']}"
+    yield f"Wrote {counted(result['samples'], 'sample')} to {result['output']}"
     if result["recipe"]:
         yield f"To pack them again: packer build {result['recipe']}"
 

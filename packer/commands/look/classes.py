@@ -1,6 +1,7 @@
 """A pack's classes: how a label is named, which ones a user means, and which samples hold them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from packer import text
 from packer.errors import RecipeError
 from packer.pipeline.classes import present
 from reader.format.manifest import Manifest
+from reader.store.row import Row
 from reader.store.store import Store
 
 
@@ -101,3 +103,31 @@ def _holds(value: np.ndarray, wanted: np.ndarray) -> bool:
     if value.dtype.kind == "f" and value.ndim == 1:
         value = np.flatnonzero(present(value))
     return any((value == label).any() for label in wanted.tolist())
+
+
+def label_field(store: Store) -> str | None:
+    """A field of labels, or a vector with a place for each class."""
+    vector, count = store.fields.get("label"), len(store.manifest.classes)
+    fits = vector and vector.kind == "array" and vector.shape == (count,)
+    return store.first_of("label") or ("label" if fits else None)
+
+
+def labels_held(store: Store, name: str) -> Iterator[np.ndarray]:
+    """(2, N) samples and labels for each shard, read as whole columns."""
+    part, number, column = store.samples.columns[name]
+    for start, stop in pairwise(store.samples.starts.tolist()):
+        if stop == start:
+            continue
+        shard, rows = Row(store.samples, start), np.arange(start, stop)
+        ends = np.arange(len(rows) + 1)
+        if column.depth:
+            ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
+        values = shard.items(name, int(ends[0]), int(ends[-1]))
+        if store.fields[name].kind == "array":
+            places, labels = np.nonzero(present(values.reshape(len(rows), -1)))
+            yield np.stack([rows[places], labels])
+            continue
+        owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))
+        pairs = np.stack([owners, values.ravel().astype(np.int64)])
+        pairs = pairs[:, np.lexsort(pairs[::-1])]
+        yield pairs[:, np.diff(pairs, prepend=-1).any(axis=0)]

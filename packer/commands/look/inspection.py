@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from packer.commands.look.classes import label_field, labels_held
 from packer.commands.look.samples import is_known
 from packer.errors import RecipeError
 from packer.geometry.grids import Grid
+from packer.pipeline.series import video_numbers
 from packer.runners.progress import meter
 from reader.errors import PackError
 from reader.format import manifest as manifests
@@ -33,6 +35,7 @@ def overview(store: Store) -> dict[str, Any]:
         "pool": [_sized(shard) for shard in manifest.pool],
         "findings": msgspec.to_builtins(manifest.findings),
         "volumes": _volumes(store),
+        "videos": _videos(store),
         "unknown": {
             n: _unknown(store, n) for n, f in store.fields.items() if f.traits.follows == "vectors"
         },
@@ -75,6 +78,16 @@ def _volumes(store: Store) -> dict[str, object] | None:
 
     orientations = dict(Counter(case["orientation"] for case in each).most_common())
     return {"size": spread("size"), "spacing": spread("spacing"), "orientations": orientations}
+
+
+def _videos(store: Store) -> dict[str, object] | None:
+    """How many there are, and how many have a frame of each class."""
+    if (videos := video_numbers(store)) is None:
+        return None
+    held, count = set[int](), int(videos.max()) + 1
+    for rows, labels in labels_held(store, name) if (name := label_field(store)) else ():
+        held.update(np.unique((labels * count + videos[rows])[videos[rows] >= 0]).tolist())
+    return {"count": count, "class_counts": dict(Counter(pair // count for pair in sorted(held)))}
 
 
 def _unknown(store: Store, name: str) -> float:

@@ -1,18 +1,15 @@
 """Which samples of a pack hold which classes, by their labels or by their masks' pixels."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from packer.commands.look.classes import named_masks
+from packer.commands.look.classes import label_field, labels_held, named_masks
 from packer.commands.look.samples import without_padding
 from packer.commands.report.words import distinct
-from packer.pipeline.classes import present
 from packer.planning.field_plan import MASK_PADDING
 from packer.tasks.class_indices import pixel_counts
-from reader.store.row import Row
 from reader.store.store import Store
 
 _MOST_MASKS, _MOST_PIXELS = 1000, 300_000_000  # that are read of a field
@@ -70,14 +67,14 @@ class Census:
     """
 
     def __init__(self, store: Store, surveyed: Sequence[int]) -> None:
-        self.label = _label_field(store)
+        self.label = label_field(store)
         masks = [name for name, field in store.fields.items() if field.kind == "mask"]
         named = [] if self.label else named_masks(store.manifest)
         self.masks = {name: Masks(store, name, surveyed, name in named) for name in masks}
         self.mask = self.masks[(named or masks)[0]] if masks and not self.label else None
         self._names = distinct(store.manifest.classes)
         self.complete = not self.mask or len(self.mask.read) == len(store)
-        parts = list(_labels(store, self.label)) if self.label else []
+        parts = list(labels_held(store, self.label)) if self.label else []
         for index in sorted(self.mask.read) if self.mask else ():
             parts.append(np.array([(index, n) for n in self.of(index)], np.int64).T)
         self.rows, self.labels = np.concatenate([np.zeros((2, 0), np.int64), *parts], axis=1)
@@ -99,31 +96,3 @@ class Census:
         """A sample of each class, in a random order."""
         firsts = np.unique(self.labels, return_index=True)[1]
         return list(dict.fromkeys(np.random.default_rng(0).permutation(self.rows[firsts]).tolist()))
-
-
-def _label_field(store: Store) -> str | None:
-    """A field of labels, or a vector with a place for each class."""
-    vector, count = store.fields.get("label"), len(store.manifest.classes)
-    fits = vector and vector.kind == "array" and vector.shape == (count,)
-    return store.first_of("label") or ("label" if fits else None)
-
-
-def _labels(store: Store, name: str) -> Iterator[np.ndarray]:
-    """(2, N) samples and labels for each shard, read as whole columns."""
-    part, number, column = store.samples.columns[name]
-    for start, stop in pairwise(store.samples.starts.tolist()):
-        if stop == start:
-            continue
-        shard, rows = Row(store.samples, start), np.arange(start, stop)
-        ends = np.arange(len(rows) + 1)
-        if column.depth:
-            ends = shard.array(part, number, 0, np.dtype(np.int64), 0, len(rows) + 1)
-        values = shard.items(name, int(ends[0]), int(ends[-1]))
-        if store.fields[name].kind == "array":
-            places, labels = np.nonzero(present(values.reshape(len(rows), -1)))
-            yield np.stack([rows[places], labels])
-            continue
-        owners = np.repeat(rows, np.diff(ends) * np.prod(column.item, dtype=int))
-        pairs = np.stack([owners, values.ravel().astype(np.int64)])
-        pairs = pairs[:, np.lexsort(pairs[::-1])]
-        yield pairs[:, np.diff(pairs, prepend=-1).any(axis=0)]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from packer.commands.display import Data
 from packer.commands.look import tones
 from packer.commands.report.census import Census, Masks
 from packer.commands.report.words import percent, safe
@@ -13,10 +14,12 @@ from reader.store.store import Store
 _LISTED, _IN_SIGHT = 2000, 14
 
 
-def tables(store: Store, census: Census, shown: Collection[int]) -> Iterator[str]:
-    """The classes that are `shown` in the gallery link to it."""
+def tables(
+    store: Store, census: Census, shown: Collection[int], videos: Data | None
+) -> Iterator[str]:
+    """The classes that are `shown` in the gallery link to it. `videos` is as `inspect` has it."""
     if census.label:
-        yield from _of_labels(store, census, shown)
+        yield from _of_labels(store, census, shown, videos)
     for masks in census.masks.values():
         yield from _of_masks(store, masks, shown if masks is census.mask else ())
     if not (census.label or census.masks):
@@ -31,10 +34,14 @@ def mask_swatch(value: int) -> str:
     return swatch(tones.mask_colours(np.array([[value]]))[0, 0].tolist())
 
 
-def _of_labels(store: Store, census: Census, shown: Collection[int]) -> Iterator[str]:
+def _of_labels(
+    store: Store, census: Census, shown: Collection[int], videos: Data | None
+) -> Iterator[str]:
     manifest, field = store.manifest, store.fields[str(census.label)]
     columns: dict[str, Mapping[int, int]] = {"Samples": census.samples}
     unit = "sample"
+    if videos:
+        columns["Videos"] = videos["class_counts"]
     if field.per_instance:
         columns, unit = {"Instances": manifest.class_counts} | columns, "instance"
     counts = next(iter(columns.values()))

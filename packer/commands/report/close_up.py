@@ -11,13 +11,11 @@ from packer.commands.look.drawing import MOST_PANELS, Tile, draw_tile
 from packer.commands.look.scene import Scene
 from packer.commands.report import values as report_values
 from packer.commands.report.census import Census
-from packer.commands.report.classes import swatch
 from packer.commands.report.instances import Instances
 from packer.commands.report.words import safe
 from reader.store.store import Store
 
 _SMALLEST, _LARGEST, _LARGEST_OF_SEVERAL = 448, 800, 600  # sides, in pixels
-_LEGEND = 30
 
 
 def close_up(store: Store, census: Census, scene: Scene, index: int) -> str:
@@ -51,9 +49,6 @@ def _members(store: Store, scene: Scene, index: int, numbers: str) -> Iterator[s
         drawn = MOST_PANELS if field.is_volume else 3 if field.channels >= 3 else 1
         if field.kind == "image" and field.channels > drawn:
             notes.append(f"Shows the first {drawn} of {field.channels} channels.")
-        if name == scene.grid and not store.first_of("mask"):  # whose legend is among the values
-            notes += [swatch(entry.colour) + safe(entry.name) for entry in tile.legend[:_LEGEND]]
-            notes += [f"and {len(tile.legend) - _LEGEND} more"] * (len(tile.legend) > _LEGEND)
         exact = field.kind == "mask" or stored < side / 4
         if field.is_volume:
             pictures = "".join(_planes(tile, exact))

@@ -15,8 +15,14 @@ from reader.format.manifest import Field
 
 _MOST_ROWS, _MOST_POINTS, _MOST_NUMBERS = 1000, 2000, 8  # the last of one cell
 _ORDER = ("label", "boxes", "instance_masks", "keypoints")
-_APART = 6  # between two numbers, in percent of the picture
-_OUTWARDS = ("-", "+"), ("+", "+"), ("+", "-"), ("-", "-")  # lest a number hide a small instance
+# In pixels: a number's width and height, and how far its middle lies out from a corner
+_NUMBER, _OUT = np.array([21, 17]), np.array([5, 8.5])
+_PHONE = 350  # pixels: the width of the picture there
+_SMALL = 6  # an instance with less than the area of so many numbers must not lie under one
+_GRAZED = 0.1  # the share of it that may
+# The top left comes last, since the tags of classes prefer it.
+_CORNERS = np.array([(0, 3), (2, 3), (2, 1), (0, 1)])  # of x1, y1, x2, y2
+_OUTWARDS = np.where(_CORNERS < 2, -1, 1)
 
 
 class Instances:
@@ -50,21 +56,33 @@ class Instances:
         """As text over the picture, which stays legible however small that is shown."""
         if not self._places:
             return
-        labels, taken = self._scene.labels, np.zeros((0, 2))
+        labels = self._scene.labels
         yield '<span class="numbering" aria-hidden="true"><i hidden></i>'
-        for number, (left, top, right, bottom) in self._places.items():
-            # The top left comes last, since the tags of classes prefer it.
-            corners = np.array([(left, bottom), (right, bottom), (right, top), (left, top)])
-            room = np.abs(corners[:, None] - taken).max(axis=2).min(axis=1, initial=_APART)
-            (x, y), (across, down) = corners[room.argmax()], _OUTWARDS[room.argmax()]
-            taken = np.vstack([taken, (x, y)])
+        for (number, place), corner in zip(self._places.items(), self._corners(), strict=True):
+            (left, top, right, bottom), (at, crowded) = place, corner
+            (x, y), (across, down) = np.take(place, _CORNERS[at]), _OUT * _OUTWARDS[at]
             colour = tones.colour(labels[number] if len(labels) == self._count else number)
             ground, ink = (bytes(one(colour)).hex() for one in (tags.ground, tags.ink))
-            style = f"--x:{x:g}% {across} 5px;--y:{y:g}% {down} 5px;"
+            style = f"--x:{x:g}% + {across:g}px;--y:{y:g}% + {down:g}px;"
             style += f"background:#{ground};color:#{ink}"
             inset = f"{top:g}% {100 - right:.2f}% {100 - bottom:.2f}% {left:g}%"
-            yield f'<b data-instance="{number}" data-inset="{inset}" style="{style}">{number}</b>'
+            facts = f'data-instance="{number}" data-inset="{inset}"' + ' class="crowded"' * crowded
+            yield f'<b {facts} style="{style}">{number}</b>'
         yield "</span>"
+
+    def _corners(self) -> Iterator[tuple[int, bool]]:
+        """The corner at which each number hides least on a phone, and whether it hides anything."""
+        height, width = self._scene.sample[self._scene.grid].shape[:2]
+        size = np.array([_PHONE, _PHONE * height / width])
+        boxes = np.array([*self._places.values()]) / 100 * np.tile(size, 2)
+        kept_clear = boxes[(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) < _SMALL * _NUMBER.prod()]
+        for box in boxes:
+            middles = (box[_CORNERS] + _OUT * _OUTWARDS).clip(_NUMBER / 2, size - _NUMBER / 2)
+            spots = np.hstack([middles - _NUMBER / 2, middles + _NUMBER / 2])
+            hidden = _covered(spots, kept_clear)
+            best = int(np.lexsort([hidden, _covered(spots, box[None]) > _GRAZED])[0])
+            kept_clear = np.vstack([kept_clear, spots[best]])
+            yield best, bool(hidden[best] > _GRAZED)
 
     def table(self) -> Iterator[str]:
         if not self._count:
@@ -100,6 +118,13 @@ class Instances:
             start, end = _coordinates(value[:2]), _coordinates(value[2:])
             return f'<div class="corners"><span>{start},</span> <span>{end}</span></div>'
         return text.some(list(np.ravel(value)), _MOST_NUMBERS)
+
+
+def _covered(spots: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """For each spot, the largest share of any box that lies under it."""
+    starts, ends = boxes[:, :2], np.maximum(boxes[:, 2:], boxes[:, :2] + 1)
+    shared = np.minimum(spots[:, None, 2:], ends) - np.maximum(spots[:, None, :2], starts)
+    return np.asarray((shared.clip(0) / (ends - starts)).prod(axis=2).max(axis=1, initial=0))
 
 
 def _coordinates(values: np.ndarray) -> str:

@@ -20,7 +20,7 @@ from packer.commands.report.copies import Copies
 from packer.commands.report.findings import Traced, caveat, described, extent, traced
 from packer.commands.report.words import alphabetical, safe
 from packer.output.signed_files import SignedFile
-from packer.pipeline.series import series_numbers
+from packer.pipeline.series import in_turns, series_numbers
 from packer.text import counted
 from reader.store.store import Store
 
@@ -41,22 +41,25 @@ def report(store: Store, output: str, overwrite: bool = False) -> dict[str, obje
         for title, some in report_charts.some_values(store, tile):
             values[title].append(some)
     labels = {label for index in cards for label in census.of(index)}
+    overview, order = inspection.overview(store), sorted(cards)
+    if videos := overview["videos"]:  # else the first screen would be of one video
+        order = in_turns(np.array(order, np.int64), series).tolist()
     html = Template(_part("html")).substitute(
         signature=file.blank_signature,
         style=_part("css"),
         script=_part("js"),
         title=safe(Path(store.path).name),
-        summary=_summary(store, series),
+        summary=_summary(store, series, bool(videos)),
         findings="".join(part for one in findings for part in described(one, cards))
         or "<p>None.</p>",
-        classes="".join(report_classes.tables(store, census, labels)),
-        fields=_fields(store),
+        classes="".join(report_classes.tables(store, census, labels, videos)),
+        fields=_fields(overview),
         charts="".join(report_charts.charts(store, surveyed, values, series)),
         left_out=" ".join(_left_out(store, census, len(cards), labels)),
         total=counted(len(store), "sample"),
         class_options="".join(_class_options(census, labels)),
         finding_options="".join(_finding_options(findings, cards)),
-        cards="".join(cards[index].html(copies, cards) for index in sorted(cards)),
+        cards="".join(cards[index].html(copies, cards) for index in order),
     )
     size = file.write(html.encode())
     return {"output": output, "samples": sorted(cards), "bytes": size}
@@ -66,16 +69,18 @@ def _part(suffix: str) -> str:
     return resources.files("packer.commands.report").joinpath(f"report.{suffix}").read_text("utf-8")
 
 
-def _summary(store: Store, series: np.ndarray | None) -> str:
+def _summary(store: Store, series: np.ndarray | None, videos: bool) -> str:
     manifest = store.manifest
     classes = [counted(len(manifest.classes), "class")] if manifest.classes else []
-    in_series = [] if series is None else [f"{series.max() + 1:,} series"]
+    in_series = []
+    if series is not None:
+        count = int(series.max()) + 1
+        in_series = [counted(count, "video") if videos else f"{count:,} series"]
     facts = [counted(len(store), "sample"), *in_series, *classes, text.size(manifest.bytes)]
     return f"{', '.join(facts)}, pack id {safe(manifest.pack_id)}"
 
 
-def _fields(store: Store) -> str:
-    overview = inspection.overview(store)
+def _fields(overview: display.Data) -> str:
     for field in overview["fields"].values():
         if field["kind"] == "mask":  # the mean of class indices says nothing
             field["statistics"] = None

@@ -13,7 +13,6 @@ from support import (
     build,
     build_coco,
     build_pairs,
-    cli,
     finding,
     noise,
     not_on_windows,
@@ -24,6 +23,8 @@ from support import (
 
 import packer
 import reader
+from packer.commands import display
+from packer.commands.look.inspection import overview
 from packer.commands.report import census as report_census
 from packer.commands.report import findings as report_findings
 from packer.commands.report import gallery as report_gallery
@@ -54,23 +55,35 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all tests, since Chromium takes longer to open it than most of them to run."""
+    return browser.new_page()
+
+
 @pytest.fixture
-def visit(browser, server, tmp_path_factory, request):
+def visit(tab, server, tmp_path_factory, request):
     """Opens a report. The page must raise no error and ask for nothing but itself."""
-    served = getattr(request, "param", "file") == "served"
-    page, events, addresses = browser.new_page(offline=not served), [], set()
-    page.on("request", lambda request: events.append(request.url.partition("#")[0]))
-    page.on("pageerror", lambda error: events.append(f"error: {error}"))
+    served, events, addresses = getattr(request, "param", "file") == "served", [], set()
+    listeners = {
+        "request": lambda request: events.append(request.url.partition("#")[0]),
+        "pageerror": lambda error: events.append(f"error: {error}"),
+    }
+    tab.context.set_offline(not served)
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
     def visit(file, width=1280, state=""):
         inside = file.relative_to(tmp_path_factory.getbasetemp()).as_posix()
         addresses.add(address := f"{server.url}/{inside}" if served else file.as_uri())
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(address + state)
-        return page
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(address + state)
+        return tab
 
     yield visit
-    page.close()
+    tab.goto("about:blank")  # so that the next test loads its page afresh
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert {event for event in events if not event.startswith("data:")} <= addresses
 
 
@@ -187,8 +200,7 @@ def test_instances_and_users_text(tmp_path, visit):
     coco["annotations"][0]["bbox"][2] = 500
     coco["annotations"][2]["category_id"] = 3  # so that sample 2 has two cats
     coco["annotations"].append({"id": 0, "image_id": 101, "caption": NASTY})
-    cli("report", build_coco(tmp_path, coco).path, "-o", tmp_path / "r.html")
-    page = visit(tmp_path / "r.html")
+    page = visit(written(build_coco(tmp_path, coco), tmp_path))
     assert len(showing(page)) == 20
     assert "3 classes, by their number of instances" in page.inner_text("#classes")
     assert page.locator("#classes th").all_inner_texts() == ["Class", "Instances", "Samples"]
@@ -517,6 +529,28 @@ def test_the_numbers_lead_from_the_table_to_the_picture_and_back(poses, visit):
 
 
 @not_on_windows
+def test_no_number_hides_a_small_instance_on_a_phone(tmp_path, visit):
+    boxes = [(x, y, x + 6, y + 6) for x in (0, 12, 24, 36) for y in (100, 112, 124)]
+    annotations = [{"bbox": [x, y, 6, 6], "category_id": n} for n, (x, y, _, _) in enumerate(boxes)]
+    categories = [{"id": n, "name": f"class {n} " * 5} for n in range(len(boxes))]
+    coco = one_image(tmp_path, annotations, (200, 350), categories=categories)
+    page = visit(written(build_coco(tmp_path, coco), tmp_path), 375, "#sample=0")
+    assert page.inner_text(".member p").split() == ["image", "a.png"]
+    numbers, middles = page.locator(".numbering b:visible"), np.add(boxes, 3)[:, :2]
+
+    def hidden():
+        spots = np.array([on_picture(page, one, (350, 200)) for one in numbers.all()])[:, None]
+        return ((spots[..., :2] < middles) & (middles < spots[..., 2:])).all(axis=2).any(axis=0)
+
+    assert 0 < numbers.count() < len(boxes) and not hidden().any()
+    page.click("article button[data-instance='4']")
+    assert "4" in numbers.all_inner_texts() and not hidden()[4]
+    page.click("article button[data-instance='4']")
+    page.check("#zoom")
+    assert numbers.count() == len(boxes)
+
+
+@not_on_windows
 @pytest.mark.parametrize("kind", ["instance_masks", "keypoints"])
 def test_instances_without_boxes_and_with_fields_of_the_users(tmp_path, visit, monkeypatch, kind):
     monkeypatch.setattr(report_instances, "_MOST_ROWS", 2)
@@ -610,20 +644,24 @@ def test_nothing_is_wider_than_a_phone(animals, poses, copies, scan, visit):
 
 @not_on_windows
 def test_frames_of_videos(tmp_path, visit, monkeypatch):
-    monkeypatch.setattr(report_gallery, "_SAMPLES", 8)
+    monkeypatch.setattr(report_gallery, "_SAMPLES", 9)
     frames = [("long.mp4", n) for n in range(200)] + [
         (f"{k}.mp4", n) for k in "abc" for n in (0, 1)
     ]
     samples = [
         {"image": noise(3, 3, seed=i), "path": name, "series": name, "slice": n, "time": n / 25}
-        | {"caption": NASTY}
+        | {"caption": NASTY, "label": int(i >= 200 and i != 201)}
         for i, (name, n) in enumerate(frames)
     ]
-    packer.write(samples, tmp_path / "p", fields=IMAGE)
+    packer.write(samples, tmp_path / "p", fields=IMAGE, classes=["sit", "run"])
     page = visit(written(tmp_path / "p", tmp_path))
-    assert page.inner_text("h1 + p").startswith("206 samples, 4 series, ")
-    assert showing(page)[2:] == list(range(200, 206))
-    assert page.inner_text("#sample-203").split("\n") == ["203 b.mp4 #1, 0.04 s", NASTY]
+    assert page.inner_text("h1 + p").startswith("206 samples, 4 videos, ")
+    assert table(page) == {"sit": ["201", "2"], "run": ["5", "3"]}
+    names = [frames[index][0] for index in showing(page)]
+    assert names == ["long.mp4", "a.mp4", "b.mp4", "c.mp4"] * 2 + ["long.mp4"]
+    assert page.inner_text("#sample-203").split("\n") == ["203 b.mp4 #1, 0.04 s", "run", NASTY]
+    said = " ".join(" ".join(display.overview(overview(store_of(tmp_path / "p")))).split())
+    assert "206 samples from 4 videos" in said and "0 sit 201 2 1 run 5 3" in said
 
 
 def test_report_size_is_bounded(tmp_path, monkeypatch):

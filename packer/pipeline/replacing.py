@@ -14,6 +14,7 @@ from packer.pipeline.provenance import WRITTEN, added_columns
 from packer.planning.field_plan import FieldPlan
 from packer.recipe.key_types import PlainKeys
 from packer.sources.source import SourcePicture
+from packer.text import counted
 from reader.errors import PackError
 from reader.format.manifest import version_name
 from reader.store.store import Store
@@ -30,7 +31,8 @@ def check_type(earlier: Store, wanted: object) -> None:
 
 
 def other_samples(earlier: Store) -> Occupied:
-    return Occupied(earlier.path, f"holds a pack of other data, with {len(earlier):,} samples")
+    samples = counted(len(earlier), "sample")
+    return Occupied(earlier.path, f"holds a pack of other data, with {samples}")
 
 
 def check_written(

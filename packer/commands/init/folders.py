@@ -10,6 +10,7 @@ from packer.commands.init.splits import TRAIN_WORD
 from packer.recipe.key_types import PlainKeys
 from packer.sources.labels.naming import ranks_differ
 from packer.sources.paths.splits import are_splits, split_of, words
+from packer.text import counted
 from reader.errors import PackError
 
 _LAYOUT = {
@@ -36,7 +37,7 @@ def guess(root: Path, pictures: list[str], every: list[str]) -> Guess:
         source["pattern"] = "/".join(
             [*above, path[level] if alike else f"*{word and word[0]}*", "**"]
         )
-    what = f"class folders, {classes} classes" if classes else "a folder of pictures"
+    what = f"class folders, {counted(classes, 'class')}" if classes else "a folder of pictures"
     return Guess(what, source, {"image": pictures})
 
 

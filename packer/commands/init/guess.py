@@ -37,4 +37,5 @@ class Guess:
 
     def skip_lone(self, count: int) -> None:
         if count:
-            self.keys["on_error"] = "skip", f"{count:,} files have no partner"
+            files = "1 file has" if count == 1 else f"{count:,} files have"
+            self.keys["on_error"] = "skip", f"{files} no partner"

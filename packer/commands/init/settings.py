@@ -1,5 +1,6 @@
 """Chooses a guess's pixel settings, from a look at some of its files."""
 
+import re
 from pathlib import Path
 
 from packer import formats, text
@@ -74,6 +75,19 @@ def add_settings(guess: Guess, root: Path, names: list[str], examiner: Examiner)
         volumes.add_settings(guess, fields["image"])
     else:
         _for_kind(guess, headers, kinds)
+    if whole or guess.scans:
+        _note_groups(guess)
+
+
+def _note_groups(guess: Guess) -> None:
+    """`split` cannot know that the cases in one folder are of one patient."""
+    patterns = str(guess.source.get("members", ""))
+    if parts := list(dict.fromkeys(re.findall(r"\{(group\d*|patient)\}", patterns))):
+        folders = " and ".join(f"{{{part}}}" for part in parts)
+        guess.notes.append(
+            f"cases in folders, {folders}. If {{{parts[-1]}}} is the patient, keep each on one "
+            f'side of a split: reader.split(dataset, [0.8, 0.2], by="{parts[-1]}")'
+        )
 
 
 def _as_slices(file: Locator, seen: Examined) -> Examined:

@@ -17,14 +17,26 @@ _MOST_FIELDS = 4
 def title_of(store: Store, index: int) -> str:
     """Such as "cat/1.png", "head.dcm #12" or "walk.mp4 #12, 0.4 s"."""
     timed = {"series", "slice", "time"} <= store.fields.keys()
-    return name_of(store, index) + (_seconds(store.value("time", index)) if timed else "")
+    names = (name for name in store.fields if name in ("key", "slice") or name.endswith("_path"))
+    name = _lone_case({name: store.value(name, index) for name in names}) or name_of(store, index)
+    return name + (_seconds(store.value("time", index)) if timed else "")
 
 
 def title_in(sample: Sample) -> str:
     """The same for a sample of a dataset or a batch."""
     if {"path", "series", "slice"} <= sample.keys():
         return f"{_name_in(sample)} #{sample['slice']}{_seconds(sample.get('time'))}"
-    return _name_in(sample)
+    return _lone_case(sample) or _name_in(sample)
+
+
+def _lone_case(sample: Sample) -> str:
+    """The key of a recipe's only case is ".", or a slice's number. Its file says more."""
+    key, number = sample.get("key"), str(sample.get("slice"))
+    if not isinstance(key, str) or key not in (".", number):
+        return ""
+    paths = (path for name, path in sample.items() if str(name).endswith("_path"))
+    path = next((path for path in paths if isinstance(path, str) and path != "."), "")
+    return f"{path} #{number}" if path and key == number else path
 
 
 def _name_in(sample: Sample) -> str:

@@ -7,16 +7,11 @@ from support import build, build_pairs, noise, save, stopped
 
 import reader
 from packer.commands.init.init import init
-from packer.runners.pool import InProcess
 
 BLACK, WHITE, GRAY, RED, GREEN = (0, 0, 0), (255,) * 3, (128,) * 3, (255, 0, 0), (0, 200, 0)
 HARD, BOX, LANCZOS = Image.NEAREST, Image.BOX, Image.LANCZOS
 TWO = {"background": list(BLACK), "object": list(RED)}
-
-
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    monkeypatch.setattr("packer.commands.init.init.Pool", lambda *_: InProcess())
+pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
 def drawn(colours, how, size=96):

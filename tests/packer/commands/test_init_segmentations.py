@@ -1,5 +1,7 @@
 """`packer init` on scans with segmentations, and the other commands on their packs."""
 
+import shutil
+
 import nibabel
 import numpy as np
 import pytest
@@ -18,25 +20,19 @@ from made_volumes import values
 from support import build, stopped
 
 import packer
+from packer.commands import display
 from packer.commands.export.export import export
 from packer.commands.init.init import init
+from packer.commands.look.captions import title_in, title_of
 from packer.commands.report.report import report
-from packer.runners.pool import InProcess
 from reader.store.pack import store_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("in_this_process"),
+]
 TWO = labels(LIVER, TUMOUR)
 NAMED = {0: "background", 1: "liver", 2: "tumour"}
-
-
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    monkeypatch.setattr("packer.commands.init.init.Pool", lambda *_: InProcess())
-
-
-@pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
 
 
 def write(root, scan, masks, cases=(1, 12), others=()):
@@ -103,6 +99,39 @@ def test_a_validation_split(data):
     write(data / "val", *LAYOUTS["a folder each"], cases=(3,))
     assert len(built(data)) == 2
     assert np.array_equal([sample["mask"] for sample in build(data.parent / "r-val.yaml")], [TWO])
+
+
+def test_the_note_on_splitting_by_patient(data):
+    for patient in "ab":
+        write(data / patient, *LAYOUTS["a folder each"], cases=(1, 2))
+    (note,) = init(data, data.parent / "r.yaml")["notes"]
+    assert note.endswith('reader.split(dataset, [0.8, 0.2], by="group")')
+    assert [sample["group"] for sample in build(data.parent / "r.yaml")] == list("aabb")
+
+
+def test_two_readers_are_left_to_the_user(data):
+    write(data, *LAYOUTS["Slicer's scenes"])
+    shutil.copy(data / "p1/Segmentation.seg.nrrd", data / "p1/final.seg.nrrd")
+    (note,) = init(data, data.parent / "r.yaml")["notes"]
+    assert note.endswith("the end of r.yaml says what to do")
+    recipe = (data.parent / "r.yaml").read_text()
+    assert "p1/Segmentation.seg.nrrd" in recipe and "p1/final.seg.nrrd" in recipe
+
+
+@pytest.mark.parametrize(("source", "title"), [("volumes", "ct.nrrd"), ("pairs", "ct.nrrd #0")])
+def test_the_title_of_a_single_case(data, source, title):
+    write(data, "ct.nrrd", ["a.seg.nrrd"], cases=(1,))
+    pack = packed(source, data, {"image": "ct.nrrd", "mask": "a.seg.nrrd"})[0]
+    assert pack[0]["key"] == {"volumes": ".", "pairs": "0"}[source]
+    assert title_of(store_of(pack), 0) == title_in(pack[0]) == title
+
+
+def test_one_of_a_kind_is_told_in_the_singular(data):
+    write(data, *LAYOUTS["Slicer"], cases=(1,))
+    init(data, data.parent / "r.yaml")
+    assert ": 1 sample in 1 shard," in next(
+        display.built(packer.build(data.parent / "r.yaml", workers=0))
+    )
 
 
 def test_probabilities(data):

@@ -13,23 +13,17 @@ from support import build, found, noise, save
 
 import reader
 from packer.commands.init.init import init
-from packer.runners.pool import InProcess
 
+pytestmark = pytest.mark.usefixtures("in_this_process")
 LABELS = np.zeros((4, 6, 8), np.uint8)
 LABELS[1:3, 1:5, 2:4], LABELS[1:3, 1:5, 4:7] = 1, 2
 MR = noise(4, 6, 8).astype(np.int16) * 3
 CT = MR - 1000
 CASES = (1, 2, 12)
-
-
-@pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    monkeypatch.setattr("packer.commands.init.init.Pool", lambda *_: InProcess())
-
-
-@pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
+BY_GROUP = (
+    "cases in folders, {group}. If {group} is the patient, keep each on one side of a split: "
+    'reader.split(dataset, [0.8, 0.2], by="group")'
+)
 
 
 def write(root, files, cases=CASES):
@@ -96,7 +90,7 @@ def test_ct_of_version_1_in_a_zip(data, tmp_path):
     check(train, MR)
     assert train.classes == {0: "background", 1: "liver", 2: "no: 2"}
     assert "zscore: foreground, percentiles: [0.5, 99.5]" in recipe
-    assert "1 files have no partner" in notes
+    assert "1 file has no partner" in notes
     # The training masks' scale holds for the test images too.
     under = MR[LABELS > 0]
     expected = (
@@ -157,7 +151,7 @@ def test_other_layouts(data, tmp_path, layout):
     notes, recipe, (pack,) = built(data, tmp_path)
     *channels, _ = LAYOUTS[layout].values()
     check(pack, *channels)
-    assert (notes, found(pack)) == ("", {})
+    assert (notes, found(pack)) == (BY_GROUP * (layout in ("ACDC", "BraTS")), {})
     assert ("zscore: foreground" in recipe) == (channels[0] is CT)
 
 

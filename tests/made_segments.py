@@ -1,5 +1,10 @@
 """Made-up scans and their segmentations, which highdicom and pynrrd write."""
 
+import pickle
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
 import highdicom
 import nrrd
 import numpy as np
@@ -22,19 +27,32 @@ _UNKNOWN = (
     "StudyTime", "AccessionNumber",
 )  # fmt: skip
 _TISSUE = Code("85756007", "SCT", "Tissue")
+_WRITTEN = {}
 
 
 def write_ct(folder, heights=None, series=None, slope=0):
     """Returns its slices from the lowest up. `slope` tilts the stack."""
     heights = np.arange(SHAPE[0]) * SPACING[2] if heights is None else heights
-    series, (x, y, z) = series or str(folder), ORIGIN
+    series, (x, y, z) = series or str(folder).rpartition("data")[2], ORIGIN
     tags = dict.fromkeys(_UNKNOWN, "") | {"PixelSpacing": [0.7, 0.5], "SliceThickness": 3}
     tags |= {"StudyInstanceUID": "1.2.3", "FrameOfReferenceUID": "1.2.4"}
     paths = [folder / f"{len(heights) - number}.dcm" for number in range(len(heights))]
     for path, pixels, up in zip(paths, values(len(paths), *SHAPE[1:]), heights, strict=True):
         position = [x, float(y + slope * up), float(z + up)]
-        write_slice(path, np.rint(pixels), series, 0, **tags, ImagePositionPatient=position)
+        keys = tags | {"ImagePositionPatient": position}
+        write = partial(write_slice, path, np.rint(pixels), series, 0, **keys)
+        _write_once(path, write, path.name, pixels, series, position)
     return list(map(pydicom.dcmread, paths))
+
+
+def _write_once(path, write, *inputs):
+    """The libraries are slow, so a file with the inputs of an earlier one is a copy of that."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if (key := pickle.dumps(inputs)) in _WRITTEN:
+        path.write_bytes(_WRITTEN[key])
+    else:
+        write()
+        _WRITTEN[key] = path.read_bytes()
 
 
 def made_seg(ct, segments, kind="BINARY", **options):
@@ -55,11 +73,15 @@ def made_seg(ct, segments, kind="BINARY", **options):
 
 
 def write_seg(path, ct, segments, kind="BINARY", change=None, **options):
-    file = made_seg(ct, segments, kind, **options)
-    if change:
-        change(file)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file.save_as(path)
+    def write():
+        file = made_seg(ct, segments, kind, **options)
+        if change:
+            change(file)
+        file.save_as(path)
+
+    # A change may not pickle, so its file is always made anew.
+    slices = [Path(one.filename).read_bytes() for one in ct]
+    _write_once(path, write, slices, segments, kind, options, change and uuid4())
     return path
 
 

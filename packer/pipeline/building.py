@@ -205,7 +205,7 @@ def _build(
             "findings": msgspec.to_builtins(found),
         }
     output.require(needed)
-    runner.say(f"{len(source.records):,} samples, about {text.size(estimate)}")
+    runner.say(f"{text.counted(len(source.records), 'sample')}, about {text.size(estimate)}")
     if advice and missing:  # while there is time to stop it
         runner.say(advice)
     if volumes_in(pictures):

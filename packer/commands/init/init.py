@@ -125,7 +125,7 @@ def _held_out(first: Guess, training: Guess, what: str, path: Path) -> Guess:
 
 def _warnings(guess: Guess, name: str) -> list[str]:
     asked = [
-        f"{stop.message}. The build WILL STOP until you add one of the lines at the end of {name}"
+        f"{stop.message}. The build WILL STOP; the end of {name} says what to do"
         for stop in guess.stops
     ]
     return asked + [f"the build of {name} WILL STOP: {guess.problem}"] * bool(guess.problem)

@@ -163,6 +163,8 @@ def split(
 
 
 def _is_seg(root: Path, match: Match) -> bool:
+    if looks_like_picture(match.name) and not match.name.lower().endswith((".dcm", ".dicom")):
+        return False  # to open it may mean to inflate a whole tar
     start = segments.start_of(locate(root, match.name))
     return segments.is_marked(start) and not start.startswith(b"NRRD")
 

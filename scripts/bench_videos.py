@@ -147,10 +147,10 @@ def main() -> None:
         built = packer.build(recipe, pack)
         print(f"{storage}: built {built['samples'] / (time.perf_counter() - start):,.0f} frames/s")
         frames = reader.Dataset(pack, fields=["image"], augment=reader.RandomCrop(CROP))
-        clips = reader.ClipDataset(frames, LENGTH, per_series=4 * PER_VIDEO)
+        clips = reader.ClipDataset(frames, LENGTH, per_series=16 * PER_VIDEO)  # for as long a turn
         epochs[storage] = epoch_of(reader.Loader(clips, BATCH, shuffle=True), "image")
         sizes[storage] = built["bytes"]
-    found = rates(epochs)
+    found = rates(epochs, rounds=5)
     best = max(found[name] for name in peers)
     for name, rate in found.items():
         each = sizes[name] / args.count / 1e6

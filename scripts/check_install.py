@@ -62,7 +62,11 @@ def main() -> None:
             files = [next(ROOT.glob(f"tests/**/test_{name}.py")) for name in TESTS]
             # The schemas in the repository are as the pinned msgspec writes them.
             # The oldest OpenCV refuses deep AVIF, and the oldest Pillow is no reference for YCbCr.
-            left_out = "not (test_schemas_are_current or test_deep_avif or YCbCr-None)"
+            # The oldest SimpleITK takes a NRRD's left-anterior-superior for its own axes.
+            left_out = (
+                "not (test_schemas_are_current or test_deep_avif or YCbCr-None "
+                "or test_every_spelling_is_read_as_by_itk[2])"
+            )
             run(python, "-P", "-m", "pytest", "-q", "-k", left_out, *files)
             return
         torch = re.findall(r"(?m)^torch==.*", (ROOT / "requirements-dev.txt").read_text())

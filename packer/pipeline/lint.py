@@ -56,9 +56,9 @@ def with_label_findings(store: Store) -> Manifest:
 
 def _shared(store: Store, like: Store, column: str) -> np.ndarray:
     theirs = np.concatenate([like.picture_column(name, column) for name in image_fields(like)])
-    return np.any(
-        [np.isin(store.picture_column(n, column), theirs) for n in image_fields(store)], axis=0
-    )
+    ours = (store.picture_column(name, column) for name in image_fields(store))
+    # NumPy 2.0's other method overflows on a single uint64.
+    return np.any([np.isin(hashes, theirs, kind="sort") for hashes in ours], axis=0)
 
 
 def first_copies(store: Store) -> np.ndarray:

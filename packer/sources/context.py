@@ -1,7 +1,7 @@
 """What the build lends a source: the recipe, file headers, and a place for its complaints."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -19,7 +19,7 @@ from packer.recipe.field_keys import FieldKeys
 from packer.recipe.keys import FieldSettings, FolderKeys, Recipe
 from packer.recipe.origin import RecipeOrigin
 from packer.sources.labels import spelling
-from packer.sources.pictures.probing import ProbeFailure
+from packer.sources.pictures.probing import ProbeFailure, ProbeFiles, remembering
 from reader.errors import PackError
 from reader.format.manifest import Manifest
 
@@ -31,7 +31,7 @@ class SourceContext:
     recipe: Recipe
     origin: RecipeOrigin
     like: Manifest | None
-    probe: Callable[[Sequence[Locator]], list[Header | ProbeFailure]]
+    probe: ProbeFiles
     findings: Findings = field(default_factory=Findings)  # rows are the source's samples
     rejected: dict[str, str] = field(default_factory=dict)  # each message, and its file's name
     # Values for recipe keys that the data or `like` decide, such as `spacing: median`.
@@ -49,14 +49,7 @@ class SourceContext:
 
     def remember_headers(self) -> None:
         """From now on a file is read once, however many fields ask about it."""
-        probe, known = self.probe, dict[Locator, Header | ProbeFailure]()
-
-        def remembering(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
-            new = [file for file in files if file not in known]
-            known.update(zip(new, probe(new) if new else (), strict=True))
-            return [known[file] for file in files]
-
-        self.probe = remembering
+        self.probe = remembering(self.probe)
 
     def folder(self, written: str, key: str) -> Path:
         """The folder that the source's `key` names. It must exist."""

@@ -1,7 +1,7 @@
 """Looks into some of a guess's files, in worker processes, since a decoder may crash."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,7 +22,7 @@ from packer.runners.heartbeat import Heartbeat
 from packer.runners.pool import Runner
 from packer.runners.progress import MeteredRunner
 from packer.sources.context import SourceContext
-from packer.sources.pictures.probing import ProbeFailure, Prober
+from packer.sources.pictures.probing import Prober, remembering
 from packer.sources.pictures.slices import looks_like_picture
 from packer.sources.reading import read_source
 from packer.tasks.sampling import colour_blends
@@ -60,16 +60,9 @@ def spread(items: Sequence[T], most: int = LOOKED_AT) -> list[T]:
 class Examiner:
     def __init__(self, runner: Runner) -> None:
         self.runner = MeteredRunner(runner, visible=False)
-        self._headers: dict[Locator, Header | ProbeFailure] = {}
-
-    def headers(
-        self, files: Sequence[Locator], videos: bool = False
-    ) -> list[Header | ProbeFailure]:
-        only = formats.probe_video if videos else None
-        probe = Prober(self.runner, Path("no cache"), Limits().pixels, False, only)
-        new = [file for file in files if file not in self._headers]
-        self._headers.update(zip(new, probe(new), strict=True))
-        return [self._headers[file] for file in files]
+        prober = partial(Prober, self.runner, Path("no cache"), Limits().pixels, False)
+        self.headers = remembering(prober())
+        self.video_headers = remembering(prober(formats.probe_video))
 
     def examine(self, groups: Sequence[Sequence[Locator]]) -> list[list[Examined]]:
         return self.runner.map("looking", _look, groups, list(map(len, groups)))

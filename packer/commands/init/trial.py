@@ -67,6 +67,7 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
     most = {"volumes": VOLUMES_LOOKED_AT, "videos": VIDEOS_LOOKED_AT}.get(kind, LOOKED_AT)
     limit = None if kind in ("folder", "videos") else most  # their first files are of one class
     recipe, origin = load_recipe(values | {"source": to_try(guess.source), "limit": limit})
+    headers_of = examiner.video_headers if kind == "videos" else examiner.headers
     rejected: list[str] | None = None
 
     def probe(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
@@ -76,7 +77,7 @@ def trial_of(guess: Guess, examiner: Examiner) -> Trial:
         if len(chosen) < len(files) and rejected is None:
             rejected = list(context.rejected)  # from here on, a partner may only seem to be missing
         chosen = [*chosen, *guess.tried]
-        headers = dict(zip(chosen, examiner.headers(chosen, kind == "videos"), strict=True))
+        headers = dict(zip(chosen, headers_of(chosen), strict=True))
         return [headers.get(file, _PASSED_OVER) for file in files]
 
     context = SourceContext(recipe, origin, None, probe)

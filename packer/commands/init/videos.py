@@ -85,7 +85,7 @@ def _label_table(root: Path, videos: list[str], names: list[str]) -> str | None:
 
 def _add_settings(found: Guess, root: Path, videos: list[str], examiner: Examiner) -> None:
     chosen = spread(videos, VIDEOS_LOOKED_AT)
-    seen = examiner.headers([locate(root, name) for name in chosen], videos=True)
+    seen = examiner.video_headers([locate(root, name) for name in chosen])
     headers = [header for header in seen if isinstance(header, Header)]
     problems = [
         f"{name}: {header.reason}"

@@ -54,6 +54,7 @@ class _Remembered(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 
 Probe = Callable[[BinaryIO], Header]
+ProbeFiles = Callable[[Sequence[Locator]], list[Header | ProbeFailure]]
 _Cache = dict[bytes, _Remembered]  # by location
 _Files = tuple[Locator, Locator | None]  # a file, and its data file
 
@@ -134,6 +135,18 @@ class Prober:
         """A torn cache fails to decode, and is then ignored."""
         if self._used != self._known:
             self._path.write_bytes(msgspec.msgpack.encode(self._used))
+
+
+def remembering(probe: ProbeFiles) -> ProbeFiles:
+    """Reads each file once, however often it is asked about."""
+    known: dict[Locator, Header | ProbeFailure] = {}
+
+    def remembered(files: Sequence[Locator]) -> list[Header | ProbeFailure]:
+        new = [file for file in files if file not in known]
+        known.update(zip(new, probe(new) if new else (), strict=True))
+        return [known[file] for file in files]
+
+    return remembered
 
 
 def shows_changes(signature: Signature, now_ns: int) -> bool:
